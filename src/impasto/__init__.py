@@ -1,0 +1,1 @@
+"""impasto: Gaussian splats from photos, fast on an ordinary CPU."""

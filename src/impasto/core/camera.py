@@ -1,0 +1,99 @@
+"""Pinhole cameras.
+
+One convention holds everywhere inside impasto: x right, y down, z forward, and the centre of the
+first pixel at (0.5, 0.5). Readers and writers convert.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+
+NEAR_PLANE = 0.01  # of the cameras' extent
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    camera_from_world: Array  # [3, 4]
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int
+    height: int
+    time: float = 0.0
+
+    @classmethod
+    def looking_at(
+        cls, eye: ArrayLike, target: ArrayLike, up: ArrayLike, focal: float, width: int, height: int
+    ) -> Camera:
+        position = np.asarray(eye, dtype=np.float64)
+        forward = np.asarray(target, dtype=np.float64) - position
+        right = np.cross(forward, np.asarray(up, dtype=np.float64))
+        rotation = np.stack([right, np.cross(forward, right), forward])
+        rotation /= np.linalg.norm(rotation, axis=1, keepdims=True)
+        pose = np.column_stack([rotation, -rotation @ position])
+        return cls(pose, focal, focal, width / 2, height / 2, width, height)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Camera:
+        pose = np.array(fields["camera_from_world"], dtype=np.float64)
+        return cls(**{**fields, "camera_from_world": pose})
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "camera_from_world": self.camera_from_world.tolist()}
+
+    @property
+    def rotation(self) -> Array:
+        """[3, 3]; its rows are the camera's right, down and forward directions in the world."""
+        return self.camera_from_world[:, :3]
+
+    @property
+    def eye(self) -> Array:
+        return -self.rotation.T @ self.camera_from_world[:, 3]
+
+    def resized(self, width: int, height: int) -> Camera:
+        """The same field of view on another pixel grid."""
+        x, y = width / self.width, height / self.height
+        fx, fy, cx, cy = self.fx * x, self.fy * y, self.cx * x, self.cy * y
+        return replace(self, fx=fx, fy=fy, cx=cx, cy=cy, width=width, height=height)
+
+    def downscaled(self, factor: float) -> Camera:
+        return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
+
+    def within(self, resolution: int | None) -> Camera:
+        """Shrunk, never enlarged, so that the longer side is at most `resolution` pixels."""
+        longer = max(self.width, self.height)
+        return self if resolution is None else self.downscaled(max(1.0, longer / resolution))
+
+    def relative_to(self, origin: Array) -> Camera:
+        """The same camera in a world whose coordinates have had `origin` subtracted."""
+        shift = self.camera_from_world[:, 3] + self.rotation @ origin
+        return replace(self, camera_from_world=np.column_stack([self.rotation, shift]))
+
+    def pixels_of(self, points: Array) -> tuple[Array, Array, NDArray[np.bool_]]:
+        """Pixel coordinates [N, 2] and depths [N] of world points, and which are in the picture."""
+        local = points @ self.rotation.T + self.camera_from_world[:, 3]
+        depths = local[:, 2]
+        ahead = depths > 0
+        slopes = local[:, :2] / np.where(ahead, depths, 1)[:, None]
+        pixels = slopes * [self.fx, self.fy] + [self.cx, self.cy]
+        inside = (pixels >= 0) & (pixels < [self.width, self.height])
+        return pixels, depths, ahead & inside[:, 0] & inside[:, 1]
+
+    def rays_through(self, pixels: Array) -> Array:
+        """World directions [N, 3] through pixel coordinates [N, 2], of unit depth."""
+        slopes = (pixels - [self.cx, self.cy]) / [self.fx, self.fy]
+        return np.column_stack([slopes, np.ones(len(slopes))]) @ self.rotation
+
+
+def extent_of(cameras: Sequence[Camera]) -> float:
+    """1.1 times the largest distance of a camera from the cameras' centroid."""
+    eyes = np.array([camera.eye for camera in cameras])
+    return 1.1 * float(np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).max())

@@ -1,0 +1,52 @@
+"""Three ways to describe 3D Gaussians. `project` takes any of them.
+
+N counts Gaussians and K = (degree + 1)² spherical-harmonic coefficients. Quaternions are
+(w, x, y, z), of any length but zero. A gradient has the same type as what it is the gradient of.
+"""
+
+import math
+from typing import NamedTuple, TypeVar
+
+from torch import Tensor
+
+MAX_SH_DEGREE = 3
+SH_CONSTANT = 0.5 / math.sqrt(math.pi)  # the degree-0 harmonic: colour = 0.5 + SH_CONSTANT · sh₀
+
+
+class Gaussians(NamedTuple):
+    """Parameters before activation, as they are optimised and as a PLY stores them."""
+
+    means: Tensor  # [N, 3]
+    log_scales: Tensor  # [N, 3]
+    quats: Tensor  # [N, 4]
+    opacity_logits: Tensor  # [N]
+    sh: Tensor  # [N, K, 3]
+
+
+class ActivatedGaussians(NamedTuple):
+    means: Tensor  # [N, 3]
+    scales: Tensor  # [N, 3] standard deviations
+    quats: Tensor  # [N, 4]
+    opacities: Tensor  # [N] in [0, 1]
+    sh: Tensor  # [N, K, 3]
+
+
+class FactoredGaussians(NamedTuple):
+    """Gaussians with covariance A·Aᵀ for any matrix A, such as time slices of 4D ones."""
+
+    means: Tensor  # [N, 3]
+    factors: Tensor  # [N, 3, 3]
+    opacities: Tensor  # [N] in [0, 1]
+    sh: Tensor  # [N, K, 3]
+
+
+AnyGaussians = Gaussians | ActivatedGaussians | FactoredGaussians
+Form = TypeVar("Form", Gaussians, ActivatedGaussians, FactoredGaussians)
+
+
+def sh_count(degree: int) -> int:
+    return (degree + 1) ** 2
+
+
+def sh_degree_of(gaussians: AnyGaussians) -> int:
+    return math.isqrt(gaussians.sh.shape[1]) - 1

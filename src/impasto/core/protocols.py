@@ -1,0 +1,87 @@
+"""What the layers know of each other: a Scene, a ViewSource and a Method."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from torch import Tensor
+
+from impasto.core.camera import Array, Camera
+from impasto.core.gaussians import Gaussians
+from impasto.core.view import Colour, SeedPoints, View
+
+
+@dataclass(frozen=True)
+class Control:
+    """A number that a scene lets its viewer choose."""
+
+    name: str
+    label: str
+    low: float
+    high: float
+    step: float
+    default: float
+
+
+@dataclass(frozen=True)
+class RenderOptions:
+    background: Colour = (0.0, 0.0, 0.0)
+    controls: Mapping[str, float] = field(default_factory=dict)  # by Control.name
+
+
+@dataclass(frozen=True)
+class Render:
+    colour: Tensor  # [3, H, W], not clipped to 1
+    alpha: Tensor  # [H, W]
+    depth: Tensor  # [H, W] mean depth along the camera's axis; 0 where alpha is 0
+    layers: Mapping[str, Tensor] = field(default_factory=dict)
+
+
+class Scene(Protocol):
+    @property
+    def up(self) -> Array:
+        """A unit vector [3]."""
+
+    @property
+    def time_range(self) -> tuple[float, float]: ...
+
+    def bounds(self) -> Array:
+        """The lowest and highest corners [2, 3] of a box around all but stray content."""
+
+    def controls(self) -> Sequence[Control]: ...
+
+    def render(self, camera: Camera, options: RenderOptions) -> Render: ...
+
+    def gaussians(self) -> Gaussians | None:
+        """The scene as plain Gaussians, if it has such a form."""
+
+
+class ViewSource(Protocol):
+    @property
+    def cameras(self) -> Sequence[Camera]: ...
+
+    def view(self, index: int, downscale: float = 1.0) -> View:
+        """The image of `cameras[index].downscaled(downscale)`."""
+
+    def seed_points(self) -> SeedPoints | None: ...
+
+
+@dataclass(frozen=True)
+class State:
+    """Everything that a method needs to carry on, as plain data."""
+
+    tensors: dict[str, Tensor]
+    values: dict[str, float]
+
+
+class Method(Protocol):
+    def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
+        """Take one step, and return figures for the log, "loss" among them.
+
+        `progress` lies in [0, 1). A method with long steps cuts one short at `deadline`, which is
+        a reading of `time.monotonic`.
+        """
+
+    def scene(self) -> Scene: ...
+
+    def state(self) -> State: ...
