@@ -1,0 +1,1 @@
+"""Captures: pose readers, the image cache and the demo scene."""
