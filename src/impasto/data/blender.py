@@ -12,7 +12,7 @@ import numpy as np
 from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
 from impasto.data.blender_fields import REMEDY, Fields, read_intrinsics
-from impasto.data.files import is_file, read_text
+from impasto.data.files import find_file, is_file, read_text
 from impasto.data.listing import Entry, Listing, posix_name
 
 TRAIN_FILE = "transforms_train.json"
@@ -48,9 +48,7 @@ def _entry(folder: Path, fields: Fields) -> Entry:
     if not isinstance(file_path, str) or not file_path.strip():
         raise fields.error('"file_path" is missing or is not text')
     name = posix_name(file_path.strip())
-    # Suffixes are appended, never swapped in, since names may hold dots.
-    candidates = (folder / (name + suffix) for suffix in ("", *_IMAGE_SUFFIXES))
-    path = next(filter(is_file, candidates), folder / name)
+    path = find_file(folder, name, _IMAGE_SUFFIXES) or folder / name
 
     intrinsics = read_intrinsics(fields)
     time = fields.number("time") or 0.0

@@ -12,7 +12,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.view import SeedPoints
 from impasto.data import colmap_binary, colmap_text
 from impasto.data.colmap_records import DAMAGE_REMEDY, UNDISTORT_REMEDY, Lens, Shot
-from impasto.data.files import is_file
+from impasto.data.files import find_file
 from impasto.data.listing import Entry, Listing, is_image_side, posix_name
 
 _LAYOUTS = ("sparse/*/", "sparse/", "colmap/sparse/*/", "colmap/sparse/", "")
@@ -48,7 +48,7 @@ def read_colmap(root: Path, models: Sequence[Path]) -> Listing:
 
 
 def _optional_file(model: Path, stem: str) -> Path | None:
-    return next(filter(is_file, (model / (stem + suffix) for suffix in _SUFFIXES)), None)
+    return next(filter(None, (find_file(model, stem + suffix) for suffix in _SUFFIXES)), None)
 
 
 def _required_file(model: Path, stem: str) -> Path:
@@ -114,12 +114,12 @@ def _image_folder(root: Path, shots: Sequence[Shot]) -> Path:
     folders += [up.parent / "images" for up in (full, full.parent) if up.name == "sparse"]
     return max(
         [folders[0], *filter(Path.is_dir, folders[1:])],
-        key=lambda folder: sum(is_file(folder / shot.name) for shot in shots),
+        key=lambda folder: sum(find_file(folder, shot.name) is not None for shot in shots),
     )
 
 
 def _entry(shot: Shot, unposed: Camera, folder: Path) -> Entry:
-    path = folder / shot.name
+    path = find_file(folder, shot.name) or folder / shot.name
     quaternion, shift = shot.pose[:4], shot.pose[4:]
     length = math.hypot(*quaternion)
     if not (0 < length < math.inf and all(map(math.isfinite, shift))):

@@ -1,7 +1,9 @@
-"""Reading pose files, whichever system saved them."""
+"""Finding and reading a capture's files, whichever system saved them."""
 
 import codecs
 import os
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from impasto.core.errors import ImpastoError
@@ -10,6 +12,14 @@ from impasto.core.errors import ImpastoError
 def is_file(path: Path) -> bool:
     """Unlike `Path.is_file`, false rather than an exception for an over-long or forbidden name."""
     return os.path.isfile(path)  # noqa: PTH113
+
+
+def find_file(folder: Path, name: str, suffixes: Sequence[str] = ()) -> Path | None:
+    """`name`, perhaps with one of `suffixes` appended: never swapped in, as names may hold dots."""
+    # macOS stores an accent apart from its letter, so a copied file may not match its listed name.
+    forms = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    paths = (folder / (form + end) for form in dict.fromkeys(forms) for end in ("", *suffixes))
+    return next(filter(is_file, paths), None)
 
 
 def read_bytes(path: Path) -> bytes:

@@ -39,9 +39,9 @@ def read_capture(path: Path, test_every: int | None = None) -> Capture:
     inspector = _Inspector()
     train, test = inspector.photos(listing.train), inspector.photos(listing.test)
     if not train:
+        cause = inspector.skipped_summary() or ("all are held out" if test else "it lists none")
         raise ImpastoError(
-            f"{listing.source} leaves no photo to train on: "
-            f"{inspector.skipped_summary() or f'it lists only {len(test)}'}. "
+            f"{listing.source} leaves no photo to train on: {cause}. "
             "Put the photos where it expects them, or compute the poses again."
         )
     warnings = listing.warnings + inspector.warnings()

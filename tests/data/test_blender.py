@@ -1,0 +1,99 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from impasto.core.errors import ImpastoError
+from impasto.data.read import read_capture
+
+# At (0, -4, 0), looking along +y, with +z up.
+MATRIX = np.array([[1, 0, 0, 0], [0, 0, -1, -4], [0, 1, 0, 0], [0, 0, 0, 1.0]])
+
+
+def read(root, top=None, encoding="utf-8", **frame):
+    Image.new("RGBA", (40, 30)).save(root / "r.0.png")
+    frame = {"file_path": "./r.0", "transform_matrix": MATRIX, **frame}
+    document = {"camera_angle_x": math.pi / 2, **(top or {}), "frames": [frame]}
+    text = json.dumps(document, default=np.ndarray.tolist)
+    (root / "transforms.json").write_text(text, encoding=encoding)
+    return read_capture(root)
+
+
+def intrinsics(capture):
+    camera = capture.train[0].camera
+    return pytest.approx((camera.fx, camera.fy, camera.cx, camera.cy))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_blender_frame(tmp_path, encoding):
+    capture = read(tmp_path, encoding=encoding, time=0.25)
+    (photo,) = capture.train
+    assert (photo.name, photo.path, photo.camera.time) == ("r.0", tmp_path / "r.0.png", 0.25)
+    assert capture.has_alpha
+    assert capture.seeds is None
+    pixels, depths, _ = photo.camera.pixels_of(np.array([[0, 0, 0], [1, 0, 2.0]]))
+    np.testing.assert_allclose(pixels, [[20, 15], [25, 5]])
+    np.testing.assert_allclose(depths, 4)
+
+
+def test_declared_intrinsics_are_scaled_to_the_image(tmp_path):
+    top = {"fl_x": 100, "fl_y": 90, "cx": 38, "cy": 32, "w": 80.0, "h": 60.0}
+    assert intrinsics(read(tmp_path, top)) == (50, 45, 19, 16)
+
+
+def test_a_frame_overrides_the_top_level(tmp_path):
+    top = {"fl_x": 100, "fl_y": 90, "cx": 19}
+    assert intrinsics(read(tmp_path, top, fl_x=70, cy=14)) == (70, 70, 19, 14)
+    assert intrinsics(read(tmp_path, top, camera_angle_x=math.pi / 2)) == (20, 20, 19, 15)
+
+
+@pytest.mark.parametrize("matrix", [MATRIX * [3, 3, 3, 1], MATRIX[:3]])
+def test_uniform_scale_and_three_rows_give_the_same_pose(tmp_path, matrix):
+    camera = read(tmp_path, transform_matrix=matrix).train[0].camera
+    expected = [[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 4]]
+    np.testing.assert_allclose(camera.camera_from_world, expected, atol=1e-12)
+
+
+def test_zero_distortion_is_accepted(tmp_path):
+    assert read(tmp_path, {"camera_model": "OPENCV", "k1": 0.0, "is_fisheye": False}).train
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        ({"k1": 0.1}, "distorted .k1"),
+        ({"distortion_params": [0, 0.1]}, "distortion_params"),
+        ({"camera_model": "OPENCV_FISHEYE"}, "OPENCV_FISHEYE"),
+        ({"is_fisheye": True}, "is_fisheye"),
+        ({"camera_angle_x": 50}, "radians"),
+        ({"fl_x": 0}, "fl_x"),
+        ({"cx": "middle"}, "cx"),
+        ({"time": math.nan}, "time"),
+        ({"w": 0}, "impossible size"),
+        ({"file_path": 3}, "file_path"),
+        ({"transform_matrix": None}, "rows of four"),
+        ({"transform_matrix": [[1, 2], [3]]}, "rows of four"),
+        ({"transform_matrix": MATRIX.T}, "transposed"),
+        ({"transform_matrix": MATRIX * [1, 2, 1, 1]}, "not a rotation"),
+        ({"transform_matrix": MATRIX * [1, -1, 1, 1]}, "not a rotation"),
+        ({"transform_matrix": MATRIX * 0}, "not a rotation"),
+        ({"transform_matrix": MATRIX * math.nan}, "without a finite pose"),
+    ],
+)
+def test_bad_frames_are_refused_with_their_cause(tmp_path, frame, cause):
+    with pytest.raises(ImpastoError, match=f"transforms.json.*{cause}"):
+        read(tmp_path, **frame)
+
+
+def test_a_focal_length_is_required(tmp_path):
+    with pytest.raises(ImpastoError, match="no focal length"):
+        read(tmp_path, {"camera_angle_x": None})
+
+
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"frames": 3}', '{"frames": []}'])
+def test_other_documents_are_refused(tmp_path, text):
+    (tmp_path / "transforms.json").write_text(text)
+    with pytest.raises(ImpastoError, match=r"transforms\.json"):
+        read_capture(tmp_path)
