@@ -1,0 +1,55 @@
+"""Rendering the still life into a COLMAP project."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from impasto.core.atomic import atomic_write
+from impasto.core.errors import ImpastoError
+from impasto.data.demo.colmap_writer import write_text_model
+from impasto.data.demo.photograph import photograph, sample_seeds
+from impasto.data.demo.still_life import orbit, still_life
+
+_SEED_COUNT = 6000
+_BATCH_PIXELS = 250_000
+_MAX_THREADS = 4  # more would only queue for the interpreter lock
+
+
+def make_demo_capture(
+    folder: Path,
+    *,
+    views: int = 64,
+    width: int = 400,
+    height: int = 300,
+    on_view: Callable[[int, int], None] | None = None,
+) -> None:
+    """Write images/ and sparse/0 under `folder`, replacing files of the same names.
+
+    `on_view(done, total)` is called on the caller's thread after each image is written.
+    """
+    if min(views, width, height) < 1:
+        raise ImpastoError(
+            f"Cannot make {views} views of {width}×{height} in {folder}. Use positive numbers."
+        )
+    stage, cameras = still_life(), orbit(views, width, height)
+    names = [f"view_{index:03}.png" for index in range(views)]
+    per_batch = max(1, _BATCH_PIXELS // (width * height))
+    batches = [cameras[start : start + per_batch] for start in range(0, views, per_batch)]
+
+    pool = ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_THREADS))
+    try:
+        images = chain.from_iterable(pool.map(partial(photograph, stage), batches))
+        for done, (name, image) in enumerate(zip(names, images, strict=True), start=1):
+            with atomic_write(folder / "images" / name) as file:
+                Image.fromarray(image).save(file, "PNG", compress_level=1)
+            if on_view is not None:
+                on_view(done, views)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    seeds = sample_seeds(stage, cameras, _SEED_COUNT)
+    write_text_model(folder / "sparse" / "0", dict(zip(names, cameras, strict=True)), seeds)
