@@ -44,6 +44,10 @@ AnyGaussians = Gaussians | ActivatedGaussians | FactoredGaussians
 Form = TypeVar("Form", Gaussians, ActivatedGaussians, FactoredGaussians)
 
 
+def take_rows(gaussians: Form, rows: Tensor) -> Form:
+    return gaussians._make(array[rows] for array in gaussians)
+
+
 def sh_count(degree: int) -> int:
     return (degree + 1) ** 2
 

@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.20)
+project(impasto LANGUAGES CXX)
+
+option(IMPASTO_SANITIZE "Build test modules under ASan and UBSan instead of the product's" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+if(APPLE)
+  message(WARNING "The kernels run on one thread on macOS, where torch ships its own OpenMP.")
+else()
+  find_package(OpenMP REQUIRED)
+endif()
+
+set(package ${PROJECT_SOURCE_DIR}/src/impasto)
+file(GLOB sources CONFIGURE_DEPENDS ${package}/cpu/kernels/*.cpp)
+file(GLOB headers CONFIGURE_DEPENDS ${package}/cpu/kernels/*.h ${package}/core/math/*.h)
+
+# Each module carries a digest of its sources, so that a test can tell when it is stale.
+set(inputs ${sources} ${headers})
+list(SORT inputs)
+foreach(input ${inputs})
+  file(SHA256 ${input} input_digest)
+  string(APPEND digests ${input_digest})
+endforeach()
+string(SHA256 digest ${digests})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
+set_source_files_properties(${package}/cpu/kernels/bindings.cpp
+  PROPERTIES COMPILE_DEFINITIONS IMPASTO_SOURCE_DIGEST="${digest}")
+
+# One module for each instruction set: within one, the linker would merge their inline functions.
+function(add_kernels name lanes)
+  nanobind_add_module(_${name} NOMINSIZE NOSTRIP NB_DOMAIN impasto_${name} NB_SUPPRESS_WARNINGS ${sources})
+  target_include_directories(_${name} PRIVATE ${package}/core)
+  target_compile_definitions(_${name} PRIVATE IMPASTO_MODULE=_${name} IMPASTO_LANES=${lanes})
+  # GCC 12 reports the deliberately undefined values inside its own AVX-512 headers as uninitialised.
+  target_compile_options(_${name} PRIVATE -Wall -Wextra -Wno-psabi -Wno-uninitialized
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=4096> -fno-math-errno -ffp-contract=fast ${ARGN})
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(_${name} PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+  if(IMPASTO_SANITIZE)
+    set(sanitisers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+    target_compile_options(_${name} PRIVATE -O1 -g1 ${sanitisers})
+    target_link_options(_${name} PRIVATE ${sanitisers})
+  endif()
+  install(TARGETS _${name} LIBRARY DESTINATION impasto/cpu)
+endfunction()
+
+add_kernels(baseline 4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mbmi -mbmi2)
+  add_kernels(avx2 8 ${avx2})
+  add_kernels(avx512 16 ${avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+endif()
+if(IMPASTO_SANITIZE)
+  # The AVX-512 module's 16-lane code, in instructions that every machine has.
+  add_kernels(portable16 16)
+endif()

@@ -1,0 +1,75 @@
+// One splat over one pixel, front to back in both passes.
+#pragma once
+
+#include "scalar.h"
+#include "splat.h"
+
+namespace impasto {
+
+constexpr float kMostAlpha = 0.99f;
+constexpr float kLeastLight = 1e-4f;  // a pixel may stop once its transmittance is below this
+
+// With u and v multiplied by this, √(log₂e / 2), α = 2^(log₂ opacity − u² − v²).
+constexpr float kExponentScale = 0.849321800f;
+
+template <class S>
+struct Sample {
+  S u, v, alpha;
+  S odds;  // α/(1 − α)
+
+  IMPASTO_INLINE Sample(S scaled_u, S scaled_v, S log2_opacity) : u(scaled_u), v(scaled_v) {
+    const S exponent = log2_opacity - v * v - u * u;
+    const S capped = minimum(power_of_two(exponent), S(kMostAlpha));
+    alpha = select(exponent >= kLog2LeastAlpha, capped, S(0.f));
+    odds = alpha / (1.f - alpha);
+  }
+};
+
+// Sums over the pixels of one splat. g is ∂L/∂(ln α); u and v carry kExponentScale.
+template <class S>
+struct Moments {
+  S g, gu, gv, guu, guv, gvv;
+  Vec3<S> d_colour;
+  S d_depth;
+  S absolute_x, absolute_y;
+
+  // `shade` is the splat's colour and depth dotted with the pixel's gradient. `behind` starts as
+  // the finished pixel dotted with its gradient, and loses each splat's share in turn.
+  // Returns the splat's weight in the pixel.
+  template <bool kAbsgrad>
+  IMPASTO_INLINE S add(const Sample<S>& sample, S shear, S shade, S& light, S& behind) {
+    const S u = sample.u, v = sample.v, weight = sample.alpha * light;
+    light = light - weight;
+    behind = behind - weight * shade;
+    const S pull = select(sample.alpha < kMostAlpha, weight * shade - sample.odds * behind, S(0.f));
+    const S pull_u = pull * u, pull_v = pull * v;
+    g = g + pull;
+    gu = gu + pull_u;
+    gv = gv + pull_v;
+    guu = guu + pull_u * u;
+    guv = guv + pull_u * v;
+    gvv = gvv + pull_v * v;
+    if constexpr (kAbsgrad) {
+      absolute_x = absolute_x + absolute(pull_u);
+      absolute_y = absolute_y + absolute(shear * pull_u + pull_v);
+    }
+    return weight;
+  }
+
+  IMPASTO_INLINE Splat<S> gradient(const Splat<S>& s, S& absolute_d_x, S& absolute_d_y) const {
+    constexpr float once = 1.f / kExponentScale, twice = once * once;
+    const S inverse_vy = 1.f / s.vy;
+    absolute_d_x = once * s.ux * absolute_x;
+    absolute_d_y = once * s.vy * absolute_y;
+    return {once * s.ux * gu,
+            once * (s.uy * gu + s.vy * gv),
+            -twice * (guu - s.uy * inverse_vy * guv) / s.ux,
+            -twice * guv * inverse_vy,
+            -twice * gvv * inverse_vy,
+            g / s.opacity,
+            d_colour,
+            d_depth};
+  }
+};
+
+}  // namespace impasto

@@ -1,0 +1,98 @@
+"""What the stages of the splat pipeline hand to each other.
+
+    Gaussians ──project──▶ splats ──bin_tiles──▶ tiles ──blend──▶ planes
+
+V counts visible Gaussians. Splats are one [V, 10] tensor with the columns named below, so that they
+can be sliced, joined or sent whole. At an offset (dx, dy) from a splat's centre,
+
+    α = min(0.99, opacity · exp(−(u² + v²)/2)),   u = ux·dx + uy·dy,   v = vy·dy.
+
+So the conic is WᵀW for W = [[ux, uy], [0, vy]]. The splats' gradient is [V, 12]: the same columns,
+then the sums over pixels of |∂L/∂x| and |∂L/∂y|.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from impasto.core.camera import Camera
+
+CENTRE = slice(0, 2)  # x, y in pixels
+WHITENING = slice(2, 5)  # ux, uy, vy
+OPACITY = 5
+COLOUR = slice(6, 9)
+DEPTH = 9
+SPLAT_WIDTH = 10
+ABSGRAD = slice(10, 12)
+GRADIENT_WIDTH = 12
+
+BAND_STEP = 16  # a band of pixel rows starts at a multiple of this
+
+
+@dataclass(frozen=True)
+class Lens:
+    """All that `project` needs beside the Gaussians."""
+
+    camera: Camera
+    near: float
+    sh_degree: int
+    antialiased: bool = False
+
+    def values(self) -> list[float]:
+        """The fields of `struct Lens` in math/projection.h."""
+        c = self.camera
+        pose: list[float] = c.camera_from_world.ravel().tolist()
+        return [*pose, c.fx, c.fy, c.cx, c.cy, c.width, c.height, self.near, int(self.antialiased)]
+
+
+class Projected(NamedTuple):
+    rows: Tensor  # int64 [V], increasing: which Gaussians are visible
+    splats: Tensor  # [V, 10]
+
+
+class Tiles(Protocol):
+    """A backend's own index of splats, for the pixel rows from `top` up to `bottom`."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def top(self) -> int: ...
+
+    @property
+    def bottom(self) -> int: ...
+
+
+class Planes(NamedTuple):
+    """A blended band of an image, or its gradient, in which None stands for zeros."""
+
+    colour: Tensor  # [3, H, W]
+    alpha: Tensor | None = None  # [H, W]
+    depth: Tensor | None = None  # [H, W], Σ weight · depth: not divided by alpha
+
+
+class Loss(NamedTuple):
+    value: float
+    squared_error: float  # its mean
+    gradient: Tensor
+
+
+class Parameter(NamedTuple):
+    """An array with a row for each Gaussian, and Adam's moments of the same shape."""
+
+    values: Tensor
+    first: Tensor
+    second: Tensor
+
+    def flattened(self) -> list[Tensor]:
+        """Views of the three arrays with two dimensions each."""
+        return [array.view(len(array), array.shape[1:].numel()) for array in self]
+
+
+def check_band(top: int, bottom: int) -> None:
+    if top % BAND_STEP or not 0 <= top < bottom:
+        raise ValueError(
+            f"pixel rows {top} to {bottom}: a band starts at a multiple of {BAND_STEP}, and is "
+            "not empty"
+        )

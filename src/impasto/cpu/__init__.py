@@ -1,0 +1,1 @@
+"""C++ vector kernels, built once for each instruction set."""

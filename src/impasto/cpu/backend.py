@@ -1,0 +1,166 @@
+"""The kernel interface over an extension module: allocates results and passes memory through."""
+
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from impasto.core.gaussians import (
+    ActivatedGaussians,
+    AnyGaussians,
+    FactoredGaussians,
+    Form,
+    Gaussians,
+    sh_count,
+)
+from impasto.core.splats import (
+    GRADIENT_WIDTH,
+    SPLAT_WIDTH,
+    Lens,
+    Loss,
+    Parameter,
+    Planes,
+    Projected,
+    Tiles,
+    check_band,
+)
+from impasto.core.view import Colour
+
+_FORMS = (Gaussians, ActivatedGaussians, FactoredGaussians)  # as `enum class Form` numbers them
+
+
+def _array(tensor: Tensor | None) -> NDArray[Any] | None:
+    """For inputs and fresh outputs: a tensor that is not contiguous is copied."""
+    return None if tensor is None else tensor.contiguous().numpy(force=tensor.requires_grad)
+
+
+def _arrays(tensors: Iterable[Tensor | None]) -> list[NDArray[Any] | None]:
+    return [_array(tensor) for tensor in tensors]
+
+
+def _in_place(parameter: Parameter, rates: Tensor) -> list[NDArray[Any]]:
+    return [array.detach().numpy() for array in (*parameter.flattened(), rates)]
+
+
+def _empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.empty(shape, dtype=dtype, device="cpu")
+
+
+class CpuKernels:
+    """Results repeat exactly, whatever the number of threads. ops/kernels.py has the contract."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+        self.name = f"cpu ({module.__name__.rpartition('_')[2]})"
+
+    def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
+        most = len(gaussians.means if rows is None else rows)
+        visible, splats = _empty(most, dtype=torch.int64), _empty(most, SPLAT_WIDTH)
+        count = self._module.project(
+            *self._scene(gaussians, rows, lens),
+            _array(visible),
+            _array(splats),
+            torch.get_num_threads(),
+        )
+        return Projected(visible[:count], splats[:count])
+
+    def project_backward(
+        self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
+    ) -> tuple[Form, Tensor | None]:
+        shapes = [*(array.shape[1:] for array in gaussians[:-1]), (sh_count(lens.sh_degree), 3)]
+        gradients = gaussians._make(_empty(len(rows), *shape) for shape in shapes)
+        d_pose = _empty(3, 4) if pose else None
+        self._module.project_backward(
+            *self._scene(gaussians, rows, lens),
+            _array(d_splats),
+            _arrays(gradients),
+            _array(d_pose),
+            torch.get_num_threads(),
+        )
+        return gradients, d_pose
+
+    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+        check_band(top, bottom)
+        threads = torch.get_num_threads()
+        tiles: Tiles = self._module.bin_tiles(_array(splats), width, top, bottom, threads)
+        return tiles
+
+    def blend(
+        self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
+    ) -> Planes:
+        size = (tiles.bottom - tiles.top, tiles.width)
+        image = Planes(_empty(3, *size), _empty(*size), _empty(*size) if depth else None)
+        threads = torch.get_num_threads()
+        self._module.blend(_array(splats), tiles, background, _arrays(image), threads)
+        return image
+
+    def blend_backward(
+        self,
+        splats: Tensor,
+        tiles: Tiles,
+        background: Colour,
+        image: Planes,
+        d_image: Planes,
+        *,
+        absgrad: bool = False,
+    ) -> Tensor:
+        d_splats = _empty(len(splats), GRADIENT_WIDTH)
+        self._module.blend_backward(
+            _array(splats),
+            tiles,
+            _arrays(image),  # holds all that the kernel needs of the background
+            _arrays(d_image),
+            absgrad,
+            _array(d_splats),
+            torch.get_num_threads(),
+        )
+        return d_splats
+
+    def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
+        gradient = _empty(*image.shape)
+        l1, ssim, squared_error = self._module.photometric_loss(
+            _array(image), _array(target), ssim_weight, _array(gradient), torch.get_num_threads()
+        )
+        return Loss((1 - ssim_weight) * l1 + ssim_weight * (1 - ssim), squared_error, gradient)
+
+    def adam(
+        self,
+        parameter: Parameter,
+        rows: Tensor,
+        gradient: Tensor,
+        rates: Tensor,
+        betas: tuple[float, float],
+    ) -> None:
+        self._module.adam(
+            _in_place(parameter, rates),
+            betas,
+            _array(rows),
+            _array(gradient.reshape(len(rows), len(rates))),
+            torch.get_num_threads(),
+        )
+
+    def project_backward_adam(
+        self,
+        parameters: Sequence[Parameter],
+        lens: Lens,
+        rows: Tensor,
+        d_splats: Tensor,
+        rates: Sequence[Tensor],
+        betas: tuple[float, float],
+    ) -> None:
+        gaussians = Gaussians._make(parameter.values for parameter in parameters)
+        self._module.project_backward_adam(
+            *self._scene(gaussians, rows, lens),
+            _array(d_splats),
+            [_in_place(*pair) for pair in zip(parameters, rates, strict=True)],
+            betas,
+            torch.get_num_threads(),
+        )
+
+    @staticmethod
+    def _scene(gaussians: AnyGaussians, rows: Tensor | None, lens: Lens) -> tuple[object, ...]:
+        form = _FORMS.index(type(gaussians))
+        return form, _arrays(gaussians), _array(rows), lens.values(), lens.sh_degree

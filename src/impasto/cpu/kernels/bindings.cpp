@@ -1,0 +1,242 @@
+// The Python module. Every array's type, shape and row numbers are checked here, so that no call
+// from Python can make a kernel leave its memory.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+#include <stdexcept>
+#include <string>
+
+#include "kernels.h"
+
+namespace nb = nanobind;
+
+namespace impasto {
+namespace {
+
+using Array = nb::ndarray<nb::device::cpu>;
+using MaybeArray = std::optional<Array>;
+using Arrays = std::vector<Array>;
+using LensValues = std::array<float, sizeof(Lens) / sizeof(float)>;
+
+constexpr int kLargestSide = 1 << 16;
+
+void require(bool holds, const char* message) {
+  if (!holds) throw std::invalid_argument(message);
+}
+
+int64_t length(const Array& array, size_t axis = 0) {
+  return axis < array.ndim() ? int64_t(array.shape(axis)) : 0;
+}
+
+template <class T = float>
+T* data(const Array& array, const char* name, std::initializer_list<int64_t> shape) {
+  bool fits = array.dtype() == nb::dtype<T>() && array.ndim() == shape.size();
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); fits && axis-- > 0; stride *= length(array, axis))
+    fits = length(array, axis) == shape.begin()[axis] &&
+           (array.stride(axis) == stride || length(array, axis) == 1 || array.size() == 0);
+  if (fits) return static_cast<T*>(array.data());
+  std::string message = std::string(name) + " must be a contiguous " +
+                        (std::is_same_v<T, float> ? "float32" : "int64") + " array of shape";
+  for (int64_t size : shape) message += " [" + std::to_string(size) + "]";
+  throw std::invalid_argument(message);
+}
+
+GaussianArrays gaussians_of(int form_number, const Arrays& arrays) {
+  const auto form = Form(form_number);
+  const bool factored = form == Form::kFactored;
+  require(arrays.size() == (factored ? 4 : 5), "these Gaussians have the wrong number of arrays");
+  const int64_t n = length(arrays[0]), k = length(arrays.back(), 1);
+  return {form,
+          n,
+          data(arrays[0], "means", {n, 3}),
+          factored ? data(arrays[1], "factors", {n, 3, 3}) : data(arrays[1], "scales", {n, 3}),
+          factored ? nullptr : data(arrays[2], "quats", {n, 4}),
+          data(arrays[arrays.size() - 2], "opacities", {n}),
+          data(arrays.back(), "sh", {n, k, 3}),
+          int(3 * k)};
+}
+
+int sh_width(const GaussianArrays& gaussians, int degree) {
+  require(degree >= 0 && degree <= 3, "the SH degree must be 0, 1, 2 or 3");
+  const int width = 3 * (degree + 1) * (degree + 1);
+  require(width <= gaussians.sh_width, "sh has too few coefficients for this degree");
+  return width;
+}
+
+RowList rows_of(const MaybeArray& array, int64_t limit) {
+  if (!array) return {nullptr, limit};
+  const RowList list{data<int64_t>(*array, "rows", {length(*array)}), length(*array)};
+  int64_t faults = 0;  // negative if any row is out of range or out of order
+  for (int64_t i = 1; i < list.count; ++i)
+    faults |= list.rows[i] | int64_t(uint64_t(list.rows[i]) - uint64_t(list.rows[i - 1]) - 1);
+  require(
+      list.count == 0 || (faults >= 0 && list.rows[0] >= 0 && list.rows[list.count - 1] < limit),
+      "rows must be in range and strictly increasing");
+  return list;
+}
+
+const float* splats_of(const Array& splats, const Tiles& tiles) {
+  return data(splats, "splats", {tiles.splat_count(), kSplatWidth});
+}
+
+using PlaneArrays = std::tuple<Array, MaybeArray, MaybeArray>;
+
+Planes planes_of(const PlaneArrays& arrays, const Tiles& tiles) {
+  const auto& [colour, alpha, depth] = arrays;
+  const int64_t height = tiles.bottom - tiles.top, width = tiles.width;
+  return {data(colour, "colour", {3, height, width}),
+          alpha ? data(*alpha, "alpha", {height, width}) : nullptr,
+          depth ? data(*depth, "depth", {height, width}) : nullptr};
+}
+
+int64_t bound_project(int form, const Arrays& arrays, const MaybeArray& rows,
+                      const LensValues& lens, int degree, const Array& visible, const Array& splats,
+                      int threads) {
+  const GaussianArrays gaussians = gaussians_of(form, arrays);
+  const RowList candidates = rows_of(rows, gaussians.count);
+  sh_width(gaussians, degree);
+  return project(gaussians, candidates, std::bit_cast<Lens>(lens), degree,
+                 data<int64_t>(visible, "visible", {candidates.count}),
+                 data(splats, "splats", {candidates.count, kSplatWidth}), threads);
+}
+
+void bound_project_backward(int form, const Arrays& arrays, const Array& rows,
+                            const LensValues& lens, int degree, const Array& d_splats,
+                            const Arrays& d_arrays, const MaybeArray& d_pose, int threads) {
+  const GaussianArrays gaussians = gaussians_of(form, arrays);
+  const GaussianArrays gradients = gaussians_of(form, d_arrays);
+  const RowList visible = rows_of(rows, gaussians.count);
+  require(gradients.count == visible.count && gradients.sh_width == sh_width(gaussians, degree),
+          "the gradients do not match the visible rows");
+  project_backward(gaussians, visible, std::bit_cast<Lens>(lens), degree,
+                   data(d_splats, "d_splats", {visible.count, kSplatGradientWidth}), gradients,
+                   d_pose ? data(*d_pose, "d_pose", {3, 4}) : nullptr, threads);
+}
+
+Tiles bound_bin_tiles(const Array& splats, int width, int top, int bottom, int threads) {
+  require(width > 0 && width <= kLargestSide && top >= 0 && top < bottom && bottom <= kLargestSide,
+          "an image's sides must be from 1 to 65536 pixels");
+  require(length(splats) < INT32_MAX, "there are too many splats");
+  return bin_tiles(data(splats, "splats", {length(splats), kSplatWidth}), length(splats), width,
+                   top, bottom, threads);
+}
+
+void bound_blend(const Array& splats, const Tiles& tiles, const std::array<float, 3>& background,
+                 const PlaneArrays& image, int threads) {
+  const Planes planes = planes_of(image, tiles);
+  require(planes.alpha, "the image needs an alpha plane");
+  blend(splats_of(splats, tiles), tiles, background.data(), planes, threads);
+}
+
+void bound_blend_backward(const Array& splats, const Tiles& tiles, const PlaneArrays& image,
+                          const PlaneArrays& d_image, bool absgrad, const Array& d_splats,
+                          int threads) {
+  const Planes planes = planes_of(image, tiles), gradients = planes_of(d_image, tiles);
+  require((planes.alpha || !gradients.alpha) && (planes.depth || !gradients.depth),
+          "a plane that has a gradient must have been blended");
+  blend_backward(splats_of(splats, tiles), tiles, planes, gradients, absgrad,
+                 data(d_splats, "d_splats", {tiles.splat_count(), kSplatGradientWidth}), threads);
+}
+
+std::array<double, 3> bound_loss(const Array& image, const Array& target, float ssim_weight,
+                                 const Array& d_image, int threads) {
+  const int64_t planes = length(image), height = length(image, 1), width = length(image, 2);
+  require(image.size() > 0 && height <= kLargestSide && width <= kLargestSide,
+          "an image's sides must be from 1 to 65536 pixels");
+  const auto shape = {planes, height, width};
+  const LossTerms terms =
+      photometric_loss(data(image, "image", shape), data(target, "target", shape), planes, height,
+                       width, ssim_weight, data(d_image, "d_image", shape), threads);
+  return {terms.l1, terms.ssim, terms.squared_error};
+}
+
+// Values and both moments, all [N, stride]; then the rates of the columns to step.
+using ParameterArrays = std::tuple<Array, Array, Array, Array>;
+
+AdamArrays parameter_of(const ParameterArrays& arrays, const std::array<float, 2>& betas) {
+  const auto& [values, first, second, rates] = arrays;
+  const int64_t count = length(values), stride = length(values, 1), width = length(rates);
+  require(width <= stride, "there are more rates than columns");
+  return {data(values, "values", {count, stride}),
+          data(first, "first moments", {count, stride}),
+          data(second, "second moments", {count, stride}),
+          int(stride),
+          int(width),
+          data(rates, "rates", {width}),
+          {betas[0], betas[1]}};
+}
+
+void bound_adam(const ParameterArrays& arrays, const std::array<float, 2>& betas, const Array& rows,
+                const Array& gradients, int threads) {
+  const AdamArrays parameter = parameter_of(arrays, betas);
+  const RowList list = rows_of(rows, length(std::get<0>(arrays)));
+  adam(parameter, list, data(gradients, "gradients", {list.count, parameter.width}), threads);
+}
+
+void bound_project_backward_adam(int form, const Arrays& arrays, const Array& rows,
+                                 const LensValues& lens, int degree, const Array& d_splats,
+                                 const std::array<ParameterArrays, 5>& parameter_arrays,
+                                 const std::array<float, 2>& betas, int threads) {
+  const GaussianArrays gaussians = gaussians_of(form, arrays);
+  const RowList visible = rows_of(rows, gaussians.count);
+  const int widths[] = {3, 3, 4, 1, sh_width(gaussians, degree)};
+  std::array<AdamArrays, 5> parameters;
+  for (int i = 0; i < 5; ++i) {
+    parameters[i] = parameter_of(parameter_arrays[i], betas);
+    require(gaussians.form == Form::kStored && parameters[i].width == widths[i] &&
+                length(std::get<0>(parameter_arrays[i])) == gaussians.count,
+            "the parameters and their rates do not match the Gaussians");
+  }
+  project_backward_adam(gaussians, visible, std::bit_cast<Lens>(lens), degree,
+                        data(d_splats, "d_splats", {visible.count, kSplatGradientWidth}),
+                        parameters, threads);
+}
+
+std::vector<const char*> runnable_instruction_sets() {
+  std::vector<const char*> names;
+#ifdef __x86_64__
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+    names.push_back("avx512");
+  if (avx2) names.push_back("avx2");
+#endif
+  names.push_back("baseline");
+  return names;
+}
+
+}  // namespace
+}  // namespace impasto
+
+#define IMPASTO_DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
+
+IMPASTO_DEFINE_MODULE(IMPASTO_MODULE, m) {
+  using namespace impasto;
+  const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
+  m.attr("source_digest") = IMPASTO_SOURCE_DIGEST;
+  m.attr("lanes") = kLanes;
+  m.def("runnable_instruction_sets", runnable_instruction_sets);
+  nb::class_<Tiles>(m, "Tiles")
+      .def_ro("width", &Tiles::width)
+      .def_ro("top", &Tiles::top)
+      .def_ro("bottom", &Tiles::bottom);
+  using nb::arg;
+  m.def("project", bound_project, arg("form"), arg("gaussians"), arg("rows").none(), arg("lens"),
+        arg("degree"), arg("visible"), arg("splats"), arg("threads"), unlocked);
+  m.def("project_backward", bound_project_backward, arg("form"), arg("gaussians"), arg("rows"),
+        arg("lens"), arg("degree"), arg("d_splats"), arg("gradients"), arg("d_pose").none(),
+        arg("threads"), unlocked);
+  m.def("bin_tiles", bound_bin_tiles, unlocked);
+  m.def("blend", bound_blend, unlocked);
+  m.def("blend_backward", bound_blend_backward, unlocked);
+  m.def("photometric_loss", bound_loss, unlocked);
+  m.def("adam", bound_adam, unlocked);
+  m.def("project_backward_adam", bound_project_backward_adam, unlocked);
+}

@@ -1,0 +1,66 @@
+// Loops over OpenMP threads. No kernel's result depends on which thread ran what.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
+namespace impasto {
+
+// Transmittances and Adam's moments decay into denormals, which can be a hundred times slower.
+// The threads are torch's too, so their mode is put back afterwards.
+class FlushDenormals {
+#if defined(__SSE2__)
+  const unsigned saved = _mm_getcsr();
+
+ public:
+  FlushDenormals() { _mm_setcsr(saved | 0x8040); }
+  ~FlushDenormals() { _mm_setcsr(saved); }
+#elif defined(__aarch64__)
+  uint64_t saved;
+
+ public:
+  FlushDenormals() {
+    asm volatile("mrs %0, fpcr" : "=r"(saved));
+    asm volatile("msr fpcr, %0" : : "r"(saved | 1u << 24));
+  }
+  ~FlushDenormals() { asm volatile("msr fpcr, %0" : : "r"(saved)); }
+#endif
+};
+
+inline int thread_number() {
+#ifdef _OPENMP
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
+}
+
+// Calls task(0) to task(count − 1), handing them out in order. A task must not throw.
+template <class Task>
+void parallel_for(int threads, int64_t count, const Task& task) {
+#pragma omp parallel num_threads(threads) if (count > 1)
+  {
+    [[maybe_unused]] const FlushDenormals flush;
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t i = 0; i < count; ++i) task(i);
+  }
+}
+
+constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+// Calls task(chunk, first, end) for consecutive chunks of `size` items.
+template <class Task>
+void parallel_chunks(int threads, int64_t count, int64_t size, const Task& task) {
+  parallel_for(threads, divide_up(count, size), [&](int64_t chunk) {
+    task(chunk, chunk * size, std::min(count, (chunk + 1) * size));
+  });
+}
+
+}  // namespace impasto

@@ -1,0 +1,170 @@
+// Projection and its backward pass, with one Gaussian in each lane.
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "gaussian_batch.h"
+#include "parallel.h"
+
+#include "math/harmonics.h"
+
+namespace impasto {
+namespace {
+
+constexpr int64_t kChunk = 1024;
+
+// Calls `body` with the number of SH coefficients as a compile-time constant.
+template <class Body>
+void with_sh_count(int degree, const Body& body) {
+  if (degree == 0) return body(std::integral_constant<int, 1>{});
+  if (degree == 1) return body(std::integral_constant<int, 4>{});
+  if (degree == 2) return body(std::integral_constant<int, 9>{});
+  body(std::integral_constant<int, 16>{});
+}
+
+template <int K>
+struct Shading {
+  Harmonics<K, Floats> harmonics;
+  Floats sh[3 * K];
+  Vec3<Floats> colour;  // before the clamp at zero
+  Mask finite;
+
+  IMPASTO_INLINE Shading(const GaussianArrays& gaussians, const Batch& rows, Vec3<Floats> offset)
+      : harmonics(offset) {
+    load_columns<3 * K>(gaussians.sh, gaussians.sh_width, rows, sh);
+    colour = harmonics.colour(sh);
+    finite = is_finite(colour.x + colour.y + colour.z);
+  }
+};
+
+int64_t list_visible(const GaussianArrays& gaussians, const int64_t* candidates, int64_t first,
+                     int64_t end, const Lens& lens, int64_t* visible) {
+  int64_t kept = 0;
+  for (; first < end; first += kLanes) {
+    const Batch rows = Batch(first, end).through(candidates);
+    const Projection projection(lens, GaussianBatch(gaussians, rows).gaussian);
+    const unsigned seen = bits_of(projection.is_visible(lens));
+    for (int lane = 0; lane < rows.size; ++lane) {
+      visible[kept] = rows.row[lane];
+      kept += seen >> lane & 1;
+    }
+  }
+  return kept;
+}
+
+template <int K>
+void project_rows(const GaussianArrays& gaussians, RowList visible, const Lens& lens,
+                  float* splats) {
+  for (int64_t first = 0; first < visible.count; first += kLanes) {
+    const Batch places(first, visible.count), rows = places.through(visible.rows);
+    prefetch_rows(gaussians.sh, gaussians.sh_width, 3 * K, visible.rows, first + kLanes,
+                  visible.count);
+    const Gaussian<Floats> gaussian = GaussianBatch(gaussians, rows).gaussian;
+    const Shading<K> shading(gaussians, rows, lens.offset_from_eye(gaussian.mean));
+    const Vec3<Floats> colour = only_where(shading.finite, shading.colour);
+    Splat<Floats> splat = Projection(lens, gaussian).splat;
+    splat.colour = {maximum(colour.x, 0.f), maximum(colour.y, 0.f), maximum(colour.z, 0.f)};
+    splat.opacity = select(shading.finite, splat.opacity, 0.f);
+    store_rows(splats, places, splat);
+  }
+}
+
+using PoseSums = std::array<Quad, 3>;
+
+// Row i of `d_splats` and of `gradients` belongs to visible[i], for i in [first, end).
+template <int K>
+void backward_rows(const GaussianArrays& gaussians, const int64_t* visible, int64_t first,
+                   int64_t end, const Lens& lens, const float* d_splats,
+                   const GaussianArrays& gradients, PoseSums* pose_sums) {
+  for (; first < end; first += kLanes) {
+    const Batch places(first, end), rows = places.through(visible);
+    const GaussianBatch batch(gaussians, rows);
+    const Shading<K> shading(gaussians, rows, lens.offset_from_eye(batch.gaussian.mean));
+    const auto d_splat =
+        only_where(shading.finite, load_rows<Splat<Floats>>(d_splats, places, kSplatGradientWidth));
+
+    const Vec3<Floats> d_colour{select(shading.colour.x > 0.f, d_splat.colour.x, 0.f),
+                                select(shading.colour.y > 0.f, d_splat.colour.y, 0.f),
+                                select(shading.colour.z > 0.f, d_splat.colour.z, 0.f)};
+    Floats d_sh[3 * K];
+    const Vec3<Floats> d_offset =
+        only_where(shading.finite, shading.harmonics.backward(shading.sh, d_colour, d_sh));
+    store_columns<3 * K>(gradients.sh, 3 * K, places, d_sh);
+
+    PoseGradient<Floats> d_pose;
+    const Projection projection(lens, batch.gaussian);
+    batch.store_gradient(projection.backward(lens, batch.gaussian, d_splat, d_offset, d_pose),
+                         gradients, places);
+    if (!pose_sums) continue;
+    const auto [turn, shift] = only_where(places.real_lanes(), d_pose);
+    (*pose_sums)[0] += lane_sums(turn.x.x, turn.x.y, turn.x.z, shift.x);
+    (*pose_sums)[1] += lane_sums(turn.y.x, turn.y.y, turn.y.z, shift.y);
+    (*pose_sums)[2] += lane_sums(turn.z.x, turn.z.y, turn.z.z, shift.z);
+  }
+}
+
+}  // namespace
+
+int64_t project(const GaussianArrays& gaussians, RowList candidates, const Lens& lens, int degree,
+                int64_t* visible, float* splats, int threads) {
+  // Culling first spares the hidden rows' SH, and tells each chunk where its splats go.
+  std::vector<int64_t> starts(divide_up(candidates.count, kChunk) + 1);
+  const std::unique_ptr<int64_t[]> lists(new int64_t[candidates.count]);
+  parallel_chunks(threads, candidates.count, kChunk,
+                  [&](int64_t chunk, int64_t first, int64_t end) {
+                    starts[chunk + 1] =
+                        list_visible(gaussians, candidates.rows, first, end, lens, &lists[first]);
+                  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  with_sh_count(degree, [&](auto k) {
+    parallel_chunks(threads, candidates.count, kChunk, [&](int64_t chunk, int64_t first, int64_t) {
+      const RowList list{&lists[first], starts[chunk + 1] - starts[chunk]};
+      std::copy_n(list.rows, list.count, visible + starts[chunk]);
+      project_rows<k()>(gaussians, list, lens, splats + starts[chunk] * kSplatWidth);
+    });
+  });
+  return starts.back();
+}
+
+void project_backward(const GaussianArrays& gaussians, RowList visible, const Lens& lens,
+                      int degree, const float* d_splats, const GaussianArrays& gradients,
+                      float* d_pose, int threads) {
+  std::vector<PoseSums> parts(divide_up(visible.count, kChunk));
+  with_sh_count(degree, [&](auto k) {
+    parallel_chunks(threads, visible.count, kChunk, [&](int64_t chunk, int64_t first, int64_t end) {
+      backward_rows<k()>(gaussians, visible.rows, first, end, lens, d_splats, gradients,
+                         d_pose ? &parts[chunk] : nullptr);
+    });
+  });
+  if (!d_pose) return;
+  for (int i = 0; i < 12; ++i) {
+    double sum = 0;
+    for (const PoseSums& part : parts) sum += part[i / 4][i % 4];
+    d_pose[i] = float(sum);
+  }
+}
+
+void project_backward_adam(const GaussianArrays& gaussians, RowList visible, const Lens& lens,
+                           int degree, const float* d_splats,
+                           const std::array<AdamArrays, 5>& parameters, int threads) {
+  with_sh_count(degree, [&](auto k) {
+    parallel_chunks(threads, visible.count, kChunk, [&](int64_t, int64_t first, int64_t end) {
+      alignas(64) float means[kLanes * 3], scales[kLanes * 3], quats[kLanes * 4], opacities[kLanes],
+          sh[kLanes * 3 * k()];
+      const GaussianArrays gradients{Form::kStored, kLanes,    means, scales,
+                                     quats,         opacities, sh,    3 * k()};
+      const float* arrays[] = {means, scales, quats, opacities, sh};
+      for (; first < end; first += kLanes) {
+        const Batch places(0, end - first), rows = places.through(visible.rows + first);
+        const AdamArrays& colour = parameters.back();
+        for (const float* array : {colour.values, colour.first, colour.second})
+          prefetch_rows(array, colour.stride, colour.width, visible.rows, first + kLanes, end);
+        backward_rows<k()>(gaussians, visible.rows + first, 0, places.size, lens,
+                           d_splats + first * kSplatGradientWidth, gradients, nullptr);
+        for (int i = 0; i < 5; ++i) adam_batch(parameters[i], rows, arrays[i], places);
+      }
+    });
+  });
+}
+
+}  // namespace impasto

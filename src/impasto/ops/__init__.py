@@ -1,0 +1,1 @@
+"""The kernel interface, its reference, the choice of backend, and autograd wrappers."""

@@ -1,0 +1,147 @@
+"""The kernels in plain torch, in any float type, with gradients from autograd.
+
+This defines what is right. It takes memory in proportion to pixels times splats, and is for tests.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import AnyGaussians, Form, Gaussians, sh_count, take_rows
+from impasto.core.splats import (
+    ABSGRAD,
+    COLOUR,
+    GRADIENT_WIDTH,
+    OPACITY,
+    SPLAT_WIDTH,
+    Lens,
+    Loss,
+    Parameter,
+    Planes,
+    Projected,
+    Tiles,
+    check_band,
+)
+from impasto.core.view import Colour
+from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
+from impasto.ops.reference.projection import is_visible, splats_of
+from impasto.ops.reference.similarity import ssim_map
+
+ADAM_EPSILON = 1e-15
+
+
+@dataclass(frozen=True)
+class Band:
+    width: int
+    top: int
+    bottom: int
+
+
+def _has_colour(gaussians: AnyGaussians, lens: Lens) -> Tensor:
+    return gaussians.sh[:, : sh_count(lens.sh_degree)].isfinite().flatten(1).all(1)
+
+
+def _pose(gaussians: AnyGaussians, lens: Lens) -> Tensor:
+    return gaussians.means.new_tensor(lens.camera.camera_from_world)
+
+
+class ReferenceKernels:
+    name = "reference"
+
+    @torch.no_grad()
+    def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
+        if rows is None:
+            rows = torch.arange(len(gaussians.means), device=gaussians.means.device)
+        splats = splats_of(gaussians, lens, _pose(gaussians, lens))
+        rows = rows[is_visible(splats, lens)[rows]]
+        splats[~_has_colour(gaussians, lens), OPACITY : COLOUR.stop] = 0
+        return Projected(rows, splats[rows])
+
+    def project_backward(
+        self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
+    ) -> tuple[Form, Tensor | None]:
+        visible = take_rows(gaussians, rows)
+        drawn = _has_colour(visible, lens)
+        visible = visible._replace(sh=visible.sh[:, : sh_count(lens.sh_degree)])
+        leaves = [array.detach().requires_grad_() for array in (*visible, _pose(visible, lens))]
+        with torch.enable_grad():
+            splats = splats_of(take_rows(visible._make(leaves[:-1]), drawn), lens, leaves[-1])
+        *gradients, d_pose = torch.autograd.grad(splats, leaves, d_splats[drawn, :SPLAT_WIDTH])
+        return gaussians._make(gradients), d_pose if pose else None
+
+    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+        check_band(top, bottom)
+        return Band(width, top, bottom)
+
+    @torch.no_grad()
+    def blend(
+        self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
+    ) -> Planes:
+        ordered = splats[depth_order(splats)]
+        planes = composite(ordered, pixel_offsets(ordered, tiles), splats.new_tensor(background))
+        return Planes(*planes) if depth else Planes(*planes[:2])
+
+    def blend_backward(
+        self,
+        splats: Tensor,
+        tiles: Tiles,
+        background: Colour,
+        image: Planes,
+        d_image: Planes,
+        *,
+        absgrad: bool = False,
+    ) -> Tensor:
+        order = depth_order(splats)
+        ordered = splats.detach()[order].requires_grad_()
+        with torch.enable_grad():
+            offsets = pixel_offsets(ordered, tiles)
+            planes = composite(ordered, offsets, splats.new_tensor(background))
+        d_planes = [
+            torch.zeros_like(plane) if d_plane is None else d_plane
+            for plane, d_plane in zip(planes, d_image, strict=True)
+        ]
+        d_ordered, d_offsets = torch.autograd.grad(planes, [ordered, offsets], d_planes)
+        d_splats = splats.new_zeros(len(splats), GRADIENT_WIDTH)
+        d_splats[order, :SPLAT_WIDTH] = d_ordered
+        if absgrad:
+            d_splats[order, ABSGRAD] = d_offsets.abs().sum(dim=(0, 1))
+        return d_splats
+
+    def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
+        leaf = image.detach().requires_grad_()
+        with torch.enable_grad():
+            l1, ssim = (leaf - target).abs().mean(), ssim_map(leaf, target).mean()
+            loss = (1 - ssim_weight) * l1 + ssim_weight * (1 - ssim)
+        squared_error = (leaf - target).square().mean()
+        return Loss(loss.item(), squared_error.item(), torch.autograd.grad(loss, leaf)[0])
+
+    @torch.no_grad()
+    def adam(
+        self,
+        parameter: Parameter,
+        rows: Tensor,
+        gradient: Tensor,
+        rates: Tensor,
+        betas: tuple[float, float],
+    ) -> None:
+        values, first, second = (array[:, : len(rates)] for array in parameter.flattened())
+        gradient = gradient.reshape(len(rows), len(rates))
+        first[rows] = torch.lerp(gradient, first[rows], betas[0])
+        second[rows] = torch.lerp(gradient**2, second[rows], betas[1])
+        values[rows] -= rates * first[rows] / (second[rows].sqrt() + ADAM_EPSILON)
+
+    def project_backward_adam(
+        self,
+        parameters: Sequence[Parameter],
+        lens: Lens,
+        rows: Tensor,
+        d_splats: Tensor,
+        rates: Sequence[Tensor],
+        betas: tuple[float, float],
+    ) -> None:
+        gaussians = Gaussians._make(parameter.values for parameter in parameters)
+        gradients, _ = self.project_backward(gaussians, lens, rows, d_splats)
+        for parameter, gradient, rate in zip(parameters, gradients, rates, strict=True):
+            self.adam(parameter, rows, gradient, rate, betas)

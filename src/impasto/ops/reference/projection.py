@@ -1,0 +1,92 @@
+"""From 3D Gaussians to screen splats, in plain differentiable torch."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians, sh_count
+from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, Lens
+
+BLUR = 0.3  # px², added to each projected covariance
+JACOBIAN_REACH = 1.3  # of the half field of view
+LEAST_ALPHA = 1 / 255
+
+
+def rotation_matrices(quats: Tensor) -> Tensor:
+    w, x, y, z = (quats / quats.norm(dim=1, keepdim=True)).unbind(1)
+    entries = [
+        1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y),
+        2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x),
+        2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y),
+    ]  # fmt: skip
+    return torch.stack(entries, dim=1).reshape(-1, 3, 3)
+
+
+def factored(gaussians: AnyGaussians) -> FactoredGaussians:
+    if isinstance(gaussians, FactoredGaussians):
+        return gaussians
+    means, scales, quats, opacities, sh = gaussians
+    if isinstance(gaussians, Gaussians):
+        scales, opacities = scales.exp(), opacities.sigmoid()
+    return FactoredGaussians(means, rotation_matrices(quats) * scales[:, None], opacities, sh)
+
+
+def harmonics(directions: Tensor) -> Tensor:
+    """The 16 real spherical harmonics of unit vectors, with the signs that 3DGS files assume."""
+    x, y, z = directions.unbind(1)
+    bands = [
+        [(1, torch.ones_like(x))],
+        [(3, -y), (3, z), (3, -x)],
+        [
+            (15, x * y), (15, -y * z), (5 / 4, 3 * z**2 - 1), (15, -x * z),
+            (15 / 4, x**2 - y**2),
+        ],
+        [
+            (35 / 8, y**3 - 3 * x**2 * y), (105, x * y * z), (21 / 8, y - 5 * y * z**2),
+            (7 / 4, 5 * z**3 - 3 * z), (21 / 8, x - 5 * x * z**2), (105 / 4, z * (x**2 - y**2)),
+            (35 / 8, 3 * x * y**2 - x**3),
+        ],
+    ]  # fmt: skip
+    terms = [math.sqrt(weight / (4 * math.pi)) * term for band in bands for weight, term in band]
+    return torch.stack(terms, dim=1)
+
+
+def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
+    """Every Gaussian's splat, visible or not. `pose` stands in for the camera's own."""
+    means, factors, opacities, sh = factored(gaussians)
+    camera, rotation, shift = lens.camera, pose[:, :3], pose[:, 3]
+    focal = means.new_tensor([camera.fx, camera.fy])
+    points = means @ rotation.T + shift
+    depths = points[:, 2:]
+    slopes = points[:, :2] / depths
+    centres = slopes * focal + means.new_tensor([camera.cx, camera.cy])
+
+    limit = JACOBIAN_REACH * means.new_tensor([camera.width, camera.height]) / (2 * focal)
+    held = slopes.clamp(-limit, limit)
+    jacobians = (focal / depths)[..., None] * (rotation[:2] - held[..., None] * rotation[2])
+    across, down = (jacobians @ factors).unbind(1)  # the covariance is their Gram matrix
+    xx, xy, yy = (across * across).sum(1), (across * down).sum(1), (down * down).sum(1) + BLUR
+    sharp_determinant = torch.linalg.cross(across, down).square().sum(1)
+    determinant = sharp_determinant + BLUR * (xx + yy)
+    ux = (yy / determinant).sqrt()
+    if lens.antialiased:
+        opacities = opacities * (sharp_determinant / determinant).sqrt()
+
+    count = sh_count(lens.sh_degree)
+    offsets = means + shift @ rotation
+    basis = harmonics(offsets / offsets.norm(dim=1, keepdim=True))[:, :count]
+    colours = (0.5 + (basis[..., None] * sh[:, :count]).sum(1)).clamp(min=0)
+    shapes = torch.stack([ux, -xy / yy * ux, yy.rsqrt(), opacities], dim=1)
+    return torch.cat([centres, shapes, colours, depths], dim=1)
+
+
+def is_visible(splats: Tensor, lens: Lens) -> Tensor:
+    """Whether a splat is past the near plane, and the box where α ≥ 1/255 meets the image."""
+    ux, uy, vy = splats[:, WHITENING].unbind(1)
+    radius = (2 * (splats[:, OPACITY] / LEAST_ALPHA).log()).sqrt()
+    reach = radius[:, None] * torch.stack([torch.hypot(uy, vy) / (ux * vy), 1 / vy], dim=1)
+    size = splats.new_tensor([lens.camera.width, lens.camera.height])
+    meets = (splats[:, CENTRE] + reach > 0) & (splats[:, CENTRE] - reach < size)
+    sound = splats[:, DEPTH].isfinite() & reach.isfinite().all(1)
+    return sound & meets.all(1) & (radius > 0) & (splats[:, DEPTH] > lens.near)

@@ -1,0 +1,1 @@
+"""Gaussian splats: the model, its files, and how it is trained."""

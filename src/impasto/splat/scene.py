@@ -1,0 +1,47 @@
+"""Gaussians as a Scene."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from impasto.core.camera import Array, Camera
+from impasto.core.gaussians import Gaussians, sh_degree_of
+from impasto.core.protocols import Control, Render, RenderOptions
+from impasto.core.splats import Lens
+from impasto.ops.backend import kernels_for
+
+STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
+
+
+@dataclass(frozen=True)
+class SplatScene:
+    model: Gaussians
+    near: float
+    up: Array
+    antialiased: bool = False
+    time_range: tuple[float, float] = (0.0, 0.0)
+
+    def bounds(self) -> Array:
+        means = self.model.means.double().numpy(force=True)
+        if len(means) == 0:
+            return np.zeros((2, 3))
+        return np.quantile(means, [STRAY_FRACTION, 1 - STRAY_FRACTION], axis=0)
+
+    def controls(self) -> Sequence[Control]:
+        degree = sh_degree_of(self.model)
+        return [Control("sh_degree", "SH degree", 0, degree, 1, degree)]
+
+    def gaussians(self) -> Gaussians:
+        return self.model
+
+    def render(self, camera: Camera, options: RenderOptions) -> Render:
+        kernels, most = kernels_for(self.model.means.device), sh_degree_of(self.model)
+        degree = min(most, int(options.controls.get("sh_degree", most)))
+        splats = kernels.project(
+            self.model, Lens(camera, self.near, degree, self.antialiased)
+        ).splats
+        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        colour, alpha, depth = kernels.blend(splats, tiles, options.background, depth=True)
+        assert alpha is not None and depth is not None
+        return Render(colour, alpha, depth / alpha.clamp(min=1e-10))

@@ -1,0 +1,82 @@
+"""Every array that has a row for each Gaussian, kept in step as rows come and go."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import Gaussians
+
+IDS = "ids"
+
+
+class RowTable:
+    """Named arrays of equal length, with an id for each row that is never reused.
+
+    `inherited` arrays, such as parameters, are copied to a row's offspring. `earned` ones, such as
+    optimiser moments and statistics, start at zero in a new row.
+    """
+
+    def __init__(
+        self, inherited: dict[str, Tensor], earned: dict[str, Tensor], next_id: int
+    ) -> None:
+        self.inherited = inherited
+        self.earned = earned
+        self.next_id = next_id
+
+    @classmethod
+    def of(cls, gaussians: Gaussians) -> RowTable:
+        count = len(gaussians.means)
+        ids = torch.arange(count, device=gaussians.means.device)
+        arrays = {name: array.clone(memory_format=torch.contiguous_format)
+                  for name, array in gaussians._asdict().items()}  # fmt: skip
+        return cls({IDS: ids, **arrays}, {}, count)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def ids(self) -> Tensor:
+        return self.inherited[IDS]
+
+    @property
+    def gaussians(self) -> Gaussians:
+        """The table's own memory, until the next `rearrange`."""
+        return Gaussians._make(self.inherited[name] for name in Gaussians._fields)
+
+    def tally(self, name: str, *shape: int) -> Tensor:
+        """The earned array of this name, which starts as zeros."""
+        if name not in self.earned:
+            self.earned[name] = self.gaussians.means.new_zeros(len(self), *shape)
+        return self.earned[name]
+
+    def rearrange(self, sources: Tensor, new: Tensor | None = None) -> None:
+        """Make row i a copy of row `sources[i]`. This is the only way to add, remove or reorder.
+
+        Rows marked in the mask `new` are offspring: they get fresh ids and have earned nothing.
+        Each old row may go on as one row at most that is not marked.
+        """
+        for arrays in (self.inherited, self.earned):
+            for name, array in arrays.items():
+                arrays[name] = array.index_select(0, sources)
+        if new is not None:
+            offspring = new.nonzero()[:, 0]
+            for array in self.earned.values():
+                array.index_fill_(0, offspring, 0)
+            self.ids[offspring] = self.next_id + torch.arange(len(offspring), device=new.device)
+            self.next_id += len(offspring)
+
+
+def morton_order(points: Tensor) -> Tensor:
+    """A permutation that puts neighbours in space near each other, and so in the same cache lines.
+
+    Each axis is cut at quantiles, so that a few distant points do not use up its bits.
+    """
+    if len(points) == 0:
+        return torch.arange(0, device=points.device)
+    bits = 6
+    sample = points[:: 1 + len(points) // 4096].T.sort(dim=1).values
+    cuts = sample[:, torch.arange(1, 1 << bits) * sample.shape[1] >> bits].contiguous()
+    cells = torch.searchsorted(cuts, points.T.contiguous())
+    spread = cells.new_tensor([int("00".join(f"{cell:b}"), 2) for cell in range(1 << bits)])[cells]
+    return (spread[0] | spread[1] << 1 | spread[2] << 2).argsort(stable=True)

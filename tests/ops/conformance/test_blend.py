@@ -1,0 +1,111 @@
+import pytest
+import torch
+
+from impasto.core.splats import ABSGRAD, CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Planes
+from support.scenes import (
+    BACKGROUND,
+    REFERENCE,
+    assert_same_image,
+    assert_same_rows,
+    doubled,
+    lens_for,
+    noise,
+    random_gaussians,
+)
+
+
+def splats_for(count, width, height, **options):
+    return REFERENCE.project(random_gaussians(count, **options), lens_for(width, height)).splats
+
+
+def both_passes(kernels, splats, width, top, bottom, d_image):
+    tiles = kernels.bin_tiles(splats, width, top, bottom)
+    image = kernels.blend(splats, tiles, BACKGROUND, depth=True)
+    return image, kernels.blend_backward(splats, tiles, BACKGROUND, image, d_image, absgrad=True)
+
+
+def random_planes(width, height):
+    return Planes(noise(1, 3, height, width), noise(2, height, width), noise(3, height, width) / 4)
+
+
+def assert_matches_reference(kernels, splats, width, height, d_image, slack=1e-30):
+    image, gradient = both_passes(kernels, splats, width, 0, height, d_image)
+    right, wanted = both_passes(REFERENCE, splats.double(), width, 0, height, doubled(d_image))
+    assert_same_image(image.colour, right.colour)
+    assert_same_image(image.alpha, right.alpha)
+    assert_same_image(image.depth, right.depth, scale=5)
+    for columns in (CENTRE, WHITENING, OPACITY, COLOUR, DEPTH, ABSGRAD):
+        assert_same_rows(gradient[:, columns], wanted[:, columns], 5e-3, slack)
+    return image, gradient
+
+
+@pytest.mark.parametrize("size", [(64, 32), (70, 45), (1, 1), (3, 67), (97, 2), (33, 33)])
+def test_images_and_gradients_match_the_reference(kernels, size):
+    splats = splats_for(200, *size)
+    splats[:, OPACITY] *= min(1, min(size) / 32)  # tiny images would be opaque, and stop early
+    assert_matches_reference(kernels, splats, *size, random_planes(*size))
+
+
+@pytest.mark.parametrize("absent", [("alpha",), ("depth",), ("alpha", "depth")])
+def test_planes_without_a_gradient_count_as_zeros(kernels, absent):
+    d_image = random_planes(40, 36)._replace(**dict.fromkeys(absent))
+    assert_matches_reference(kernels, splats_for(100, 40, 36), 40, 36, d_image)
+
+
+def test_stopping_early_behind_opaque_splats_changes_little(kernels):
+    splats = splats_for(1500, 36, 20, size=-1.2)
+    # The 1e-4 of a pixel's light that is left out is divided by 1 − α, which can be 0.01.
+    image, gradient = assert_matches_reference(kernels, splats, 36, 20, random_planes(36, 20), 0.01)
+    assert image.alpha.min() > 0.9999
+    assert (gradient == 0).all(1).float().mean() > 0.3
+
+
+def test_a_hidden_splat_keeps_no_gradient_from_an_earlier_call(kernels):
+    splats = splats_for(1500, 36, 20, size=-1.2)
+    faint = splats.clone()
+    faint[:, OPACITY] *= 0.02
+    first = both_passes(kernels, splats, 36, 0, 20, random_planes(36, 20))[1]
+    both_passes(kernels, faint, 36, 0, 20, random_planes(36, 20))
+    assert torch.equal(both_passes(kernels, splats, 36, 0, 20, random_planes(36, 20))[1], first)
+
+
+def test_long_thin_splats_are_followed_across_tiles(kernels):
+    gaussians = random_gaussians(40)
+    gaussians.log_scales[:] = torch.tensor([1.5, -7.0, -7.0])
+    splats = REFERENCE.project(gaussians, lens_for(130, 100)).splats
+    assert_matches_reference(kernels, splats, 130, 100, random_planes(130, 100))
+
+
+@pytest.mark.parametrize("depths", [[2.0], [1.0, 1.0000001, 1.0000002], [-1e30, -1.0, 1e-9, 1e30]])
+def test_equal_depths_keep_the_order_of_the_list(kernels, depths):
+    splats = splats_for(300, 40, 36)
+    splats[:, DEPTH] = torch.tensor(depths).repeat(300)[: len(splats)]
+    image, expected = (
+        k.blend(s, k.bin_tiles(s, 40, 0, 36), BACKGROUND).colour
+        for k, s in ((kernels, splats), (REFERENCE, splats.double()))
+    )
+    assert_same_image(image, expected)
+
+
+def test_bands_of_rows_add_up_to_the_whole_image(kernels):
+    splats, d_image = splats_for(300, 50, 90), random_planes(50, 90)
+    whole, gradient = both_passes(kernels, splats, 50, 0, 90, d_image)
+    total = torch.zeros_like(gradient)
+    for top, bottom in [(0, 16), (16, 64), (64, 90)]:
+        d_band = Planes(*(plane[..., top:bottom, :] for plane in d_image))
+        band, part = both_passes(kernels, splats, 50, top, bottom, d_band)
+        assert_same_image(band.colour, whole.colour[:, top:bottom].double())
+        total += part
+    assert_same_rows(total, gradient.double())
+
+
+@pytest.mark.parametrize("band", [(8, 32), (-16, 16), (16, 16)])
+def test_a_band_starts_at_a_multiple_of_16(kernels, band):
+    with pytest.raises(ValueError, match="multiple of 16"):
+        kernels.bin_tiles(splats_for(5, 40, 36), 40, *band)
+
+
+def test_tiles_of_other_splats_are_refused(kernels):
+    splats = splats_for(50, 40, 36)
+    with pytest.raises(ValueError, match="splats must be"):
+        kernels.blend(splats[:-1], kernels.bin_tiles(splats, 40, 0, 36), BACKGROUND)
