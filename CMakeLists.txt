@@ -31,7 +31,7 @@ set_source_files_properties(${package}/cpu/kernels/bindings.cpp
 
 # One module for each instruction set: within one, the linker would merge their inline functions.
 function(add_kernels name lanes)
-  nanobind_add_module(_${name} NOMINSIZE NOSTRIP NB_DOMAIN impasto_${name} NB_SUPPRESS_WARNINGS ${sources})
+  nanobind_add_module(_${name} NOMINSIZE NB_DOMAIN impasto_${name} NB_SUPPRESS_WARNINGS ${sources})
   target_include_directories(_${name} PRIVATE ${package}/core)
   target_compile_definitions(_${name} PRIVATE IMPASTO_MODULE=_${name} IMPASTO_LANES=${lanes})
   # GCC 12 reports the deliberately undefined values inside its own AVX-512 headers as uninitialised.

@@ -61,10 +61,10 @@ def assert_same_image(actual, expected, scale=1.0):
     assert (error > 4e-4).sum() <= 3 + error.numel() // 1000
 
 
-def assert_same_rows(actual, expected, tolerance=1e-3, slack=1e-30):
+def assert_same_rows(actual, expected, tolerance=1e-3):
     """Each row is within `tolerance` of its own size, or of a small part of the typical row's."""
     assert actual.shape == expected.shape
     if expected.numel():
         errors = (actual.double() - expected).reshape(len(actual), -1).norm(dim=1)
         sizes = expected.reshape(len(actual), -1).norm(dim=1)
-        assert (errors / (tolerance * (sizes + 0.05 * sizes.mean()) + slack)).max() < 1
+        assert (errors / (sizes + 0.05 * sizes.mean() + 1e-30)).max() < tolerance

@@ -6,7 +6,6 @@ first pixel at (0.5, 0.5). Readers and writers convert.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,8 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
-
-NEAR_PLANE = 0.01  # of the cameras' extent
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +84,8 @@ class Camera:
         inside = (pixels >= 0) & (pixels < [self.width, self.height])
         return pixels, depths, ahead & inside[:, 0] & inside[:, 1]
 
-    def rays_through(self, pixels: Array) -> Array:
+    def rays_through(self, pixels: NDArray[np.floating[Any]]) -> Array:
         """World directions [N, 3] through pixel coordinates [N, 2], of unit depth."""
         slopes = (pixels - [self.cx, self.cy]) / [self.fx, self.fy]
-        return np.column_stack([slopes, np.ones(len(slopes))]) @ self.rotation
-
-
-def extent_of(cameras: Sequence[Camera]) -> float:
-    """1.1 times the largest distance of a camera from the cameras' centroid."""
-    eyes = np.array([camera.eye for camera in cameras])
-    return 1.1 * float(np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).max())
+        rays: Array = np.column_stack([slopes, np.ones(len(slopes))]) @ self.rotation
+        return rays

@@ -45,7 +45,11 @@ Form = TypeVar("Form", Gaussians, ActivatedGaussians, FactoredGaussians)
 
 
 def take_rows(gaussians: Form, rows: Tensor) -> Form:
-    return gaussians._make(array[rows] for array in gaussians)
+    return type(gaussians)(*(array[rows] for array in gaussians))
+
+
+def finite_rows(array: Tensor) -> Tensor:
+    return array.isfinite().reshape(len(array), array.shape[1:].numel()).all(dim=1)
 
 
 def sh_count(degree: int) -> int:

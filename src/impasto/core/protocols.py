@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from torch import Tensor
 
@@ -71,7 +71,7 @@ class State:
     """Everything that a method needs to carry on, as plain data."""
 
     tensors: dict[str, Tensor]
-    values: dict[str, float]
+    values: dict[str, Any]  # anything that JSON can hold
 
 
 class Method(Protocol):

@@ -1,7 +1,7 @@
 """Random numbers as a pure function of (seed, row id, step).
 
 They do not depend on the order of the rows, on which process holds a row, or on any generator's
-state, so a checkpoint needs only the seed and the step. math/random.h draws the same numbers.
+state, so a checkpoint needs only the seed and the step.
 """
 
 import hashlib

@@ -90,6 +90,11 @@ class Parameter(NamedTuple):
         return [array.view(len(array), array.shape[1:].numel()) for array in self]
 
 
+def mean_depth(weighted_depth: Tensor, alpha: Tensor) -> Tensor:
+    """Zero where nothing was drawn."""
+    return weighted_depth / alpha.clamp(min=1e-10)
+
+
 def check_band(top: int, bottom: int) -> None:
     if top % BAND_STEP or not 0 <= top < bottom:
         raise ValueError(

@@ -1,5 +1,6 @@
 """A posed image, and the points that a capture offers to start from."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,10 @@ class View:
     def has_alpha(self) -> bool:
         return len(self.pixels) == 4
 
+    def opaque(self) -> Tensor:
+        """bool [H, W]: the pixels that are more than half opaque."""
+        return self.pixels[3] > 127 if self.has_alpha else torch.ones_like(self.pixels[0]).bool()
+
     def over(self, background: Colour) -> Tensor:
         """The image over a plain background: float32 [3, H, W] in [0, 1]."""
         image = self.pixels.float().mul_(1 / 255)
@@ -34,3 +39,8 @@ class View:
 class SeedPoints:
     positions: Array  # [N, 3]
     colours: NDArray[np.uint8]  # [N, 3]
+
+
+def psnr_of(mean_squared_error: float) -> float:
+    """In dB, for images in [0, 1]. Equal images score 100, so that means stay finite."""
+    return -10 * math.log10(max(mean_squared_error, 1e-10))

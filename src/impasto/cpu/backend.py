@@ -71,7 +71,7 @@ class CpuKernels:
         self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
     ) -> tuple[Form, Tensor | None]:
         shapes = [*(array.shape[1:] for array in gaussians[:-1]), (sh_count(lens.sh_degree), 3)]
-        gradients = gaussians._make(_empty(len(rows), *shape) for shape in shapes)
+        gradients = type(gaussians)(*(_empty(len(rows), *shape) for shape in shapes))
         d_pose = _empty(3, 4) if pose else None
         self._module.project_backward(
             *self._scene(gaussians, rows, lens),

@@ -1,4 +1,4 @@
-"""The kernel interface. The reference defines what is right, and every backend must agree with it."""
+"""The kernel interface. Every backend must agree with the reference, which defines right."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -80,4 +80,4 @@ class Kernels(Protocol):
         rates: Sequence[Tensor],
         betas: tuple[float, float],
     ) -> None:
-        """A shortcut for `project_backward`, then `adam` on each of the five arrays of Gaussians."""
+        """A shortcut for `project_backward`, then `adam` on each of the Gaussians' arrays."""

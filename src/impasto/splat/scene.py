@@ -8,7 +8,7 @@ import numpy as np
 from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import Gaussians, sh_degree_of
 from impasto.core.protocols import Control, Render, RenderOptions
-from impasto.core.splats import Lens
+from impasto.core.splats import Lens, mean_depth
 from impasto.ops.backend import kernels_for
 
 STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
@@ -44,4 +44,4 @@ class SplatScene:
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         colour, alpha, depth = kernels.blend(splats, tiles, options.background, depth=True)
         assert alpha is not None and depth is not None
-        return Render(colour, alpha, depth / alpha.clamp(min=1e-10))
+        return Render(colour, alpha, mean_depth(depth, alpha))

@@ -8,6 +8,7 @@ from torch import Tensor
 from impasto.core.gaussians import Gaussians
 
 IDS = "ids"
+_EARNED = "earned."
 
 
 class RowTable:
@@ -31,6 +32,17 @@ class RowTable:
         arrays = {name: array.clone(memory_format=torch.contiguous_format)
                   for name, array in gaussians._asdict().items()}  # fmt: skip
         return cls({IDS: ids, **arrays}, {}, count)
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor], next_id: int) -> RowTable:
+        """The inverse of `tensors`."""
+        inherited = {name: tensors[name] for name in (IDS, *Gaussians._fields)}
+        inherited |= {n: a for n, a in tensors.items() if not n.startswith(_EARNED)}
+        earned = {n.removeprefix(_EARNED): a for n, a in tensors.items() if n not in inherited}
+        return cls(inherited, earned, next_id)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.inherited | {_EARNED + name: array for name, array in self.earned.items()}
 
     def __len__(self) -> int:
         return len(self.ids)

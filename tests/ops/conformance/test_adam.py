@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from impasto.core.splats import Parameter
-from support.scenes import REFERENCE, doubled, noise
+from support.scenes import REFERENCE, doubled, lens_for, noise, random_gaussians
 
 BETAS = (0.9, 0.99)
 
@@ -42,3 +42,22 @@ def test_a_parameter_that_cannot_be_changed_in_place_is_refused(kernels):
     parameter = Parameter(torch.ones(3, 5).T, torch.zeros(5, 3), torch.zeros(5, 3))
     with pytest.raises(ValueError, match="values must be a contiguous"):
         kernels.adam(parameter, torch.arange(5), torch.ones(5, 3), torch.ones(3), BETAS)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2, 3])
+def test_the_fused_shortcut_equals_backward_then_adam(kernels, degree):
+    gaussians, lens = random_gaussians(2500), lens_for(degree=degree)
+    rows = kernels.project(gaussians, lens).rows
+    d_splats = noise(1, len(rows), 12)
+    rates = [torch.linspace(0.01, 0.02, width) for width in (3, 3, 4, 1, 3 * (degree + 1) ** 2)]
+    fused, staged = (
+        [Parameter(a.clone(), torch.full_like(a, 0.1), torch.ones_like(a)) for a in gaussians]
+        for _ in range(2)
+    )
+    kernels.project_backward_adam(fused, lens, rows, d_splats, rates, BETAS)
+    gradients, _ = kernels.project_backward(gaussians, lens, rows, d_splats)
+    for parameter, gradient, rate in zip(staged, gradients, rates, strict=True):
+        kernels.adam(parameter, rows, gradient, rate, BETAS)
+    for ours, theirs, before in zip(fused, staged, gaussians, strict=True):
+        assert not torch.equal(ours.values, before)
+        torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-6)

@@ -28,14 +28,15 @@ def random_planes(width, height):
     return Planes(noise(1, 3, height, width), noise(2, height, width), noise(3, height, width) / 4)
 
 
-def assert_matches_reference(kernels, splats, width, height, d_image, slack=1e-30):
+def assert_matches_reference(kernels, splats, width, height, d_image, row_by_row=True):
     image, gradient = both_passes(kernels, splats, width, 0, height, d_image)
     right, wanted = both_passes(REFERENCE, splats.double(), width, 0, height, doubled(d_image))
     assert_same_image(image.colour, right.colour)
     assert_same_image(image.alpha, right.alpha)
     assert_same_image(image.depth, right.depth, scale=5)
     for columns in (CENTRE, WHITENING, OPACITY, COLOUR, DEPTH, ABSGRAD):
-        assert_same_rows(gradient[:, columns], wanted[:, columns], 5e-3, slack)
+        pair = gradient[:, columns], wanted[:, columns]
+        assert_same_rows(*(part if row_by_row else part[None] for part in pair), 5e-3)
     return image, gradient
 
 
@@ -54,8 +55,10 @@ def test_planes_without_a_gradient_count_as_zeros(kernels, absent):
 
 def test_stopping_early_behind_opaque_splats_changes_little(kernels):
     splats = splats_for(1500, 36, 20, size=-1.2)
-    # The 1e-4 of a pixel's light that is left out is divided by 1 − α, which can be 0.01.
-    image, gradient = assert_matches_reference(kernels, splats, 36, 20, random_planes(36, 20), 0.01)
+    # For a nearly hidden splat, the 1e-4 of the light that is left out is much of its gradient.
+    image, gradient = assert_matches_reference(
+        kernels, splats, 36, 20, random_planes(36, 20), row_by_row=False
+    )
     assert image.alpha.min() > 0.9999
     assert (gradient == 0).all(1).float().mean() > 0.3
 

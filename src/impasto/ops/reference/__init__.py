@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import AnyGaussians, Form, Gaussians, sh_count, take_rows
+from impasto.core.gaussians import AnyGaussians, Form, Gaussians, finite_rows, sh_count, take_rows
 from impasto.core.splats import (
     ABSGRAD,
     COLOUR,
@@ -40,7 +40,7 @@ class Band:
 
 
 def _has_colour(gaussians: AnyGaussians, lens: Lens) -> Tensor:
-    return gaussians.sh[:, : sh_count(lens.sh_degree)].isfinite().flatten(1).all(1)
+    return finite_rows(gaussians.sh[:, : sh_count(lens.sh_degree)])
 
 
 def _pose(gaussians: AnyGaussians, lens: Lens) -> Tensor:
@@ -55,21 +55,22 @@ class ReferenceKernels:
         if rows is None:
             rows = torch.arange(len(gaussians.means), device=gaussians.means.device)
         splats = splats_of(gaussians, lens, _pose(gaussians, lens))
-        rows = rows[is_visible(splats, lens)[rows]]
+        geometry = torch.stack([finite_rows(array) for array in gaussians[:-1]]).all(dim=0)
+        rows = rows[(geometry & is_visible(splats, lens))[rows]]
         splats[~_has_colour(gaussians, lens), OPACITY : COLOUR.stop] = 0
         return Projected(rows, splats[rows])
 
     def project_backward(
         self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
     ) -> tuple[Form, Tensor | None]:
-        visible = take_rows(gaussians, rows)
-        drawn = _has_colour(visible, lens)
-        visible = visible._replace(sh=visible.sh[:, : sh_count(lens.sh_degree)])
-        leaves = [array.detach().requires_grad_() for array in (*visible, _pose(visible, lens))]
+        form, (*geometry, sh) = type(gaussians), take_rows(gaussians, rows)
+        arrays = *geometry, sh[:, : sh_count(lens.sh_degree)], _pose(gaussians, lens)
+        leaves = [array.detach().requires_grad_() for array in arrays]
+        drawn = _has_colour(gaussians, lens)[rows]
         with torch.enable_grad():
-            splats = splats_of(take_rows(visible._make(leaves[:-1]), drawn), lens, leaves[-1])
-        *gradients, d_pose = torch.autograd.grad(splats, leaves, d_splats[drawn, :SPLAT_WIDTH])
-        return gaussians._make(gradients), d_pose if pose else None
+            splats = splats_of(take_rows(form(*leaves[:-1]), drawn), lens, leaves[-1])
+        gradients = torch.autograd.grad(splats, leaves, d_splats[drawn, :SPLAT_WIDTH])
+        return form(*gradients[:-1]), gradients[-1] if pose else None
 
     def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
         check_band(top, bottom)

@@ -35,7 +35,7 @@ def factored(gaussians: AnyGaussians) -> FactoredGaussians:
 def harmonics(directions: Tensor) -> Tensor:
     """The 16 real spherical harmonics of unit vectors, with the signs that 3DGS files assume."""
     x, y, z = directions.unbind(1)
-    bands = [
+    bands: list[list[tuple[float, Tensor]]] = [
         [(1, torch.ones_like(x))],
         [(3, -y), (3, z), (3, -x)],
         [

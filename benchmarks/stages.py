@@ -1,0 +1,73 @@
+"""Times each stage of the real training step."""
+
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from commands import TEST_EVERY
+
+from impasto.data.read import read_capture
+from impasto.data.views import PhotoViews
+from impasto.ops.backend import kernels_for
+from impasto.splat.method import SplatMethod
+from impasto.splat.recipe import Recipe
+from impasto.train.run import Run
+
+ROUNDS = 5
+
+
+class TimedKernels:
+    def __init__(self) -> None:
+        self.seconds: Counter[str] = Counter()
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        kernel = getattr(kernels_for("cpu"), name)
+
+        def timed(*arguments: Any, **options: Any) -> Any:
+            began = time.perf_counter()
+            result = kernel(*arguments, **options)
+            self.seconds[name] += time.perf_counter() - began
+            return result
+
+        return timed
+
+
+def profile_step(scene: Path, folder: Path, threads: list[int]) -> list[dict[str, float]]:
+    """Milliseconds a step, by stage, for each number of threads.
+
+    The steps are the dearest kind: full size, full SH, and with density control still running.
+    Each round is the same 100 steps from the run's checkpoint. Rounds alternate between the thread
+    counts, so that a noisy machine slows them alike, and each figure is the median over rounds.
+    """
+    run, capture = Run.open(folder), read_capture(scene, TEST_EVERY)
+    manifest, recipe = run.manifest, Recipe()
+    origin = np.array(manifest.frame.origin)
+    views = PhotoViews(capture.train, resolution=manifest.plan.resolution, origin=origin)
+    views.preload()
+
+    def one_round(count: int) -> dict[str, float]:
+        torch.set_num_threads(count)
+        state, kernels = run.load_checkpoint()[0], TimedKernels()
+        state = replace(state, tensors={name: a.clone() for name, a in state.tensors.items()})
+        with patch("impasto.splat.method.kernels_for", return_value=kernels):
+            method = SplatMethod.from_state(state, manifest.options, manifest.plan, manifest.frame)
+        began = time.perf_counter()
+        for _ in range(recipe.refine_every):
+            method.step(views, recipe.refine_until - 1e-6, None)
+        whole = time.perf_counter() - began
+        rest = {"image, density control, Python": whole - kernels.seconds.total()}
+        seconds = {**kernels.seconds, **rest, "whole step": whole}
+        return {stage: 1000 * total / recipe.refine_every for stage, total in seconds.items()}
+
+    rounds = [[one_round(count) for count in threads] for _ in range(ROUNDS)]
+    return [
+        {stage: statistics.median(r[stage] for r in column) for stage in column[0]}
+        for column in zip(*rounds, strict=True)
+    ]

@@ -1,0 +1,58 @@
+"""`impasto eval`."""
+
+import json
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from impasto.core.atomic import atomic_write
+from impasto.core.errors import ImpastoError
+from impasto.data.views import PhotoViews
+from impasto.train.evaluation import Evaluation, score_views
+from impasto.train.methods import scene_of
+from impasto.train.run import EVALUATION, Run
+
+
+def evaluate(
+    run: str | PathLike[str],
+    *,
+    data: str | PathLike[str] | None = None,
+    resolution: int | None = None,
+    sheets: bool = True,
+) -> Evaluation:
+    """Score a run on its held-out photos, or on its training photos if it held none out.
+
+    `data` is where the capture is now, if it has moved. Photos are scored at their own size, unless
+    `resolution` is given here or was given to train. With `sheets`, the figures and a picture for
+    each view are written to the run's eval folder.
+    """
+    if resolution is not None and resolution < 1:
+        raise ImpastoError(f"--resolution is {resolution}. Give a number of pixels above zero.")
+    opened = Run.open(Path(run))
+    manifest, scene = opened.manifest, scene_of(opened)
+    root = manifest.capture if data is None else Path(data)
+    photos = [replace(p, path=root / p.path) for p in manifest.test or manifest.train]
+    if missing := [photo.path for photo in photos if not photo.path.is_file()]:
+        raise ImpastoError(
+            f"Cannot score {run}: {missing[0]} is missing. If the capture has moved, give its "
+            "folder with --data."
+        )
+    views = PhotoViews(
+        photos,
+        resolution=resolution or manifest.options.resolution,
+        origin=np.array(manifest.frame.origin),
+        cache_bytes=0,
+    )
+    folder, gaussians = opened.folder / EVALUATION if sheets else None, scene.gaussians()
+    evaluation = Evaluation(
+        "test" if manifest.test else "train",
+        score_views(scene, views, manifest.plan.background, folder),
+        None if gaussians is None else len(gaussians.means),
+        folder,
+    )
+    if folder is not None:
+        with atomic_write(folder / "scores.json") as file:
+            file.write(json.dumps(evaluation.to_json(), indent=1).encode())
+    return evaluation

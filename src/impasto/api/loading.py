@@ -1,0 +1,13 @@
+"""Opens a run for rendering from Python."""
+
+from os import PathLike
+from pathlib import Path
+
+from impasto.core.protocols import Scene
+from impasto.train.methods import scene_of
+from impasto.train.run import Run
+
+
+def load_scene(run: str | PathLike[str]) -> Scene:
+    """The run's last checkpoint, in the capture's coordinates less the origin in its run.json."""
+    return scene_of(Run.open(Path(run)))

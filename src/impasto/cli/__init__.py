@@ -1,0 +1,8 @@
+"""The command line: one file for each command, and the only code that prints.
+
+Commands import torch only once their arguments have been parsed.
+"""
+
+import time
+
+BEGAN = time.monotonic()  # a time budget counts from here, imports included

@@ -1,0 +1,52 @@
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tyro.conf import Positional
+
+from impasto.cli.console import report
+
+if TYPE_CHECKING:
+    from impasto.train.evaluation import Evaluation
+
+
+def main(
+    run: Positional[Path],
+    json: bool = False,
+    data: Path | None = None,
+    resolution: int | None = None,
+    sheets: bool = True,
+) -> int:
+    """Score a run on the photos that it held out.
+
+    Args:
+        run: The run folder.
+        json: Print the figures as JSON.
+        data: Where the capture is now, if it has moved.
+        resolution: Score at this many pixels on the longer side.
+        sheets: Write a photo, render and error sheet for each view into the run folder.
+    """
+    from impasto.api import evaluate
+
+    evaluation = evaluate(run, data=data, resolution=resolution, sheets=sheets)
+    if json:
+        report(dumps(evaluation.to_json()))
+        return 0
+    report(" PSNR    SSIM  size       view")
+    for view in evaluation.per_view:
+        size = f"{view.width}×{view.height}"
+        report(f"{view.psnr:5.2f}  {view.ssim:.4f}  {size:9}  {view.name}")
+    summarise(evaluation)
+    return 0
+
+
+def summarise(evaluation: "Evaluation") -> None:
+    held_out = evaluation.split == "test"
+    views = "held-out views" if held_out else "training views (the run held none out)"
+    count = "" if evaluation.gaussians is None else f", with {evaluation.gaussians:,} Gaussians"
+    report(
+        f"PSNR {evaluation.psnr:.2f} dB, SSIM {evaluation.ssim:.4f} on "
+        f"{len(evaluation.per_view)} {views}{count}."
+    )
+    if evaluation.sheets is not None:
+        report(f"Photo, render and error sheets: {evaluation.sheets}")

@@ -1,0 +1,37 @@
+"""Picks the command, and turns errors into messages."""
+
+import sys
+from collections.abc import Sequence
+
+import tyro
+
+from impasto.cli import demo, evaluate, export, train
+from impasto.cli.console import INTERRUPTED, say
+from impasto.cli.process import tune_process
+from impasto.core.errors import ImpastoError
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    try:
+        status: int = tyro.extras.subcommand_cli_from_dict(
+            {"demo": demo.main, "train": train.main, "eval": evaluate.main, "export": export.main},
+            prog="impasto",
+            description="Train Gaussian splats from photos.",
+            args=arguments,
+            config=(tyro.conf.OmitArgPrefixes,),
+        )
+    except ImpastoError as error:
+        say(f"Error: {error}", style="red")
+        return 1
+    except MemoryError:
+        say("Error: out of memory. Lower --max-gaussians or --resolution.", style="red")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return INTERRUPTED
+    return status
+
+
+def main() -> None:
+    tune_process()
+    sys.exit(run())

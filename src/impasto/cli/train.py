@@ -1,0 +1,50 @@
+from contextlib import closing
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from impasto.cli import BEGAN
+from impasto.cli.console import INTERRUPTED, command, report
+from impasto.core.options import TrainOptions
+
+
+def main(
+    data: Positional[Path],
+    out: Path,
+    options: TrainOptions,
+    resume: bool = False,
+    overwrite: bool = False,
+    tensorboard: bool = False,
+    checkpoint_seconds: float = 60.0,
+) -> int:
+    """Train a scene from posed photos.
+
+    Args:
+        data: A COLMAP project, or a folder with Blender transforms files.
+        out: The run folder to make.
+        resume: Finish the interrupted run in --out.
+        overwrite: Replace the run in --out.
+        tensorboard: Also log to TensorBoard, in the run folder.
+        checkpoint_seconds: Time between checkpoints.
+    """
+    from impasto.api import train
+    from impasto.cli.progress import ProgressDisplay
+
+    with closing(ProgressDisplay()) as display:
+        trained = train(
+            data,
+            out,
+            options,
+            resume=resume,
+            overwrite=overwrite,
+            tensorboard=tensorboard,
+            checkpoint_seconds=checkpoint_seconds,
+            listener=display,
+            began=BEGAN,
+        )
+    if not trained.finished:
+        again = command("train", data, "--out", out, "--resume")
+        report(f"Stopped and saved at step {trained.steps:,}. To finish: {again}")
+        return INTERRUPTED
+    report(f"Trained {out} in {trained.steps:,} steps. To score it: {command('eval', out)}")
+    return 0

@@ -1,0 +1,72 @@
+"""What a user can choose. Nothing here imports torch, so that `--help` is instant."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args, get_origin, get_type_hints
+
+from impasto.core.errors import ImpastoError
+
+_LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
+          "batch_size": 1}  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """The choices that shape a run. They are stored with it, and `--resume` keeps them."""
+
+    method: Literal["splat"] = "splat"
+    """What to train."""
+
+    time_budget: float | None = None
+    """Seconds of wall time for the whole command. With neither this nor --steps, five minutes."""
+
+    steps: int | None = None
+    """Train for this many steps instead. The same seed then gives the same bytes."""
+
+    test_every: int | None = None
+    """Hold out every Nth photo by name, starting with the first, for `impasto eval`."""
+
+    seed: int = 0
+    """Seeds every random choice."""
+
+    resolution: int | None = None
+    """Shrink photos to this many pixels on the longer side. By default it suits the budget."""
+
+    background: str | None = None
+    """A colour name or #rrggbb. By default black, or white for images with alpha."""
+
+    init: Path | None = None
+    """Start from this run or splat file, instead of the capture's points."""
+
+    max_gaussians: int | None = None
+    """Never have more Gaussians than this. By default it suits the budget."""
+
+    sh_degree: Literal[0, 1, 2, 3] = 3
+    """Degree of the spherical harmonics that give view-dependent colour."""
+
+    density: Literal["classic", "mcmc"] = "classic"
+    """How Gaussians are added and removed."""
+
+    antialiased: bool = False
+    """Fade splats that are smaller than a pixel, as Mip-Splatting does."""
+
+    batch_size: int = 1
+    """Views whose gradients are added up in each step."""
+
+    def __post_init__(self) -> None:
+        if self.time_budget is not None and self.steps is not None:
+            raise ImpastoError("--time-budget and --steps both set the length. Give only one.")
+        if self.time_budget is not None and not 0 < self.time_budget < math.inf:
+            raise ImpastoError(f"--time-budget is {self.time_budget}. Give seconds above zero.")
+        for name, hint in get_type_hints(TrainOptions).items():
+            value = getattr(self, name)
+            if name in _LEAST and value is not None and value < _LEAST[name]:
+                raise ImpastoError(f"{flag(name)} is {value}. Use {_LEAST[name]} or more.")
+            if get_origin(hint) is Literal and value not in get_args(hint):
+                choices = ", ".join(map(str, get_args(hint)))
+                raise ImpastoError(f"{flag(name)} is {value!r}. Choose from: {choices}.")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

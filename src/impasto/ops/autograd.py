@@ -1,0 +1,98 @@
+"""The pipeline's stages as differentiable torch functions, to be chained in any way."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from impasto.core.gaussians import AnyGaussians
+from impasto.core.splats import ABSGRAD, SPLAT_WIDTH, Lens, Planes, Projected, Tiles
+from impasto.ops.kernels import Kernels
+
+_BLACK = (0.0, 0.0, 0.0)
+
+
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        kernels: Kernels,
+        lens: Lens,
+        candidates: Tensor | None,
+        form: type[AnyGaussians],
+        pose: Tensor | None,
+        *arrays: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        rows, splats = kernels.project(form(*arrays), lens, candidates)
+        ctx.kernels, ctx.lens, ctx.form = kernels, lens, form
+        ctx.pose = pose is not None and pose.requires_grad
+        ctx.save_for_backward(rows, *arrays)
+        ctx.mark_non_differentiable(rows)
+        return rows, splats
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, _: Tensor, d_splats: Tensor) -> tuple[Tensor | None, ...]:
+        rows, *arrays = ctx.saved_tensors
+        padded = torch.nn.functional.pad(d_splats, (0, ABSGRAD.stop - SPLAT_WIDTH))
+        gradients, d_pose = ctx.kernels.project_backward(
+            ctx.form(*arrays), ctx.lens, rows, padded, pose=ctx.pose
+        )
+        dense = [torch.zeros_like(array) for array in arrays]
+        for whole, part in zip(dense, gradients, strict=True):
+            whole[(rows, *map(slice, part.shape[1:]))] = part
+        return None, None, None, None, d_pose, *dense
+
+
+class _Blend(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        kernels: Kernels,
+        tiles: Tiles,
+        depth: bool,
+        absgrad: Tensor | None,
+        splats: Tensor,
+    ) -> tuple[Tensor | None, ...]:
+        image = kernels.blend(splats, tiles, _BLACK, depth=depth)
+        ctx.kernels, ctx.tiles, ctx.absgrad = kernels, tiles, absgrad
+        ctx.save_for_backward(splats, *image)
+        return tuple(image)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *d_image: Tensor) -> tuple[Tensor | None, ...]:
+        splats, *image = ctx.saved_tensors
+        wanted = ctx.absgrad is not None
+        d_splats = ctx.kernels.blend_backward(
+            splats, ctx.tiles, _BLACK, Planes(*image), Planes(*d_image), absgrad=wanted
+        )
+        if wanted:
+            ctx.absgrad += d_splats[:, ABSGRAD]
+        return None, None, None, None, d_splats[:, :SPLAT_WIDTH]
+
+
+def project(
+    kernels: Kernels,
+    gaussians: AnyGaussians,
+    lens: Lens,
+    rows: Tensor | None = None,
+    pose: Tensor | None = None,
+) -> Projected:
+    """`pose` is a [3, 4] tensor equal to the lens's pose, there to receive its gradient."""
+    apply: Any = _Project.apply
+    return Projected(*apply(kernels, lens, rows, type(gaussians), pose, *gaussians))
+
+
+def blend(
+    kernels: Kernels,
+    splats: Tensor,
+    tiles: Tiles,
+    *,
+    depth: bool = False,
+    absgrad: Tensor | None = None,
+) -> Planes:
+    """Over black. The backward pass adds to `absgrad`, a [V, 2] tensor, if there is one."""
+    apply: Any = _Blend.apply
+    return Planes(*apply(kernels, tiles, depth, absgrad, splats))

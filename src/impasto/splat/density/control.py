@@ -1,0 +1,57 @@
+"""What every kind of density control shares."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Camera
+from impasto.core.splats import Projected
+from impasto.splat.optimiser import RowGradients
+from impasto.splat.table import RowTable, morton_order
+
+
+class DensityControl(ABC):
+    """Its whole state lives in the table, so that checkpoints and `rearrange` take care of it."""
+
+    reads_absgrad = False
+    penalises_parameters = False  # if so, the optimiser cannot take its shortcut
+
+    def __init__(self, table: RowTable, seed: int, depth: float) -> None:
+        self.table = table
+        self.seed = seed
+        self.depth = depth  # of a typical point from a camera that sees it: the scene's unit
+
+    def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:  # noqa: B027
+        """Read one view's splat gradients, and perhaps add to them."""
+
+    def penalise(self, update: RowGradients) -> None:  # noqa: B027
+        """Add to the gradients that the optimiser is about to follow."""
+
+    def after_step(self, step: int, mean_rate: float) -> None:  # noqa: B027
+        """Change the parameters directly."""
+
+    @abstractmethod
+    def refine(self, step: int, target: int, most_growth: float) -> None:
+        """Remove dead rows, and add rows up to `target`, or `most_growth` of the live ones."""
+
+    def regroup(self, sources: Tensor, new: Tensor, shifts: Tensor | None = None) -> None:
+        """Rearrange the table, with `shifts` added to the means, and sort it in space."""
+        means = self.table.gaussians.means[sources]
+        if shifts is not None:
+            means[new] += shifts
+        order = morton_order(means)
+        self.table.rearrange(sources[order], new[order])
+        torch.index_select(means, 0, order, out=self.table.gaussians.means)
+
+
+def room_to_grow(alive: Tensor, target: int, most_growth: float) -> int:
+    """Enough to replace the dead and grow a little, but never to pass `target`."""
+    live = int(alive.sum())
+    return max(0, min(target, math.ceil(len(alive) * (1 + most_growth))) - live) if live else 0
+
+
+def shared_opacity(opacities: Tensor, copies: Tensor | int) -> Tensor:
+    """The opacity at which that many copies, one behind another, look like the original."""
+    return 1 - (1 - opacities) ** (1 / copies)

@@ -1,0 +1,163 @@
+"""Trains static Gaussians."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+
+import numpy as np
+from torch import Tensor
+
+from impasto.core.frame import Frame
+from impasto.core.gaussians import Gaussians, sh_degree_of
+from impasto.core.options import TrainOptions
+from impasto.core.plan import Plan
+from impasto.core.protocols import State, ViewSource
+from impasto.core.splats import Lens, Loss, Planes
+from impasto.core.view import Colour, View, psnr_of
+from impasto.ops.backend import kernels_for
+from impasto.splat.density import DENSITY_CONTROLS
+from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
+from impasto.splat.recipe import Recipe
+from impasto.splat.scene import SplatScene
+from impasto.splat.table import RowTable
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """What was measured when the run began, and holds to its end."""
+
+    count: int
+    depth: float  # of a typical point from a camera that sees it
+    antialiased: bool
+    trained: bool  # whether the Gaussians came from --init
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """One view, rendered and differentiated as far back as its splats."""
+
+    lens: Lens
+    rows: Tensor
+    d_splats: Tensor
+    loss: Loss
+
+
+class SplatMethod:
+    """Every random choice follows from the seed and the step, so there is no generator to save."""
+
+    def __init__(
+        self,
+        table: RowTable,
+        beginning: Beginning,
+        options: TrainOptions,
+        plan: Plan,
+        frame: Frame,
+        step: int = 0,
+    ) -> None:
+        self._table, self._beginning, self._step = table, beginning, step
+        self._options, self._plan, self._frame = options, plan, frame
+        self._recipe = Recipe.for_trained() if beginning.trained else Recipe()
+        self._kernels = kernels_for(table.ids.device)
+        self._optimiser = Optimiser(
+            self._kernels, table, self._recipe, beginning.depth, options.batch_size
+        )
+        self._density = DENSITY_CONTROLS[options.density](table, options.seed, beginning.depth)
+
+    @classmethod
+    def from_state(
+        cls, state: State, options: TrainOptions, plan: Plan, frame: Frame
+    ) -> SplatMethod:
+        values = state.values
+        table = RowTable.from_tensors(state.tensors, values["next_id"])
+        return cls(table, Beginning(**values["beginning"]), options, plan, frame, values["step"])
+
+    def state(self) -> State:
+        values = {"step": self._step, "next_id": self._table.next_id}
+        return State(self._table.tensors(), {**values, "beginning": asdict(self._beginning)})
+
+    def scene(self) -> SplatScene:
+        up = np.array(self._frame.up)
+        return SplatScene(self._table.gaussians, self._frame.near, up, self._beginning.antialiased)
+
+    def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
+        size, refining = self._options.batch_size, progress < self._recipe.refine_until
+        turns = range(self._step * size, (self._step + 1) * size)
+        passes = [self._differentiate(views, turn, progress, refining) for turn in turns]
+        self._descend(passes, progress, refining)
+        self._step += 1
+        if refining:
+            self._control_density(progress, turns)
+        return {
+            "loss": sum(p.loss.value for p in passes) / size,
+            "psnr": psnr_of(sum(p.loss.squared_error for p in passes) / size),
+            "gaussians": len(self._table),
+        }
+
+    def _differentiate(
+        self, views: ViewSource, turn: int, progress: float, refining: bool
+    ) -> _Pass:
+        kernels, recipe, gaussians = self._kernels, self._recipe, self._table.gaussians
+        view = self._view(views, turn, progress)
+        camera, background = view.camera, self._background(view, turn)
+        degree = min(recipe.sh_degree(progress), sh_degree_of(gaussians))
+        lens = Lens(camera, self._frame.near, degree, self._beginning.antialiased)
+
+        rows, splats = visible = kernels.project(gaussians, lens)
+        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        image = kernels.blend(splats, tiles, background)
+        loss = kernels.photometric_loss(image.colour, view.over(background), recipe.ssim_weight)
+        absgrad = refining and self._density.reads_absgrad
+        d_splats = kernels.blend_backward(
+            splats, tiles, background, image, Planes(loss.gradient), absgrad=absgrad
+        )
+        if refining:
+            self._density.observe(camera, visible, d_splats)
+        return _Pass(lens, rows, d_splats, loss)
+
+    def _view(self, views: ViewSource, turn: int, progress: float) -> View:
+        epoch, place = divmod(turn, len(views.cameras))
+        index = _shuffled(len(views.cameras), self._options.seed, epoch)[place]
+        camera = views.cameras[index]
+        return views.view(index, self._recipe.downscale(progress, max(camera.width, camera.height)))
+
+    def _background(self, view: View, turn: int) -> Colour:
+        """A changing background leaves no way to fake emptiness with haze, or paint with holes.
+
+        Only for a photo with no alpha does a colour that the user named mean "empty".
+        """
+        if self._options.background is not None and not view.has_alpha:
+            return self._plan.background
+        return tuple(np.random.default_rng([self._options.seed, turn, 1]).random(3).tolist())
+
+    def _descend(self, passes: list[_Pass], progress: float, refining: bool) -> None:
+        penalised = refining and self._density.penalises_parameters
+        first = passes[0]
+        if len(passes) == 1 and not penalised:
+            self._optimiser.step_from_splats(first.lens, first.rows, first.d_splats, progress)
+            return
+        update = mean_over_views([self._gradients(p) for p in passes])
+        if penalised:
+            self._density.penalise(update)
+        self._optimiser.step(update, progress, first.lens.sh_degree)
+
+    def _gradients(self, view: _Pass) -> RowGradients:
+        gaussians: Gaussians = self._table.gaussians
+        gradients, _ = self._kernels.project_backward(
+            gaussians, view.lens, view.rows, view.d_splats
+        )
+        return RowGradients(view.rows, gradients)
+
+    def _control_density(self, progress: float, turns: range) -> None:
+        recipe = self._recipe
+        self._density.after_step(self._step, self._optimiser.mean_rate(progress))
+        due = turns.stop // recipe.refine_every > turns.start // recipe.refine_every
+        if due and progress >= recipe.refine_from:
+            target = recipe.target_count(progress, self._beginning.count, self._plan.max_gaussians)
+            self._density.refine(self._step, target, recipe.most_growth)
+
+
+@lru_cache(maxsize=2)
+def _shuffled(count: int, seed: int, epoch: int) -> list[int]:
+    order: list[int] = np.random.default_rng([seed, epoch]).permutation(count).tolist()
+    return order

@@ -1,0 +1,89 @@
+"""Adam over the visible rows of a RowTable."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import Gaussians, sh_count
+from impasto.core.splats import Lens, Parameter
+from impasto.ops.kernels import Kernels
+from impasto.splat.recipe import Recipe
+from impasto.splat.table import RowTable
+
+
+class RowGradients(NamedTuple):
+    rows: Tensor  # [V], increasing
+    gradients: Gaussians  # V rows each
+
+
+def mean_over_views(parts: Sequence[RowGradients]) -> RowGradients:
+    """On the union of the views' rows; a view that does not see a row adds zero to it."""
+    if len(parts) == 1:
+        return parts[0]
+    rows = torch.cat([part.rows for part in parts]).unique()
+    total = Gaussians._make(a.new_zeros(len(rows), *a.shape[1:]) for a in parts[0].gradients)
+    for part in parts:
+        places = torch.searchsorted(rows, part.rows)
+        for sums, gradient in zip(total, part.gradients, strict=True):
+            sums.index_add_(0, places, gradient, alpha=1 / len(parts))
+    return RowGradients(rows, total)
+
+
+def moment_names(parameter: str) -> tuple[str, str]:
+    return f"{parameter}.first", f"{parameter}.second"
+
+
+class Optimiser:
+    """With B views a step, rates grow by √B and betas are raised to the power B."""
+
+    def __init__(
+        self, kernels: Kernels, table: RowTable, recipe: Recipe, depth: float, batch_size: int
+    ) -> None:
+        self._kernels = kernels
+        self._table = table
+        self._recipe = recipe
+        self._depth = depth
+        self._boost = math.sqrt(batch_size)
+        self._betas = (recipe.betas[0] ** batch_size, recipe.betas[1] ** batch_size)
+
+    def step(self, update: RowGradients, progress: float, sh_degree: int) -> None:
+        rates = self._rates(progress, sh_degree)
+        for parameter, gradient, rate in zip(
+            self._parameters(), update.gradients, rates, strict=True
+        ):
+            self._kernels.adam(parameter, update.rows, gradient, rate, self._betas)
+
+    def step_from_splats(self, lens: Lens, rows: Tensor, d_splats: Tensor, progress: float) -> None:
+        """The shortcut for a single view, which never stores the Gaussians' gradients."""
+        rates = self._rates(progress, lens.sh_degree)
+        self._kernels.project_backward_adam(
+            self._parameters(), lens, rows, d_splats, rates, self._betas
+        )
+
+    def mean_rate(self, progress: float) -> float:
+        recipe = self._recipe
+        return (
+            self._boost
+            * recipe.mean_rate
+            * self._depth
+            * math.pow(recipe.final_mean_rate, progress)
+        )
+
+    def _parameters(self) -> list[Parameter]:
+        table = self._table
+        return [
+            Parameter(values, *(table.tally(m, *values.shape[1:]) for m in moment_names(name)))
+            for name, values in table.gaussians._asdict().items()
+        ]
+
+    def _rates(self, progress: float, sh_degree: int) -> Sequence[Tensor]:
+        r = self._recipe
+        varying = 3 * (sh_count(sh_degree) - 1)
+        others = [r.scale_rate] * 3 + [r.quat_rate] * 4 + [r.opacity_rate]
+        others += [r.colour_rate] * 3 + [r.varying_colour_rate] * varying
+        decay = self._boost * r.final_other_rates**progress
+        rates = torch.tensor([self.mean_rate(progress)] * 3 + [decay * rate for rate in others])
+        return rates.split_with_sizes([3, 3, 4, 1, 3 + varying])

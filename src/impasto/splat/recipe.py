@@ -1,0 +1,49 @@
+"""The default training recipe. Every schedule is a function of progress in [0, 1].
+
+docs/performance.md has the measurements behind these numbers.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    # Coarse to fine: each entry halves the images until progress reaches it.
+    coarse_until: tuple[float, ...] = (0.15, 0.45)
+    least_side: int = 96  # pixels on the longer side, below which images are not halved
+    sh_degree_from: tuple[float, ...] = (0.1, 0.2, 0.3)
+    ssim_weight: float = 0.2
+
+    mean_rate: float = 6e-4  # of the typical depth
+    scale_rate: float = 1e-2
+    quat_rate: float = 2e-3
+    opacity_rate: float = 5e-2
+    colour_rate: float = 5e-3
+    varying_colour_rate: float = 5e-4
+    final_mean_rate: float = 0.02  # these two are fractions of the rates above
+    final_other_rates: float = 0.3
+    betas: tuple[float, float] = (0.9, 0.999)
+
+    refine_every: int = 100  # views
+    refine_from: float = 0.02
+    grow_until: float = 0.6
+    refine_until: float = 0.85
+    most_growth: float = 0.3  # of the count, in one refinement
+
+    @classmethod
+    def for_trained(cls) -> "Recipe":
+        """For Gaussians that are already fitted, which coarse images or large steps would undo."""
+        return cls(coarse_until=(), sh_degree_from=(0, 0, 0), mean_rate=1e-4, final_mean_rate=0.1)
+
+    def downscale(self, progress: float, longer_side: int) -> float:
+        halvings = sum(progress < until for until in self.coarse_until)
+        while halvings and longer_side >> halvings < self.least_side:
+            halvings -= 1
+        return float(1 << halvings)
+
+    def sh_degree(self, progress: float) -> int:
+        return sum(progress >= start for start in self.sh_degree_from)
+
+    def target_count(self, progress: float, first: int, most: int) -> int:
+        grown = (progress - self.refine_from) / (self.grow_until - self.refine_from)
+        return min(most, round(first + (most - first) * min(1.0, max(0.0, grown))))

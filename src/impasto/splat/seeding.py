@@ -1,0 +1,84 @@
+"""The first Gaussians: the capture's points with their gaps filled, or points from its photos."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.ndimage import binary_dilation
+from scipy.spatial import KDTree
+
+from impasto.core.camera import Array, Camera
+from impasto.core.gaussians import SH_CONSTANT, Gaussians, sh_count
+from impasto.core.protocols import ViewSource
+from impasto.core.view import SeedPoints, View
+from impasto.splat.stereo import points_from_photos, spread_indices
+
+FIRST_OPACITY = 0.3
+FIRST_SCALE = 1.2  # of the distance to the nearest points
+SCALE_LIMITS = (1e-4, 0.05)  # of the typical depth
+FEWEST_SEEDS = 16  # fewer say too little about depth to build on
+GAP_CELLS = 32  # along a photo's longer side
+MOST_GAP_VIEWS = 100
+
+
+def starting_points(views: ViewSource, most: int, random: np.random.Generator) -> SeedPoints:
+    seeds = views.seed_points()
+    if seeds is None or len(seeds.positions) < FEWEST_SEEDS:
+        return _at_most(points_from_photos(views, random), most, random)
+    return _at_most(_with_gaps_filled(_at_most(seeds, most, random), views), most, random)
+
+
+def typical_depth(cameras: list[Camera], points: Array) -> float | None:
+    """The median depth of the points in the pictures, or None if no picture holds any."""
+    sample = points[:: 1 + len(points) // 2000]
+    seen = (cameras[i].pixels_of(sample) for i in spread_indices(len(cameras), 32))
+    depths = np.concatenate([depth[inside] for _, depth, inside in seen])
+    return float(np.median(depths)) if len(depths) else None
+
+
+def gaussians_at(points: SeedPoints, depth: float, sh_degree: int) -> Gaussians:
+    """Round, faint, and about as large as the gaps between the points."""
+    count = len(points.positions)
+    distances = KDTree(points.positions).query(points.positions, k=[2, 3, 4])[0]
+    scales = FIRST_SCALE * np.sqrt(np.square(distances).mean(axis=1))
+    scales = scales.clip(*(depth * limit for limit in SCALE_LIMITS))
+    sh = torch.zeros(count, sh_count(sh_degree), 3)
+    sh[:, 0] = torch.from_numpy((points.colours / 255 - 0.5) / SH_CONSTANT)
+    return Gaussians(
+        torch.from_numpy(points.positions).float(),
+        torch.from_numpy(np.log(scales)).float()[:, None].repeat(1, 3),
+        torch.tensor([1.0, 0, 0, 0]).repeat(count, 1),
+        torch.full((count,), FIRST_OPACITY).logit(),
+        sh,
+    )
+
+
+def _at_most(points: SeedPoints, most: int, random: np.random.Generator) -> SeedPoints:
+    kept = random.permutation(len(points.positions))[:most]
+    return SeedPoints(points.positions[kept], points.colours[kept])
+
+
+def _with_gaps_filled(seeds: SeedPoints, views: ViewSource) -> SeedPoints:
+    """Structure from motion finds no points on plain walls or sky, and splitting is slow to reach
+    them. Wherever a photo has no point, add one at the depth of the nearest that it has."""
+    positions, colours = seeds.positions, seeds.colours
+    for index in spread_indices(len(views.cameras), MOST_GAP_VIEWS):
+        camera = views.cameras[index]
+        view = views.view(index, max(1.0, max(camera.width, camera.height) / GAP_CELLS))
+        pixels, depths, inside = view.camera.pixels_of(positions)
+        gaps = _empty_cells(view, pixels[inside])
+        inside[len(seeds.positions) :] = False  # only measured points lend their depth
+        if len(gaps) == 0 or inside.sum() < FEWEST_SEEDS:
+            continue
+        nearest = KDTree(pixels[inside], balanced_tree=False).query(gaps + 0.5, k=8)[1]
+        reach = np.median(depths[inside][nearest], axis=1, keepdims=True)
+        found = view.camera.eye + view.camera.rays_through(gaps + 0.5) * reach
+        positions = np.concatenate([positions, found])
+        colours = np.concatenate([colours, view.pixels.numpy()[:3, gaps[:, 1], gaps[:, 0]].T])
+    return SeedPoints(positions, colours)
+
+
+def _empty_cells(view: View, pixels: Array) -> NDArray[np.intp]:
+    """(x, y) of the opaque pixels with no point in them or next to them."""
+    taken = np.zeros((view.camera.height, view.camera.width), bool)
+    taken[pixels[:, 1].astype(int), pixels[:, 0].astype(int)] = True
+    return np.argwhere(view.opaque().numpy() & ~binary_dilation(taken))[:, ::-1]

@@ -1,0 +1,71 @@
+"""Makes the method that a new run starts with."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from impasto.core.errors import ImpastoError
+from impasto.core.frame import Frame
+from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of, take_rows
+from impasto.core.options import TrainOptions
+from impasto.core.plan import Plan
+from impasto.core.protocols import ViewSource
+from impasto.splat.method import Beginning, SplatMethod
+from impasto.splat.ply import SplatFile, sound_rows
+from impasto.splat.seeding import gaussians_at, starting_points, typical_depth
+from impasto.splat.table import RowTable, morton_order
+
+SEEDED_SHARE = 0.5  # of the most Gaussians; the rest of the room is for density control
+
+
+def start_splats(
+    views: ViewSource,
+    init: SplatFile | None,
+    options: TrainOptions,
+    plan: Plan,
+    frame: Frame,
+    notify: Callable[[str], None],
+) -> SplatMethod:
+    if init is None:
+        most = max(1, int(SEEDED_SHARE * plan.max_gaussians))
+        points = starting_points(views, most, np.random.default_rng(options.seed))
+        depth = typical_depth(list(views.cameras), points.positions)
+        if depth is None:
+            raise ImpastoError(
+                "No camera of the capture sees any of its points, or its photos are all "
+                "transparent. Check that the poses, points and photos belong together."
+            )
+        gaussians = gaussians_at(points, depth, options.sh_degree)
+    else:
+        gaussians = _adapted(init, options, plan, frame, notify)
+        depth = typical_depth(list(views.cameras), gaussians.means.double().numpy())
+        if depth is None:
+            raise ImpastoError(
+                f"No camera of the capture sees any Gaussian of {options.init}. "
+                "--init needs a scene in the capture's own coordinates."
+            )
+    table = RowTable.of(take_rows(gaussians, morton_order(gaussians.means)))
+    antialiased = options.antialiased or (init is not None and init.antialiased)
+    beginning = Beginning(len(table), depth, antialiased, trained=init is not None)
+    return SplatMethod(table, beginning, options, plan, frame)
+
+
+def _adapted(
+    init: SplatFile, options: TrainOptions, plan: Plan, frame: Frame, notify: Callable[[str], None]
+) -> Gaussians:
+    """In the run's frame, at its SH degree, and within its count."""
+    gaussians = sound_rows(init.gaussians)
+    if dropped := len(init.gaussians.means) - len(gaussians.means):
+        notify(f"Left out {dropped:,} Gaussians of {options.init} that are not finite.")
+    if len(gaussians.means) > plan.max_gaussians:
+        notify(f"Keeping the {plan.max_gaussians:,} most opaque Gaussians of {options.init}.")
+        gaussians = take_rows(gaussians, gaussians.opacity_logits.topk(plan.max_gaussians).indices)
+    if sh_degree_of(gaussians) > options.sh_degree:
+        notify(f"Dropping the SH of {options.init} above degree {options.sh_degree}.")
+    extra = sh_count(options.sh_degree) - gaussians.sh.shape[1]
+    shift = torch.from_numpy(np.subtract(init.offset, frame.origin))
+    return gaussians._replace(
+        means=(gaussians.means + shift).float(),
+        sh=torch.nn.functional.pad(gaussians.sh, (0, 0, 0, extra)),
+    )

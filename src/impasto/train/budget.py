@@ -1,0 +1,49 @@
+"""Progress from 0 to 1, by steps or by the clock."""
+
+import time
+from dataclasses import dataclass
+
+from impasto.core.plan import Plan
+
+# What the clock keeps back for the last checkpoint and the interpreter's exit.
+_EXIT_SECONDS = 0.5
+_SAVE_SECONDS_A_GAUSSIAN = 2e-6
+
+
+@dataclass(frozen=True)
+class Position:
+    step: int = 0
+    progress: float = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.progress >= 1
+
+
+class Budget:
+    """The rest of a run from `start`, for a command that began at the clock reading `began`."""
+
+    def __init__(self, plan: Plan, start: Position, began: float) -> None:
+        self._steps = plan.steps
+        self._start = start
+        self._opened = time.monotonic()
+        self.deadline: float | None = None
+        if plan.seconds is not None:
+            reserve = _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * plan.max_gaussians
+            self.deadline = began + plan.seconds * (1 - start.progress) - reserve
+
+    def position(self, step: int) -> Position:
+        if self.deadline is None:
+            assert self._steps is not None
+            return Position(step, step / self._steps)
+        now = time.monotonic()
+        if now >= self.deadline:
+            return Position(step, 1.0)
+        used = (now - self._opened) / (self.deadline - self._opened)
+        return Position(step, self._start.progress + (1 - self._start.progress) * used)
+
+    def seconds_left(self, step: int, seconds_a_step: float) -> float:
+        if self.deadline is None:
+            assert self._steps is not None
+            return (self._steps - step) * seconds_a_step
+        return max(0.0, self.deadline - time.monotonic())

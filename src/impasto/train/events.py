@@ -1,0 +1,39 @@
+"""What training tells its caller. Only the command line prints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from impasto.core.plan import Plan
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something is not as the user may expect, but the work goes on."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Started:
+    plan: Plan
+    train_views: int
+    test_views: int
+    width: int  # of the largest image, as it is trained on
+    height: int
+    step: int  # above zero when resuming
+
+
+@dataclass(frozen=True)
+class Stepped:
+    step: int
+    progress: float
+    seconds_left: float
+    figures: dict[str, float]  # the method's, of this step
+
+
+Event = Notice | Started | Stepped
+Listener = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The listener of a caller that has none."""

@@ -1,0 +1,67 @@
+"""The training loop of every method."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from impasto.core.errors import ImpastoError
+from impasto.core.protocols import Method, ViewSource
+from impasto.train.budget import Budget, Position
+from impasto.train.events import Listener, Notice, Stepped
+from impasto.train.metrics import MetricsLog
+from impasto.train.run import Run
+
+_PACE_SMOOTHING = 0.02
+
+
+def fit(
+    method: Method,
+    views: ViewSource,
+    run: Run,
+    budget: Budget,
+    start: Position,
+    *,
+    log: MetricsLog,
+    listener: Listener,
+    stop: threading.Event,
+    checkpoint_seconds: float,
+) -> Position:
+    """Step until the budget is spent or `stop` is set, then save."""
+    failures: set[str] = set()
+
+    def attempt(write: Callable[[], None]) -> None:
+        """A full disk need not end the run: there may be room again by its end."""
+        try:
+            write()
+        except ImpastoError as error:
+            if str(error) not in failures:
+                failures.add(str(error))
+                listener(Notice(f"{error} Training goes on."))
+
+    def save() -> None:
+        run.save_checkpoint(method.state(), position)
+
+    position = budget.position(start.step)
+    saved = stepped = time.monotonic()
+    pace = 0.0
+    while not position.finished and not stop.is_set():
+        figures = method.step(views, position.progress, budget.deadline)
+        if not math.isfinite(figures["loss"]):
+            raise ImpastoError(
+                f"Training diverged at step {position.step}. {run.folder} keeps its last "
+                "checkpoint. Check the capture's poses, or try another --seed."
+            )
+        position, now = budget.position(position.step + 1), time.monotonic()
+        pace += (now - stepped - pace) * max(_PACE_SMOOTHING, 1 / (position.step - start.step))
+        stepped = now
+        if log.add(position, figures):
+            attempt(log.flush)
+        left = budget.seconds_left(position.step, pace)
+        listener(Stepped(position.step, position.progress, left, figures))
+        if now - saved >= checkpoint_seconds and not position.finished:
+            attempt(save)
+            saved = time.monotonic()
+    save()
+    attempt(log.flush)
+    return position

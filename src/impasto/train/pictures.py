@@ -1,0 +1,43 @@
+"""The pictures that a run folder holds."""
+
+import re
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from impasto.core.atomic import writing
+from impasto.core.protocols import ViewSource
+from impasto.core.view import Colour
+
+THUMBNAIL_SIZE = 160  # pixels on the longer side
+ERROR_AT_WHITE = 0.25
+
+# From no error to ERROR_AT_WHITE: black, red, yellow, white.
+_HEAT_OFFSETS = torch.tensor([0.0, 1.0, 2.0])[:, None, None]
+
+
+def save_picture(path: Path, image: Tensor) -> None:
+    """`image` is [3, H, W] in [0, 1]."""
+    pixels = (image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy(force=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path, quality=85, compress_level=1)
+
+
+def save_thumbnails(folder: Path, split: str, views: ViewSource, background: Colour) -> None:
+    for index, camera in enumerate(views.cameras):
+        view = views.view(index, max(1.0, max(camera.width, camera.height) / THUMBNAIL_SIZE))
+        save_picture(folder / f"{split}-{index:04}.jpg", view.over(background))
+
+
+def comparison_sheet(photo: Tensor, render: Tensor) -> Tensor:
+    """The photo, the render and a heat map of their difference, side by side."""
+    error = (render - photo).abs().mean(dim=0) / ERROR_AT_WHITE
+    return torch.cat([photo, render, 3 * error - _HEAT_OFFSETS.to(error)], dim=2)
+
+
+def sheet_name(index: int, photo_name: str) -> str:
+    """A photo's name may hold folders, dots or anything else; this stays one plain file name."""
+    return f"{index:04}-{re.sub(r'[^A-Za-z0-9_-]+', '_', photo_name)[-80:]}.png"

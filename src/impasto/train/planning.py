@@ -1,0 +1,51 @@
+"""Settles what the user left open: length, resolution, Gaussian count and background."""
+
+import torch
+from PIL import ImageColor
+
+from impasto.core.errors import ImpastoError
+from impasto.core.options import TrainOptions
+from impasto.core.plan import Plan
+from impasto.core.view import Colour
+from impasto.data.capture import Capture
+
+DEFAULT_SECONDS = 300.0
+LARGEST_RESOLUTION = 1600
+MOST_GAUSSIANS = 3_000_000
+
+# Effort is measured in runs of a minute on two cores, which take about this many views.
+_VIEWS_A_MINUTE = 6000
+_THREAD_SCALING = 0.85  # speed grows as threads to this power
+_GAUSSIANS_A_MINUTE = 50_000
+_RESOLUTION_A_MINUTE = 640
+
+
+def make_plan(options: TrainOptions, capture: Capture, init_count: int = 0) -> Plan:
+    """With --steps, nothing here depends on the machine."""
+    if options.steps is None:
+        seconds = options.time_budget or DEFAULT_SECONDS
+        effort = seconds / 60 * (torch.get_num_threads() / 2) ** _THREAD_SCALING
+        # The pixels and the steps each grow as the square root of the effort.
+        resolution = min(LARGEST_RESOLUTION, 32 * round(_RESOLUTION_A_MINUTE / 32 * effort**0.25))
+    else:
+        seconds, resolution = None, LARGEST_RESOLUTION
+        effort = options.steps * options.batch_size / _VIEWS_A_MINUTE
+    resolution = options.resolution or max(resolution, 128)
+
+    cameras = [photo.camera.within(resolution) for photo in capture.train]
+    pixels = sum(camera.width * camera.height for camera in cameras)
+    # More than a Gaussian for every 40 pixels of all the photos only memorises them.
+    suitable = min(_GAUSSIANS_A_MINUTE * effort**0.6, pixels / 40, MOST_GAUSSIANS)
+    count = options.max_gaussians or max(1000 * round(suitable / 1000), 2000, init_count)
+    return Plan(options.steps, seconds, resolution, count, _background(options, capture))
+
+
+def _background(options: TrainOptions, capture: Capture) -> Colour:
+    name = options.background or ("white" if capture.has_alpha else "black")
+    try:
+        red, green, blue = (min(level, 255) / 255 for level in ImageColor.getrgb(name)[:3])
+    except ValueError as error:
+        raise ImpastoError(
+            f"--background {name!r} is not a colour. Give a name such as white, or #rrggbb."
+        ) from error
+    return red, green, blue

@@ -1,0 +1,140 @@
+"""The run folder. docs/formats.md describes its files."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+
+from impasto.core.atomic import PARTIAL_SUFFIX, atomic_write, writing
+from impasto.core.errors import ImpastoError
+from impasto.core.protocols import State
+from impasto.train.budget import Position
+from impasto.train.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest
+
+MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.safetensors"
+METRICS = "metrics.jsonl"
+THUMBNAILS = "thumbnails"
+TENSORBOARD = "tensorboard"
+EVALUATION = "eval"
+
+_HEADER_KEY = "impasto"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Run:
+        path = folder / MANIFEST
+        if not path.is_file():
+            problem = f"has no {MANIFEST}" if folder.exists() else "does not exist"
+            raise ImpastoError(
+                f"{folder} is not a run: it {problem}. Give the --out folder of `impasto train`."
+            )
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] != FORMAT_NAME:
+                raise ValueError("it is another program's")
+            if fields["version"] > FORMAT_VERSION:
+                raise ImpastoError(
+                    f"{path} is in format version {fields['version']}, and this impasto reads up "
+                    f"to {FORMAT_VERSION}. Upgrade impasto."
+                )
+            return cls(folder, Manifest.from_json(fields))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(path, error) from error
+
+    @classmethod
+    def create(cls, folder: Path, manifest: Manifest) -> Run:
+        """Start a run, in place of any that the folder holds. Other files there are kept."""
+        with writing(folder):
+            for name in (CHECKPOINT, METRICS):
+                (folder / name).unlink(missing_ok=True)
+            for name in (THUMBNAILS, TENSORBOARD, EVALUATION):
+                if (folder / name).exists():
+                    shutil.rmtree(folder / name)
+        with atomic_write(folder / MANIFEST) as file:
+            file.write(json.dumps(manifest.to_json(), indent=1).encode())
+        return cls(folder, manifest)
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return (self.folder / CHECKPOINT).exists()
+
+    def save_checkpoint(self, state: State, position: Position) -> None:
+        """One file holds it all, so that one rename commits it."""
+        header = json.dumps({"position": asdict(position), "values": state.values}, sort_keys=True)
+        with atomic_write(self.folder / CHECKPOINT) as file:
+            file.write(safetensors.torch.save(state.tensors, {_HEADER_KEY: header}))
+
+    def load_checkpoint(self) -> tuple[State, Position]:
+        path = self.folder / CHECKPOINT
+        if not self.has_checkpoint:
+            raise ImpastoError(
+                f"{self.folder} has no checkpoint yet. Carry on training it with --resume."
+            )
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                header = json.loads(file.metadata()[_HEADER_KEY])
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return State(tensors, header["values"]), Position(**header["position"])
+        except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(path, error) from error
+
+
+def check_vacant(folder: Path, *, overwrite: bool) -> None:
+    """Refuse a folder where a new run could replace something that the user did not give up."""
+    if (folder / MANIFEST).exists():
+        if not overwrite:
+            raise ImpastoError(
+                f"{folder} already holds a run. Add --resume to finish it or --overwrite to "
+                "replace it, or choose another --out."
+            )
+        Run.open(folder)
+    elif folder.exists() and not (folder.is_dir() and all(map(_is_partial, folder.iterdir()))):
+        raise ImpastoError(f"{folder} is not a run, and is not empty. Choose another --out.")
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Hold the folder for one trainer, and clear what a killed one left half written."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise ImpastoError(
+                f"Another process is training {folder}. Stop it, or choose another --out."
+            ) from error
+        except OSError:
+            pass  # some network file systems have no locks; checkpoints are atomic all the same
+        with writing(folder):
+            for path in filter(_is_partial, folder.iterdir()):
+                path.unlink()
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _is_partial(path: Path) -> bool:
+    own = tuple(f".{name}." for name in (MANIFEST, CHECKPOINT, METRICS))
+    return path.name.startswith(own) and path.suffix == PARTIAL_SUFFIX
+
+
+def damaged(path: Path, error: Exception) -> ImpastoError:
+    cause = f"it has no {error}" if isinstance(error, KeyError) else error
+    return ImpastoError(f"Cannot read {path}: {cause}. Copy the run again, or train a new one.")

@@ -1,0 +1,36 @@
+import json
+
+import numpy as np
+import pytest
+
+from impasto.core.camera import Camera
+from support.scenes import lens_for
+
+CAMERA = lens_for(70, 45).camera
+POINTS = np.random.default_rng(0).normal(size=(50, 3)) / 2
+
+
+def test_x_is_right_and_y_is_down():
+    camera = Camera.looking_at((0, -2, 0), (0, 0, 0), (0, 0, 1), 100, 60, 40)
+    pixels, depths, inside = camera.pixels_of(np.array([[0.2, 0, 0.1], [0, -3, 0], [1, 0, 0]]))
+    assert pixels[0] == pytest.approx([40, 15]) and depths[0] == pytest.approx(2)
+    assert inside.tolist() == [True, False, False]
+
+
+def test_rays_lead_back_to_the_points():
+    pixels, depths, _ = CAMERA.pixels_of(POINTS)
+    assert CAMERA.eye + CAMERA.rays_through(pixels) * depths[:, None] == pytest.approx(POINTS)
+
+
+def test_resizing_scales_each_axis_by_its_own_ratio():
+    small = CAMERA.within(20)
+    assert (small.width, small.height) == (20, 13)
+    expected = CAMERA.pixels_of(POINTS)[0] * [20 / 70, 13 / 45]
+    assert small.pixels_of(POINTS)[0] == pytest.approx(expected)
+    assert CAMERA.within(500).width == 70
+
+
+def test_a_moved_origin_and_json_change_no_pixel():
+    origin = np.array([3.0, -4, 5])
+    moved = Camera.from_json(json.loads(json.dumps(CAMERA.relative_to(origin).to_json())))
+    assert moved.pixels_of(POINTS - origin)[0] == pytest.approx(CAMERA.pixels_of(POINTS)[0])

@@ -1,0 +1,57 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+import torch
+
+from impasto.core.errors import ImpastoError
+from impasto.core.splats import Planes
+from impasto.cpu.modules import chosen_instruction_set, load_module, runnable_instruction_sets
+from support.scenes import BACKGROUND, lens_for, noise, random_gaussians
+
+PACKAGE = Path(__file__).parents[2] / "src" / "impasto"
+
+
+@pytest.mark.parametrize("name", runnable_instruction_sets())
+def test_the_built_module_is_not_older_than_its_sources(name):
+    sources = [*PACKAGE.glob("cpu/kernels/*"), *PACKAGE.glob("core/math/*")]
+    digests = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(sources, key=str)]
+    expected = hashlib.sha256("".join(digests).encode()).hexdigest()
+    assert load_module(name).source_digest == expected, "run `make test` to rebuild the kernels"
+
+
+def test_the_widest_instruction_set_is_chosen_unless_one_is_named(monkeypatch):
+    monkeypatch.delenv("IMPASTO_INSTRUCTION_SET", raising=False)
+    widest = max(load_module(name).lanes for name in runnable_instruction_sets())
+    assert load_module(chosen_instruction_set()).lanes == widest
+    monkeypatch.setenv("IMPASTO_INSTRUCTION_SET", "baseline")
+    assert chosen_instruction_set() == "baseline"
+    monkeypatch.setenv("IMPASTO_INSTRUCTION_SET", "mmx")
+    with pytest.raises(ImpastoError, match=r"choose from: .*baseline"):
+        chosen_instruction_set()
+
+
+def test_results_are_the_same_bits_on_any_number_of_threads(kernels):
+    gaussians, lens, target = random_gaussians(9000), lens_for(150, 130), noise(0, 3, 130, 150)
+
+    def results(threads):
+        torch.set_num_threads(threads)
+        rows, splats = kernels.project(gaussians, lens)
+        tiles = kernels.bin_tiles(splats, 150, 0, 130)
+        image = kernels.blend(splats, tiles, BACKGROUND)
+        loss = kernels.photometric_loss(image.colour, target, 0.2)
+        d_splats = kernels.blend_backward(splats, tiles, BACKGROUND, image, Planes(loss.gradient))
+        gradients, d_pose = kernels.project_backward(gaussians, lens, rows, d_splats, pose=True)
+        return [image.colour, torch.tensor(loss.value, dtype=torch.float64), *gradients, d_pose]
+
+    before = torch.get_num_threads()
+    try:
+        one, two, five = results(1), results(2), results(5)
+    finally:
+        torch.set_num_threads(before)
+    assert all(map(torch.equal, one, two)) and all(map(torch.equal, one, five))
+
+
+def test_kernels_leave_denormals_on_for_torch(kernels):
+    kernels.project(random_gaussians(5000), lens_for())
+    assert (torch.full((200_000,), 1e-40) * 0.5).view(torch.int32).all()

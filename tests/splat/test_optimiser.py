@@ -1,0 +1,44 @@
+import torch
+
+from impasto.ops import autograd
+from impasto.ops.backend import kernels_for
+from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
+from impasto.splat.recipe import Recipe
+from impasto.splat.table import RowTable
+from support.scenes import lens_for, noise, random_gaussians
+
+KERNELS = kernels_for("cpu")
+LENSES = [lens_for(), lens_for(eye=(0.5, 0.0, 1.0))]
+
+
+def gradients_for(gaussians, lens):
+    rows = KERNELS.project(gaussians, lens).rows
+    gradients, _ = KERNELS.project_backward(gaussians, lens, rows, noise(0, len(rows), 12))
+    return RowGradients(rows, gradients)
+
+
+def test_a_batch_has_the_gradient_of_the_mean_loss():
+    gaussians = random_gaussians(200)
+    parts = [gradients_for(gaussians, lens) for lens in LENSES]
+    rows, gradients = mean_over_views(parts)
+    assert max(len(part.rows) for part in parts) < len(rows) < 200
+
+    for array in gaussians:
+        array.requires_grad_()
+    for lens in LENSES:
+        splats = autograd.project(KERNELS, gaussians, lens).splats
+        ((splats * noise(0, len(splats), 12)[:, :10]).sum() / 2).backward()
+    for gradient, array in zip(gradients, gaussians, strict=True):
+        torch.testing.assert_close(gradient, array.grad[rows])
+
+
+def test_the_shortcut_takes_the_same_step_as_the_stages():
+    gaussians = random_gaussians(200)
+    staged, fused = RowTable.of(gaussians), RowTable.of(gaussians)
+    update = gradients_for(gaussians, LENSES[0])
+    Optimiser(KERNELS, staged, Recipe(), 3.0, 1).step(update, 0.3, 3)
+    Optimiser(KERNELS, fused, Recipe(), 3.0, 1).step_from_splats(
+        LENSES[0], update.rows, noise(0, len(update.rows), 12), 0.3
+    )
+    assert not torch.equal(staged.gaussians.means, gaussians.means)
+    torch.testing.assert_close(fused.tensors(), staged.tensors())

@@ -1,0 +1,31 @@
+import numpy as np
+
+from impasto.core.view import SeedPoints
+from impasto.data.demo.still_life import still_life
+from impasto.data.read import read_capture
+from impasto.data.views import PhotoViews
+from impasto.splat.seeding import starting_points
+
+
+def points_for(capture, seeds_of):
+    read = read_capture(capture)
+    views = PhotoViews(read.train, seeds_of(read.seeds))
+    return views, starting_points(views, 10**6, np.random.default_rng(0)).positions
+
+
+def test_parts_of_the_photos_with_no_points_get_some(capture):
+    def left_half(seeds):
+        kept = seeds.positions[:, 0] < 0
+        return SeedPoints(seeds.positions[kept], seeds.colours[kept])
+
+    views, positions = points_for(capture, left_half)
+    for camera in views.cameras:
+        pixels, _, inside = camera.pixels_of(positions)
+        assert np.histogram2d(*pixels[inside].T, bins=(8, 6), range=[(0, 64), (0, 48)])[0].all()
+
+
+def test_with_no_points_the_photos_give_some_near_the_surfaces(capture):
+    views, positions = points_for(capture, lambda seeds: None)
+    reach = np.linalg.norm(views.cameras[0].eye)
+    distances = np.abs(still_life().distance(positions.T.astype(np.float32)))
+    assert np.median(distances) < 0.04 * reach

@@ -1,0 +1,54 @@
+"""Captures made from others, or from Gaussians."""
+
+import json
+import shutil
+
+import numpy as np
+from PIL import Image
+
+from impasto.core.camera import Camera
+from impasto.core.protocols import RenderOptions
+from impasto.data.read import read_capture
+from impasto.splat.scene import SplatScene
+from support.scenes import random_gaussians
+
+
+def blender_capture(folder, size=48):
+    """A coloured ball of Gaussians on nothing: RGBA, with a test split and no points."""
+    gaussians = random_gaussians(150, degree=0, size=-2.2)
+    gaussians.means.div_(gaussians.means.norm(dim=1, keepdim=True) * 1.5)
+    scene = SplatScene(gaussians, 0.01, np.array([0.0, 0, 1]))
+    eyes = np.random.default_rng(0).normal(size=(34, 3))
+    eyes *= 4 / np.linalg.norm(eyes, axis=1, keepdims=True)
+    for split, indices in (("train", range(30)), ("test", range(30, 34))):
+        (folder / split).mkdir(parents=True)
+        frames = []
+        for index in indices:
+            camera = Camera.looking_at(eyes[index], np.zeros(3), (0, 0, 1), 1.4 * size, size, size)
+            image = scene.render(camera, RenderOptions())
+            planes = [*(image.colour / image.alpha.clamp(min=1e-6)), image.alpha]
+            pixels = (np.stack(planes, axis=2).clip(0, 1) * 255).round().astype(np.uint8)
+            Image.fromarray(pixels).save(folder / split / f"{index}.png")
+            pose = np.linalg.inv(np.vstack([camera.camera_from_world, [0, 0, 0, 1]]))
+            matrix = (pose * [1, -1, -1, 1]).tolist()
+            frames.append({"file_path": f"./{split}/{index}", "transform_matrix": matrix})
+        fields = {"camera_angle_x": 2 * np.arctan(0.5 / 1.4), "frames": frames}
+        (folder / f"transforms_{split}.json").write_text(json.dumps(fields))
+    return folder
+
+
+def moved_capture(source, folder, scale, shift):
+    """A copy of a COLMAP text project in the coordinates scale · x + shift."""
+    shutil.copytree(source, folder)
+    rotations = {photo.name: photo.camera.rotation for photo in read_capture(source).train}
+
+    def rewrite(name, columns, change):
+        path = folder / "sparse" / "0" / name
+        lines = [line.split() for line in path.read_text().splitlines() if line[:1] != "#"]
+        for words in filter(None, lines):
+            words[columns] = map(repr, change(np.array(words[columns], float), words).tolist())
+        path.write_text("".join(" ".join(words) + "\n" for words in lines))
+
+    rewrite("images.txt", slice(5, 8), lambda t, words: scale * t - rotations[words[9]] @ shift)
+    rewrite("points3D.txt", slice(1, 4), lambda point, words: scale * point + shift)
+    return folder

@@ -1,0 +1,49 @@
+"""The clock is a fake one, so nothing here depends on the machine's speed."""
+
+import time
+
+import pytest
+
+from impasto import TrainOptions
+from impasto.api import train
+from impasto.core.plan import Plan
+from impasto.train.budget import Budget, Position
+from impasto.train.events import Notice, Stepped
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    return now
+
+
+def test_a_resumed_run_gets_what_was_left_of_its_time(clock):
+    budget = Budget(Plan(None, 100.0, 512, 1000, (0, 0, 0)), Position(500, 0.75), began=995.0)
+    assert budget.position(500).progress == 0.75
+    assert budget.seconds_left(500, 0.01) == pytest.approx(20, abs=1)
+    clock[0] += 10
+    assert budget.position(600).progress == pytest.approx(0.875, abs=0.01)
+    clock[0] += 10
+    assert budget.position(700).finished
+
+
+def test_a_time_budget_counts_loading_and_runs_the_whole_schedule(capture, tmp_path, clock):
+    steps = []
+
+    def tick(event):
+        if isinstance(event, Stepped):
+            steps.append(event)
+            clock[0] += 0.1
+
+    options = TrainOptions(time_budget=60, max_gaussians=2000)
+    assert train(capture, tmp_path, options, listener=tick, began=clock[0] - 10).finished
+    assert 1049 < clock[0] < 1050
+    assert steps[len(steps) // 2].progress == pytest.approx(0.5, abs=0.01)
+    assert max(step.figures["gaussians"] for step in steps) == 2000
+
+
+def test_a_budget_that_loading_uses_up_is_reported(capture, tmp_path, clock):
+    events = []
+    train(capture, tmp_path, TrainOptions(time_budget=1), listener=events.append, began=990)
+    assert isinstance(events[-1], Notice) and "nothing was trained" in events[-1].text
