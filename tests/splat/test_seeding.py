@@ -26,6 +26,11 @@ def test_parts_of_the_photos_with_no_points_get_some(capture):
 
 def test_with_no_points_the_photos_give_some_near_the_surfaces(capture):
     views, positions = points_for(capture, lambda seeds: None)
-    reach = np.linalg.norm(views.cameras[0].eye)
-    distances = np.abs(still_life().distance(positions.T.astype(np.float32)))
-    assert np.median(distances) < 0.04 * reach
+    camera, random = views.cameras[0], np.random.default_rng(0)
+    rays = camera.rays_through(random.random((2000, 2)) * [64, 48])
+    guesses = camera.eye + rays * 4.2 * 2.5 ** random.uniform(-1, 1, (2000, 1))
+    found, guessed = (
+        np.median(np.abs(still_life().distance(points.T.astype(np.float32))))
+        for points in (positions, guesses)
+    )
+    assert found < guessed / 3

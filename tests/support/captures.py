@@ -17,6 +17,7 @@ def blender_capture(folder, size=48):
     """A coloured ball of Gaussians on nothing: RGBA, with a test split and no points."""
     gaussians = random_gaussians(150, degree=0, size=-2.2)
     gaussians.means.div_(gaussians.means.norm(dim=1, keepdim=True) * 1.5)
+    gaussians.log_scales.clamp_(max=-2)
     scene = SplatScene(gaussians, 0.01, np.array([0.0, 0, 1]))
     eyes = np.random.default_rng(0).normal(size=(34, 3))
     eyes *= 4 / np.linalg.norm(eyes, axis=1, keepdims=True)

@@ -13,7 +13,8 @@ from impasto.core.gaussians import Gaussians, sh_degree_of
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
 from impasto.core.protocols import State, ViewSource
-from impasto.core.splats import Lens, Loss, Planes
+from impasto.core.random import random_key, survivors
+from impasto.core.splats import OPACITY, Lens, Loss, Planes, Projected
 from impasto.core.view import Colour, View, psnr_of
 from impasto.ops.backend import kernels_for
 from impasto.splat.density import DENSITY_CONTROLS
@@ -103,7 +104,7 @@ class SplatMethod:
         degree = min(recipe.sh_degree(progress), sh_degree_of(gaussians))
         lens = Lens(camera, self._frame.near, degree, self._beginning.antialiased)
 
-        rows, splats = visible = kernels.project(gaussians, lens)
+        rows, splats = visible = self._project(lens, turn, progress)
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         image = kernels.blend(splats, tiles, background)
         loss = kernels.photometric_loss(image.colour, view.over(background), recipe.ssim_weight)
@@ -114,6 +115,15 @@ class SplatMethod:
         if refining:
             self._density.observe(camera, visible, d_splats)
         return _Pass(lens, rows, d_splats, loss)
+
+    def _project(self, lens: Lens, turn: int, progress: float) -> Projected:
+        dropout = self._recipe.dropout(progress)
+        if not dropout:
+            return self._kernels.project(self._table.gaussians, lens)
+        kept = survivors(random_key(self._options.seed, turn, "dropout"), self._table.ids, dropout)
+        visible = self._kernels.project(self._table.gaussians, lens, kept)
+        visible.splats[:, OPACITY] *= 1 / (1 - dropout)  # Adam is blind to this factor's gradient
+        return visible
 
     def _view(self, views: ViewSource, turn: int, progress: float) -> View:
         epoch, place = divmod(turn, len(views.cameras))

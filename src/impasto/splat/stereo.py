@@ -1,5 +1,7 @@
 """Rough surface points for a capture that has none, from where its photos agree."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,7 @@ from impasto.core.protocols import ViewSource
 from impasto.core.view import SeedPoints, View
 
 POINTS = 10_000
+KEPT_SHARE = 0.8  # of them, those that the photos agree on best
 SOURCE_VIEWS = 40
 NEIGHBOURS = 4
 SIDE = 128  # pixels on the longer side of the images compared
@@ -50,9 +53,10 @@ def points_from_photos(views: ViewSource, random: np.random.Generator) -> SeedPo
             costs += np.where(inside, mismatch.clip(max=WORST_MISMATCH), WORST_MISMATCH / 2)
         for silhouette in silhouettes:
             seen, inside = _look_up(silhouette, points)
-            costs += NEIGHBOURS * WORST_MISMATCH * (inside & (seen[..., 3] == 0))
-        positions.append(points[np.arange(len(cells)), costs.argmin(axis=1)])
-        colours.append(colour)
+            costs += WORST_MISMATCH * np.where(inside, NEIGHBOURS * (seen[..., 3] == 0), 1)
+        best = costs.min(axis=1).argsort()[: math.ceil(KEPT_SHARE * len(cells))]
+        positions.append(points[best, costs[best].argmin(axis=1)])
+        colours.append(colour[best])
     return SeedPoints(np.concatenate(positions), np.concatenate(colours))
 
 
