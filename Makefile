@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/impasto/cpu/kernels/* src/impasto/core/math/*)
+SOURCES := $(KERNELS) $(wildcard src/impasto/cuda/kernels/* tests/support/emulator/*.h tests/support/emulator/*.cpp)
 SET_UP := $(PYTHON) scripts/set_up.py
 
 .PHONY: demo test test-all lint format
@@ -21,12 +22,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(KERNELS)
+	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
 
 format: .venv/.dev
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(KERNELS)
+	$(BIN)/clang-format -i $(SOURCES)
 
 .venv/.product: pyproject.toml CMakeLists.txt $(KERNELS) | python
 	$(SET_UP)

@@ -20,7 +20,8 @@ class Cost:
 
 
 def time_training(scene: Path, run: Path, *flags: str) -> Cost:
-    words = ["train", str(scene), "--out", str(run), "--test-every", str(TEST_EVERY), *flags]
+    words = ["train", str(scene), "--out", str(run), "--test-every", str(TEST_EVERY)]
+    words += ["--device", "cpu", *flags]
     began = time.monotonic()
     with subprocess.Popen(
         [sys.executable, "-m", "impasto", *words],

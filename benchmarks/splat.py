@@ -65,7 +65,7 @@ def main(
         keep: A new folder to keep the runs in.
     """
     tune_process()
-    print(f"{scene.name}: {kernels_for('cpu').name}, {torch.get_num_threads()} threads")
+    print(f"{scene.name}: {kernels_for().name}, {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as folder:
         work = keep or Path(folder)
         if budgets:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -15,24 +14,25 @@ from commands import TEST_EVERY
 
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
-from impasto.ops.backend import kernels_for
+from impasto.ops.backend import CPU, kernels_for
+from impasto.ops.kernels import Kernels
 from impasto.splat.method import SplatMethod
 from impasto.splat.recipe import Recipe
+from impasto.train.methods import set_up
 from impasto.train.run import Run
 
 ROUNDS = 5
 
 
 class TimedKernels:
-    def __init__(self) -> None:
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
         self.seconds: Counter[str] = Counter()
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        kernel = getattr(kernels_for("cpu"), name)
-
         def timed(*arguments: Any, **options: Any) -> Any:
             began = time.perf_counter()
-            result = kernel(*arguments, **options)
+            result = getattr(self._kernels, name)(*arguments, **options)
             self.seconds[name] += time.perf_counter() - began
             return result
 
@@ -54,10 +54,11 @@ def profile_step(scene: Path, folder: Path, threads: list[int]) -> list[dict[str
 
     def one_round(count: int) -> dict[str, float]:
         torch.set_num_threads(count)
-        state, kernels = run.load_checkpoint()[0], TimedKernels()
+        state, kernels = run.load_checkpoint()[0], TimedKernels(kernels_for(CPU))
         state = replace(state, tensors={name: a.clone() for name, a in state.tensors.items()})
-        with patch("impasto.splat.method.kernels_for", return_value=kernels):
-            method = SplatMethod.from_state(state, manifest.options, manifest.plan, manifest.frame)
+        method = SplatMethod.from_state(
+            state, replace(set_up(manifest, CPU, "native"), kernels=kernels)
+        )
         began = time.perf_counter()
         for _ in range(recipe.refine_every):
             method.step(views, recipe.refine_until - 1e-6, None)

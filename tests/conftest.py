@@ -8,20 +8,67 @@ from impasto import TrainOptions
 from impasto.api import train
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module, runnable_instruction_sets
-from impasto.data.demo import make_demo_capture
+from impasto.data.demo.make import make_demo_capture
+from impasto.ops import backend
+from support.emulator import emulated_kernels
+from support.hosted import Hosted
+from support.second_device import DEVICE, SecondDevice
 
-# test_sanitisers.py reruns the conformance suite with this naming a folder of its own modules.
+# cpu/test_sanitisers.py reruns the conformance suite with this naming a folder of its own modules.
 SANITISED = os.environ.get("IMPASTO_TEST_MODULES")
+INSTRUCTION_SETS = runnable_instruction_sets() + (["portable16"] if SANITISED else [])
+NO_GPU = backend.why_no_gpu()
+CUDA = [
+    pytest.param("emulated", marks=pytest.mark.exhaustive),
+    pytest.param("emulated_in_reverse", marks=pytest.mark.exhaustive),
+    *([] if NO_GPU else ["gpu"]),
+]
 
 
-@pytest.fixture(params=runnable_instruction_sets() + (["portable16"] if SANITISED else []))
-def kernels(request):
-    """Each backend that this machine can run."""
+def _cpu_kernels(instruction_set):
     if not SANITISED:
-        return CpuKernels(load_module(request.param))
+        return CpuKernels(load_module(instruction_set))
     if SANITISED not in sys.path:
         sys.path.append(SANITISED)
-    return CpuKernels(importlib.import_module(f"_{request.param}"))
+    return CpuKernels(importlib.import_module(f"_{instruction_set}"))
+
+
+@pytest.fixture(params=INSTRUCTION_SETS)
+def cpu_kernels(request):
+    return _cpu_kernels(request.param)
+
+
+@pytest.fixture(params=INSTRUCTION_SETS + CUDA)
+def kernels(request):
+    """Each backend that this machine can run, taking and giving tensors on the host."""
+    if request.param == "gpu":
+        return Hosted(backend.load_kernels(backend.current_gpu()), backend.current_gpu())
+    if request.param.startswith("emulated"):
+        return Hosted(emulated_kernels(DEVICE, "reverse" in request.param), DEVICE, SecondDevice)
+    return _cpu_kernels(request.param)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_gpu_unless_asked():
+    """Whole runs are compared bit for bit, which only the CPU promises."""
+    if not NO_GPU:
+        backend.current_gpu()  # starts CUDA in this process while the GPU is still visible
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend, "why_no_gpu", lambda: NO_GPU or "the tests hide it")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")  # for child processes
+        yield
+
+
+@pytest.fixture
+def emulated_gpu(monkeypatch):
+    """The product finds a GPU, which is the second device running the emulated kernels."""
+    monkeypatch.setattr(backend, "why_no_gpu", lambda: None)
+    monkeypatch.setattr(backend, "current_gpu", lambda: DEVICE)
+    monkeypatch.setattr(backend, "load_kernels", emulated_kernels)
+    backend._gpu_kernels.cache_clear()
+    with SecondDevice() as device:
+        yield device
+    backend._gpu_kernels.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -93,3 +93,13 @@ def test_the_demo_makes_a_new_folder_with_a_scored_and_exported_scene(
     assert "on 8 held-out views" in capsys.readouterr().out
     assert (tmp_path / "runs" / "demo-2" / "demo.ply").stat().st_size > 10_000
     assert impasto(["demo", "--out", "runs"]) == 1
+
+
+def test_without_a_gpu_the_doctor_and_device_cuda_say_why(capture, tmp_path, capsys):
+    assert impasto(["doctor", "--json"]) == 0
+    diagnosis = json.loads(capsys.readouterr().out)
+    statuses = {finding["subject"]: finding["status"] for finding in diagnosis["findings"]}
+    assert diagnosis["device"] == "cpu"
+    assert (statuses["CPU kernels"], statuses["GPU"], statuses["gsplat"]) == ("ok", "absent", "ok")
+    assert impasto(["train", str(capture), "--out", str(tmp_path), "--device", "cuda"]) == 1
+    assert "Cannot use --device cuda: " in capsys.readouterr().err

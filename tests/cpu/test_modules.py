@@ -31,18 +31,20 @@ def test_the_widest_instruction_set_is_chosen_unless_one_is_named(monkeypatch):
         chosen_instruction_set()
 
 
-def test_results_are_the_same_bits_on_any_number_of_threads(kernels):
+def test_results_are_the_same_bits_on_any_number_of_threads(cpu_kernels):
     gaussians, lens, target = random_gaussians(9000), lens_for(150, 130), noise(0, 3, 130, 150)
 
     def results(threads):
         torch.set_num_threads(threads)
-        rows, splats = kernels.project(gaussians, lens)
-        tiles = kernels.bin_tiles(splats, 150, 0, 130)
-        image = kernels.blend(splats, tiles, BACKGROUND)
-        loss = kernels.photometric_loss(image.colour, target, 0.2)
-        d_splats = kernels.blend_backward(splats, tiles, BACKGROUND, image, Planes(loss.gradient))
-        gradients, d_pose = kernels.project_backward(gaussians, lens, rows, d_splats, pose=True)
-        return [image.colour, torch.tensor(loss.value, dtype=torch.float64), *gradients, d_pose]
+        rows, splats = cpu_kernels.project(gaussians, lens)
+        tiles = cpu_kernels.bin_tiles(splats, 150, 0, 130)
+        image = cpu_kernels.blend(splats, tiles, BACKGROUND)
+        loss = cpu_kernels.photometric_loss(image.colour, target, 0.2)
+        d_splats = cpu_kernels.blend_backward(
+            splats, tiles, BACKGROUND, image, Planes(loss.gradient)
+        )
+        gradients, d_pose = cpu_kernels.project_backward(gaussians, lens, rows, d_splats, pose=True)
+        return [image.colour, loss.figures, *gradients, d_pose]
 
     before = torch.get_num_threads()
     try:
@@ -52,6 +54,6 @@ def test_results_are_the_same_bits_on_any_number_of_threads(kernels):
     assert all(map(torch.equal, one, two)) and all(map(torch.equal, one, five))
 
 
-def test_kernels_leave_denormals_on_for_torch(kernels):
-    kernels.project(random_gaussians(5000), lens_for())
+def test_kernels_leave_denormals_on_for_torch(cpu_kernels):
+    cpu_kernels.project(random_gaussians(5000), lens_for())
     assert (torch.full((200_000,), 1e-40) * 0.5).view(torch.int32).all()

@@ -40,7 +40,8 @@ def test_gradients_match_finite_differences(form, antialiased):
 def test_the_loss_gradient_matches_finite_differences():
     image, target, way = (noise(seed, 3, 14, 17).double().sigmoid() for seed in range(3))
     ahead, behind = (
-        REFERENCE.photometric_loss(image + step * way, target, 0.2).value for step in (1e-7, -1e-7)
+        REFERENCE.photometric_loss(image + step * way, target, 0.2).figures[0].item()
+        for step in (1e-7, -1e-7)
     )
     slope = (REFERENCE.photometric_loss(image, target, 0.2).gradient * way).sum()
     assert slope.item() == pytest.approx((ahead - behind) / 2e-7, rel=1e-6)

@@ -7,7 +7,7 @@ from impasto.splat.recipe import Recipe
 from impasto.splat.table import RowTable
 from support.scenes import lens_for, noise, random_gaussians
 
-KERNELS = kernels_for("cpu")
+KERNELS = kernels_for()
 LENSES = [lens_for(), lens_for(eye=(0.5, 0.0, 1.0))]
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 from impasto.core.camera import Camera
 from impasto.core.protocols import RenderOptions
 from impasto.data.read import read_capture
+from impasto.ops.backend import kernels_for
 from impasto.splat.scene import SplatScene
 from support.scenes import random_gaussians
 
@@ -18,7 +19,7 @@ def blender_capture(folder, size=48):
     gaussians = random_gaussians(150, degree=0, size=-2.2)
     gaussians.means.div_(gaussians.means.norm(dim=1, keepdim=True) * 1.5)
     gaussians.log_scales.clamp_(max=-2)
-    scene = SplatScene(gaussians, 0.01, np.array([0.0, 0, 1]))
+    scene = SplatScene(gaussians, kernels_for(), 0.01, np.array([0.0, 0, 1]))
     eyes = np.random.default_rng(0).normal(size=(34, 3))
     eyes *= 4 / np.linalg.norm(eyes, axis=1, keepdims=True)
     for split, indices in (("train", range(30)), ("test", range(30, 34))):

@@ -10,7 +10,9 @@ from impasto.train.planning import make_plan
 def plan_for(has_alpha=False, **options):
     photo = Photo("a", Path("a"), Camera.looking_at((0, 0, 1), (0, 0, 0), (0, 1, 0), 9, 4000, 3000))
     return make_plan(
-        TrainOptions(**options), Capture(Path(), (photo,) * 200, (), None, has_alpha, ())
+        TrainOptions(**options),
+        Capture(Path(), (photo,) * 200, (), None, has_alpha, ()),
+        torch.device("cpu"),
     )
 
 

@@ -1,9 +1,10 @@
 """The commands as typed Python functions. They print nothing, and raise ImpastoError."""
 
 from impasto.api.demonstrating import demo
+from impasto.api.diagnosing import doctor
 from impasto.api.evaluating import evaluate
 from impasto.api.exporting import export
 from impasto.api.loading import load_scene
 from impasto.api.training import train
 
-__all__ = ["demo", "evaluate", "export", "load_scene", "train"]
+__all__ = ["demo", "doctor", "evaluate", "export", "load_scene", "train"]

@@ -9,7 +9,7 @@ from impasto.api.exporting import export
 from impasto.api.training import Trained, train
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions
-from impasto.data.demo import make_demo_capture
+from impasto.data.demo.make import make_demo_capture
 from impasto.export.splat_file import Exported
 from impasto.train.evaluation import Evaluation
 from impasto.train.events import Listener, ignore

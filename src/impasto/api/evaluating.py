@@ -9,7 +9,9 @@ import numpy as np
 
 from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
+from impasto.core.options import BackendName, DeviceName
 from impasto.data.views import PhotoViews
+from impasto.ops.backend import choose_device
 from impasto.train.evaluation import Evaluation, score_views
 from impasto.train.methods import scene_of
 from impasto.train.run import EVALUATION, Run
@@ -21,6 +23,8 @@ def evaluate(
     data: str | PathLike[str] | None = None,
     resolution: int | None = None,
     sheets: bool = True,
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
 ) -> Evaluation:
     """Score a run on its held-out photos, or on its training photos if it held none out.
 
@@ -31,7 +35,7 @@ def evaluate(
     if resolution is not None and resolution < 1:
         raise ImpastoError(f"--resolution is {resolution}. Give a number of pixels above zero.")
     opened = Run.open(Path(run))
-    manifest, scene = opened.manifest, scene_of(opened)
+    manifest, scene = opened.manifest, scene_of(opened, choose_device(device), backend)
     root = manifest.capture if data is None else Path(data)
     photos = [replace(p, path=root / p.path) for p in manifest.test or manifest.train]
     if missing := [photo.path for photo in photos if not photo.path.is_file()]:

@@ -9,24 +9,27 @@ from os.path import relpath
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Frame
-from impasto.core.options import TrainOptions, flag
+from impasto.core.options import BackendName, DeviceName, TrainOptions, flag
 from impasto.core.protocols import Method
 from impasto.data.capture import Capture, Photo
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
+from impasto.ops.backend import choose_device
 from impasto.splat.ply import SplatFile
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Listener, Notice, Started, ignore
 from impasto.train.interrupt import stop_on_signal
 from impasto.train.loop import fit
 from impasto.train.manifest import Manifest
-from impasto.train.methods import begin, read_splats, restore
+from impasto.train.methods import begin, read_splats, restore, set_up
 from impasto.train.metrics import MetricsLog, require_tensorboard
 from impasto.train.pictures import save_thumbnails
 from impasto.train.planning import make_plan
+from impasto.train.resident import ResidentViews
 from impasto.train.run import METRICS, TENSORBOARD, THUMBNAILS, Run, check_vacant, exclusive
 
 
@@ -42,6 +45,8 @@ def train(
     out: str | PathLike[str],
     options: TrainOptions | None = None,
     *,
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
     resume: bool = False,
     overwrite: bool = False,
     tensorboard: bool = False,
@@ -67,6 +72,7 @@ def train(
             raise ImpastoError(f"--init would replace {folder} itself. Choose another --out.")
 
     # All that can fail on bad input comes before the folder is touched.
+    chosen = choose_device(device)
     if resume:
         run = Run.open(folder)
         capture = _same_capture(run, Path(data), options)
@@ -74,17 +80,18 @@ def train(
     else:
         check_vacant(folder, overwrite=overwrite)
         capture, init = read_capture(Path(data), options.test_every), _read_init(options)
-        run = Run(folder, _describe(capture, options, init))
+        run = Run(folder, _describe(capture, options, init, chosen))
     manifest = run.manifest
+    setup = set_up(manifest, chosen, backend)
     for warning in capture.warnings:
         listener(Notice(warning))
     views = _views(capture, capture.train, manifest)
     views.preload()
-    fresh = None if resume and run.has_checkpoint else begin(manifest, views, init, listener)
+    fresh = None if resume and run.has_checkpoint else begin(setup, views, init, listener)
 
     with exclusive(folder), stop_on_signal(stop):
         if fresh is None:
-            method, start = restore(run)
+            method, start = restore(run, setup)
         else:
             check_vacant(folder, overwrite=overwrite or resume)
             method, start = fresh, Position()
@@ -95,12 +102,21 @@ def train(
 
         largest = max(views.cameras, key=lambda camera: camera.width * camera.height)
         counts = len(capture.train), len(capture.test)
-        listener(Started(manifest.plan, *counts, largest.width, largest.height, start.step))
+        listener(
+            Started(
+                manifest.plan,
+                setup.kernels.name,
+                *counts,
+                largest.width,
+                largest.height,
+                start.step,
+            )
+        )
         board = folder / TENSORBOARD if tensorboard else None
         with closing(MetricsLog(folder / METRICS, start, board)) as log:
             end = fit(
                 method,
-                views,
+                views if chosen.type == "cpu" else ResidentViews(views, chosen),
                 run,
                 Budget(manifest.plan, start, began),
                 start,
@@ -118,10 +134,12 @@ def _read_init(options: TrainOptions) -> SplatFile | None:
     return None if options.init is None else read_splats(options.init)
 
 
-def _describe(capture: Capture, options: TrainOptions, init: SplatFile | None) -> Manifest:
+def _describe(
+    capture: Capture, options: TrainOptions, init: SplatFile | None, device: torch.device
+) -> Manifest:
     return Manifest(
         options,
-        make_plan(options, capture, 0 if init is None else len(init.gaussians.means)),
+        make_plan(options, capture, device, 0 if init is None else len(init.gaussians.means)),
         Frame.around([photo.camera for photo in capture.train], capture.seeds),
         capture.root.resolve(),
         _relative(capture, capture.train),

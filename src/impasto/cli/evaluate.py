@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from tyro.conf import Positional
 
 from impasto.cli.console import report
+from impasto.core.options import BackendName, DeviceName
 
 if TYPE_CHECKING:
     from impasto.train.evaluation import Evaluation
@@ -16,6 +17,8 @@ def main(
     data: Path | None = None,
     resolution: int | None = None,
     sheets: bool = True,
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
 ) -> int:
     """Score a run on the photos that it held out.
 
@@ -25,10 +28,14 @@ def main(
         data: Where the capture is now, if it has moved.
         resolution: Score at this many pixels on the longer side.
         sheets: Write a photo, render and error sheet for each view into the run folder.
+        device: auto takes an NVIDIA GPU if there is one.
+        backend: Whose kernels to use on a GPU; auto means our own.
     """
     from impasto.api import evaluate
 
-    evaluation = evaluate(run, data=data, resolution=resolution, sheets=sheets)
+    evaluation = evaluate(
+        run, data=data, resolution=resolution, sheets=sheets, device=device, backend=backend
+    )
     if json:
         report(dumps(evaluation.to_json()))
         return 0

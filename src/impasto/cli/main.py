@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tyro
 
-from impasto.cli import demo, evaluate, export, train
+from impasto.cli import demo, doctor, evaluate, export, train
 from impasto.cli.console import INTERRUPTED, say
 from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
@@ -14,7 +14,13 @@ from impasto.core.errors import ImpastoError
 def run(arguments: Sequence[str] | None = None) -> int:
     try:
         status: int = tyro.extras.subcommand_cli_from_dict(
-            {"demo": demo.main, "train": train.main, "eval": evaluate.main, "export": export.main},
+            {
+                "demo": demo.main,
+                "train": train.main,
+                "eval": evaluate.main,
+                "export": export.main,
+                "doctor": doctor.main,
+            },
             prog="impasto",
             description="Train Gaussian splats from photos.",
             args=arguments,
@@ -23,7 +29,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except ImpastoError as error:
         say(f"Error: {error}", style="red")
         return 1
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if (
+            isinstance(error, RuntimeError) and type(error).__name__ != "OutOfMemoryError"
+        ):  # torch's
+            raise
         say("Error: out of memory. Lower --max-gaussians or --resolution.", style="red")
         return 1
     except KeyboardInterrupt:

@@ -59,5 +59,5 @@ def _announcement(event: Started) -> str:
     held_out = f" ({event.test_views} more held out)" if event.test_views else ""
     return (
         f"{verb} on {event.train_views} photos{held_out} at {event.width}×{event.height}, with up "
-        f"to {plan.max_gaussians:,} Gaussians, for {length} in all."
+        f"to {plan.max_gaussians:,} Gaussians, for {length} in all, using {event.kernels}."
     )

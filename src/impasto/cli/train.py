@@ -5,13 +5,15 @@ from tyro.conf import Positional
 
 from impasto.cli import BEGAN
 from impasto.cli.console import INTERRUPTED, command, report
-from impasto.core.options import TrainOptions
+from impasto.core.options import BackendName, DeviceName, TrainOptions
 
 
 def main(
     data: Positional[Path],
     out: Path,
     options: TrainOptions,
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
     resume: bool = False,
     overwrite: bool = False,
     tensorboard: bool = False,
@@ -22,6 +24,8 @@ def main(
     Args:
         data: A COLMAP project, or a folder with Blender transforms files.
         out: The run folder to make.
+        device: auto takes an NVIDIA GPU if there is one.
+        backend: Whose kernels to use on a GPU; auto means our own.
         resume: Finish the interrupted run in --out.
         overwrite: Replace the run in --out.
         tensorboard: Also log to TensorBoard, in the run folder.
@@ -35,6 +39,8 @@ def main(
             data,
             out,
             options,
+            device=device,
+            backend=backend,
             resume=resume,
             overwrite=overwrite,
             tensorboard=tensorboard,

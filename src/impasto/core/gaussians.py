@@ -41,11 +41,17 @@ class FactoredGaussians(NamedTuple):
 
 
 AnyGaussians = Gaussians | ActivatedGaussians | FactoredGaussians
+FORMS = (Gaussians, ActivatedGaussians, FactoredGaussians)  # as math/forms.h numbers them
 Form = TypeVar("Form", Gaussians, ActivatedGaussians, FactoredGaussians)
 
 
 def take_rows(gaussians: Form, rows: Tensor) -> Form:
     return type(gaussians)(*(array[rows] for array in gaussians))
+
+
+def empty_gradients(gaussians: Form, count: int, sh_degree: int) -> Form:
+    shapes = [*(array.shape[1:] for array in gaussians[:-1]), (sh_count(sh_degree), 3)]
+    return type(gaussians)(*(gaussians.means.new_empty(count, *shape) for shape in shapes))
 
 
 def finite_rows(array: Tensor) -> Tensor:

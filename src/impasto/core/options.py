@@ -7,6 +7,9 @@ from typing import Literal, get_args, get_origin, get_type_hints
 
 from impasto.core.errors import ImpastoError
 
+DeviceName = Literal["auto", "cpu", "cuda"]
+BackendName = Literal["auto", "native", "gsplat"]
+
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
           "batch_size": 1}  # fmt: skip
 

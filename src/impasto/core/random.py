@@ -39,10 +39,12 @@ def normal(key: int, ids: Tensor, count: int) -> Tensor:
 
 
 def survivors(key: int, ids: Tensor, dropped: float) -> Tensor:
-    """The positions of the ids that outlive a random cull of the fraction `dropped`.
+    """A mask of the ids that outlive a random cull of the fraction `dropped`.
 
     It runs at every step, so it uses one multiply and add, in wrapping 64-bit arithmetic. That is
     enough to make any two rows independent.
     """
-    multiplier, shift = struct.unpack("<2q", hashlib.blake2s(key.to_bytes(4), digest_size=16).digest())
-    return ((ids * multiplier).add_(shift) >= int((dropped - 0.5) * 2**64)).nonzero()[:, 0]
+    multiplier, shift = struct.unpack(
+        "<2q", hashlib.blake2s(key.to_bytes(4), digest_size=16).digest()
+    )
+    return (ids * multiplier).add_(shift) >= int((dropped - 0.5) * 2**64)

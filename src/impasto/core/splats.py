@@ -14,6 +14,7 @@ then the sums over pixels of |∂L/∂x| and |∂L/∂y|.
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
@@ -38,12 +39,14 @@ class Lens:
     near: float
     sh_degree: int
     antialiased: bool = False
+    opacity_gain: float = 1.0  # multiplies every opacity
 
     def values(self) -> list[float]:
         """The fields of `struct Lens` in math/projection.h."""
         c = self.camera
         pose: list[float] = c.camera_from_world.ravel().tolist()
-        return [*pose, c.fx, c.fy, c.cx, c.cy, c.width, c.height, self.near, int(self.antialiased)]
+        settings = self.near, int(self.antialiased), self.opacity_gain
+        return [*pose, c.fx, c.fy, c.cx, c.cy, c.width, c.height, *settings]
 
 
 class Projected(NamedTuple):
@@ -73,8 +76,7 @@ class Planes(NamedTuple):
 
 
 class Loss(NamedTuple):
-    value: float
-    squared_error: float  # its mean
+    figures: Tensor  # float64 [2]: the loss and the mean squared error, left on the device
     gradient: Tensor
 
 
@@ -93,6 +95,15 @@ class Parameter(NamedTuple):
 def mean_depth(weighted_depth: Tensor, alpha: Tensor) -> Tensor:
     """Zero where nothing was drawn."""
     return weighted_depth / alpha.clamp(min=1e-10)
+
+
+def check_array(name: str, array: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> None:
+    if array.shape != shape or array.dtype != dtype:
+        wanted, given = (str(kind).removeprefix("torch.") for kind in (dtype, array.dtype))
+        raise ValueError(
+            f"{name} must be {wanted} of shape {list(shape)}, not {given} of shape "
+            f"{list(array.shape)}"
+        )
 
 
 def check_band(top: int, bottom: int) -> None:

@@ -32,7 +32,8 @@ class View:
         image = self.pixels.float().mul_(1 / 255)
         if not self.has_alpha:
             return image
-        return torch.lerp(image.new_tensor(background)[:, None, None], image[:3], image[3:])
+        behind = torch.tensor(background).to(image, non_blocking=True)
+        return torch.lerp(behind[:, None, None], image[:3], image[3:])
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from impasto.core.gaussians import (
-    ActivatedGaussians,
+    FORMS,
     AnyGaussians,
-    FactoredGaussians,
     Form,
     Gaussians,
-    sh_count,
+    empty_gradients,
 )
 from impasto.core.splats import (
     GRADIENT_WIDTH,
@@ -25,11 +25,10 @@ from impasto.core.splats import (
     Planes,
     Projected,
     Tiles,
+    check_array,
     check_band,
 )
 from impasto.core.view import Colour
-
-_FORMS = (Gaussians, ActivatedGaussians, FactoredGaussians)  # as `enum class Form` numbers them
 
 
 def _array(tensor: Tensor | None) -> NDArray[Any] | None:
@@ -57,6 +56,9 @@ class CpuKernels:
         self.name = f"cpu ({module.__name__.rpartition('_')[2]})"
 
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
+        if rows is not None and rows.dtype == torch.bool:
+            check_array("rows", rows, len(gaussians.means), dtype=torch.bool)
+            rows = torch.from_numpy(np.flatnonzero(rows.numpy()))
         most = len(gaussians.means if rows is None else rows)
         visible, splats = _empty(most, dtype=torch.int64), _empty(most, SPLAT_WIDTH)
         count = self._module.project(
@@ -70,8 +72,7 @@ class CpuKernels:
     def project_backward(
         self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
     ) -> tuple[Form, Tensor | None]:
-        shapes = [*(array.shape[1:] for array in gaussians[:-1]), (sh_count(lens.sh_degree), 3)]
-        gradients = type(gaussians)(*(_empty(len(rows), *shape) for shape in shapes))
+        gradients = empty_gradients(gaussians, len(rows), lens.sh_degree)
         d_pose = _empty(3, 4) if pose else None
         self._module.project_backward(
             *self._scene(gaussians, rows, lens),
@@ -121,10 +122,10 @@ class CpuKernels:
 
     def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
         gradient = _empty(*image.shape)
-        l1, ssim, squared_error = self._module.photometric_loss(
+        figures = self._module.photometric_loss(
             _array(image), _array(target), ssim_weight, _array(gradient), torch.get_num_threads()
         )
-        return Loss((1 - ssim_weight) * l1 + ssim_weight * (1 - ssim), squared_error, gradient)
+        return Loss(torch.tensor(figures, dtype=torch.float64, device="cpu"), gradient)
 
     def adam(
         self,
@@ -162,5 +163,5 @@ class CpuKernels:
 
     @staticmethod
     def _scene(gaussians: AnyGaussians, rows: Tensor | None, lens: Lens) -> tuple[object, ...]:
-        form = _FORMS.index(type(gaussians))
+        form = FORMS.index(type(gaussians))
         return form, _arrays(gaussians), _array(rows), lens.values(), lens.sh_degree

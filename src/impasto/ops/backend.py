@@ -1,17 +1,72 @@
-"""Chooses the kernels for a device."""
+"""Chooses the device and its kernels."""
 
 from functools import cache
+from typing import get_args
 
 import torch
 
 from impasto.core.errors import ImpastoError
+from impasto.core.options import BackendName, DeviceName
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import chosen_instruction_set, load_module
+from impasto.cuda.loading import load_kernels
+from impasto.cuda.nvidia import REMEDY
 from impasto.ops.kernels import Kernels
+from impasto.ops.selfcheck import failures
+
+CPU = torch.device("cpu")
+
+
+def why_no_gpu() -> str | None:
+    """The cause and the remedy, or None if there is a GPU to use."""
+    if torch.version.cuda is None:
+        return (
+            f"this torch ({torch.__version__}) is not built for CUDA. For an NVIDIA GPU, install "
+            "a build that is: `pip install --force-reinstall torch`"
+        )
+    if not torch.cuda.is_available():
+        return "torch finds no NVIDIA GPU. Check `nvidia-smi`, the driver and CUDA_VISIBLE_DEVICES"
+    return None
+
+
+def current_gpu() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def choose_device(name: DeviceName = "auto") -> torch.device:
+    if name not in get_args(DeviceName):
+        raise ImpastoError(f"--device is {name!r}. Choose from: {', '.join(get_args(DeviceName))}.")
+    cause = None if name == "cpu" else why_no_gpu()
+    if name == "cuda" and cause:
+        raise ImpastoError(f"Cannot use --device cuda: {cause}.")
+    return CPU if name == "cpu" or cause else current_gpu()
+
+
+def kernels_for(device: torch.device = CPU, backend: BackendName = "auto") -> Kernels:
+    """Never a slower backend than the one asked for: if that fails, so does this."""
+    if backend not in get_args(BackendName):
+        choices = ", ".join(get_args(BackendName))
+        raise ImpastoError(f"--backend is {backend!r}. Choose from: {choices}.")
+    if backend == "gsplat":
+        if device.type == "cpu":
+            raise ImpastoError("--backend gsplat needs an NVIDIA GPU. On the CPU, leave it out.")
+        from impasto.ops.gsplat import GsplatKernels
+
+        return GsplatKernels()
+    return _cpu_kernels() if device.type == "cpu" else _gpu_kernels(device)
 
 
 @cache
-def kernels_for(device: torch.device | str = "cpu") -> Kernels:
-    if torch.device(device).type != "cpu":
-        raise ImpastoError(f"impasto has no kernels for the device {device}. Use the CPU.")
+def _cpu_kernels() -> Kernels:
     return CpuKernels(load_module(chosen_instruction_set()))
+
+
+@cache
+def _gpu_kernels(device: torch.device) -> Kernels:
+    kernels = load_kernels(device)
+    if wrong := failures(kernels, device, _cpu_kernels()):
+        raise ImpastoError(
+            f"The CUDA kernels disagree with the CPU's on this GPU, in {', '.join(wrong)}. "
+            f"Please report this. {REMEDY}"
+        )
+    return kernels

@@ -19,6 +19,7 @@ class Kernels(Protocol):
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
         """The splats of those Gaussians, or of those among `rows`, that the camera can see.
 
+        `rows` is a list of rows, or a mask with a bool for each Gaussian.
         A row with a zero quaternion, or a NaN or infinity in its geometry, is left out. One whose
         colour is not finite is listed with no opacity.
         """
@@ -68,7 +69,7 @@ class Kernels(Protocol):
         """Step `rows` in place, with no bias correction. Other rows keep every bit.
 
         `gradient` has a row for each of `rows`. It may cover only the start of a parameter's
-        flattened row, and `rates` has one entry for each float that it covers.
+        flattened row, and `rates`, on the host, has one entry for each float that it covers.
         """
 
     def project_backward_adam(

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import MAX_SH_DEGREE, ActivatedGaussians, sh_count
-from impasto.core.splats import COLOUR, Lens, mean_depth
+from impasto.core.splats import COLOUR, Lens, check_array, mean_depth
 from impasto.ops import autograd
 from impasto.ops.backend import kernels_for
 from impasto.ops.kernels import Kernels
@@ -65,19 +65,19 @@ def rasterize(
     _check_choice("render_mode", render_mode, get_args(RenderMode))
     _check_choice("rasterize_mode", rasterize_mode, get_args(RasterizeMode))
     _check_choice("sh_degree", sh_degree, (None, *range(MAX_SH_DEGREE + 1)))
-    _check_shape("means", means, count, 3)
-    _check_shape("quats", quats, count, 4)
-    _check_shape("scales", scales, count, 3)
-    _check_shape("opacities", opacities, count)
-    _check_shape("viewmats", viewmats, max(cameras, 1), 4, 4)
-    _check_shape("Ks", Ks, cameras, 3, 3)
+    check_array("means", means, count, 3)
+    check_array("quats", quats, count, 4)
+    check_array("scales", scales, count, 3)
+    check_array("opacities", opacities, count)
+    check_array("viewmats", viewmats, max(cameras, 1), 4, 4)
+    check_array("Ks", Ks, cameras, 3, 3)
     given = colors.shape[1] if colors.ndim > 1 else 0
     if sh_degree is None:
-        _check_shape("colors", colors, count, max(given, 1))
+        check_array("colors", colors, count, max(given, 1))
     else:
-        _check_shape("colors", colors, count, max(given, sh_count(sh_degree)), 3)
+        check_array("colors", colors, count, max(given, sh_count(sh_degree)), 3)
     if backgrounds is not None:
-        _check_shape("backgrounds", backgrounds, cameras, colors.shape[-1])
+        check_array("backgrounds", backgrounds, cameras, colors.shape[-1])
     if Ks.requires_grad:
         raise ValueError("Ks cannot take a gradient; pass Ks.detach()")
 
@@ -126,11 +126,3 @@ def _blend(
 def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} is {value!r}; it must be one of {choices}")
-
-
-def _check_shape(name: str, tensor: Tensor, *shape: int) -> None:
-    if tensor.shape != shape or tensor.dtype != torch.float32:
-        raise ValueError(
-            f"{name} must be float32 of shape {list(shape)}, not {tensor.dtype} of shape "
-            f"{list(tensor.shape)}"
-        )

@@ -6,17 +6,16 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from impasto.core.frame import Frame
 from impasto.core.gaussians import Gaussians, sh_degree_of
-from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
 from impasto.core.protocols import State, ViewSource
 from impasto.core.random import random_key, survivors
-from impasto.core.splats import OPACITY, Lens, Loss, Planes, Projected
+from impasto.core.readback import Readback
+from impasto.core.splats import Lens, Loss, Planes
 from impasto.core.view import Colour, View, psnr_of
-from impasto.ops.backend import kernels_for
+from impasto.ops.setup import Setup
 from impasto.splat.density import DENSITY_CONTROLS
 from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
 from impasto.splat.recipe import Recipe
@@ -47,31 +46,20 @@ class _Pass:
 class SplatMethod:
     """Every random choice follows from the seed and the step, so there is no generator to save."""
 
-    def __init__(
-        self,
-        table: RowTable,
-        beginning: Beginning,
-        options: TrainOptions,
-        plan: Plan,
-        frame: Frame,
-        step: int = 0,
-    ) -> None:
+    def __init__(self, table: RowTable, beginning: Beginning, setup: Setup, step: int = 0) -> None:
         self._table, self._beginning, self._step = table, beginning, step
-        self._options, self._plan, self._frame = options, plan, frame
+        self._options, self._plan, self._frame = setup.options, setup.plan, setup.frame
+        self._kernels, self._readback = setup.kernels, Readback()
         self._recipe = Recipe.for_trained() if beginning.trained else Recipe()
-        self._kernels = kernels_for(table.ids.device)
-        self._optimiser = Optimiser(
-            self._kernels, table, self._recipe, beginning.depth, options.batch_size
-        )
-        self._density = DENSITY_CONTROLS[options.density](table, options.seed, beginning.depth)
+        options, depth = setup.options, beginning.depth
+        self._optimiser = Optimiser(self._kernels, table, self._recipe, depth, options.batch_size)
+        self._density = DENSITY_CONTROLS[options.density](table, options.seed, depth)
 
     @classmethod
-    def from_state(
-        cls, state: State, options: TrainOptions, plan: Plan, frame: Frame
-    ) -> SplatMethod:
-        values = state.values
-        table = RowTable.from_tensors(state.tensors, values["next_id"])
-        return cls(table, Beginning(**values["beginning"]), options, plan, frame, values["step"])
+    def from_state(cls, state: State, setup: Setup) -> SplatMethod:
+        values, tensors = state.values, {n: a.to(setup.device) for n, a in state.tensors.items()}
+        table = RowTable.from_tensors(tensors, values["next_id"])
+        return cls(table, Beginning(**values["beginning"]), setup, values["step"])
 
     def state(self) -> State:
         values = {"step": self._step, "next_id": self._table.next_id}
@@ -79,7 +67,9 @@ class SplatMethod:
 
     def scene(self) -> SplatScene:
         up = np.array(self._frame.up)
-        return SplatScene(self._table.gaussians, self._frame.near, up, self._beginning.antialiased)
+        return SplatScene(
+            self._table.gaussians, self._kernels, self._frame.near, up, self._beginning.antialiased
+        )
 
     def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
         size, refining = self._options.batch_size, progress < self._recipe.refine_until
@@ -89,11 +79,10 @@ class SplatMethod:
         self._step += 1
         if refining:
             self._control_density(progress, turns)
-        return {
-            "loss": sum(p.loss.value for p in passes) / size,
-            "psnr": psnr_of(sum(p.loss.squared_error for p in passes) / size),
-            "gaussians": len(self._table),
-        }
+        loss, squared_error = self._readback.swap(
+            torch.stack([p.loss.figures for p in passes]).mean(0)
+        )
+        return {"loss": loss, "psnr": psnr_of(squared_error), "gaussians": len(self._table)}
 
     def _differentiate(
         self, views: ViewSource, turn: int, progress: float, refining: bool
@@ -102,9 +91,12 @@ class SplatMethod:
         view = self._view(views, turn, progress)
         camera, background = view.camera, self._background(view, turn)
         degree = min(recipe.sh_degree(progress), sh_degree_of(gaussians))
-        lens = Lens(camera, self._frame.near, degree, self._beginning.antialiased)
+        dropout = recipe.dropout(progress)
+        lens = Lens(
+            camera, self._frame.near, degree, self._beginning.antialiased, 1 / (1 - dropout)
+        )
 
-        rows, splats = visible = self._project(lens, turn, progress)
+        rows, splats = visible = kernels.project(gaussians, lens, self._kept_rows(turn, dropout))
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         image = kernels.blend(splats, tiles, background)
         loss = kernels.photometric_loss(image.colour, view.over(background), recipe.ssim_weight)
@@ -116,14 +108,9 @@ class SplatMethod:
             self._density.observe(camera, visible, d_splats)
         return _Pass(lens, rows, d_splats, loss)
 
-    def _project(self, lens: Lens, turn: int, progress: float) -> Projected:
-        dropout = self._recipe.dropout(progress)
-        if not dropout:
-            return self._kernels.project(self._table.gaussians, lens)
-        kept = survivors(random_key(self._options.seed, turn, "dropout"), self._table.ids, dropout)
-        visible = self._kernels.project(self._table.gaussians, lens, kept)
-        visible.splats[:, OPACITY] *= 1 / (1 - dropout)  # Adam is blind to this factor's gradient
-        return visible
+    def _kept_rows(self, turn: int, dropout: float) -> Tensor | None:
+        key = random_key(self._options.seed, turn, "dropout")
+        return survivors(key, self._table.ids, dropout) if dropout else None
 
     def _view(self, views: ViewSource, turn: int, progress: float) -> View:
         epoch, place = divmod(turn, len(views.cameras))

@@ -9,7 +9,7 @@ from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import Gaussians, sh_degree_of
 from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.splats import Lens, mean_depth
-from impasto.ops.backend import kernels_for
+from impasto.ops.kernels import Kernels
 
 STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
 
@@ -17,6 +17,7 @@ STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave o
 @dataclass(frozen=True)
 class SplatScene:
     model: Gaussians
+    kernels: Kernels
     near: float
     up: Array
     antialiased: bool = False
@@ -36,7 +37,7 @@ class SplatScene:
         return self.model
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
-        kernels, most = kernels_for(self.model.means.device), sh_degree_of(self.model)
+        kernels, most = self.kernels, sh_degree_of(self.model)
         degree = min(most, int(options.controls.get("sh_degree", most)))
         splats = kernels.project(
             self.model, Lens(camera, self.near, degree, self.antialiased)

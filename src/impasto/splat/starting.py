@@ -6,11 +6,9 @@ import numpy as np
 import torch
 
 from impasto.core.errors import ImpastoError
-from impasto.core.frame import Frame
 from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of, take_rows
-from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
 from impasto.core.protocols import ViewSource
+from impasto.ops.setup import Setup
 from impasto.splat.method import Beginning, SplatMethod
 from impasto.splat.ply import SplatFile, sound_rows
 from impasto.splat.seeding import gaussians_at, starting_points, typical_depth
@@ -20,13 +18,9 @@ SEEDED_SHARE = 0.5  # of the most Gaussians; the rest of the room is for density
 
 
 def start_splats(
-    views: ViewSource,
-    init: SplatFile | None,
-    options: TrainOptions,
-    plan: Plan,
-    frame: Frame,
-    notify: Callable[[str], None],
+    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
 ) -> SplatMethod:
+    options, plan = setup.options, setup.plan
     if init is None:
         most = max(1, int(SEEDED_SHARE * plan.max_gaussians))
         points = starting_points(views, most, np.random.default_rng(options.seed))
@@ -38,23 +32,23 @@ def start_splats(
             )
         gaussians = gaussians_at(points, depth, options.sh_degree)
     else:
-        gaussians = _adapted(init, options, plan, frame, notify)
+        gaussians = _adapted(init, setup, notify)
         depth = typical_depth(list(views.cameras), gaussians.means.double().numpy())
         if depth is None:
             raise ImpastoError(
                 f"No camera of the capture sees any Gaussian of {options.init}. "
                 "--init needs a scene in the capture's own coordinates."
             )
-    table = RowTable.of(take_rows(gaussians, morton_order(gaussians.means)))
+    order = morton_order(gaussians.means)
+    table = RowTable.of(Gaussians._make(array[order].to(setup.device) for array in gaussians))
     antialiased = options.antialiased or (init is not None and init.antialiased)
     beginning = Beginning(len(table), depth, antialiased, trained=init is not None)
-    return SplatMethod(table, beginning, options, plan, frame)
+    return SplatMethod(table, beginning, setup)
 
 
-def _adapted(
-    init: SplatFile, options: TrainOptions, plan: Plan, frame: Frame, notify: Callable[[str], None]
-) -> Gaussians:
+def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> Gaussians:
     """In the run's frame, at its SH degree, and within its count."""
+    options, plan, frame = setup.options, setup.plan, setup.frame
     gaussians = sound_rows(init.gaussians)
     if dropped := len(init.gaussians.means) - len(gaussians.means):
         notify(f"Left out {dropped:,} Gaussians of {options.init} that are not finite.")

@@ -88,7 +88,11 @@ def morton_order(points: Tensor) -> Tensor:
         return torch.arange(0, device=points.device)
     bits = 6
     sample = points[:: 1 + len(points) // 4096].T.sort(dim=1).values
-    cuts = sample[:, torch.arange(1, 1 << bits) * sample.shape[1] >> bits].contiguous()
+    cuts = sample[
+        :, torch.arange(1, 1 << bits, device=points.device) * sample.shape[1] >> bits
+    ].contiguous()
     cells = torch.searchsorted(cuts, points.T.contiguous())
-    spread = cells.new_tensor([int("00".join(f"{cell:b}"), 2) for cell in range(1 << bits)])[cells]
+    spread = torch.tensor([int("00".join(f"{cell:b}"), 2) for cell in range(1 << bits)]).to(cells)[
+        cells
+    ]
     return (spread[0] | spread[1] << 1 | spread[2] << 2).argsort(stable=True)

@@ -16,6 +16,7 @@ class Notice:
 @dataclass(frozen=True)
 class Started:
     plan: Plan
+    kernels: str  # their name, such as "cuda"
     train_views: int
     test_views: int
     width: int  # of the largest image, as it is trained on

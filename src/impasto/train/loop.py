@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+import torch
+
 from impasto.core.errors import ImpastoError
 from impasto.core.protocols import Method, ViewSource
 from impasto.train.budget import Budget, Position
@@ -46,7 +48,15 @@ def fit(
     saved = stepped = time.monotonic()
     pace = 0.0
     while not position.finished and not stop.is_set():
-        figures = method.step(views, position.progress, budget.deadline)
+        try:
+            figures = method.step(views, position.progress, budget.deadline)
+        except (MemoryError, torch.OutOfMemoryError) as error:
+            # The step may be half done, so its state is not saved.
+            raise ImpastoError(
+                f"Out of memory at step {position.step:,}. {run.folder} keeps its last checkpoint. "
+                f"Lower --max-gaussians (now {run.manifest.plan.max_gaussians}) or --resolution "
+                f"in a new run, which can start from this one with --init {run.folder}."
+            ) from error
         if not math.isfinite(figures["loss"]):
             raise ImpastoError(
                 f"Training diverged at step {position.step}. {run.folder} keeps its last "

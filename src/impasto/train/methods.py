@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
 from impasto.core.errors import ImpastoError
-from impasto.core.frame import Frame
-from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
+from impasto.core.options import BackendName
 from impasto.core.protocols import Method, Scene, State, ViewSource
+from impasto.ops.backend import CPU, kernels_for
+from impasto.ops.setup import Setup
 from impasto.splat.method import SplatMethod
 from impasto.splat.ply import SplatFile, read_ply
 from impasto.splat.scene import SplatScene
@@ -21,36 +23,35 @@ from impasto.train.run import CHECKPOINT, Run, damaged
 
 @dataclass(frozen=True)
 class MethodKind:
-    start: Callable[
-        [ViewSource, SplatFile | None, TrainOptions, Plan, Frame, Callable[[str], None]], Method
-    ]
-    restore: Callable[[State, TrainOptions, Plan, Frame], Method]
+    start: Callable[[ViewSource, SplatFile | None, Setup, Callable[[str], None]], Method]
+    restore: Callable[[State, Setup], Method]
 
 
 METHODS = {"splat": MethodKind(start_splats, SplatMethod.from_state)}
 
 
-def begin(
-    manifest: Manifest, views: ViewSource, init: SplatFile | None, listener: Listener
-) -> Method:
-    start = METHODS[manifest.options.method].start
-    return start(
-        views, init, manifest.options, manifest.plan, manifest.frame, lambda s: listener(Notice(s))
+def set_up(manifest: Manifest, device: torch.device, backend: BackendName) -> Setup:
+    return Setup(
+        manifest.options, manifest.plan, manifest.frame, device, kernels_for(device, backend)
     )
 
 
-def restore(run: Run) -> tuple[Method, Position]:
-    """The run's method as of its last checkpoint."""
-    manifest, (state, position) = run.manifest, run.load_checkpoint()
-    kind = METHODS[manifest.options.method]
+def begin(setup: Setup, views: ViewSource, init: SplatFile | None, listener: Listener) -> Method:
+    start = METHODS[setup.options.method].start
+    return start(views, init, setup, lambda text: listener(Notice(text)))
+
+
+def restore(run: Run, setup: Setup) -> tuple[Method, Position]:
+    """The run's method as of its last checkpoint, on whichever device that was trained."""
+    state, position = run.load_checkpoint()
     try:
-        return kind.restore(state, manifest.options, manifest.plan, manifest.frame), position
+        return METHODS[setup.options.method].restore(state, setup), position
     except (KeyError, TypeError) as error:
         raise damaged(run.folder / CHECKPOINT, error) from error
 
 
-def scene_of(run: Run) -> Scene:
-    return restore(run)[0].scene()
+def scene_of(run: Run, device: torch.device = CPU, backend: BackendName = "auto") -> Scene:
+    return restore(run, set_up(run.manifest, device, backend))[0].scene()
 
 
 def read_splats(source: Path) -> SplatFile:

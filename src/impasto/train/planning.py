@@ -16,15 +16,19 @@ MOST_GAUSSIANS = 3_000_000
 # Effort is measured in runs of a minute on two cores, which take about this many views.
 _VIEWS_A_MINUTE = 6000
 _THREAD_SCALING = 0.85  # speed grows as threads to this power
+_GPU_SPEED = 40  # a guess, which only sizes the defaults: the clock still ends the run
 _GAUSSIANS_A_MINUTE = 50_000
 _RESOLUTION_A_MINUTE = 640
 
 
-def make_plan(options: TrainOptions, capture: Capture, init_count: int = 0) -> Plan:
+def make_plan(
+    options: TrainOptions, capture: Capture, device: torch.device, init_count: int = 0
+) -> Plan:
     """With --steps, nothing here depends on the machine."""
     if options.steps is None:
         seconds = options.time_budget or DEFAULT_SECONDS
-        effort = seconds / 60 * (torch.get_num_threads() / 2) ** _THREAD_SCALING
+        cores = (torch.get_num_threads() / 2) ** _THREAD_SCALING
+        effort = seconds / 60 * (cores if device.type == "cpu" else _GPU_SPEED)
         # The pixels and the steps each grow as the square root of the effort.
         resolution = min(LARGEST_RESOLUTION, 32 * round(_RESOLUTION_A_MINUTE / 32 * effort**0.25))
     else:

@@ -76,8 +76,9 @@ class Run:
     def save_checkpoint(self, state: State, position: Position) -> None:
         """One file holds it all, so that one rename commits it."""
         header = json.dumps({"position": asdict(position), "values": state.values}, sort_keys=True)
+        tensors = {name: tensor.cpu() for name, tensor in state.tensors.items()}
         with atomic_write(self.folder / CHECKPOINT) as file:
-            file.write(safetensors.torch.save(state.tensors, {_HEADER_KEY: header}))
+            file.write(safetensors.torch.save(tensors, {_HEADER_KEY: header}))
 
     def load_checkpoint(self) -> tuple[State, Position]:
         path = self.folder / CHECKPOINT

@@ -40,7 +40,7 @@ def test_a_zero_gradient_leaves_a_fresh_row_alone(kernels):
 
 def test_a_parameter_that_cannot_be_changed_in_place_is_refused(kernels):
     parameter = Parameter(torch.ones(3, 5).T, torch.zeros(5, 3), torch.zeros(5, 3))
-    with pytest.raises(ValueError, match="values must be a contiguous"):
+    with pytest.raises(ValueError, match=r"values must be .*contiguous"):
         kernels.adam(parameter, torch.arange(5), torch.ones(5, 3), torch.ones(3), BETAS)
 
 

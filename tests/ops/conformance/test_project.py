@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -54,6 +56,12 @@ def test_only_the_given_rows_are_projected(kernels):
     assert set(rows.tolist()) < set(candidates.tolist())
 
 
+def test_a_mask_and_a_gain_in_opacity(kernels):
+    mask, lens = noise(0, 300) > 0, replace(lens_for(antialiased=True), opacity_gain=1.7)
+    rows = assert_matches_reference(kernels, random_gaussians(300), lens, mask)
+    assert len(rows) > 30 and mask[rows].all()
+
+
 def test_a_factor_need_not_be_a_scaled_rotation(kernels):
     g = random_gaussians(200)
     sheared = FactoredGaussians(g.means, noise(5, 200, 3, 3) / 9, g.opacity_logits.sigmoid(), g.sh)
@@ -74,9 +82,9 @@ def test_bad_rows_are_refused(kernels, rows):
 
 def test_bad_arrays_are_refused_by_name(kernels):
     gaussians = random_gaussians(20)
-    with pytest.raises(ValueError, match=r"quats must be .* \[20\] \[4\]"):
+    with pytest.raises(ValueError, match=r"quats must be float32 of shape \[20, 4\]"):
         kernels.project(gaussians._replace(quats=gaussians.quats[:19]), lens_for())
-    with pytest.raises(ValueError, match="means must be a contiguous float32"):
+    with pytest.raises(ValueError, match="means must be float32"):
         kernels.project(gaussians._replace(means=gaussians.means.double()), lens_for())
     with pytest.raises(ValueError, match="too few coefficients"):
         kernels.project(random_gaussians(20, degree=1), lens_for(degree=2))

@@ -25,6 +25,24 @@ struct Sample {
   }
 };
 
+// A splat as its pixels need it. x and y count whole pixels from a corner, such as a tile's.
+template <class S>
+struct Brush {
+  S corner_u, corner_v, ux, uy, vy, log2_opacity;
+  S shear;  // uy / vy
+
+  IMPASTO_INLINE Sample<S> sample(S x, S y) const {
+    return {corner_u + x * ux + y * uy, corner_v + y * vy, log2_opacity};
+  }
+};
+
+template <class S>
+IMPASTO_INLINE Brush<S> brush_of(const Splat<S>& s, float left, float top) {
+  const S ux = kExponentScale * s.ux, uy = kExponentScale * s.uy, vy = kExponentScale * s.vy;
+  const S dx = (left + 0.5f) - s.x, dy = (top + 0.5f) - s.y;
+  return {ux * dx + uy * dy, vy * dy, ux, uy, vy, log_two(s.opacity), s.uy / s.vy};
+}
+
 // Sums over the pixels of one splat. g is ∂L/∂(ln α); u and v carry kExponentScale.
 template <class S>
 struct Moments {
@@ -56,19 +74,14 @@ struct Moments {
     return weight;
   }
 
-  IMPASTO_INLINE Splat<S> gradient(const Splat<S>& s, S& absolute_d_x, S& absolute_d_y) const {
+  IMPASTO_INLINE SplatGradient<S> gradient(const Splat<S>& s) const {
     constexpr float once = 1.f / kExponentScale, twice = once * once;
     const S inverse_vy = 1.f / s.vy;
-    absolute_d_x = once * s.ux * absolute_x;
-    absolute_d_y = once * s.vy * absolute_y;
-    return {once * s.ux * gu,
-            once * (s.uy * gu + s.vy * gv),
-            -twice * (guu - s.uy * inverse_vy * guv) / s.ux,
-            -twice * guv * inverse_vy,
-            -twice * gvv * inverse_vy,
-            g / s.opacity,
-            d_colour,
-            d_depth};
+    return {{once * s.ux * gu, once * (s.uy * gu + s.vy * gv),
+             -twice * (guu - s.uy * inverse_vy * guv) / s.ux, -twice * guv * inverse_vy,
+             -twice * gvv * inverse_vy, g / s.opacity, d_colour, d_depth},
+            once * s.ux * absolute_x,
+            once * s.vy * absolute_y};
   }
 };
 

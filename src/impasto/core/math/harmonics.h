@@ -3,6 +3,7 @@
 
 #include "dual.h"
 #include "scalar.h"
+#include "splat.h"
 
 namespace impasto {
 
@@ -35,30 +36,43 @@ IMPASTO_INLINE void varying_harmonics(S x, S y, S z, S* basis) {
   }
 }
 
-// The harmonics in the direction of `offset`, which points from the eye to a Gaussian.
-template <int K, class S>
-struct Harmonics {
-  S inverse_distance;
-  Vec3<S> direction;
-  S basis[K];
+template <int K>
+struct ShCount {
+  static constexpr int value = K;
+};
 
-  IMPASTO_INLINE explicit Harmonics(Vec3<S> offset) {
+// Calls `body` with the number of SH coefficients as a compile-time constant.
+template <class Body>
+IMPASTO_INLINE void with_sh_count(int degree, const Body& body) {
+  if (degree == 0) return body(ShCount<1>{});
+  if (degree == 1) return body(ShCount<4>{});
+  if (degree == 2) return body(ShCount<9>{});
+  body(ShCount<16>{});
+}
+
+// A Gaussian's colour along `offset`, which points to it from the eye. `sh` holds K triples of red,
+// green and blue. A colour that is not finite makes its splat transparent, with no gradient.
+template <int K, class S>
+struct Shading {
+  IMPASTO_INLINE Shading(Vec3<S> offset, const S* sh) {
     inverse_distance = 1.f / square_root(dot(offset, offset));
     direction = inverse_distance * offset;
     basis[0] = S(kConstantHarmonic);
     varying_harmonics<K>(direction.x, direction.y, direction.z, basis);
-  }
-
-  // `sh` holds K triples of red, green and blue. The result is not yet clamped at zero.
-  IMPASTO_INLINE Vec3<S> colour(const S* sh) const {
-    Vec3<S> sum{S(0.5f), S(0.5f), S(0.5f)};
+    colour = {S(0.5f), S(0.5f), S(0.5f)};
     IMPASTO_UNROLL
-    for (int k = 0; k < K; ++k) sum = sum + basis[k] * triple(sh, k);
-    return sum;
+    for (int k = 0; k < K; ++k) colour = colour + basis[k] * triple(sh, k);
   }
 
-  // Writes the gradient of `sh` and returns that of `offset`.
-  IMPASTO_INLINE Vec3<S> backward(const S* sh, Vec3<S> d_colour, S* d_sh) const {
+  IMPASTO_INLINE void paint(Splat<S>& splat) const {
+    splat.colour = where_lit(colour);
+    splat.opacity = select(has_colour(colour), splat.opacity, S(0.f));
+  }
+
+  // Writes the gradient of `sh`, perhaps over `sh` itself, and returns that of `offset`.
+  IMPASTO_INLINE Vec3<S> backward(const S* sh, Splat<S>& d_splat, S* d_sh) const {
+    d_splat.opacity = select(has_colour(colour), d_splat.opacity, S(0.f));
+    const Vec3<S> d_colour = where_lit(d_splat.colour);
     S d_basis[K];
     IMPASTO_UNROLL
     for (int k = 0; k < K; ++k) {
@@ -70,10 +84,23 @@ struct Harmonics {
     const Vec3<S> d_direction{slope_along(1.f, 0.f, 0.f, d_basis),
                               slope_along(0.f, 1.f, 0.f, d_basis),
                               slope_along(0.f, 0.f, 1.f, d_basis)};
-    return inverse_distance * (d_direction - dot(d_direction, direction) * direction);
+    return zero_unless(has_colour(colour),
+                       inverse_distance * (d_direction - dot(d_direction, direction) * direction));
   }
 
  private:
+  S inverse_distance;
+  Vec3<S> direction;
+  Vec3<S> colour;  // before the clamp at zero
+  S basis[K];
+
+  IMPASTO_INLINE Vec3<S> where_lit(Vec3<S> a) const {
+    const auto finite = has_colour(colour);
+    return {select(finite & (colour.x > 0.f), a.x, S(0.f)),
+            select(finite & (colour.y > 0.f), a.y, S(0.f)),
+            select(finite & (colour.z > 0.f), a.z, S(0.f))};
+  }
+
   static IMPASTO_INLINE Vec3<S> triple(const S* sh, int k) {
     return {sh[3 * k], sh[3 * k + 1], sh[3 * k + 2]};
   }

@@ -70,6 +70,11 @@ IMPASTO_INLINE Vec3<S> cross(Vec3<S> a, Vec3<S> b) {
   return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 
+template <class Mask, class S>
+IMPASTO_INLINE Vec3<S> zero_unless(Mask mask, Vec3<S> a) {
+  return {select(mask, a.x, S(0.f)), select(mask, a.y, S(0.f)), select(mask, a.z, S(0.f))};
+}
+
 // A 3×3 matrix, by rows.
 template <class S>
 struct Mat3 {

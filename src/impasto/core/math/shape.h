@@ -50,9 +50,4 @@ struct Shape {
   }
 };
 
-template <class S>
-IMPASTO_INLINE Vec3<S> scales_from_logs(Vec3<S> logs) {
-  return {exponential(logs.x), exponential(logs.y), exponential(logs.z)};
-}
-
 }  // namespace impasto

@@ -19,6 +19,17 @@ struct Splat {
   S depth;
 };
 
+template <class S>
+struct SplatGradient {
+  Splat<S> splat;
+  S absolute_x, absolute_y;
+};
+
+template <class S>
+IMPASTO_INLINE auto has_colour(Vec3<S> colour) {
+  return is_finite(colour.x + colour.y + colour.z);
+}
+
 // The ellipse u² + v² ≤ radius², outside which α < 1/255.
 template <class S>
 struct Footprint {

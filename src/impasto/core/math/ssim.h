@@ -15,6 +15,16 @@ IMPASTO_INLINE constexpr float window_weight(int tap) {
   return by_distance[tap < kWindowRadius ? kWindowRadius - tap : tap - kWindowRadius];
 }
 
+// The window's weighted sum of tap(0) to tap(10).
+template <class Tap>
+IMPASTO_INLINE auto windowed(const Tap& tap) {
+  auto sum = window_weight(kWindowRadius) * tap(kWindowRadius);
+  IMPASTO_UNROLL
+  for (int i = 0; i < kWindowRadius; ++i)
+    sum = sum + window_weight(i) * (tap(i) + tap(kWindowSize - 1 - i));
+  return sum;
+}
+
 template <class S>
 struct Similarity {
   S value;
@@ -35,7 +45,12 @@ struct Similarity {
   }
 };
 
-// The gradient of w·(1 − SSIM) + (1 − w)·|x − y|, from the window-weighted sums of the above.
+template <class S>
+IMPASTO_INLINE S loss_value(S l1, S ssim, float ssim_weight) {
+  return (1.f - ssim_weight) * l1 + ssim_weight * (1.f - ssim);
+}
+
+// Its gradient at a pixel, from the window-weighted sums of Similarity's derivatives.
 template <class S>
 IMPASTO_INLINE S loss_gradient(S x, S y, S d_mean, S d_squares, S d_product, float ssim_weight) {
   const S pull(1.f - ssim_weight);

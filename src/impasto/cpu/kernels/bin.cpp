@@ -39,8 +39,7 @@ void find_boxes(const float* splats, const Batch& batch, const Tiles& tiles, int
   const auto splat = load_rows<Splat<Floats>>(splats, batch);
   const Footprint f(splat);
   const Floats y = f.y - float(tiles.top);
-  const Mask drawn =
-      is_drawable(splat, f) & is_finite(splat.colour.x + splat.colour.y + splat.colour.z);
+  const Mask drawn = is_drawable(splat, f) & has_colour(splat.colour);
   const Ints left = truncate(first_cell(f.x - f.half_width, kTileSize, tiles.across));
   const Ints right = truncate(end_cell(f.x + f.half_width, kTileSize, tiles.across));
   const Ints top = truncate(first_cell(y - f.half_height, kTileSize, down));

@@ -13,6 +13,8 @@
 
 #include "kernels.h"
 
+#include "math/ssim.h"
+
 namespace nb = nanobind;
 
 namespace impasto {
@@ -41,10 +43,11 @@ T* data(const Array& array, const char* name, std::initializer_list<int64_t> sha
     fits = length(array, axis) == shape.begin()[axis] &&
            (array.stride(axis) == stride || length(array, axis) == 1 || array.size() == 0);
   if (fits) return static_cast<T*>(array.data());
-  std::string message = std::string(name) + " must be a contiguous " +
-                        (std::is_same_v<T, float> ? "float32" : "int64") + " array of shape";
-  for (int64_t size : shape) message += " [" + std::to_string(size) + "]";
-  throw std::invalid_argument(message);
+  std::string sizes;
+  for (int64_t size : shape) sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
+  throw std::invalid_argument(std::string(name) + " must be " +
+                              (std::is_same_v<T, float> ? "float32" : "int64") + " of shape [" +
+                              sizes + "], and contiguous");
 }
 
 GaussianArrays gaussians_of(int form_number, const Arrays& arrays) {
@@ -144,7 +147,7 @@ void bound_blend_backward(const Array& splats, const Tiles& tiles, const PlaneAr
                  data(d_splats, "d_splats", {tiles.splat_count(), kSplatGradientWidth}), threads);
 }
 
-std::array<double, 3> bound_loss(const Array& image, const Array& target, float ssim_weight,
+std::array<double, 2> bound_loss(const Array& image, const Array& target, float ssim_weight,
                                  const Array& d_image, int threads) {
   const int64_t planes = length(image), height = length(image, 1), width = length(image, 2);
   require(image.size() > 0 && height <= kLargestSide && width <= kLargestSide,
@@ -153,7 +156,7 @@ std::array<double, 3> bound_loss(const Array& image, const Array& target, float 
   const LossTerms terms =
       photometric_loss(data(image, "image", shape), data(target, "target", shape), planes, height,
                        width, ssim_weight, data(d_image, "d_image", shape), threads);
-  return {terms.l1, terms.ssim, terms.squared_error};
+  return {loss_value(terms.l1, terms.ssim, ssim_weight), terms.squared_error};
 }
 
 // Values and both moments, all [N, stride]; then the rates of the columns to step.

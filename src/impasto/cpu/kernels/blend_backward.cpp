@@ -58,7 +58,8 @@ void backward_tile(const float* splats, const Tile& tile, int64_t plane_size, Pl
       const Vec3<Floats> d{d_colour[0][i], d_colour[1][i], d_colour[2][i]};
       Floats shade = dot(stroke.colour, d);
       if constexpr (kDepth) shade = shade + stroke.depth * d_depth[i];
-      const Floats weight = sums.add<kAbsgrad>(sample, stroke.shear, shade, light[i], behind[i]);
+      const Floats weight =
+          sums.add<kAbsgrad>(sample, stroke.brush.shear, shade, light[i], behind[i]);
       sums.d_colour = sums.d_colour + weight * d;
       if constexpr (kDepth) sums.d_depth = sums.d_depth + weight * d_depth[i];
     });
@@ -84,13 +85,8 @@ void gather_slots(const float* splats, const Batch& batch, const int32_t* first_
     }
     std::memcpy(totals[lane], sum, sizeof sum);
   }
-  struct Gradient {
-    Splat<Floats> splat;
-    Floats absolute_x, absolute_y;
-  } gradient;
   const auto splat = load_rows<Splat<Floats>>(splats, batch);
-  gradient.splat = load_rows<Moments<Floats>>(totals[0], Batch(0, batch.size))
-                       .gradient(splat, gradient.absolute_x, gradient.absolute_y);
+  const auto gradient = load_rows<Moments<Floats>>(totals[0], Batch(0, batch.size)).gradient(splat);
   store_rows(d_splats, batch, only_where(is_drawable(splat, Footprint(splat)), gradient));
 }
 

@@ -4,39 +4,24 @@
 #include "kernels.h"
 #include "rows.h"
 
-#include "math/shape.h"
-
 namespace impasto {
 
-struct GaussianBatch {
-  Gaussian<Floats> gaussian;
-  Shape<Floats> shape;  // unused in the factored form
+IMPASTO_INLINE Parametrised<Floats> load_gaussians(const GaussianArrays& from, const Batch& rows) {
+  const auto mean = load_rows<Vec3<Floats>>(from.means, rows);
+  const auto opacity = load_rows<Floats>(from.opacities, rows);
+  if (from.form == Form::kFactored)
+    return {mean, load_rows<Mat3<Floats>>(from.shapes, rows), opacity};
+  return {from.form, mean, load_rows<Vec3<Floats>>(from.shapes, rows),
+          load_rows<Quat<Floats>>(from.quats, rows), opacity};
+}
 
-  IMPASTO_INLINE GaussianBatch(const GaussianArrays& arrays, const Batch& rows) {
-    const bool stored = arrays.form == Form::kStored;
-    gaussian.mean = load_rows<Vec3<Floats>>(arrays.means, rows);
-    const auto opacity = load_rows<Floats>(arrays.opacities, rows);
-    gaussian.opacity = stored ? sigmoid(opacity) : opacity;
-    if (arrays.form == Form::kFactored) {
-      gaussian.factor = load_rows<Mat3<Floats>>(arrays.shapes, rows);
-      return;
-    }
-    const auto scale = load_rows<Vec3<Floats>>(arrays.shapes, rows);
-    shape = {stored ? scales_from_logs(scale) : scale, load_rows<Quat<Floats>>(arrays.quats, rows)};
-    gaussian.factor = shape.factor();
-  }
-
-  IMPASTO_INLINE void store_gradient(const Gaussian<Floats>& d, const GaussianArrays& to,
-                                     const Batch& rows) const {
-    const bool stored = to.form == Form::kStored;
-    const Floats opacity = gaussian.opacity;
-    store_rows(to.means, rows, d.mean);
-    store_rows(to.opacities, rows, stored ? d.opacity * opacity * (1.f - opacity) : d.opacity);
-    if (to.form == Form::kFactored) return store_rows(to.shapes, rows, d.factor);
-    const Vec3<Floats> d_scale = shape.scale_gradient(d.factor);
-    store_rows(to.shapes, rows, stored ? d_scale * shape.scale : d_scale);
-    store_rows(to.quats, rows, shape.quat_gradient(d.factor));
-  }
-};
+IMPASTO_INLINE void store_gradients(const GaussianArrays& to, const Batch& rows,
+                                    const Parametrised<Floats>& source, const Gaussian<Floats>& d) {
+  store_rows(to.means, rows, d.mean);
+  store_rows(to.opacities, rows, source.opacity_gradient(d));
+  if (to.form == Form::kFactored) return store_rows(to.shapes, rows, d.factor);
+  store_rows(to.shapes, rows, source.scale_gradient(d));
+  store_rows(to.quats, rows, source.quat_gradient(d));
+}
 
 }  // namespace impasto

@@ -10,11 +10,9 @@
 #include "rows.h"
 
 #include "math/adam.h"
-#include "math/projection.h"
+#include "math/forms.h"
 
 namespace impasto {
-
-enum class Form { kStored, kActivated, kFactored };
 
 // Gaussians in one of the forms of core/gaussians.py, or their gradients.
 struct GaussianArrays {

@@ -29,16 +29,6 @@ class PaddedRows {
   std::vector<Floats> vectors;
 };
 
-// The window's weighted sum of tap(0) to tap(10).
-template <class Tap>
-IMPASTO_INLINE Floats windowed(const Tap& tap) {
-  Floats sum = window_weight(kWindowRadius) * tap(kWindowRadius);
-  IMPASTO_UNROLL
-  for (int i = 0; i < kWindowRadius; ++i)
-    sum = sum + window_weight(i) * (tap(i) + tap(kWindowSize - 1 - i));
-  return sum;
-}
-
 IMPASTO_INLINE Floats blurred_along(const float* row, int x) {
   return windowed([&](int i) { return load(row + x + i - kWindowRadius); });
 }

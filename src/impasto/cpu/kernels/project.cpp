@@ -13,36 +13,12 @@ namespace {
 
 constexpr int64_t kChunk = 1024;
 
-// Calls `body` with the number of SH coefficients as a compile-time constant.
-template <class Body>
-void with_sh_count(int degree, const Body& body) {
-  if (degree == 0) return body(std::integral_constant<int, 1>{});
-  if (degree == 1) return body(std::integral_constant<int, 4>{});
-  if (degree == 2) return body(std::integral_constant<int, 9>{});
-  body(std::integral_constant<int, 16>{});
-}
-
-template <int K>
-struct Shading {
-  Harmonics<K, Floats> harmonics;
-  Floats sh[3 * K];
-  Vec3<Floats> colour;  // before the clamp at zero
-  Mask finite;
-
-  IMPASTO_INLINE Shading(const GaussianArrays& gaussians, const Batch& rows, Vec3<Floats> offset)
-      : harmonics(offset) {
-    load_columns<3 * K>(gaussians.sh, gaussians.sh_width, rows, sh);
-    colour = harmonics.colour(sh);
-    finite = is_finite(colour.x + colour.y + colour.z);
-  }
-};
-
 int64_t list_visible(const GaussianArrays& gaussians, const int64_t* candidates, int64_t first,
                      int64_t end, const Lens& lens, int64_t* visible) {
   int64_t kept = 0;
   for (; first < end; first += kLanes) {
     const Batch rows = Batch(first, end).through(candidates);
-    const Projection projection(lens, GaussianBatch(gaussians, rows).gaussian);
+    const Projection projection(lens, load_gaussians(gaussians, rows).gaussian);
     const unsigned seen = bits_of(projection.is_visible(lens));
     for (int lane = 0; lane < rows.size; ++lane) {
       visible[kept] = rows.row[lane];
@@ -59,12 +35,11 @@ void project_rows(const GaussianArrays& gaussians, RowList visible, const Lens& 
     const Batch places(first, visible.count), rows = places.through(visible.rows);
     prefetch_rows(gaussians.sh, gaussians.sh_width, 3 * K, visible.rows, first + kLanes,
                   visible.count);
-    const Gaussian<Floats> gaussian = GaussianBatch(gaussians, rows).gaussian;
-    const Shading<K> shading(gaussians, rows, lens.offset_from_eye(gaussian.mean));
-    const Vec3<Floats> colour = only_where(shading.finite, shading.colour);
+    const Gaussian<Floats> gaussian = load_gaussians(gaussians, rows).gaussian;
+    Floats sh[3 * K];
+    load_columns<3 * K>(gaussians.sh, gaussians.sh_width, rows, sh);
     Splat<Floats> splat = Projection(lens, gaussian).splat;
-    splat.colour = {maximum(colour.x, 0.f), maximum(colour.y, 0.f), maximum(colour.z, 0.f)};
-    splat.opacity = select(shading.finite, splat.opacity, 0.f);
+    Shading<K, Floats>(lens.offset_from_eye(gaussian.mean), sh).paint(splat);
     store_rows(splats, places, splat);
   }
 }
@@ -78,23 +53,18 @@ void backward_rows(const GaussianArrays& gaussians, const int64_t* visible, int6
                    const GaussianArrays& gradients, PoseSums* pose_sums) {
   for (; first < end; first += kLanes) {
     const Batch places(first, end), rows = places.through(visible);
-    const GaussianBatch batch(gaussians, rows);
-    const Shading<K> shading(gaussians, rows, lens.offset_from_eye(batch.gaussian.mean));
-    const auto d_splat =
-        only_where(shading.finite, load_rows<Splat<Floats>>(d_splats, places, kSplatGradientWidth));
-
-    const Vec3<Floats> d_colour{select(shading.colour.x > 0.f, d_splat.colour.x, 0.f),
-                                select(shading.colour.y > 0.f, d_splat.colour.y, 0.f),
-                                select(shading.colour.z > 0.f, d_splat.colour.z, 0.f)};
-    Floats d_sh[3 * K];
-    const Vec3<Floats> d_offset =
-        only_where(shading.finite, shading.harmonics.backward(shading.sh, d_colour, d_sh));
-    store_columns<3 * K>(gradients.sh, 3 * K, places, d_sh);
+    const Parametrised<Floats> source = load_gaussians(gaussians, rows);
+    const Gaussian<Floats>& gaussian = source.gaussian;
+    auto d_splat = load_rows<Splat<Floats>>(d_splats, places, kSplatGradientWidth);
+    Floats sh[3 * K];
+    load_columns<3 * K>(gaussians.sh, gaussians.sh_width, rows, sh);
+    const Shading<K, Floats> shading(lens.offset_from_eye(gaussian.mean), sh);
+    const Vec3<Floats> d_offset = shading.backward(sh, d_splat, sh);
+    store_columns<3 * K>(gradients.sh, 3 * K, places, sh);
 
     PoseGradient<Floats> d_pose;
-    const Projection projection(lens, batch.gaussian);
-    batch.store_gradient(projection.backward(lens, batch.gaussian, d_splat, d_offset, d_pose),
-                         gradients, places);
+    store_gradients(gradients, places, source,
+                    Projection(lens, gaussian).backward(lens, gaussian, d_splat, d_offset, d_pose));
     if (!pose_sums) continue;
     const auto [turn, shift] = only_where(places.real_lanes(), d_pose);
     (*pose_sums)[0] += lane_sums(turn.x.x, turn.x.y, turn.x.z, shift.x);
@@ -120,7 +90,7 @@ int64_t project(const GaussianArrays& gaussians, RowList candidates, const Lens&
     parallel_chunks(threads, candidates.count, kChunk, [&](int64_t chunk, int64_t first, int64_t) {
       const RowList list{&lists[first], starts[chunk + 1] - starts[chunk]};
       std::copy_n(list.rows, list.count, visible + starts[chunk]);
-      project_rows<k()>(gaussians, list, lens, splats + starts[chunk] * kSplatWidth);
+      project_rows<k.value>(gaussians, list, lens, splats + starts[chunk] * kSplatWidth);
     });
   });
   return starts.back();
@@ -132,8 +102,8 @@ void project_backward(const GaussianArrays& gaussians, RowList visible, const Le
   std::vector<PoseSums> parts(divide_up(visible.count, kChunk));
   with_sh_count(degree, [&](auto k) {
     parallel_chunks(threads, visible.count, kChunk, [&](int64_t chunk, int64_t first, int64_t end) {
-      backward_rows<k()>(gaussians, visible.rows, first, end, lens, d_splats, gradients,
-                         d_pose ? &parts[chunk] : nullptr);
+      backward_rows<k.value>(gaussians, visible.rows, first, end, lens, d_splats, gradients,
+                             d_pose ? &parts[chunk] : nullptr);
     });
   });
   if (!d_pose) return;
@@ -150,17 +120,17 @@ void project_backward_adam(const GaussianArrays& gaussians, RowList visible, con
   with_sh_count(degree, [&](auto k) {
     parallel_chunks(threads, visible.count, kChunk, [&](int64_t, int64_t first, int64_t end) {
       alignas(64) float means[kLanes * 3], scales[kLanes * 3], quats[kLanes * 4], opacities[kLanes],
-          sh[kLanes * 3 * k()];
+          sh[kLanes * 3 * k.value];
       const GaussianArrays gradients{Form::kStored, kLanes,    means, scales,
-                                     quats,         opacities, sh,    3 * k()};
+                                     quats,         opacities, sh,    3 * k.value};
       const float* arrays[] = {means, scales, quats, opacities, sh};
       for (; first < end; first += kLanes) {
         const Batch places(0, end - first), rows = places.through(visible.rows + first);
         const AdamArrays& colour = parameters.back();
         for (const float* array : {colour.values, colour.first, colour.second})
           prefetch_rows(array, colour.stride, colour.width, visible.rows, first + kLanes, end);
-        backward_rows<k()>(gaussians, visible.rows + first, 0, places.size, lens,
-                           d_splats + first * kSplatGradientWidth, gradients, nullptr);
+        backward_rows<k.value>(gaussians, visible.rows + first, 0, places.size, lens,
+                               d_splats + first * kSplatGradientWidth, gradients, nullptr);
         for (int i = 0; i < 5; ++i) adam_batch(parameters[i], rows, arrays[i], places);
       }
     });

@@ -81,7 +81,9 @@ class Tile {
   // What a visitor gets of one splat.
   struct Stroke {
     Vec3<Floats> colour;
-    Floats depth, shear;
+    Floats depth;
+    Brush<Floats> brush;
+    uint64_t blocks;
     int32_t slot;
 
     // Calls paint(index, sample) for each vector of pixels that the splat may show in. The next
@@ -104,12 +106,8 @@ class Tile {
     }
 
     IMPASTO_INLINE Sample<Floats> sample_at(int block, int part) const {
-      const Floats y = pixel_y(block, part);
-      return {corner_u + pixel_x(block) * ux + y * uy, corner_v + y * vy, log2_opacity};
+      return brush.sample(pixel_x(block), pixel_y(block, part));
     }
-
-    Floats corner_u, corner_v, ux, uy, vy, log2_opacity;
-    uint64_t blocks;
   };
 
   // Starts `light` at 1, then calls visit(stroke) for each splat, nearest first, until the visitor
@@ -127,17 +125,13 @@ class Tile {
       if (first % kSplatsBetweenChecks == 0 && !(lit = still_lit(light, lit))) return;
       for (unsigned lanes = prepare(splats, first, lit, group); lanes; lanes &= lanes - 1) {
         const int i = std::countr_zero(lanes);
+        const Brush<Floats>& b = group.brush;
         visit(Stroke{{group.colour.x[i], group.colour.y[i], group.colour.z[i]},
                      group.depth[i],
-                     group.shear[i],
-                     entries[first + i].slot,
-                     group.corner_u[i],
-                     group.corner_v[i],
-                     group.ux[i],
-                     group.uy[i],
-                     group.vy[i],
-                     group.log2_opacity[i],
-                     uint64_t(group.blocks[1][i]) << 32 | group.blocks[0][i]});
+                     {b.corner_u[i], b.corner_v[i], b.ux[i], b.uy[i], b.vy[i], b.log2_opacity[i],
+                      b.shear[i]},
+                     uint64_t(group.blocks[1][i]) << 32 | group.blocks[0][i],
+                     entries[first + i].slot});
       }
     }
   }
@@ -148,7 +142,8 @@ class Tile {
   // kLanes consecutive entries, in the tile's own pixel coordinates.
   struct Group {
     Vec3<Floats> colour;
-    Floats depth, shear, corner_u, corner_v, ux, uy, vy, log2_opacity;
+    Floats depth;
+    Brush<Floats> brush;
     Words blocks[2];  // the tile's upper and lower halves
   };
 
@@ -169,13 +164,7 @@ class Tile {
     const Footprint footprint(splat);
     group.colour = splat.colour;
     group.depth = splat.depth;
-    group.shear = footprint.shear;
-    group.ux = kExponentScale * splat.ux;
-    group.uy = kExponentScale * splat.uy;
-    group.vy = kExponentScale * splat.vy;
-    group.corner_u = group.ux * (0.5f - splat.x) + group.uy * (0.5f - splat.y);
-    group.corner_v = group.vy * (0.5f - splat.y);
-    group.log2_opacity = log_two(splat.opacity);
+    group.brush = brush_of(splat, 0.f, 0.f);
 
     Words blocks[2] = {};
     IMPASTO_UNROLL

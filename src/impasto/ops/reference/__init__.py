@@ -44,17 +44,20 @@ def _has_colour(gaussians: AnyGaussians, lens: Lens) -> Tensor:
 
 
 def _pose(gaussians: AnyGaussians, lens: Lens) -> Tensor:
-    return gaussians.means.new_tensor(lens.camera.camera_from_world)
+    return torch.tensor(lens.camera.camera_from_world).to(gaussians.means)
 
 
 class ReferenceKernels:
     name = "reference"
 
+    def _splats_of(self, gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
+        return splats_of(gaussians, lens, pose)
+
     @torch.no_grad()
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
-        if rows is None:
-            rows = torch.arange(len(gaussians.means), device=gaussians.means.device)
-        splats = splats_of(gaussians, lens, _pose(gaussians, lens))
+        every = torch.arange(len(gaussians.means), device=gaussians.means.device)
+        rows = every if rows is None else every[rows]
+        splats = self._splats_of(gaussians, lens, _pose(gaussians, lens))
         geometry = torch.stack([finite_rows(array) for array in gaussians[:-1]]).all(dim=0)
         rows = rows[(geometry & is_visible(splats, lens))[rows]]
         splats[~_has_colour(gaussians, lens), OPACITY : COLOUR.stop] = 0
@@ -68,7 +71,7 @@ class ReferenceKernels:
         leaves = [array.detach().requires_grad_() for array in arrays]
         drawn = _has_colour(gaussians, lens)[rows]
         with torch.enable_grad():
-            splats = splats_of(take_rows(form(*leaves[:-1]), drawn), lens, leaves[-1])
+            splats = self._splats_of(take_rows(form(*leaves[:-1]), drawn), lens, leaves[-1])
         gradients = torch.autograd.grad(splats, leaves, d_splats[drawn, :SPLAT_WIDTH])
         return form(*gradients[:-1]), gradients[-1] if pose else None
 
@@ -116,7 +119,9 @@ class ReferenceKernels:
             l1, ssim = (leaf - target).abs().mean(), ssim_map(leaf, target).mean()
             loss = (1 - ssim_weight) * l1 + ssim_weight * (1 - ssim)
         squared_error = (leaf - target).square().mean()
-        return Loss(loss.item(), squared_error.item(), torch.autograd.grad(loss, leaf)[0])
+        return Loss(
+            torch.stack([loss, squared_error]).detach().double(), torch.autograd.grad(loss, leaf)[0]
+        )
 
     @torch.no_grad()
     def adam(
@@ -131,7 +136,7 @@ class ReferenceKernels:
         gradient = gradient.reshape(len(rows), len(rates))
         first[rows] = torch.lerp(gradient, first[rows], betas[0])
         second[rows] = torch.lerp(gradient**2, second[rows], betas[1])
-        values[rows] -= rates * first[rows] / (second[rows].sqrt() + ADAM_EPSILON)
+        values[rows] -= rates.to(values) * first[rows] / (second[rows].sqrt() + ADAM_EPSILON)
 
     def project_backward_adam(
         self,

@@ -70,6 +70,7 @@ def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
     sharp_determinant = torch.linalg.cross(across, down).square().sum(1)
     determinant = sharp_determinant + BLUR * (xx + yy)
     ux = (yy / determinant).sqrt()
+    opacities = lens.opacity_gain * opacities
     if lens.antialiased:
         opacities = opacities * (sharp_determinant / determinant).sqrt()
 
@@ -81,12 +82,16 @@ def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
     return torch.cat([centres, shapes, colours, depths], dim=1)
 
 
-def is_visible(splats: Tensor, lens: Lens) -> Tensor:
-    """Whether a splat is past the near plane, and the box where α ≥ 1/255 meets the image."""
+def reach_of(splats: Tensor) -> Tensor:
+    """[V, 2]: half the sides of the box outside which α < 1/255; NaN if it is so everywhere."""
     ux, uy, vy = splats[:, WHITENING].unbind(1)
     radius = (2 * (splats[:, OPACITY] / LEAST_ALPHA).log()).sqrt()
-    reach = radius[:, None] * torch.stack([torch.hypot(uy, vy) / (ux * vy), 1 / vy], dim=1)
-    size = splats.new_tensor([lens.camera.width, lens.camera.height])
+    return radius[:, None] * torch.stack([torch.hypot(uy, vy) / (ux * vy), 1 / vy], dim=1)
+
+
+def is_visible(splats: Tensor, lens: Lens) -> Tensor:
+    """Whether a splat is past the near plane, and its box meets the image."""
+    reach, size = reach_of(splats), torch.tensor([lens.camera.width, lens.camera.height]).to(splats)
     meets = (splats[:, CENTRE] + reach > 0) & (splats[:, CENTRE] - reach < size)
-    sound = splats[:, DEPTH].isfinite() & reach.isfinite().all(1)
-    return sound & meets.all(1) & (radius > 0) & (splats[:, DEPTH] > lens.near)
+    sound = (reach > 0) & reach.isfinite()
+    return (sound & meets).all(1) & splats[:, DEPTH].isfinite() & (splats[:, DEPTH] > lens.near)

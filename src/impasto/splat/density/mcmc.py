@@ -46,7 +46,9 @@ class McmcDensity(DensityControl):
 
     def after_step(self, step: int, mean_rate: float) -> None:
         gaussians = self.table.gaussians
-        rows = (gaussians.opacity_logits < NOISY_BELOW_LOGIT).nonzero()[:, 0]
+        rows = torch.arange(len(self.table), device=gaussians.means.device)
+        if rows.is_cpu:  # on a GPU, waiting for the shorter list costs more than it saves
+            rows = rows[gaussians.opacity_logits < NOISY_BELOW_LOGIT]
         gate = torch.sigmoid(100 * (DEAD_OPACITY - gaussians.opacity_logits[rows].sigmoid()))
         variances = (gaussians.log_scales[rows].exp() / self.depth).square()
         rotations = rotation_matrices(gaussians.quats[rows])

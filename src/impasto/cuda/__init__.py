@@ -1,0 +1,1 @@
+"""CUDA kernels, shipped as source and compiled by NVRTC at first use."""

@@ -1,0 +1,75 @@
+// What core/math needs of a GPU thread's plain float, and what all the kernels share.
+// NVRTC comes with no headers, so nothing here or in core/math includes one.
+#pragma once
+
+#ifndef IMPASTO_EMULATED
+#define IMPASTO_INLINE __device__ __forceinline__
+#define IMPASTO_UNROLL _Pragma("unroll")
+// Shared memory is declared through this, so that the emulator can poison and guard it.
+#define IMPASTO_SHARED(Type, name) __shared__ Type name
+#endif
+
+// cuda/sources.py reads each kernel's parameters from after this word.
+#define IMPASTO_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+
+namespace impasto {
+
+using int64 = long long;
+
+constexpr int kWarp = 32;
+constexpr unsigned kWholeWarp = 0xffffffffu;
+
+IMPASTO_INLINE float select(bool condition, float a, float b) { return condition ? a : b; }
+IMPASTO_INLINE float absolute(float x) { return fabsf(x); }
+IMPASTO_INLINE float minimum(float a, float b) { return fminf(a, b); }
+IMPASTO_INLINE float maximum(float a, float b) { return fmaxf(a, b); }
+IMPASTO_INLINE float square_root(float x) { return sqrtf(x); }
+IMPASTO_INLINE float power_of_two(float x) { return exp2f(x); }
+IMPASTO_INLINE float log_two(float x) { return log2f(x); }
+
+IMPASTO_INLINE int64 thread_index() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+// A struct of nothing but floats, such as a Vec3 or a Splat, stands for that many columns.
+template <class Record>
+IMPASTO_INLINE Record load_row(const float* array, int64 row, int stride = sizeof(Record) / 4) {
+  Record record;
+  IMPASTO_UNROLL
+  for (int i = 0; i < int(sizeof record / 4); ++i)
+    reinterpret_cast<float*>(&record)[i] = array[row * stride + i];
+  return record;
+}
+
+template <class Record>
+IMPASTO_INLINE void store_row(float* array, int64 row, const Record& record) {
+  constexpr int kColumns = sizeof record / 4;
+  IMPASTO_UNROLL
+  for (int i = 0; i < kColumns; ++i)
+    array[row * kColumns + i] = reinterpret_cast<const float*>(&record)[i];
+}
+
+// Sums each of 16 values over a warp; lanes 2i and 2i + 1 get the sum of values[i]. At each step a
+// lane keeps half of its values and hands over the other half: 16 shuffles, in place of 80.
+IMPASTO_INLINE float warp_sums(float (&values)[16]) {
+  IMPASTO_UNROLL
+  for (int half = 8; half > 0; half /= 2) {
+    const bool upper = threadIdx.x & (2 * half);
+    IMPASTO_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      if (i >= half) continue;
+      const float kept = upper ? values[i + half] : values[i];
+      const float given = upper ? values[i] : values[i + half];
+      values[i] = kept + __shfl_xor_sync(kWholeWarp, given, 2 * half);
+    }
+  }
+  return values[0] + __shfl_xor_sync(kWholeWarp, values[0], 1);
+}
+
+// Adds the warp's sums of the first `count` values to `totals`.
+template <class Total>
+IMPASTO_INLINE void add_warp_sums(float (&values)[16], int count, Total* totals) {
+  const float sum = warp_sums(values);
+  const int lane = threadIdx.x % kWarp;
+  if (lane % 2 == 0 && lane / 2 < count) atomicAdd(totals + lane / 2, Total(sum));
+}
+
+}  // namespace impasto

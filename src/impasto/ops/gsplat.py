@@ -1,0 +1,163 @@
+"""The kernel interface over gsplat's rasteriser: the way out if our own CUDA kernels fail.
+
+So it uses none of them: the loss and Adam are the reference's plain torch. Each backward pass runs
+its forward pass again under autograd. gsplat caps α at 0.999 where we cap it at 0.99.
+"""
+
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from impasto.core.errors import ImpastoError
+from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians
+from impasto.core.splats import (
+    ABSGRAD,
+    CENTRE,
+    COLOUR,
+    DEPTH,
+    GRADIENT_WIDTH,
+    OPACITY,
+    SPLAT_WIDTH,
+    WHITENING,
+    Lens,
+    Planes,
+    Tiles,
+    check_band,
+)
+from impasto.core.view import Colour
+from impasto.ops.reference import Band, ReferenceKernels
+from impasto.ops.reference.blending import depth_order
+from impasto.ops.reference.projection import BLUR, reach_of
+
+TILE_SIZE = 16
+
+
+@dataclass(frozen=True)
+class Intersections(Band):
+    rows: Tensor  # of the splats that gsplat is given
+    offsets: Tensor
+    flatten_ids: Tensor
+
+
+class GsplatKernels(ReferenceKernels):
+    name = "gsplat"
+
+    def __init__(self) -> None:
+        try:
+            self._gsplat: Any = importlib.import_module("gsplat")
+        except ImportError as error:
+            raise ImpastoError(
+                f"--backend gsplat needs gsplat, which does not load ({error}). Install it with "
+                "`pip install gsplat packaging`; it also needs a CUDA toolkit or a prebuilt wheel."
+            ) from error
+
+    def _splats_of(self, gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
+        if len(gaussians.means) == 0:
+            return super()._splats_of(gaussians, lens, pose)
+        camera, means, opacities = lens.camera, gaussians.means, gaussians[-2]
+        shape: dict[str, Tensor | None]
+        if isinstance(gaussians, FactoredGaussians):
+            covariances = (gaussians.factors @ gaussians.factors.mT).flatten(1)
+            shape = {"covars": covariances[:, [0, 1, 2, 4, 5, 8]], "quats": None, "scales": None}
+        elif isinstance(gaussians, Gaussians):
+            shape = {"covars": None, "quats": gaussians.quats, "scales": gaussians.log_scales.exp()}
+            opacities = opacities.sigmoid()
+        else:
+            shape = {"covars": None, "quats": gaussians.quats, "scales": gaussians.scales}
+        intrinsics = [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]
+        radii, centres, depths, conics, fades = self._gsplat.fully_fused_projection(
+            means,
+            **shape,
+            viewmats=torch.cat([pose, torch.eye(4).to(pose)[3:]])[None],
+            Ks=torch.tensor([intrinsics]).to(pose),
+            width=camera.width,
+            height=camera.height,
+            eps2d=BLUR,
+            near_plane=lens.near,
+            calc_compensations=lens.antialiased,
+        )
+        offsets = means + pose[:, 3] @ pose[:, :3]
+        colours = self._gsplat.spherical_harmonics(lens.sh_degree, offsets, gaussians.sh)
+        opacities = lens.opacity_gain * opacities * (fades[0] if lens.antialiased else 1)
+        a, b, c = conics[0].unbind(1)
+        shapes = torch.stack([a.sqrt(), b / a.sqrt(), (c - b * b / a).sqrt(), opacities], dim=1)
+        splats = torch.cat([centres[0], shapes, (colours + 0.5).clamp(min=0), depths.T], dim=1)
+        # gsplat leaves the results of the Gaussians that it culls uninitialised.
+        return torch.where((radii[0] > 0).all(dim=1, keepdim=True), splats, 0)
+
+    @torch.no_grad()
+    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+        check_band(top, bottom)
+        rows = depth_order(splats)
+        sound, across, down = splats[rows], -(-width // TILE_SIZE), -((top - bottom) // TILE_SIZE)
+        radii = reach_of(sound).nan_to_num(0).clamp(max=1e9).ceil().int()
+        _, keys, flatten_ids = self._gsplat.isect_tiles(
+            _centres(sound, top), radii[None], sound[None, :, DEPTH], TILE_SIZE, across, down
+        )
+        offsets = self._gsplat.isect_offset_encode(keys, 1, across, down)
+        return Intersections(width, top, bottom, rows, offsets, flatten_ids)
+
+    @torch.no_grad()
+    def blend(
+        self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
+    ) -> Planes:
+        return self._blend(splats, tiles, background, depth, absgrad=False)[0]
+
+    def blend_backward(
+        self,
+        splats: Tensor,
+        tiles: Tiles,
+        background: Colour,
+        image: Planes,
+        d_image: Planes,
+        *,
+        absgrad: bool = False,
+    ) -> Tensor:
+        assert isinstance(tiles, Intersections)
+        leaf = splats.detach().requires_grad_()
+        with torch.enable_grad():
+            planes, centres = self._blend(
+                leaf, tiles, background, d_image.depth is not None, absgrad
+            )
+        pairs = [
+            (p, d) for p, d in zip(planes, d_image, strict=True) if p is not None and d is not None
+        ]
+        d_splats = splats.new_zeros(len(splats), GRADIENT_WIDTH)
+        d_splats[:, :SPLAT_WIDTH] = torch.autograd.grad(
+            [p for p, _ in pairs], leaf, [d for _, d in pairs]
+        )[0]
+        if absgrad:
+            d_splats[tiles.rows, ABSGRAD] = centres.absgrad[0]
+        return d_splats
+
+    def _blend(
+        self, splats: Tensor, tiles: Tiles, background: Colour, depth: bool, absgrad: bool
+    ) -> tuple[Planes, Any]:
+        """Also returns the centres, on which gsplat's backward pass leaves `absgrad`."""
+        assert isinstance(tiles, Intersections)
+        sound = splats[tiles.rows]
+        ux, uy, vy = sound[:, WHITENING].unbind(1)
+        channels, centres = 4 if depth else 3, _centres(sound, tiles.top).contiguous()
+        image, alpha = self._gsplat.rasterize_to_pixels(
+            centres,
+            torch.stack([ux * ux, ux * uy, uy * uy + vy * vy], dim=1)[None],
+            sound[None, :, COLOUR.start : COLOUR.start + channels],
+            sound[None, :, OPACITY],
+            tiles.width,
+            tiles.bottom - tiles.top,
+            TILE_SIZE,
+            tiles.offsets,
+            tiles.flatten_ids,
+            backgrounds=torch.tensor([[*background, 0.0][:channels]]).to(splats),
+            absgrad=absgrad,
+        )
+        planes = image[0].permute(2, 0, 1).contiguous()
+        return Planes(planes[:3], alpha[0, ..., 0], planes[3] if depth else None), centres
+
+
+def _centres(splats: Tensor, top: int) -> Tensor:
+    """[1, V, 2], in the band's own pixels."""
+    return (splats[:, CENTRE] - torch.tensor([0, top]).to(splats))[None]

@@ -1,0 +1,95 @@
+"""Runs every kernel of two backends on one small scene, and measures how far apart they are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Camera
+from impasto.core.gaussians import Gaussians, sh_count
+from impasto.core.splats import Lens, Parameter, Planes
+from impasto.ops.kernels import Kernels
+
+TOLERANCE = 5e-3  # allows for splats that flip at α = 1/255, and for stopping early
+_BACKGROUND = (0.2, 0.5, 0.9)
+_BETAS = (0.9, 0.99)
+
+
+@dataclass(frozen=True)
+class Trial:
+    count: int = 400
+    width: int = 53
+    height: int = 37
+    sh_degree: int = 3
+    antialiased: bool = True
+    seed: int = 0
+
+
+def failures(kernels: Kernels, device: torch.device, oracle: Kernels) -> list[str]:
+    errors = differences(kernels, device, oracle, Trial())
+    return [name for name, error in errors.items() if not error < TOLERANCE]
+
+
+def differences(
+    kernels: Kernels, device: torch.device, oracle: Kernels, trial: Trial
+) -> dict[str, float]:
+    """The largest relative error among each result's arrays. `oracle` runs on the CPU."""
+    ours = dict(_results(kernels, device, trial))
+    theirs = dict(_results(oracle, torch.device("cpu"), trial))
+    return {
+        name: torch.stack(list(map(_error, ours[name], arrays))).max().item()
+        for name, arrays in theirs.items()
+    }
+
+
+def _error(actual: Tensor, expected: Tensor) -> Tensor:
+    actual, expected = actual.cpu().double(), expected.double()
+    if actual.shape != expected.shape:
+        return expected.new_tensor(torch.inf)
+    error: Tensor = (actual - expected).norm() / expected.norm().clamp(min=1e-30)
+    return error
+
+
+def _results(
+    kernels: Kernels, device: torch.device, trial: Trial
+) -> Iterator[tuple[str, list[Tensor]]]:
+    """Each stage's gradient input is noise, so that a fault shows in the kernel that has it."""
+    generator = torch.Generator().manual_seed(trial.seed)
+
+    def noise(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, device="cpu").to(device)
+
+    n, width, height = trial.count, trial.width, trial.height
+    gaussians = Gaussians(
+        noise(n, 3), noise(n, 3) / 2 - 2.5, noise(n, 4), noise(n) * 2, noise(n, 16, 3) / 3
+    )
+    camera = Camera.looking_at((1, -1, -3), (0, 0, 0), (0, -1, 0), width, width, height)
+    lens = Lens(camera, 0.2, trial.sh_degree, trial.antialiased)
+    d_image = Planes(noise(3, height, width), noise(height, width), noise(height, width))
+    photo, other = noise(2, 3, height, width).sigmoid()
+    d_every = noise(n, 12)
+
+    rows, splats = kernels.project(gaussians, lens)
+    yield "project", [rows, *splats.unbind(1)]
+    tiles = kernels.bin_tiles(splats, width, 0, height)
+    image = kernels.blend(splats, tiles, _BACKGROUND, depth=True)
+    yield "blend", [plane for plane in image if plane is not None]
+    d_splats = kernels.blend_backward(splats, tiles, _BACKGROUND, image, d_image, absgrad=True)
+    yield "blend_backward", list(d_splats.unbind(1))
+    yield "photometric_loss", list(kernels.photometric_loss(other, photo, 0.2))
+    gradients, d_pose = kernels.project_backward(gaussians, lens, rows, d_every[rows], pose=True)
+    assert d_pose is not None
+    yield "project_backward", [*gradients, d_pose]
+
+    rates = [torch.linspace(0.5, 1, k) for k in (3, 3, 4, 1, 3 * sh_count(trial.sh_degree))]
+    staged, fused = (
+        [Parameter(a.clone(), torch.zeros_like(a), torch.ones_like(a)) for a in gaussians]
+        for _ in range(2)
+    )
+    for parameter, gradient, rate in zip(staged, gradients, rates, strict=True):
+        kernels.adam(parameter, rows, gradient, rate, _BETAS)
+    kernels.project_backward_adam(fused, lens, rows, d_every[rows], rates, _BETAS)
+    for name, parameters in (("adam", staged), ("project_backward_adam", fused)):
+        moves = [p.values - start for p, start in zip(parameters, gaussians, strict=True)]
+        yield name, [*moves, *(moment for p in parameters for moment in p[1:])]

@@ -1,0 +1,42 @@
+"""Keeps training images on the GPU."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from impasto.core.camera import Camera
+from impasto.core.protocols import ViewSource
+from impasto.core.view import SeedPoints, View
+
+RESIDENT_BYTES = 2_000_000_000
+
+
+class ResidentViews:
+    """Views that do not fit are sent each time. Every photo is used once an epoch, so there is
+    nothing to gain by evicting one for another of the same size."""
+
+    def __init__(self, views: ViewSource, device: torch.device, room: int = RESIDENT_BYTES) -> None:
+        self._views, self._device, self._room = views, device, room
+        self._resident: dict[int, tuple[float, View]] = {}
+
+    @property
+    def cameras(self) -> Sequence[Camera]:
+        return self._views.cameras
+
+    def seed_points(self) -> SeedPoints | None:
+        return self._views.seed_points()
+
+    def view(self, index: int, downscale: float = 1.0) -> View:
+        if index in self._resident:
+            kept_at, view = self._resident[index]
+            if kept_at == downscale:
+                return view
+            del self._resident[index]
+            self._room += view.pixels.nbytes
+        view = self._views.view(index, downscale)
+        view = replace(view, pixels=view.pixels.to(self._device, non_blocking=True))
+        if view.pixels.nbytes <= self._room:
+            self._resident[index] = downscale, view
+            self._room -= view.pixels.nbytes
+        return view

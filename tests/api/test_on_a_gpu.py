@@ -1,0 +1,134 @@
+"""Whole commands on the second device, through the emulated CUDA kernels."""
+
+import itertools
+import json
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+
+from impasto import ImpastoError, TrainOptions, rasterize
+from impasto.api import evaluate, export, load_scene, train
+from impasto.cli.main import run as impasto
+from impasto.cuda.backend import CudaKernels
+from impasto.ops import backend
+from impasto.splat.ply import read_ply
+from impasto.splat.recipe import Recipe
+from impasto.train.events import Started, Stepped
+from support.captures import blender_capture
+from support.scenes import FORMS, assert_same_rows, noise, random_gaussians
+from support.second_device import DEVICE
+
+pytestmark = pytest.mark.exhaustive
+OPTIONS = TrainOptions(steps=130, test_every=8, max_gaussians=600, resolution=32)
+
+
+def losses_of(events):
+    return [event.figures["loss"] for event in events if isinstance(event, Stepped)]
+
+
+def test_the_second_device_is_as_strict_as_a_gpu(emulated_gpu):
+    ones = torch.ones(3, device=DEVICE)
+    with pytest.raises(RuntimeError, match="mixes devices"):
+        ones + torch.ones(3)
+    with pytest.raises(TypeError):
+        ones.numpy()
+    assert emulated_gpu.waits == []
+    assert torch.empty(3, device=DEVICE).isnan().all()
+    ones.nonzero(), ones[ones > 0], ones.cpu(), torch.ones(3).to(DEVICE), ones.unique()
+    assert len(emulated_gpu.waits) == 6
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"density": "mcmc"}, {"batch_size": 2, "steps": 65}], ids=str
+)
+def test_a_run_follows_the_cpus_and_then_scores_and_exports(
+    capture, tmp_path, emulated_gpu, changes
+):
+    options, ours, theirs = replace(OPTIONS, **changes), [], []
+    train(capture, tmp_path / "gpu", options, listener=ours.append)
+    train(capture, tmp_path / "cpu", options, listener=theirs.append, device="cpu")
+    assert next(event for event in ours if isinstance(event, Started)).kernels == "cuda"
+    # On a GPU, figures arrive a step late.
+    assert losses_of(ours)[1:11] == pytest.approx(losses_of(theirs)[:10], rel=5e-3)
+    assert losses_of(ours)[1:] == pytest.approx(losses_of(theirs)[:-1], rel=0.1)
+
+    score = evaluate(tmp_path / "gpu")
+    assert score.psnr == pytest.approx(evaluate(tmp_path / "gpu", device="cpu").psnr, abs=0.01)
+    assert score.psnr == pytest.approx(evaluate(tmp_path / "cpu").psnr, abs=0.4)
+    means = read_ply(export(tmp_path / "gpu", tmp_path / "scene.ply").path).gaussians.means
+    assert torch.equal(means, load_scene(tmp_path / "gpu").gaussians().means.cpu())
+    assert len(means) == score.gaussians > 300
+
+
+@pytest.mark.parametrize("density", ["classic", "mcmc"])
+def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, density):
+    capture, totals = blender_capture(tmp_path / "capture", size=16), []
+    device = request.getfixturevalue("emulated_gpu")
+    options = TrainOptions(steps=Recipe().refine_every - 1, max_gaussians=100, density=density)
+    train(capture, tmp_path / "run", options, listener=lambda _: totals.append(len(device.waits)))
+    _, *later_steps = (after - before for before, after in itertools.pairwise(totals))
+    assert set(later_steps) == {1}, device.waits[-6:]
+
+
+def test_a_run_resumes_on_the_other_device(capture, tmp_path, emulated_gpu):
+    for device, step in (("cuda", 5), ("cpu", 10), ("cuda", 15)):
+        stop = threading.Event()
+
+        def listener(event, stop=stop, step=step):
+            if isinstance(event, Stepped) and event.step == step:
+                stop.set()
+
+        settings = {"device": device, "resume": step > 5, "listener": listener, "stop": stop}
+        assert train(capture, tmp_path, OPTIONS, **settings).steps == step
+
+
+def test_running_out_of_memory_keeps_the_checkpoint_and_names_the_option(
+    capture, tmp_path, emulated_gpu, monkeypatch
+):
+    def exhausted(*arguments, **options):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def listener(event):
+        if isinstance(event, Stepped) and event.step == 3:
+            monkeypatch.setattr(CudaKernels, "blend_backward", exhausted)
+
+    with pytest.raises(ImpastoError, match=r"at step 3\..*Lower --max-gaussians \(now 600\)"):
+        train(capture, tmp_path, OPTIONS, listener=listener, checkpoint_seconds=0)
+    assert export(tmp_path, tmp_path / "scene.ply").gaussians == 300
+
+
+def test_rasterize_takes_gradients_on_the_device(emulated_gpu):
+    def gradients(device):
+        means, scales, quats, opacities, sh = FORMS["activated"](random_gaussians(60))
+        pose = torch.eye(4)[None]
+        pose[0, 2, 3] = 4
+        leaves = [
+            a.to(device).requires_grad_() for a in (means, quats, scales, opacities, sh, pose)
+        ]
+        K = torch.tensor([[[30.0, 0, 15], [0, 30, 10], [0, 0, 1]]]).to(device)
+        images, _, _ = rasterize(*leaves, K, 30, 20, sh_degree=2, render_mode="RGB+D")
+        (images * noise(0, 1, 20, 30, 4).to(device)).sum().backward()
+        return [leaf.grad.cpu() for leaf in leaves]
+
+    for ours, theirs in zip(gradients(DEVICE), gradients("cpu"), strict=True):
+        assert_same_rows(ours, theirs.double(), 1e-2)
+
+
+def test_wrong_kernels_are_refused_at_first_use_and_by_the_doctor(
+    capture, tmp_path, emulated_gpu, monkeypatch, capsys
+):
+    monkeypatch.setattr("impasto.api.diagnosing._describe_gpu", lambda: "emulated")
+    monkeypatch.setenv("IMPASTO_CACHE", str(tmp_path / "cache"))
+    assert impasto(["doctor"]) == 0
+    assert "ok      CUDA kernels" in capsys.readouterr().out
+
+    backend._gpu_kernels.cache_clear()
+    monkeypatch.setattr(CudaKernels, "adam", lambda *arguments: None)
+    with pytest.raises(ImpastoError, match=r"in adam\..*--backend gsplat or --device cpu"):
+        train(capture, tmp_path / "run", OPTIONS)
+    assert not (tmp_path / "run").exists()
+    assert impasto(["doctor", "--json"]) == 1
+    findings = json.loads(capsys.readouterr().out)["findings"]
+    assert [f["subject"] for f in findings if f["status"] == "failed"] == ["CUDA kernels"]

@@ -1,0 +1,97 @@
+"""The emulated kernels under sanitisers, and proof that emulation catches broken kernels."""
+
+import re
+
+import pytest
+
+from impasto import ImpastoError
+from impasto.cuda.backend import CudaKernels
+from impasto.cuda.sources import programs
+from impasto.ops.selfcheck import failures
+from support import emulator
+from support.sanitised import conformance_under, run_under
+from support.scenes import REFERENCE
+from support.second_device import DEVICE, SecondDevice
+
+pytestmark = pytest.mark.exhaustive
+
+CHECK = """
+import sys, torch
+from impasto.cuda.backend import CudaKernels
+from impasto.ops.reference import ReferenceKernels
+from impasto.ops.selfcheck import failures
+from support.emulator import EmulatedDriver, launcher_for
+host = torch.device("cpu")
+kernels = CudaKernels(launcher_for(EmulatedDriver(sys.argv[1]), host))
+assert failures(kernels, host, ReferenceKernels()) == []
+"""
+
+
+def mutated(file, old, new, sanitiser=None):
+    assert programs()[file].count(old) == 1
+    return emulator.build(sanitiser, programs() | {file: programs()[file].replace(old, new)})
+
+
+def caught(library):
+    for reverse in (False, True):
+        kernels = CudaKernels(
+            emulator.launcher_for(emulator.EmulatedDriver(library, reverse), DEVICE)
+        )
+        try:
+            with SecondDevice():
+                if failures(kernels, DEVICE, REFERENCE):
+                    return True
+        except ImpastoError:  # threads parted ways at a barrier
+            return True
+    return False
+
+
+@pytest.mark.parametrize("sanitiser", ["address", "thread"])
+def test_conformance_passes_under(sanitiser):
+    emulator.build(sanitiser)  # here, since the compiler should not run under the sanitiser
+    report = conformance_under(sanitiser, "emulated and not reverse")
+    assert re.search(r"\[emulated\S* PASSED", report)
+
+
+def test_the_real_kernels_are_not_caught():
+    assert not caught(emulator.library())
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("blend.cu", "    __syncthreads();\n", ""),
+        ("blend.cu", "__syncthreads_and(dark)", "false && dark"),
+        ("loss.cu", "values[map];\n    }\n    __syncthreads();", "values[map];\n    }"),
+        ("project_backward.cu", "  __syncthreads();\n", ""),
+        ("adam.cu", "  __syncthreads();\n", ""),
+    ],
+)
+def test_a_missing_barrier_is_caught(file, old, new):
+    assert caught(mutated(file, old, new))
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("blend.cu", "for (int i = 0; i < count; ++i)", "for (int i = 1; i < count; ++i)"),
+        ("loss.cu", "[column + tap]", "[column + tap + 1]"),
+    ],
+)
+def test_a_shifted_index_is_caught(file, old, new):
+    assert caught(mutated(file, old, new))
+
+
+def test_an_index_one_past_the_end_is_caught_by_asan():
+    library = mutated(
+        "bin.cu", "if (i >= count) return;\n  int", "if (i > count) return;\n  int", "address"
+    )
+    assert "heap-buffer-overflow" in run_under("address", "-c", CHECK, library).stderr
+
+
+def test_a_plain_addition_in_place_of_an_atomic_is_caught_by_tsan():
+    library = mutated(
+        "blend.cu", "atomicAdd(gradient + j, values[j])", "gradient[j] += values[j]", "thread"
+    )
+    report = run_under("thread", "-c", CHECK, library).stderr
+    assert "data race" in report and "blend.cu" in report

@@ -1,0 +1,33 @@
+"""Lets the conformance suite, which works on the host, drive kernels on any device."""
+
+from contextlib import nullcontext
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+
+class Hosted:
+    """Copies each call's tensors to the device, and its results and changes back."""
+
+    def __init__(self, kernels, device, context=nullcontext):
+        self._kernels, self._device, self._context = kernels, device, context
+        self.name = kernels.name
+
+    def __getattr__(self, name):
+        def call(*arguments, **options):
+            updates = name in ("adam", "project_backward_adam")
+            rates = slice(-2, None) if updates else slice(len(arguments), None)  # stay on the host
+            with self._context():
+                sent = tree_map_only(torch.Tensor, self._send, arguments[: rates.start])
+                result = getattr(self._kernels, name)(*sent, *arguments[rates], **options)
+                if updates:
+                    for ours, theirs in zip(
+                        *map(tree_leaves, (arguments[0], sent[0])), strict=True
+                    ):
+                        ours.copy_(theirs)
+                return tree_map_only(torch.Tensor, torch.Tensor.cpu, result)
+
+        return call
+
+    def _send(self, tensor):
+        return tensor.to(self._device)

@@ -1,0 +1,52 @@
+"""The benchmarks run, at tiny sizes. Nothing here looks at a time."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.gsplat_on_host import run_gsplat_on_host
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+pytestmark = pytest.mark.exhaustive
+
+ON_THE_EMULATOR = """
+import sys, types
+sys.path[:0] = sys.argv[1:3]
+for name in ("scipy", "safetensors", "plyfile", "tyro", "rich", "gsplat", "pytest"):
+    sys.modules[name] = None
+import torch, gpu
+from support.emulator import emulated_kernels
+from support.second_device import DEVICE, SecondDevice
+gpu.backend.why_no_gpu, gpu.backend.current_gpu = lambda: None, lambda: DEVICE
+gpu.backend.load_kernels = emulated_kernels
+found = types.SimpleNamespace(name="Emulator", major=9, minor=0, total_memory=0)
+torch.cuda.get_device_properties = lambda device: found
+with SecondDevice():
+    sys.exit(gpu.main(["--quick", "--out", sys.argv[3]]))
+"""
+
+
+def test_the_cpu_benchmark_reports_quality_and_every_stage(capture):
+    flags = ["--budgets", "4", "--steps", "20", "--gaussians", "500"]
+    printed = subprocess.check_output([sys.executable, BENCHMARKS / "splat.py", capture, *flags])
+    assert all(part in printed for part in (b"| 4 s |", b"| blend_backward |", b"| whole step |"))
+
+
+def test_the_gpu_benchmark_needs_only_torch_numpy_and_pillow(tmp_path):
+    paths = BENCHMARKS, Path(__file__).parent, tmp_path / "report.md"
+    subprocess.check_call([sys.executable, "-c", ON_THE_EMULATOR, *paths])
+    report = paths[-1].read_text()
+    assert all(
+        part in report for part in ("sm_90", "| adam |", "PSNR", "| whole step |", "Not measured")
+    )
+
+
+def test_the_gpu_benchmark_calls_gsplat_as_gsplat_expects(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    run_gsplat_on_host(monkeypatch)
+    from gpu_steps import gsplat_step_seconds
+
+    stages = gsplat_step_seconds("cpu", 50, 20, 16, 1)
+    assert list(stages) == ["forward", "loss and backward", "Adam", "whole step"]
