@@ -3,8 +3,8 @@
     python benchmarks/gpu.py [--out gpu-report.md]
 
 It checks every CUDA kernel against the reference, trains the demo scene, and times each stage,
-beside gsplat if that is installed. It needs only torch, numpy, Pillow and impasto itself. The report
-is rewritten after each part, and a part that fails does not stop the next.
+beside gsplat if that is installed. It needs only torch, numpy, Pillow and impasto itself. The
+report is rewritten after each part, and a part that fails does not stop the next.
 """
 
 import argparse
@@ -69,7 +69,7 @@ QUICK = replace(
 def machine(device: torch.device) -> Iterator[str]:
     gpu, compiler = torch.cuda.get_device_properties(device), Compiler()
     target, began = compiler.target_for(10 * gpu.major + gpu.minor), time.perf_counter()
-    yield f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB, {target.name}; {torch.get_num_threads()} threads"
+    yield f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB, {target.name}"
     yield f"Python {platform.python_version()}, torch {torch.__version__}, NVRTC {compiler.version}"
     for file in programs():
         compiler.compile(file, target)

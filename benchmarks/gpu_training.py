@@ -88,7 +88,8 @@ def train_demo(
     seconds, after = time.perf_counter() - began, psnr()
     yield (
         f"The demo scene at {width} px: {steps:,} steps in {seconds:.1f} s, to "
-        f"{figures[-1]['gaussians']:,} Gaussians. Held-out PSNR goes from {before:.2f} to {after:.2f} dB."
+        f"{figures[-1]['gaussians']:,} Gaussians.\n"
+        f"Held-out PSNR goes from {before:.2f} to {after:.2f} dB."
     )
     if not after > before:
         raise AssertionError("training made the scene no better")

@@ -1,10 +1,13 @@
 import numpy as np
+import pytest
 
+from impasto.core.gaussians import SH_CONSTANT
 from impasto.core.view import SeedPoints
 from impasto.data.demo.still_life import still_life
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
-from impasto.splat.seeding import starting_points
+from impasto.ops.reference.projection import rotation_matrices
+from impasto.splat.seeding import gaussians_at, starting_points
 
 
 def points_for(capture, seeds_of):
@@ -34,3 +37,13 @@ def test_with_no_points_the_photos_give_some_near_the_surfaces(capture):
         for points in (positions, guesses)
     )
     assert found < guessed / 3
+
+
+def test_the_first_gaussians_lie_in_the_surface_of_their_points():
+    normal, random = np.array([2.0, -1, -2]) / 3, np.random.default_rng(0)
+    points = random.normal(size=(200, 3))
+    points -= np.outer(points @ normal, normal)
+    gaussians = gaussians_at(SeedPoints(points, np.full((200, 3), 255, np.uint8)), 50.0, 1)
+    across = rotation_matrices(gaussians.quats)[:, :, 2].numpy()
+    assert np.abs(across @ normal) == pytest.approx(1, abs=1e-5)
+    assert 0.5 + SH_CONSTANT * gaussians.sh[:, 0].numpy() == pytest.approx(1)

@@ -1,7 +1,7 @@
-"""gsplat with its CUDA calls replaced, so that its real Python functions and their checks still run.
+"""gsplat with its CUDA calls replaced, so that its real Python functions and checks still run.
 
-Projection, SH and tile lists come from gsplat's own torch versions. Its torch rasteriser needs CUDA,
-so the one here follows the tile lists by itself.
+Projection, SH and tile lists come from gsplat's own torch versions. Its torch rasteriser needs
+CUDA, so the one here follows the tile lists by itself.
 """
 
 import torch

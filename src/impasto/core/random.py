@@ -47,4 +47,4 @@ def survivors(key: int, ids: Tensor, dropped: float) -> Tensor:
     multiplier, shift = struct.unpack(
         "<2q", hashlib.blake2s(key.to_bytes(4), digest_size=16).digest()
     )
-    return (ids * multiplier).add_(shift) >= int((dropped - 0.5) * 2**64)
+    return ids.mul(multiplier).add_(shift).ge(int((dropped - 0.5) * 2**64))

@@ -20,6 +20,7 @@ from impasto.splat.density import DENSITY_CONTROLS
 from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
 from impasto.splat.recipe import Recipe
 from impasto.splat.scene import SplatScene
+from impasto.splat.size_limit import enforce_size_limits, set_size_limits
 from impasto.splat.table import RowTable
 
 
@@ -75,7 +76,12 @@ class SplatMethod:
         size, refining = self._options.batch_size, progress < self._recipe.refine_until
         turns = range(self._step * size, (self._step + 1) * size)
         passes = [self._differentiate(views, turn, progress, refining) for turn in turns]
+        if self._step == 0 or self._is_due(turns):
+            set_size_limits(
+                self._table, views.cameras, self._frame.near, not self._beginning.trained
+            )
         self._descend(passes, progress, refining)
+        enforce_size_limits(self._table)
         self._step += 1
         if refining:
             self._control_density(progress, turns)
@@ -145,11 +151,13 @@ class SplatMethod:
         )
         return RowGradients(view.rows, gradients)
 
+    def _is_due(self, turns: range) -> bool:
+        return turns.stop // self._recipe.refine_every > turns.start // self._recipe.refine_every
+
     def _control_density(self, progress: float, turns: range) -> None:
         recipe = self._recipe
         self._density.after_step(self._step, self._optimiser.mean_rate(progress))
-        due = turns.stop // recipe.refine_every > turns.start // recipe.refine_every
-        if due and progress >= recipe.refine_from:
+        if self._is_due(turns) and progress >= recipe.refine_from:
             target = recipe.target_count(progress, self._beginning.count, self._plan.max_gaussians)
             self._density.refine(self._step, target, recipe.most_growth)
 

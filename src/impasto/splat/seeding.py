@@ -15,6 +15,7 @@ from impasto.splat.stereo import points_from_photos, spread_indices
 FIRST_OPACITY = 0.3
 FIRST_SCALE = 1.2  # of the distance to the nearest points
 SCALE_LIMITS = (1e-4, 0.05)  # of the typical depth
+NEIGHBOURS = 16  # that a normal is fitted to
 FEWEST_SEEDS = 16  # fewer say too little about depth to build on
 GAP_CELLS = 32  # along a photo's longer side
 MOST_GAP_VIEWS = 100
@@ -36,20 +37,31 @@ def typical_depth(cameras: list[Camera], points: Array) -> float | None:
 
 
 def gaussians_at(points: SeedPoints, depth: float, sh_degree: int) -> Gaussians:
-    """Round, faint, and about as large as the gaps between the points."""
+    """Faint, as large as the gaps between the points, with the third axis across the surface."""
     count = len(points.positions)
-    distances = KDTree(points.positions).query(points.positions, k=[2, 3, 4])[0]
-    scales = FIRST_SCALE * np.sqrt(np.square(distances).mean(axis=1))
+    ranks = np.arange(1, NEIGHBOURS + 1).clip(max=count).tolist()
+    distances, nearest = KDTree(points.positions).query(points.positions, k=ranks, workers=-1)
+    scales = FIRST_SCALE * np.sqrt(np.square(distances[:, 1:4]).mean(axis=1))
     scales = scales.clip(*(depth * limit for limit in SCALE_LIMITS))
     sh = torch.zeros(count, sh_count(sh_degree), 3)
     sh[:, 0] = torch.from_numpy((points.colours / 255 - 0.5) / SH_CONSTANT)
     return Gaussians(
         torch.from_numpy(points.positions).float(),
         torch.from_numpy(np.log(scales)).float()[:, None].repeat(1, 3),
-        torch.tensor([1.0, 0, 0, 0]).repeat(count, 1),
+        torch.from_numpy(_facing_across(points.positions[nearest])).float(),
         torch.full((count,), FIRST_OPACITY).logit(),
         sh,
     )
+
+
+def _facing_across(patches: Array) -> Array:
+    """Quaternions that turn z to the normal of the plane that best fits each patch [N, K, 3]."""
+    offsets = patches - patches.mean(axis=1, keepdims=True)
+    x, y, z = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][:, :, 0].T
+    side = np.where(z < 0, -1, 1)  # either normal will do, and this one is never opposite to z
+    quats = np.column_stack([1 + side * z, -side * y, side * x, np.zeros_like(x)])
+    unit: Array = quats / np.linalg.norm(quats, axis=1, keepdims=True)
+    return unit
 
 
 def _at_most(points: SeedPoints, most: int, random: np.random.Generator) -> SeedPoints:

@@ -35,7 +35,7 @@ STREAM = 0x57EA
 
 
 def _compile(suffix, text, *arguments):
-    """Runs the compiler on `text`, unless it has before. The name covers all that it may include."""
+    """Compiles `text`, unless that was done before with the same headers and arguments."""
     included = [*sources.headers().values(), (HERE / "emulated.h").read_text()]
     digest = hashlib.sha256(repr([text, arguments, included]).encode()).hexdigest()[:20]
     path = BUILD / f"{digest}{suffix}"

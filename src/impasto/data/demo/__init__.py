@@ -1,1 +1,1 @@
-"""The built-in capture: a still life that impasto ray-traces itself."""
+"""The built-in capture: a still life, ray-traced so that its poses and surfaces are exact."""

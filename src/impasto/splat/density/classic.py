@@ -15,6 +15,8 @@ from impasto.core.splats import ABSGRAD, OPACITY, Projected
 from impasto.ops.reference.projection import rotation_matrices
 from impasto.splat.density.control import DensityControl, room_to_grow, shared_opacity
 
+VIEW_POWER = 0.0
+PULL_POWER = 2.0
 DEAD_OPACITY = 0.01
 OPACITY_PENALTY = 0.003  # on the mean opacity
 
@@ -46,7 +48,7 @@ class ClassicDensity(DensityControl):
     def _draw_parents(self, step: int, alive: Tensor, count: int) -> Tensor:
         """Without replacement: those whose exponential clocks, run at their weights, ring first."""
         pull, views = self.table.tally("pull"), self.table.tally("views")
-        weights = torch.where(alive, pull / views.clamp(min=1).sqrt(), 0)
+        weights = torch.where(alive, (pull / views.clamp(min=1) ** VIEW_POWER) ** PULL_POWER, 0)
         pull.zero_()
         views.zero_()
         clocks = -uniform(random_key(self.seed, step, "split"), self.table.ids, 1)[:, 0].log()

@@ -1,0 +1,56 @@
+"""Keeps each Gaussian flat, and small wherever there is detail for it to hide.
+
+Photos cannot tell a vast Gaussian behind a surface, or one that is thick along their line of sight,
+from a harmless one. From anywhere else it is a fog over the scene. But on plain walls, and at the
+edge of what was photographed, only large Gaussians close the gaps.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Camera
+from impasto.splat.table import RowTable
+
+# Scales as fractions of the distance from the nearest camera.
+THICKNESS = 0.003
+WIDTH_IN_A_CROWD = 0.05
+WIDTH_ALONE = 0.5
+
+# Between those two, a Gaussian may be this fraction as wide as the room around it, which is its
+# mean distance from the nearest few of a sample of all the others.
+ROOM_TAKEN = 0.6
+_SAMPLE, _NEAREST = 1024, 6
+
+_LIMITS = "largest_log_scales"
+_MOST_CAMERAS = 128
+_ROWS_AT_ONCE = 4096
+
+
+def set_size_limits(table: RowTable, cameras: Sequence[Camera], near: float, shrink: bool) -> None:
+    """Without `shrink`, a scale that is already over its limit may stay as it is."""
+    means, log_scales, *_ = table.gaussians
+    eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
+    distances = _distances(means, torch.from_numpy(eyes).to(means), 1).clamp(min=near)
+    widths = WIDTH_IN_A_CROWD * distances
+    large = (log_scales.amax(dim=1).exp() > 0.7 * widths).nonzero()[:, 0]
+    room = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)
+    widths[large] = (ROOM_TAKEN * room).clamp(widths[large], WIDTH_ALONE * distances[large])
+    limits = torch.stack([widths, widths, THICKNESS * distances], dim=1).log()
+    table.inherited[_LIMITS] = limits if shrink else limits.maximum(log_scales)
+
+
+def enforce_size_limits(table: RowTable) -> None:
+    table.gaussians.log_scales.clamp_(max=table.inherited[_LIMITS])
+
+
+def _distances(points: Tensor, others: Tensor, nearest: int) -> Tensor:
+    """From each point, the mean distance of the nearest few others."""
+    count, parts = min(nearest, len(others)), []
+    for part in points.split(_ROWS_AT_ONCE):
+        every = torch.cdist(part, others)
+        least = every.amin(1, keepdim=True) if count == 1 else every.topk(count, largest=False)[0]
+        parts.append(least.mean(dim=1))
+    return torch.cat(parts)
