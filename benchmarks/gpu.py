@@ -8,7 +8,9 @@ report is rewritten after each part, and a part that fails does not stop the nex
 """
 
 import argparse
+import importlib.util
 import platform
+import subprocess
 import sys
 import time
 import traceback
@@ -21,12 +23,16 @@ import torch
 from gpu_steps import gsplat_step_seconds, stage_seconds
 from gpu_training import train_demo
 
+from impasto.core.errors import ImpastoError
 from impasto.cuda.compiler import Compiler
 from impasto.cuda.sources import programs
 from impasto.ops import backend
+from impasto.ops.gsplat import load_gsplat
 from impasto.ops.kernels import Kernels
 from impasto.ops.reference import ReferenceKernels
 from impasto.ops.selfcheck import TOLERANCE, Trial, differences
+
+GSPLAT_LOAD_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -95,9 +101,13 @@ def timings(kernels: Kernels, device: torch.device, sizes: Sizes, ours: bool) ->
 
 def gsplat_timings(kernels: Kernels, device: torch.device, sizes: Sizes) -> Iterator[str]:
     try:
-        import gsplat
-    except ImportError as error:
-        yield f"Not measured: {error}."
+        # With no prebuilt wheel, gsplat compiles for minutes: let a child try, and cut it short.
+        probe = [sys.executable, "-c", "import impasto.ops.gsplat as g; g.load_gsplat()"]
+        if importlib.util.find_spec("gsplat"):
+            subprocess.run(probe, timeout=GSPLAT_LOAD_SECONDS, check=True)
+        gsplat = load_gsplat()
+    except (ImpastoError, subprocess.SubprocessError) as error:
+        yield f"Not measured: {error}"
         return
     yield f"gsplat {gsplat.__version__}, on the same scenes."
     yield from timings(kernels, device, sizes, ours=False)

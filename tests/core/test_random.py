@@ -1,7 +1,7 @@
 import torch
 from scipy import stats
 
-from impasto.core.random import normal, random_key, survivors, uniform
+from impasto.core.random import normal, random_key, uniform
 
 
 def test_a_row_draws_the_same_wherever_it_stands():
@@ -21,12 +21,3 @@ def test_seeds_steps_purposes_rows_and_columns_are_unrelated():
     keys = [random_key(*parts) for parts in [(0, 0, "a"), (1, 0, "a"), (0, 1, "a"), (0, 0, "b")]]
     draws = torch.cat([uniform(key, ids, 2) for key in keys] + [uniform(keys[0], ids + 1, 1)], 1)
     assert (draws.T.corrcoef() - torch.eye(9)).abs().max() < 0.03
-
-
-def test_rows_survive_at_the_rate_asked_and_independently():
-    ids = torch.arange(1000, 1040)
-    kept = torch.zeros(4000, 40)
-    for step, row in enumerate(kept):
-        row[survivors(random_key(0, step, "a"), ids, 0.25)] = 1
-    assert (kept.mean(dim=0) - 0.75).abs().max() < 0.03
-    assert (kept.T.corrcoef() - torch.eye(40)).abs().max() < 0.07

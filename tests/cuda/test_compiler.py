@@ -7,11 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 
 from impasto import ImpastoError
 from impasto.cuda import compiler
 from impasto.cuda.cache import cache_folder, cached
 from impasto.cuda.compiler import Compiler, Target
+from impasto.cuda.loading import load_kernels
 from impasto.cuda.sources import programs, signatures
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is for Linux")
@@ -99,3 +101,17 @@ def test_a_home_that_cannot_be_written_falls_back_to_a_private_folder(tmp_path, 
     cache_folder().chmod(0o777)  # now anyone could plant a kernel there
     assert cache_folder() is None
     assert cached(["key"], lambda: b"image") == b"image"
+
+
+def test_machine_code_for_a_tegra_is_not_given_to_another_gpu():
+    assert Compiler().target_for(87) == Target(87, native=True)
+    nvrtc = Compiler()
+    nvrtc._nvrtc.call = lambda name: [90, 100, 101, 120]
+    assert nvrtc.target_for(103) == Target(100, native=True)
+
+
+def test_an_nvrtc_newer_than_torchs_cuda_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.version, "cuda", "11.8")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 0))
+    with pytest.raises(ImpastoError, match=r"torch is built for CUDA 11\.8"):
+        load_kernels(torch.device("cuda", 0))

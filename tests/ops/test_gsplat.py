@@ -1,5 +1,6 @@
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -61,10 +62,11 @@ def test_a_run_through_gsplat_follows_our_own(capture, tmp_path, adapter, monkey
     assert asked == [(CPU, "gsplat")] * 2
 
 
-def test_the_backend_says_what_it_lacks(monkeypatch):
+@pytest.mark.parametrize("extension", [None, SimpleNamespace(_C=None)])
+def test_the_backend_says_what_it_lacks(adapter, monkeypatch, extension):
     assert kernels_for(DEVICE, "gsplat").name == "gsplat"
     with pytest.raises(ImpastoError, match="needs an NVIDIA GPU"):
         kernels_for(CPU, "gsplat")
-    monkeypatch.setitem(sys.modules, "gsplat", None)
+    monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", extension)
     with pytest.raises(ImpastoError, match="pip install gsplat"):
         kernels_for(DEVICE, "gsplat")

@@ -20,7 +20,7 @@ def crowd_and_a_loner():
 def test_a_gaussian_may_be_wide_only_where_it_has_room_and_never_thick():
     table = crowd_and_a_loner()
     small = table.gaussians.log_scales[2:].clone()
-    set_size_limits(table, CAMERAS, 0.1, shrink=True)
+    set_size_limits(table, CAMERAS, 0.1, 50.0, shrink=True)
     enforce_size_limits(table)
     crowded, alone = table.gaussians.log_scales[:2].exp().tolist()
     width, thickness = size_limit.WIDTH_IN_A_CROWD, size_limit.THICKNESS
@@ -31,7 +31,7 @@ def test_a_gaussian_may_be_wide_only_where_it_has_room_and_never_thick():
 
 def test_a_scene_from_elsewhere_keeps_its_sizes_but_cannot_outgrow_them():
     table = crowd_and_a_loner()
-    set_size_limits(table, CAMERAS, 0.1, shrink=False)
+    set_size_limits(table, CAMERAS, 0.1, 50.0, shrink=False)
     table.gaussians.log_scales[0] += 1
     enforce_size_limits(table)
     assert (table.gaussians.log_scales[:2] == 5).all()

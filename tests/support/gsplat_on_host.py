@@ -4,6 +4,9 @@ Projection, SH and tile lists come from gsplat's own torch versions. Its torch r
 CUDA, so the one here follows the tile lists by itself.
 """
 
+import sys
+import types
+
 import torch
 from gsplat.cuda import _torch_impl, _wrapper
 
@@ -54,6 +57,7 @@ def run_gsplat_on_host(monkeypatch):
         return _torch_impl._spherical_harmonics(degree, directions, coefficients)
 
     functions = {"intersect_tile": _intersect, "intersect_offset": _torch_impl._isect_offset_encode}
+    monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", types.SimpleNamespace(_C=object()))
     monkeypatch.setattr(_wrapper, "_make_lazy_cuda_func", functions.__getitem__)
     monkeypatch.setattr(_wrapper._FullyFusedProjection, "apply", _project)
     monkeypatch.setattr(_wrapper._SphericalHarmonics, "apply", harmonics)

@@ -6,7 +6,6 @@ state, so a checkpoint needs only the seed and the step.
 
 import hashlib
 import math
-import struct
 
 import torch
 from torch import Tensor
@@ -36,15 +35,3 @@ def uniform(key: int, ids: Tensor, count: int) -> Tensor:
 
 def normal(key: int, ids: Tensor, count: int) -> Tensor:
     return math.sqrt(2) * torch.erfinv(2 * uniform(key, ids, count) - 1)
-
-
-def survivors(key: int, ids: Tensor, dropped: float) -> Tensor:
-    """A mask of the ids that outlive a random cull of the fraction `dropped`.
-
-    It runs at every step, so it uses one multiply and add, in wrapping 64-bit arithmetic. That is
-    enough to make any two rows independent.
-    """
-    multiplier, shift = struct.unpack(
-        "<2q", hashlib.blake2s(key.to_bytes(4), digest_size=16).digest()
-    )
-    return ids.mul(multiplier).add_(shift).ge(int((dropped - 0.5) * 2**64))

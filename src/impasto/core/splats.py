@@ -39,14 +39,12 @@ class Lens:
     near: float
     sh_degree: int
     antialiased: bool = False
-    opacity_gain: float = 1.0  # multiplies every opacity
 
     def values(self) -> list[float]:
         """The fields of `struct Lens` in math/projection.h."""
         c = self.camera
         pose: list[float] = c.camera_from_world.ravel().tolist()
-        settings = self.near, int(self.antialiased), self.opacity_gain
-        return [*pose, c.fx, c.fy, c.cx, c.cy, c.width, c.height, *settings]
+        return [*pose, c.fx, c.fy, c.cx, c.cy, c.width, c.height, self.near, int(self.antialiased)]
 
 
 class Projected(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -25,7 +24,6 @@ from impasto.core.splats import (
     Planes,
     Projected,
     Tiles,
-    check_array,
     check_band,
 )
 from impasto.core.view import Colour
@@ -56,9 +54,6 @@ class CpuKernels:
         self.name = f"cpu ({module.__name__.rpartition('_')[2]})"
 
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
-        if rows is not None and rows.dtype == torch.bool:
-            check_array("rows", rows, len(gaussians.means), dtype=torch.bool)
-            rows = torch.from_numpy(np.flatnonzero(rows.numpy()))
         most = len(gaussians.means if rows is None else rows)
         visible, splats = _empty(most, dtype=torch.int64), _empty(most, SPLAT_WIDTH)
         count = self._module.project(

@@ -10,7 +10,6 @@ from torch import Tensor
 from impasto.cuda.sources import Parameter, Signature
 
 _ELEMENTS = {
-    "bool": torch.bool,
     "short": torch.int16,
     "int": torch.int32,
     "int64": torch.int64,
@@ -18,7 +17,7 @@ _ELEMENTS = {
     "double": torch.float64,
 }
 _INTEGERS = {"int": (ctypes.c_int32, 31), "int64": (ctypes.c_int64, 63)}
-STRUCT_FLOATS = {"Lens": 21, "Rates": 64, "Betas": 2}  # each is that many floats and nothing else
+STRUCT_FLOATS = {"Lens": 20, "Rates": 64, "Betas": 2}  # each is that many floats and nothing else
 
 
 def pack(signature: Signature, arguments: Sequence[object], device: torch.device) -> list[Any]:

@@ -75,10 +75,6 @@ class CudaKernels:
 
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
         form, means, shapes, quats, opacities, sh, length, sh_width = _arrays(gaussians, lens)
-        mask = None
-        if rows is not None and rows.dtype == torch.bool:
-            check_array("rows", rows, length, dtype=torch.bool)
-            mask, rows = rows.contiguous(), None
         rows = None if rows is None else _rows(rows)
         count, values = length if rows is None else len(rows), lens.values()
         size = lens.camera.width, lens.camera.height
@@ -87,7 +83,7 @@ class CudaKernels:
         faults = torch.zeros(1, dtype=torch.int32, device=self._device)
         geometry = form, means, shapes, quats, opacities, length
         self._launch_over(
-            "project_geometry", count, *geometry, rows, mask, count, values, every, seen, faults
+            "project_geometry", count, *geometry, rows, count, values, every, seen, faults
         )
         ranks, tiles = seen.cumsum(0), self._count_tiles(every, size[0], 0, size[1])
         visible, entries, faulty = torch.stack([seen.sum(), tiles.sum(), faults.sum()]).tolist()

@@ -7,8 +7,15 @@ from impasto.cuda.cache import cached
 from impasto.cuda.nvidia import REMEDY, CheckedApi
 from impasto.cuda.sources import headers, programs
 
-# No --use_fast_math beyond these: the kernels rely on NaN failing comparisons, and on x − x.
-OPTIONS = ("--std=c++17", "--ftz=true", "--prec-div=false", "--prec-sqrt=false")
+OPTIONS = (
+    "--std=c++17",
+    "--device-as-default-execution-space",  # older NVRTCs take generic lambdas for host code
+    # These, but not all of fast math: the kernels rely on NaN failing comparisons, and on x − x.
+    "--ftz=true",
+    "--prec-div=false",
+    "--prec-sqrt=false",
+)
+_TEGRA = {72, 87, 101}  # their machine code runs on no other GPU
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class Compiler:
     def target_for(self, architecture: int) -> Target:
         known = [int(number) for number in self._nvrtc.call("nvrtcGetSupportedArchs")]
         older = [number for number in known if number <= architecture]
+        older = [number for number in older if number == architecture or number not in _TEGRA]
         if not older:
             raise ImpastoError(
                 f"NVRTC {self.version[0]} cannot compile for this GPU (compute capability "

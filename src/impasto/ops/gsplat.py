@@ -42,17 +42,25 @@ class Intersections(Band):
     flatten_ids: Tensor
 
 
+def load_gsplat() -> Any:
+    """The module, once its CUDA extension is loaded, which may mean minutes of compiling."""
+    try:
+        if importlib.import_module("gsplat.cuda._backend")._C is None:
+            raise ImportError("it has no compiled kernels, and found no CUDA toolkit")
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ImpastoError(
+            f"--backend gsplat needs gsplat, which does not load ({cause}). Install it with "
+            "`pip install gsplat packaging`; it also needs a CUDA toolkit or a prebuilt wheel."
+        ) from error
+    return importlib.import_module("gsplat")
+
+
 class GsplatKernels(ReferenceKernels):
     name = "gsplat"
 
     def __init__(self) -> None:
-        try:
-            self._gsplat: Any = importlib.import_module("gsplat")
-        except ImportError as error:
-            raise ImpastoError(
-                f"--backend gsplat needs gsplat, which does not load ({error}). Install it with "
-                "`pip install gsplat packaging`; it also needs a CUDA toolkit or a prebuilt wheel."
-            ) from error
+        self._gsplat = load_gsplat()
 
     def _splats_of(self, gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
         if len(gaussians.means) == 0:
@@ -81,7 +89,7 @@ class GsplatKernels(ReferenceKernels):
         )
         offsets = means + pose[:, 3] @ pose[:, :3]
         colours = self._gsplat.spherical_harmonics(lens.sh_degree, offsets, gaussians.sh)
-        opacities = lens.opacity_gain * opacities * (fades[0] if lens.antialiased else 1)
+        opacities = opacities * (fades[0] if lens.antialiased else 1)
         a, b, c = conics[0].unbind(1)
         shapes = torch.stack([a.sqrt(), b / a.sqrt(), (c - b * b / a).sqrt(), opacities], dim=1)
         splats = torch.cat([centres[0], shapes, (colours + 0.5).clamp(min=0), depths.T], dim=1)

@@ -19,7 +19,6 @@ class Kernels(Protocol):
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
         """The splats of those Gaussians, or of those among `rows`, that the camera can see.
 
-        `rows` is a list of rows, or a mask with a bool for each Gaussian.
         A row with a zero quaternion, or a NaN or infinity in its geometry, is left out. One whose
         colour is not finite is listed with no opacity.
         """

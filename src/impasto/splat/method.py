@@ -11,7 +11,6 @@ from torch import Tensor
 
 from impasto.core.gaussians import Gaussians, sh_degree_of
 from impasto.core.protocols import State, ViewSource
-from impasto.core.random import random_key, survivors
 from impasto.core.readback import Readback
 from impasto.core.splats import Lens, Loss, Planes
 from impasto.core.view import Colour, View, psnr_of
@@ -22,6 +21,9 @@ from impasto.splat.recipe import Recipe
 from impasto.splat.scene import SplatScene
 from impasto.splat.size_limit import enforce_size_limits, set_size_limits
 from impasto.splat.table import RowTable
+from impasto.splat.veils import find_veils
+
+_DEAD_LOGIT = -20.0
 
 
 @dataclass(frozen=True)
@@ -77,14 +79,13 @@ class SplatMethod:
         turns = range(self._step * size, (self._step + 1) * size)
         passes = [self._differentiate(views, turn, progress, refining) for turn in turns]
         if self._step == 0 or self._is_due(turns):
-            set_size_limits(
-                self._table, views.cameras, self._frame.near, not self._beginning.trained
-            )
+            near, first = self._frame.near, self._beginning
+            set_size_limits(self._table, views.cameras, near, first.depth, not first.trained)
         self._descend(passes, progress, refining)
         enforce_size_limits(self._table)
         self._step += 1
         if refining:
-            self._control_density(progress, turns)
+            self._control_density(views, progress, turns)
         loss, squared_error = self._readback.swap(
             torch.stack([p.loss.figures for p in passes]).mean(0)
         )
@@ -97,12 +98,9 @@ class SplatMethod:
         view = self._view(views, turn, progress)
         camera, background = view.camera, self._background(view, turn)
         degree = min(recipe.sh_degree(progress), sh_degree_of(gaussians))
-        dropout = recipe.dropout(progress)
-        lens = Lens(
-            camera, self._frame.near, degree, self._beginning.antialiased, 1 / (1 - dropout)
-        )
+        lens = Lens(camera, self._frame.near, degree, self._beginning.antialiased)
 
-        rows, splats = visible = kernels.project(gaussians, lens, self._kept_rows(turn, dropout))
+        rows, splats = visible = kernels.project(gaussians, lens)
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         image = kernels.blend(splats, tiles, background)
         loss = kernels.photometric_loss(image.colour, view.over(background), recipe.ssim_weight)
@@ -113,10 +111,6 @@ class SplatMethod:
         if refining:
             self._density.observe(camera, visible, d_splats)
         return _Pass(lens, rows, d_splats, loss)
-
-    def _kept_rows(self, turn: int, dropout: float) -> Tensor | None:
-        key = random_key(self._options.seed, turn, "dropout")
-        return survivors(key, self._table.ids, dropout) if dropout else None
 
     def _view(self, views: ViewSource, turn: int, progress: float) -> View:
         epoch, place = divmod(turn, len(views.cameras))
@@ -154,12 +148,22 @@ class SplatMethod:
     def _is_due(self, turns: range) -> bool:
         return turns.stop // self._recipe.refine_every > turns.start // self._recipe.refine_every
 
-    def _control_density(self, progress: float, turns: range) -> None:
+    def _control_density(self, views: ViewSource, progress: float, turns: range) -> None:
         recipe = self._recipe
         self._density.after_step(self._step, self._optimiser.mean_rate(progress))
         if self._is_due(turns) and progress >= recipe.refine_from:
+            self._kill_veils(views, turns.stop // recipe.refine_every)
             target = recipe.target_count(progress, self._beginning.count, self._plan.max_gaussians)
             self._density.refine(self._step, target, recipe.most_growth)
+
+    def _kill_veils(self, views: ViewSource, refinement: int) -> None:
+        """Density control then removes them. Each refinement looks from the next few cameras."""
+        gaussians, count = self._table.gaussians, self._recipe.veil_cameras
+        order = _shuffled(len(views.cameras), self._options.seed, 0)
+        for turn in range(refinement * count, refinement * count + min(count, len(order))):
+            camera = views.cameras[order[turn % len(order)]]
+            veils = find_veils(self._kernels, gaussians, camera, self._frame.near)
+            gaussians.opacity_logits.index_fill_(0, veils, _DEAD_LOGIT)
 
 
 @lru_cache(maxsize=2)

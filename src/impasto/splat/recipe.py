@@ -14,12 +14,6 @@ class Recipe:
     sh_degree_from: tuple[float, ...] = (0.1, 0.2, 0.3)
     ssim_weight: float = 0.2
 
-    # Each view is rendered without a random share of the Gaussians, so that none can rely on
-    # another to cancel it. The share fades to nothing over the run's last part.
-    most_dropout: float = 0.1
-    dropout_fade: float = 0.25
-    dropout_until: float = 1.0
-
     mean_rate: float = 6e-4  # of the typical depth
     scale_rate: float = 1e-2
     quat_rate: float = 2e-3
@@ -35,6 +29,7 @@ class Recipe:
     grow_until: float = 0.6
     refine_until: float = 0.85
     most_growth: float = 0.3  # of the count, in one refinement
+    veil_cameras: int = 8  # that each refinement looks for veils from
 
     @classmethod
     def for_trained(cls) -> "Recipe":
@@ -49,10 +44,6 @@ class Recipe:
 
     def sh_degree(self, progress: float) -> int:
         return sum(progress >= start for start in self.sh_degree_from)
-
-    def dropout(self, progress: float) -> float:
-        left = (self.dropout_until - progress) / self.dropout_fade
-        return self.most_dropout * min(1.0, max(0.0, left))
 
     def target_count(self, progress: float, first: int, most: int) -> int:
         grown = (progress - self.refine_from) / (self.grow_until - self.refine_from)

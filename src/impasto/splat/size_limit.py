@@ -15,7 +15,7 @@ from impasto.core.camera import Camera
 from impasto.splat.table import RowTable
 
 # Scales as fractions of the distance from the nearest camera.
-THICKNESS = 0.003
+THICKNESS = 0.004
 WIDTH_IN_A_CROWD = 0.05
 WIDTH_ALONE = 0.5
 
@@ -26,10 +26,12 @@ _SAMPLE, _NEAREST = 1024, 6
 
 _LIMITS = "largest_log_scales"
 _MOST_CAMERAS = 128
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 4096  # on a CPU, to stay in cache
 
 
-def set_size_limits(table: RowTable, cameras: Sequence[Camera], near: float, shrink: bool) -> None:
+def set_size_limits(
+    table: RowTable, cameras: Sequence[Camera], near: float, depth: float, shrink: bool
+) -> None:
     """Without `shrink`, a scale that is already over its limit may stay as it is."""
     means, log_scales, *_ = table.gaussians
     eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
@@ -37,7 +39,8 @@ def set_size_limits(table: RowTable, cameras: Sequence[Camera], near: float, shr
     widths = WIDTH_IN_A_CROWD * distances
     large = (log_scales.amax(dim=1).exp() > 0.7 * widths).nonzero()[:, 0]
     room = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)
-    widths[large] = (ROOM_TAKEN * room).clamp(widths[large], WIDTH_ALONE * distances[large])
+    widest = WIDTH_ALONE * distances[large].clamp(max=depth)  # stray far points get no more
+    widths[large] = (ROOM_TAKEN * room).minimum(widest).maximum(widths[large])
     limits = torch.stack([widths, widths, THICKNESS * distances], dim=1).log()
     table.inherited[_LIMITS] = limits if shrink else limits.maximum(log_scales)
 
@@ -49,7 +52,7 @@ def enforce_size_limits(table: RowTable) -> None:
 def _distances(points: Tensor, others: Tensor, nearest: int) -> Tensor:
     """From each point, the mean distance of the nearest few others."""
     count, parts = min(nearest, len(others)), []
-    for part in points.split(_ROWS_AT_ONCE):
+    for part in points.split(_ROWS_AT_ONCE if points.is_cpu else 32 * _ROWS_AT_ONCE):
         every = torch.cdist(part, others)
         least = every.amin(1, keepdim=True) if count == 1 else every.topk(count, largest=False)[0]
         parts.append(least.mean(dim=1))

@@ -35,7 +35,9 @@ class ResidentViews:
             del self._resident[index]
             self._room += view.pixels.nbytes
         view = self._views.view(index, downscale)
-        view = replace(view, pixels=view.pixels.to(self._device, non_blocking=True))
+        # A large copy from pageable memory would hold up the host, non-blocking or not.
+        pixels = view.pixels.pin_memory() if self._device.type == "cuda" else view.pixels
+        view = replace(view, pixels=pixels.to(self._device, non_blocking=True))
         if view.pixels.nbytes <= self._room:
             self._resident[index] = downscale, view
             self._room -= view.pixels.nbytes

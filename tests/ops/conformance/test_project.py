@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import pytest
 import torch
@@ -54,12 +53,6 @@ def test_only_the_given_rows_are_projected(kernels):
     rows = assert_matches_reference(kernels, random_gaussians(300), lens_for(), candidates)
     assert len(rows) > 30
     assert set(rows.tolist()) < set(candidates.tolist())
-
-
-def test_a_mask_and_a_gain_in_opacity(kernels):
-    mask, lens = noise(0, 300) > 0, replace(lens_for(antialiased=True), opacity_gain=1.7)
-    rows = assert_matches_reference(kernels, random_gaussians(300), lens, mask)
-    assert len(rows) > 30 and mask[rows].all()
 
 
 def test_a_factor_need_not_be_a_scaled_rotation(kernels):

@@ -14,7 +14,6 @@ struct Lens {
   float pose[12];  // camera from world, 3×4, by rows
   float fx, fy, cx, cy, width, height, near_plane;
   float antialiased;  // 0 or 1
-  float opacity_gain;
 
   template <class S>
   IMPASTO_INLINE Mat3<S> rotation() const {
@@ -74,7 +73,6 @@ struct Projection {
     inverse_determinant = 1.f / (sharp_determinant + kBlur * (dot(axis_x, axis_x) + yy));
     lean = dot(axis_x, axis_y) * inverse_yy;
     fade = lens.antialiased != 0.f ? square_root(sharp_determinant * inverse_determinant) : S(1.f);
-    fade = lens.opacity_gain * fade;
 
     splat.x = lens.fx * slope_x + lens.cx;
     splat.y = lens.fy * slope_y + lens.cy;

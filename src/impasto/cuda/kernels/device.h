@@ -64,12 +64,4 @@ IMPASTO_INLINE float warp_sums(float (&values)[16]) {
   return values[0] + __shfl_xor_sync(kWholeWarp, values[0], 1);
 }
 
-// Adds the warp's sums of the first `count` values to `totals`.
-template <class Total>
-IMPASTO_INLINE void add_warp_sums(float (&values)[16], int count, Total* totals) {
-  const float sum = warp_sums(values);
-  const int lane = threadIdx.x % kWarp;
-  if (lane % 2 == 0 && lane / 2 < count) atomicAdd(totals + lane / 2, Total(sum));
-}
-
 }  // namespace impasto

@@ -50,6 +50,10 @@ struct Blur {
   }
 };
 
+struct WarpTotals {
+  float of[2][kThreads / kWarp];
+};
+
 }  // namespace
 
 // Writes SSIM's three derivatives, each of `size` floats, to `slopes`. Adds the means of the loss
@@ -73,7 +77,16 @@ compare_windows(const float* image, const float* target, int height, int width, 
     sums[0] += share * loss_value(absolute(error), ssim.value, ssim_weight);
     sums[1] += share * error * error;
   });
-  add_warp_sums(sums, 2, totals);
+  // Every block adds to the same two addresses, so each does it once.
+  IMPASTO_SHARED(WarpTotals, warps);
+  const float sum = warp_sums(sums);
+  const int lane = threadIdx.x % kWarp;
+  if (lane == 0 || lane == 2) warps.of[lane / 2][threadIdx.x / kWarp] = sum;
+  __syncthreads();
+  if (threadIdx.x >= 2) return;
+  double total = 0;
+  for (const float part : warps.of[threadIdx.x]) total += part;
+  atomicAdd(totals + threadIdx.x, total);
 }
 
 IMPASTO_KERNEL(256)

@@ -6,12 +6,12 @@
 
 using namespace impasto;
 
-// The candidates are `rows`, or if that is null, all rows; `mask` may rule some out. A hidden one
+// The candidates are `rows`, or if that is null, all rows. A hidden one
 // gets a splat of zeros. `faults` counts rows that are out of range or out of order.
 IMPASTO_KERNEL(256)
 project_geometry(int form, const float* means, const float* shapes, const float* quats,
-                 const float* opacities, int64 length, const int64* rows, const bool* mask,
-                 int64 count, Lens lens, float* splats, int* visible, int* faults) {
+                 const float* opacities, int64 length, const int64* rows, int64 count, Lens lens,
+                 float* splats, int* visible, int* faults) {
   const int64 i = thread_index();
   if (i >= count) return;
   const GaussianArrays gaussians{Form(form), means, shapes, quats, opacities, nullptr, length, 0};
@@ -21,7 +21,7 @@ project_geometry(int form, const float* means, const float* shapes, const float*
 
   Splat<float> splat{};
   bool seen = false;
-  if (sound && (!mask || mask[row])) {
+  if (sound) {
     const Projection<float> projection(lens, gaussians.at(row).gaussian);
     if ((seen = projection.is_visible(lens))) splat = projection.splat;
     splat.colour = {};

@@ -82,7 +82,9 @@ project_backward(int form, const float* means, const float* shapes, const float*
   const Mat3<float>& turn = pose.rotation;
   float values[16] = {turn.x.x, turn.x.y,     turn.x.z, pose.shift.x, turn.y.x, turn.y.y,
                       turn.y.z, pose.shift.y, turn.z.x, turn.z.y,     turn.z.z, pose.shift.z};
-  add_warp_sums(values, 12, d_pose);
+  const float sum = warp_sums(values);
+  const int lane = threadIdx.x % kWarp;
+  if (lane % 2 == 0 && lane / 2 < 12) atomicAdd(d_pose + lane / 2, sum);
 }
 
 // `rates` has the columns of the five parameters, one after another.

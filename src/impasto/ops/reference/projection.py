@@ -70,7 +70,6 @@ def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
     sharp_determinant = torch.linalg.cross(across, down).square().sum(1)
     determinant = sharp_determinant + BLUR * (xx + yy)
     ux = (yy / determinant).sqrt()
-    opacities = lens.opacity_gain * opacities
     if lens.antialiased:
         opacities = opacities * (sharp_determinant / determinant).sqrt()
 

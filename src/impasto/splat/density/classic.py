@@ -1,9 +1,9 @@
 """Split the Gaussians that the images pull at hardest, and prune the transparent ones.
 
 This is the control of the original 3DGS with AbsGS's absolute gradients, changed in three ways.
-Candidates are drawn in proportion to their pull until a count is met, so there is no threshold to
-tune. Every split is along the longest axis. And a small steady penalty replaces opacity resets,
-from which a short run has no time to recover.
+Candidates are drawn by the square of their summed pull until a count is met, so there is no
+threshold to tune. Every split is along the longest axis. And a small steady penalty replaces
+opacity resets, from which a short run has no time to recover.
 """
 
 import torch
@@ -15,10 +15,8 @@ from impasto.core.splats import ABSGRAD, OPACITY, Projected
 from impasto.ops.reference.projection import rotation_matrices
 from impasto.splat.density.control import DensityControl, room_to_grow, shared_opacity
 
-VIEW_POWER = 0.0
-PULL_POWER = 2.0
 DEAD_OPACITY = 0.01
-OPACITY_PENALTY = 0.003  # on the mean opacity
+OPACITY_PENALTY = 0.002  # on the mean opacity
 
 # Each half's place and scales, as fractions of the parent's scale along that axis.
 SPLIT_SHIFT = 0.9
@@ -33,7 +31,6 @@ class ClassicDensity(DensityControl):
         # Gradients by pixel shrink as images grow; the longer side makes all sizes count alike.
         pull = torch.hypot(*d_splats[:, ABSGRAD].unbind(1)).mul_(max(camera.width, camera.height))
         self.table.tally("pull").index_add_(0, visible.rows, pull)
-        self.table.tally("views").index_add_(0, visible.rows, pull.fill_(1))
         d_splats[:, OPACITY] += OPACITY_PENALTY / max(1, len(self.table))
 
     def refine(self, step: int, target: int, most_growth: float) -> None:
@@ -47,10 +44,9 @@ class ClassicDensity(DensityControl):
 
     def _draw_parents(self, step: int, alive: Tensor, count: int) -> Tensor:
         """Without replacement: those whose exponential clocks, run at their weights, ring first."""
-        pull, views = self.table.tally("pull"), self.table.tally("views")
-        weights = torch.where(alive, (pull / views.clamp(min=1) ** VIEW_POWER) ** PULL_POWER, 0)
+        pull = self.table.tally("pull")
+        weights = torch.where(alive, pull.square(), 0)
         pull.zero_()
-        views.zero_()
         clocks = -uniform(random_key(self.seed, step, "split"), self.table.ids, 1)[:, 0].log()
         return (weights / clocks).topk(min(count, int((weights > 0).sum()))).indices
 

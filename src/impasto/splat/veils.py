@@ -1,0 +1,35 @@
+"""Finds large, faint Gaussians that hang in the air.
+
+They are how a scene explains photos that differ in exposure or sunlight. They lower the loss, and
+from any other place they are haze.
+"""
+
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Camera
+from impasto.core.gaussians import Gaussians
+from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, Lens, mean_depth
+from impasto.ops.kernels import Kernels
+
+SIDE = 128  # pixels on the longer side of the depth images
+IN_FRONT = 0.9  # of the depth of the surface behind
+LEAST_ANGLE = 0.015  # of its size on the screen, in focal lengths
+MOST_OPACITY = 0.5
+
+
+def find_veils(kernels: Kernels, gaussians: Gaussians, camera: Camera, near: float) -> Tensor:
+    """The rows whose centres this camera sees well in front of what it sees there."""
+    camera = camera.within(SIDE)
+    rows, splats = kernels.project(gaussians, Lens(camera, near, 0))
+    tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+    _, alpha, depth = kernels.blend(splats, tiles, (0.0, 0.0, 0.0), depth=True)
+    assert alpha is not None and depth is not None
+
+    x, y = splats[:, CENTRE].unbind(1)
+    inside = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
+    pixels = torch.where(inside, y.long() * camera.width + x.long(), 0)
+    floating = splats[:, DEPTH] < IN_FRONT * mean_depth(depth, alpha).flatten()[pixels]
+    ux, _, vy = splats[:, WHITENING].unbind(1)
+    large = ux * vy < (LEAST_ANGLE * camera.fx) ** -2
+    return rows[inside & floating & large & (splats[:, OPACITY] < MOST_OPACITY)]

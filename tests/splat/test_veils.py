@@ -1,0 +1,29 @@
+import torch
+
+from impasto import Camera
+from impasto.core.gaussians import Gaussians
+from impasto.ops.backend import kernels_for
+from impasto.splat.veils import find_veils
+
+
+def test_only_what_is_large_faint_and_in_the_air_is_a_veil():
+    rows = {  # x, depth, scale, opacity
+        "wall": (0.0, 5.0, 9.0, 0.99),
+        "veil": (-0.6, 3.0, 0.2, 0.2),
+        "stain on the wall": (0.0, 4.9, 0.3, 0.2),
+        "twig": (0.3, 3.0, 0.01, 0.2),
+        "lamp": (0.9, 3.0, 0.1, 0.7),
+        "out of view": (-1.7, 3.0, 0.3, 0.2),
+    }
+    x, depths, scales, opacities = torch.tensor(list(rows.values())).T
+    gaussians = Gaussians(
+        torch.stack([x, 0 * x, depths], dim=1),
+        scales.log()[:, None].repeat(1, 3),
+        torch.eye(4)[[0] * 6],
+        opacities.logit(),
+        torch.zeros(6, 1, 3),
+    )
+    camera = Camera.looking_at((0, 0, 0), (0, 0, 1), (0, -1, 0), 400, 400, 300)
+    assert [list(rows)[row] for row in find_veils(kernels_for(), gaussians, camera, 0.1)] == [
+        "veil"
+    ]
