@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from impasto.core.errors import ImpastoError
-from impasto.data.demo.make import make_demo_capture, tracer
+from impasto.data.demo import tracer
+from impasto.data.demo.make import make_demo_capture
 from impasto.data.demo.photograph import photograph
 from impasto.data.demo.shading import look
 from impasto.data.demo.stage import in_world
