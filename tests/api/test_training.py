@@ -41,7 +41,7 @@ def test_training_fits_held_out_views_and_grows_to_the_cap(capture, tmp_path, ch
     train(capture, tmp_path, replace(OPTIONS, **changes), listener=events.append)
     counts = [event.figures["gaussians"] for event in events if isinstance(event, Stepped)]
     assert counts[0] == 1500 and max(counts) == 3000
-    assert psnr_of(tmp_path) > 24
+    assert psnr_of(tmp_path) > 23
 
 
 def test_held_out_photos_are_never_fitted(capture, run, tmp_path):

@@ -13,7 +13,7 @@ CAMERAS = [Camera.looking_at((0, 0, z), (0, 0, 0), (0, 1, 0), 9, 9, 9) for z in 
 def crowd_and_a_loner():
     gaussians = random_gaussians(3000, size=-6)
     gaussians.means.mul_(0.01)[1] = torch.tensor([0.0, 0, -30])
-    gaussians.log_scales[:2] = 5
+    gaussians.log_scales.clamp_(max=-4)[:2] = 5
     return RowTable.of(gaussians)
 
 
