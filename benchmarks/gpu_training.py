@@ -82,12 +82,14 @@ def train_demo(
     def psnr() -> float:
         return fmean(score.psnr for score in score_views(method.scene(), test, BLACK, None))
 
-    before, resident, began = psnr(), ResidentViews(train, device), time.perf_counter()
-    figures = [method.step(resident, step / steps, None) for step in range(steps)]
+    resident = ResidentViews(train, device)
+    method.step(resident, 0, None)  # compiles the kernels, and brings the seeds within their limits
+    before, began = psnr(), time.perf_counter()
+    figures = [method.step(resident, step / steps, None) for step in range(1, steps)]
     wait_for(device)
     seconds, after = time.perf_counter() - began, psnr()
     yield (
-        f"The demo scene at {width} px: {steps:,} steps in {seconds:.1f} s, to "
+        f"The demo scene at {width} px: {len(figures):,} steps in {seconds:.1f} s, to "
         f"{figures[-1]['gaussians']:,} Gaussians.\n"
         f"Held-out PSNR goes from {before:.2f} to {after:.2f} dB."
     )

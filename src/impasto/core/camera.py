@@ -6,6 +6,7 @@ first pixel at (0.5, 0.5). Readers and writers convert.
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -13,6 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
+
+
+def rotation_of(wxyz: Array) -> Array:
+    """The matrix of a quaternion of any length but zero."""
+    w, x, y, z = wxyz / math.hypot(*wxyz)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    rotation: Array = np.eye(3) + 2 * w * cross + 2 * cross @ cross
+    return rotation
 
 
 @dataclass(frozen=True, eq=False)

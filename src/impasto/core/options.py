@@ -54,6 +54,12 @@ class TrainOptions:
     antialiased: bool = False
     """Fade splats that are smaller than a pixel, as Mip-Splatting does."""
 
+    exposure: bool = False
+    """Learn each photo's exposure and white balance, so that they stay out of the scene."""
+
+    refine_poses: bool = False
+    """Learn a small correction to each photo's pose."""
+
     batch_size: int = 1
     """Views whose gradients are added up in each step."""
 

@@ -14,8 +14,11 @@ class Readback:
         self._coming: Tensor | None = None
 
     def swap(self, figures: Tensor) -> list[float]:
+        """The first swap waits for its own figures."""
+        return self.swap_without_waiting(figures) or figures.tolist()
+
+    def swap_without_waiting(self, figures: Tensor) -> list[float] | None:
         if figures.device.type == "cpu":
             return figures.tolist()
-        arrived = figures if self._coming is None else self._coming
-        self._coming = figures.to("cpu", non_blocking=True)
-        return arrived.tolist()
+        arrived, self._coming = self._coming, figures.to("cpu", non_blocking=True)
+        return None if arrived is None else arrived.tolist()

@@ -18,14 +18,21 @@ class View:
     name: str
     camera: Camera
     pixels: Tensor  # uint8 [3, H, W], or [4, H, W] with straight (not premultiplied) alpha
+    mask: Tensor | None = None  # bool [H, W]: false where the photo is to be ignored
 
     @property
     def has_alpha(self) -> bool:
         return len(self.pixels) == 4
 
     def opaque(self) -> Tensor:
-        """bool [H, W]: the pixels that are more than half opaque."""
-        return self.pixels[3] > 127 if self.has_alpha else torch.ones_like(self.pixels[0]).bool()
+        """bool [H, W]: the pixels that are more than half opaque, and not masked out."""
+        opaque = self.pixels[3] > 127 if self.has_alpha else torch.ones_like(self.pixels[0]).bool()
+        return opaque if self.mask is None else opaque & self.mask
+
+    def target_for(self, image: Tensor, background: Colour) -> Tensor:
+        """What `image` should have been: the photo, or itself where that is masked out."""
+        photo = self.over(background)
+        return photo if self.mask is None else torch.where(self.mask, photo, image)
 
     def over(self, background: Colour) -> Tensor:
         """The image over a plain background: float32 [3, H, W] in [0, 1]."""

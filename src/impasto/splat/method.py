@@ -9,12 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import Gaussians, sh_degree_of
+from impasto.core.gaussians import sh_degree_of
 from impasto.core.protocols import State, ViewSource
 from impasto.core.readback import Readback
-from impasto.core.splats import Lens, Loss, Planes
+from impasto.core.splats import COLOUR, Lens, Loss, Planes
 from impasto.core.view import Colour, View, psnr_of
 from impasto.ops.setup import Setup
+from impasto.splat.corrections import POSES_FROM, Corrections
 from impasto.splat.density import DENSITY_CONTROLS
 from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
 from impasto.splat.recipe import Recipe
@@ -40,6 +41,7 @@ class Beginning:
 class _Pass:
     """One view, rendered and differentiated as far back as its splats."""
 
+    photo: int
     lens: Lens
     rows: Tensor
     d_splats: Tensor
@@ -49,7 +51,14 @@ class _Pass:
 class SplatMethod:
     """Every random choice follows from the seed and the step, so there is no generator to save."""
 
-    def __init__(self, table: RowTable, beginning: Beginning, setup: Setup, step: int = 0) -> None:
+    def __init__(
+        self,
+        table: RowTable,
+        beginning: Beginning,
+        setup: Setup,
+        step: int = 0,
+        corrections: dict[str, Tensor] | None = None,
+    ) -> None:
         self._table, self._beginning, self._step = table, beginning, step
         self._options, self._plan, self._frame = setup.options, setup.plan, setup.frame
         self._kernels, self._readback = setup.kernels, Readback()
@@ -57,16 +66,20 @@ class SplatMethod:
         options, depth = setup.options, beginning.depth
         self._optimiser = Optimiser(self._kernels, table, self._recipe, depth, options.batch_size)
         self._density = DENSITY_CONTROLS[options.density](table, options.seed, depth)
+        self._corrections = Corrections(options.exposure, options.refine_poses, corrections or {})
 
     @classmethod
     def from_state(cls, state: State, setup: Setup) -> SplatMethod:
-        values, tensors = state.values, {n: a.to(setup.device) for n, a in state.tensors.items()}
-        table = RowTable.from_tensors(tensors, values["next_id"])
-        return cls(table, Beginning(**values["beginning"]), setup, values["step"])
+        values = state.values
+        corrections = {n: a for n, a in state.tensors.items() if n.startswith(Corrections.PREFIX)}
+        rows = {n: a.to(setup.device) for n, a in state.tensors.items() if n not in corrections}
+        table = RowTable.from_tensors(rows, values["next_id"])
+        return cls(table, Beginning(**values["beginning"]), setup, values["step"], corrections)
 
     def state(self) -> State:
         values = {"step": self._step, "next_id": self._table.next_id}
-        return State(self._table.tensors(), {**values, "beginning": asdict(self._beginning)})
+        tensors = self._table.tensors() | self._corrections.tensors()
+        return State(tensors, {**values, "beginning": asdict(self._beginning)})
 
     def scene(self) -> SplatScene:
         up = np.array(self._frame.up)
@@ -77,6 +90,7 @@ class SplatMethod:
     def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
         size, refining = self._options.batch_size, progress < self._recipe.refine_until
         turns = range(self._step * size, (self._step + 1) * size)
+        self._corrections.attach(views.cameras, self._beginning.depth)
         passes = [self._differentiate(views, turn, progress, refining) for turn in turns]
         if self._step == 0 or self._is_due(turns):
             near, first = self._frame.near, self._beginning
@@ -95,28 +109,37 @@ class SplatMethod:
         self, views: ViewSource, turn: int, progress: float, refining: bool
     ) -> _Pass:
         kernels, recipe, gaussians = self._kernels, self._recipe, self._table.gaussians
-        view = self._view(views, turn, progress)
-        camera, background = view.camera, self._background(view, turn)
+        exposures, poses = self._corrections.exposures, self._corrections.poses
+        photo, view = self._view(views, turn, progress)
+        camera = view.camera if poses is None else poses.corrected(photo, view.camera)
+        background = self._background(view, turn)
         degree = min(recipe.sh_degree(progress), sh_degree_of(gaussians))
         lens = Lens(camera, self._frame.near, degree, self._beginning.antialiased)
 
         rows, splats = visible = kernels.project(gaussians, lens)
+        if exposures is not None:
+            exposures.expose(photo, splats[:, COLOUR])
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         image = kernels.blend(splats, tiles, background)
-        loss = kernels.photometric_loss(image.colour, view.over(background), recipe.ssim_weight)
+        target = view.target_for(image.colour, background)
+        loss = kernels.photometric_loss(image.colour, target, recipe.ssim_weight)
+        if view.mask is not None:
+            loss.gradient.mul_(view.mask)  # SSIM's windows reach over the mask's edge
         absgrad = refining and self._density.reads_absgrad
         d_splats = kernels.blend_backward(
             splats, tiles, background, image, Planes(loss.gradient), absgrad=absgrad
         )
+        if exposures is not None:
+            exposures.learn(photo, splats[:, COLOUR], d_splats[:, COLOUR], progress)
         if refining:
             self._density.observe(camera, visible, d_splats)
-        return _Pass(lens, rows, d_splats, loss)
+        return _Pass(photo, lens, rows, d_splats, loss)
 
-    def _view(self, views: ViewSource, turn: int, progress: float) -> View:
+    def _view(self, views: ViewSource, turn: int, progress: float) -> tuple[int, View]:
         epoch, place = divmod(turn, len(views.cameras))
-        index = _shuffled(len(views.cameras), self._options.seed, epoch)[place]
-        camera = views.cameras[index]
-        return views.view(index, self._recipe.downscale(progress, max(camera.width, camera.height)))
+        photo = _shuffled(len(views.cameras), self._options.seed, epoch)[place]
+        side = max(views.cameras[photo].width, views.cameras[photo].height)
+        return photo, views.view(photo, self._recipe.downscale(progress, side))
 
     def _background(self, view: View, turn: int) -> Colour:
         """A changing background leaves no way to fake emptiness with haze, or paint with holes.
@@ -129,21 +152,23 @@ class SplatMethod:
 
     def _descend(self, passes: list[_Pass], progress: float, refining: bool) -> None:
         penalised = refining and self._density.penalises_parameters
-        first = passes[0]
-        if len(passes) == 1 and not penalised:
+        first, poses = passes[0], self._corrections.poses if progress >= POSES_FROM else None
+        if len(passes) == 1 and not penalised and poses is None:
             self._optimiser.step_from_splats(first.lens, first.rows, first.d_splats, progress)
             return
-        update = mean_over_views([self._gradients(p) for p in passes])
+        parts = []
+        for view in passes:
+            gradients, d_pose = self._kernels.project_backward(
+                self._table.gaussians, view.lens, view.rows, view.d_splats, pose=poses is not None
+            )
+            parts.append(RowGradients(view.rows, gradients))
+            if poses is not None and d_pose is not None:
+                # In a batch, no projection comes between two of these for a Readback to rely on.
+                poses.learn(view.photo, d_pose if len(passes) == 1 else d_pose.cpu(), progress)
+        update = mean_over_views(parts)
         if penalised:
             self._density.penalise(update)
         self._optimiser.step(update, progress, first.lens.sh_degree)
-
-    def _gradients(self, view: _Pass) -> RowGradients:
-        gaussians: Gaussians = self._table.gaussians
-        gradients, _ = self._kernels.project_backward(
-            gaussians, view.lens, view.rows, view.d_splats
-        )
-        return RowGradients(view.rows, gradients)
 
     def _is_due(self, turns: range) -> bool:
         return turns.stop // self._recipe.refine_every > turns.start // self._recipe.refine_every

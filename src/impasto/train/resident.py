@@ -33,12 +33,20 @@ class ResidentViews:
             if kept_at == downscale:
                 return view
             del self._resident[index]
-            self._room += view.pixels.nbytes
+            self._room += _bytes_of(view)
         view = self._views.view(index, downscale)
-        # A large copy from pageable memory would hold up the host, non-blocking or not.
-        pixels = view.pixels.pin_memory() if self._device.type == "cuda" else view.pixels
-        view = replace(view, pixels=pixels.to(self._device, non_blocking=True))
-        if view.pixels.nbytes <= self._room:
+        mask = None if view.mask is None else self._send(view.mask)
+        view = replace(view, pixels=self._send(view.pixels), mask=mask)
+        if _bytes_of(view) <= self._room:
             self._resident[index] = downscale, view
-            self._room -= view.pixels.nbytes
+            self._room -= _bytes_of(view)
         return view
+
+    def _send(self, array: torch.Tensor) -> torch.Tensor:
+        # A large copy from pageable memory would hold up the host, non-blocking or not.
+        pinned = array.pin_memory() if self._device.type == "cuda" else array
+        return pinned.to(self._device, non_blocking=True)
+
+
+def _bytes_of(view: View) -> int:
+    return view.pixels.nbytes + (0 if view.mask is None else view.mask.nbytes)
