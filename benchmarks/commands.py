@@ -1,4 +1,4 @@
-"""Measures `impasto train` from outside, as a user would."""
+"""Measures commands from outside, as a user would."""
 
 import os
 import subprocess
@@ -7,8 +7,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from impasto.train.run import Run
-
 TEST_EVERY = 8
 
 
@@ -16,18 +14,12 @@ TEST_EVERY = 8
 class Cost:
     seconds: float  # from before the process starts until it has ended
     peak_bytes: int
-    steps: int
 
 
-def time_training(scene: Path, run: Path, *flags: str) -> Cost:
-    words = ["train", str(scene), "--out", str(run), "--test-every", str(TEST_EVERY)]
-    words += ["--device", "cpu", *flags]
+def time_python(*words: str | Path) -> Cost:
     began = time.monotonic()
     with subprocess.Popen(
-        [sys.executable, "-m", "impasto", *words],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
+        [sys.executable, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:
         assert process.stdout is not None
         printed = process.stdout.read()
@@ -35,5 +27,9 @@ def time_training(scene: Path, run: Path, *flags: str) -> Cost:
     seconds = time.monotonic() - began
     if status:
         sys.exit(printed)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(seconds, usage.ru_maxrss * unit, Run.open(run).load_checkpoint()[1].step)
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+
+
+def time_training(scene: Path, run: Path, *flags: str) -> Cost:
+    fixed = "--test-every", str(TEST_EVERY), "--device", "cpu"
+    return time_python("-m", "impasto", "train", scene, "--out", run, *fixed, *flags)

@@ -17,6 +17,7 @@ from stages import profile_step
 from impasto.api import evaluate, export
 from impasto.cli.process import tune_process
 from impasto.ops.backend import kernels_for
+from impasto.train.run import Run
 
 
 def time_to_quality(scene: Path, budgets: tuple[float, ...], work: Path) -> None:
@@ -25,9 +26,9 @@ def time_to_quality(scene: Path, budgets: tuple[float, ...], work: Path) -> None
     for index, budget in enumerate(budgets):
         run = work / f"budget-{index}"
         cost = time_training(scene, run, "--time-budget", str(budget))
-        score = evaluate(run, sheets=False)
+        score, steps = evaluate(run, sheets=False), Run.open(run).load_checkpoint()[1].step
         print(
-            f"| {budget:g} s | {cost.seconds:.1f} s | {cost.steps:,} | {score.gaussians:,} | "
+            f"| {budget:g} s | {cost.seconds:.1f} s | {steps:,} | {score.gaussians:,} | "
             f"{score.psnr:.2f} dB | {score.ssim:.3f} | {cost.peak_bytes / 1e9:.2f} GB |",
             flush=True,
         )

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from commands import TEST_EVERY
 
+from impasto.data.pixel_cache import PixelCache
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import CPU, kernels_for
@@ -49,7 +50,8 @@ def profile_step(scene: Path, folder: Path, threads: list[int]) -> list[dict[str
     run, capture = Run.open(folder), read_capture(scene, TEST_EVERY)
     manifest, recipe = run.manifest, Recipe()
     origin = np.array(manifest.frame.origin)
-    views = PhotoViews(capture.train, resolution=manifest.plan.resolution, origin=origin)
+    resolution = manifest.plan.resolution
+    views = PhotoViews(capture.train, resolution=resolution, origin=origin, cache=PixelCache())
     views.preload()
 
     def one_round(count: int) -> dict[str, float]:

@@ -10,6 +10,7 @@ from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module, runnable_instruction_sets
 from impasto.data.demo.make import make_demo_capture
 from impasto.ops import backend
+from support.captures import walk_capture
 from support.emulator import emulated_kernels
 from support.hosted import Hosted
 from support.second_device import DEVICE, SecondDevice
@@ -59,6 +60,13 @@ def no_gpu_unless_asked():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IMPASTO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def emulated_gpu(monkeypatch):
     """The product finds a GPU, which is the second device running the emulated kernels."""
@@ -77,6 +85,12 @@ def capture(tmp_path_factory):
     folder = tmp_path_factory.mktemp("capture")
     make_demo_capture(folder, views=24, width=64, height=48)
     return folder
+
+
+@pytest.fixture(scope="session")
+def walk(tmp_path_factory):
+    """A COLMAP project of photos that are large and close enough to pose. Do not change it."""
+    return walk_capture(tmp_path_factory.mktemp("walk"))
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.exhaustive
 ON_THE_EMULATOR = """
 import sys, types
 sys.path[:0] = sys.argv[1:3]
-for name in ("scipy", "safetensors", "plyfile", "tyro", "rich", "gsplat", "pytest"):
+for name in ("scipy", "safetensors", "plyfile", "pillow_heif", "pycolmap", "av", "tyro", "rich", "gsplat", "pytest"):
     sys.modules[name] = None
 import torch, gpu
 from support.emulator import emulated_kernels
@@ -32,6 +32,12 @@ def test_the_cpu_benchmark_reports_quality_and_every_stage(capture):
     flags = ["--budgets", "4", "--steps", "20", "--gaussians", "500"]
     printed = subprocess.check_output([sys.executable, BENCHMARKS / "splat.py", capture, *flags])
     assert all(part in printed for part in (b"| 4 s |", b"| blend_backward |", b"| whole step |"))
+
+
+def test_the_posing_benchmark_reports_both_pipelines(walk):
+    script = [sys.executable, BENCHMARKS / "posing.py", walk / "images"]
+    printed = subprocess.check_output(script, text=True)
+    assert "| impasto prepare | 12 |" in printed and "| pycolmap's defaults |" in printed
 
 
 def test_the_gpu_benchmark_needs_only_torch_numpy_and_pillow(tmp_path):

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from impasto.core.camera import Camera
     from impasto.core.errors import ImpastoError
-    from impasto.core.options import TrainOptions
+    from impasto.core.options import PrepareOptions, TrainOptions
     from impasto.core.protocols import RenderOptions
     from impasto.ops.rasterize import rasterize
 
-__all__ = ["Camera", "ImpastoError", "RenderOptions", "TrainOptions", "rasterize"]
+__all__ = ["Camera", "ImpastoError", "PrepareOptions", "RenderOptions", "TrainOptions", "rasterize"]
 
 _HOMES = {
     "Camera": "core.camera",
     "ImpastoError": "core.errors",
+    "PrepareOptions": "core.options",
     "RenderOptions": "core.protocols",
     "TrainOptions": "core.options",
     "rasterize": "ops.rasterize",

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from PIL import Image
 
 from impasto import ImpastoError, TrainOptions, rasterize
 from impasto.api import evaluate, export, load_scene, train
@@ -22,6 +23,7 @@ from support.second_device import DEVICE
 
 pytestmark = pytest.mark.exhaustive
 OPTIONS = TrainOptions(steps=130, test_every=8, max_gaussians=600, resolution=32)
+CORRECTED = {"exposure": True, "refine_poses": True}
 
 
 def losses_of(events):
@@ -41,7 +43,7 @@ def test_the_second_device_is_as_strict_as_a_gpu(emulated_gpu):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"density": "mcmc"}, {"batch_size": 2, "steps": 65}], ids=str
+    "changes", [{}, {"density": "mcmc"}, {"batch_size": 2, "steps": 65}, CORRECTED], ids=str
 )
 def test_a_run_follows_the_cpus_and_then_scores_and_exports(
     capture, tmp_path, emulated_gpu, changes
@@ -62,11 +64,13 @@ def test_a_run_follows_the_cpus_and_then_scores_and_exports(
     assert len(means) == score.gaussians > 300
 
 
-@pytest.mark.parametrize("density", ["classic", "mcmc"])
-def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, density):
+@pytest.mark.parametrize("changes", [{}, {"density": "mcmc"}, CORRECTED], ids=str)
+def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, changes):
     capture, totals = blender_capture(tmp_path / "capture", size=16), []
+    (capture / "masks").mkdir()
+    Image.linear_gradient("L").save(capture / "masks" / "3.png")
     device = request.getfixturevalue("emulated_gpu")
-    options = TrainOptions(steps=Recipe().refine_every - 1, max_gaussians=100, density=density)
+    options = TrainOptions(steps=Recipe().refine_every - 1, max_gaussians=100, **changes)
     train(capture, tmp_path / "run", options, listener=lambda _: totals.append(len(device.waits)))
     _, *later_steps = (after - before for before, after in itertools.pairwise(totals))
     assert set(later_steps) == {1}, device.waits[-6:]

@@ -10,8 +10,9 @@ import pytest
 import torch
 
 from impasto import ImpastoError
+from impasto.core.cache_folder import cache_folder
 from impasto.cuda import compiler
-from impasto.cuda.cache import cache_folder, cached
+from impasto.cuda.cache import cached
 from impasto.cuda.compiler import Compiler, Target
 from impasto.cuda.loading import load_kernels
 from impasto.cuda.sources import programs, signatures

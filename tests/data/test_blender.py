@@ -61,12 +61,79 @@ def test_zero_distortion_is_accepted(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("fields", "model", "terms"),
+    [
+        ({"k1": 0.1, "p2": 0.02, "k3": 0.03}, "FULL_OPENCV", (0.1, 0, 0, 0.02, 0.03, 0, 0, 0)),
+        (
+            {"distortion_params": [0.1, 0.02, 0.03, 0, 0.004, 0.005]},
+            "FULL_OPENCV",
+            (0.1, 0.02, 0.004, 0.005, 0.03, 0, 0, 0),
+        ),
+        ({"camera_model": "OPENCV_FISHEYE", "k4": 0.01}, "OPENCV_FISHEYE", (0, 0, 0, 0.01)),
+        ({"is_fisheye": True, "k1": 0.1}, "OPENCV_FISHEYE", (0.1, 0, 0, 0)),
+    ],
+)
+def test_distortion_terms_go_to_their_places(tmp_path, fields, model, terms):
+    lens = read(tmp_path, fields).train[0].lens
+    assert (lens.model.name, lens.parameters[4:]) == (model, terms)
+
+
+@pytest.mark.parametrize(
+    ("listed", "stored"),
+    [
+        ("images/a.png", "images_4/a.png"),
+        ("images\\sub dir\\a", "images/sub dir/a.TIF"),
+        ("Images/A.jpg", "images/a.JPG"),
+        ("C:\\Users\\me\\images\\a.png", "images/a.png"),
+        ("/somewhere/else/a.png", "images/a.png"),
+    ],
+)
+def test_an_image_is_found_where_it_was_moved_to(tmp_path, listed, stored):
+    (tmp_path / stored).parent.mkdir(parents=True)
+    Image.new("RGB", (40, 30)).save(tmp_path / stored)
+    assert read(tmp_path, file_path=listed).train[0].path == tmp_path / stored
+
+
+POINTS = """ply
+format ascii 1.0
+element vertex {}
+property float x
+property float y
+property float z
+property {kind} red
+property {kind} green
+property {kind} blue
+end_header
+1 2 3 {white} 0 0
+nan 0 0 0 0 0
+"""
+
+
+@pytest.mark.parametrize(("kind", "white"), [("uchar", 255), ("float", 1), ("ushort", 65535)])
+def test_nerfstudios_points_are_seeds(tmp_path, kind, white):
+    (tmp_path / "pc.ply").write_text(POINTS.format(2, kind=kind, white=white))
+    seeds = read(tmp_path, {"ply_file_path": "pc.ply"}).seeds
+    assert (seeds.positions.tolist(), seeds.colours.tolist()) == ([[1, 2, 3]], [[255, 0, 0]])
+
+
+def test_missing_points_draw_a_note_and_damaged_ones_an_error(tmp_path):
+    assert "pc.ply" in read(tmp_path, {"ply_file_path": "pc.ply"}).warnings[0]
+    for count in (3, 10**12):
+        (tmp_path / "pc.ply").write_text(POINTS.format(count, kind="uchar", white=1))
+        with pytest.raises(ImpastoError, match=r"pc\.ply is not a whole"):
+            read(tmp_path, {"ply_file_path": "pc.ply"})
+
+
+@pytest.mark.parametrize(
     ("frame", "cause"),
     [
-        ({"k1": 0.1}, "distorted .k1"),
+        ({"k4": 0.1}, "k4"),
+        ({"k1": -1e9}, "cannot be undistorted"),
         ({"distortion_params": [0, 0.1]}, "distortion_params"),
-        ({"camera_model": "OPENCV_FISHEYE"}, "OPENCV_FISHEYE"),
-        ({"is_fisheye": True}, "is_fisheye"),
+        ({"camera_model": "EQUIRECTANGULAR"}, "EQUIRECTANGULAR"),
+        ({"camera_model": "FISHEYE624"}, "FISHEYE624"),
+        ({"latlong": True}, "latlong"),
+        ({"mask_path": "absent.png"}, "mask is missing"),
         ({"camera_angle_x": 50}, "radians"),
         ({"fl_x": 0}, "fl_x"),
         ({"cx": "middle"}, "cx"),

@@ -109,15 +109,17 @@ def test_undistorted_perspective_lenses_are_pinholes(tmp_path, write, lens):
 @both_forms
 @pytest.mark.parametrize(
     "lens",
-    [
-        ("SIMPLE_RADIAL", 2, (50, 19, 16, 0.01)),
-        ("OPENCV_FISHEYE", 5, (50, 50, 19, 16, 0, 0, 0, 0)),
-        ("EQUIRECTANGULAR", 17, (40, 30)),
-    ],
+    [("SIMPLE_RADIAL", 2, (50, 19, 16, 0.1)), ("OPENCV_FISHEYE", 5, (50, 50, 19, 16, 0, 0, 0, 0))],
 )
-def test_other_lenses_are_refused_by_name(tmp_path, write, lens):
-    with pytest.raises(ImpastoError, match=f"cameras.*{lens[0]}.*image_undistorter"):
-        read_capture(project(tmp_path, write, lens=lens))
+def test_other_lenses_are_kept_for_undistortion(tmp_path, write, lens):
+    found = read_capture(project(tmp_path, write, lens=lens)).train[0].lens
+    assert (found.model.name, found.parameters) == (lens[0], lens[2])
+
+
+@both_forms
+def test_a_panorama_is_refused_by_name(tmp_path, write):
+    with pytest.raises(ImpastoError, match=r"cameras.*EQUIRECTANGULAR"):
+        read_capture(project(tmp_path, write, lens=("EQUIRECTANGULAR", 17, (40, 30))))
 
 
 @pytest.mark.parametrize("focal", [0, -50, math.nan])
@@ -147,12 +149,33 @@ def test_rotated_photos_draw_a_warning(tmp_path):
         ("", "images", ""),
         ("sparse/0", "images_4", ""),
         ("sparse/0", "images", "sparse/0"),
+        ("sparse/0", "images", "sparse"),
+        ("sparse/0", "input", ""),
+        ("colmap/sparse/0", "colmap/images", ""),
+        ("dense/0/sparse", "dense/0/images", ""),
+        ("distorted/sparse/0", "input", ""),
     ],
 )
 def test_layouts(tmp_path, model, photos, given):
     write_text(tmp_path / model, {"a.png": POSE})
     write_photos(tmp_path / photos, ["a.png"])
     assert read_capture(tmp_path / given).train[0].path.samefile(tmp_path / photos / "a.png")
+
+
+def test_a_model_goes_with_its_own_photos(tmp_path):
+    write_text(tmp_path / "sparse/0", {"a.png": POSE})  # whose photos are gone
+    write_text(tmp_path / "dense/0/sparse", {"a.png": POSE})
+    write_photos(tmp_path / "dense/0/images", ["a.png"])
+    assert read_capture(tmp_path).train[0].path == tmp_path / "dense/0/images/a.png"
+
+
+@both_forms
+@pytest.mark.parametrize(("limit", "things"), [("MAX_PHOTOS", "photos"), ("MAX_POINTS", "points")])
+def test_counts_have_limits(tmp_path, monkeypatch, write, limit, things):
+    for form in ("text", "binary"):
+        monkeypatch.setattr(f"impasto.data.colmap_{form}.{limit}", 1)
+    with pytest.raises(ImpastoError, match=f"more than 1 {things}"):
+        read_capture(project(tmp_path, write))
 
 
 def test_the_largest_model_is_taken_and_announced(tmp_path):

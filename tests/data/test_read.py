@@ -49,6 +49,28 @@ def test_a_captures_own_split_wins(tmp_path):
     assert "--test-every" in capture.warnings[0]
 
 
+def test_photos_that_were_not_posed_do_not_move_the_split(tmp_path):
+    write(tmp_path, "transforms.json", "acdefg")
+    assert split(read_capture(tmp_path, 3, unlisted=["b"])) == ("cef", "adg")
+
+
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [
+        ({"train": "ab", "val": "c", "test": "d"}, ("ab", "d")),
+        ({"train": "ab", "val": "c"}, ("ab", "c")),
+        ({"test": "a"}, ("bcd", "a")),
+    ],
+)
+def test_nerfstudios_lists_split_a_file(tmp_path, lists, expected):
+    write(tmp_path, "mine.json", "abcd")
+    path = tmp_path / "mine.json"
+    lists = {f"{key}_filenames": [f"./{name}" for name in names] for key, names in lists.items()}
+    path.write_text(json.dumps(json.loads(path.read_text()) | lists))
+    capture = read_capture(path)
+    assert (split(capture), capture.root) == (expected, tmp_path)
+
+
 def test_accents_match_however_they_are_encoded(tmp_path):
     write(tmp_path, "transforms.json", ["caf\u00e9"])
     (tmp_path / "caf\u00e9.png").rename(tmp_path / "cafe\u0301.png")
@@ -72,7 +94,7 @@ def test_a_split_must_leave_something_to_train_on(tmp_path, names, test_every):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("", "no camera poses"), ("absent", "does not exist"), ("a.jpg", "not a folder")],
+    [("", "no camera poses"), ("absent", "does not exist"), ("a.jpg", "no camera poses")],
 )
 def test_other_paths_are_refused(tmp_path, name, cause):
     (tmp_path / "a.jpg").touch()

@@ -1,13 +1,17 @@
+import struct
+
 import numpy as np
 import pytest
 import torch
 from PIL import ExifTags, Image
+from pillow_heif import register_heif_opener
 
 from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.view import SeedPoints
 from impasto.data.capture import Photo
 from impasto.data.images import read_header
+from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 
 
@@ -109,39 +113,54 @@ def test_exif_orientation_is_ignored(tmp_path, suffix, orientation):
 
 def test_pixels_do_not_depend_on_the_cache(tmp_path):
     photos = noisy_photos(tmp_path, 3)
-    sources = [PhotoViews(photos, resolution=20, cache_bytes=size) for size in (0, 1500, 10**6)]
+    caches = None, PixelCache(0), PixelCache(1500), PixelCache()
+    sources = [PhotoViews(photos, resolution=20, cache=cache) for cache in caches]
     sources[-1].preload()
     for index, downscale in [(0, 2), (0, 4), (1, 1), (0, 1), (2, 4), (0, 4), (1, 2)]:
         first, *others = (views.view(index, downscale).pixels for views in sources)
         assert all(torch.equal(first, other) for other in others)
 
 
-def test_preload_fills_the_cache_and_smaller_sizes_come_from_it(tmp_path):
-    photos = noisy_photos(tmp_path, 3)
-    views = PhotoViews(photos, cache_bytes=int(2.5 * 32 * 24 * 3))
-    views.preload()
+def test_photos_decode_once_and_memory_stays_within_its_limit(tmp_path):
+    photos, limit = noisy_photos(tmp_path, 10), 6000
+    cache = PixelCache(limit)
+    views = PhotoViews(photos, cache=cache)
+    assert views.preload() == {}
     for photo in photos:
         photo.path.unlink()
-    assert views.view(0, 2).pixels.shape == views.view(1, 2).pixels.shape == (3, 12, 16)
-    with pytest.raises(ImpastoError, match=r"2\.png"):
-        views.view(2)
+    for index in (*range(10), 3, 0):
+        assert views.view(index, 2).pixels.shape == (3, 12, 16)
+        np.testing.assert_array_equal(as_rows(views.view(index)), noise(index))
+        assert 0 < sum(pixels.nbytes for pixels in cache._in_memory.values()) <= limit
 
 
-def test_the_least_recently_used_photo_is_dropped(tmp_path):
-    photos = noisy_photos(tmp_path, 3)
-    views = PhotoViews(photos, cache_bytes=2 * 32 * 24 * 3)
-    for index in (0, 1, 0, 2):
-        views.view(index)
-    for photo in photos:
-        photo.path.unlink()
-    assert [views.view(index).name for index in (0, 2)] == ["0.png", "2.png"]
-    with pytest.raises(ImpastoError, match=r"1\.png"):
-        views.view(1)
+def test_a_full_disk_draws_one_note_and_changes_no_pixel(tmp_path, monkeypatch):
+    monkeypatch.setattr("impasto.data.pixel_cache.DISK_LEFT_FREE", 10**18)
+    notes = []
+    views = PhotoViews(noisy_photos(tmp_path, 3), cache=PixelCache(0, notes.append))
+    for index in (0, 1, 0):
+        np.testing.assert_array_equal(as_rows(views.view(index)), noise(index))
+    assert len(notes) == 1
 
 
-@pytest.mark.parametrize("name", ["cut.png", "cut.jpg"])
-def test_a_truncated_image_is_named(tmp_path, name):
-    photo = photo_of(noise(), tmp_path / name)
-    photo.path.write_bytes(photo.path.read_bytes()[:-200])
-    with pytest.raises(ImpastoError, match=name):
-        PhotoViews([photo]).preload()
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "webp", "heic"])
+def test_each_format_decodes_and_is_named_when_cut_short(tmp_path, suffix):
+    register_heif_opener()
+    photo = photo_of(noise().resize((128, 96)), tmp_path / f"a.{suffix}", quality=100)
+    views = PhotoViews([photo], cache=PixelCache())
+    assert (
+        np.abs(as_rows(PhotoViews([photo]).view(0)) - np.int16(noise().resize((128, 96)))).mean()
+        < 15
+    )
+    photo.path.write_bytes(photo.path.read_bytes()[:-2000])
+    assert f"a.{suffix}" in str(views.preload()[0])
+
+
+@pytest.mark.parametrize("side", [21_000, 60_000])
+def test_a_vast_image_is_refused_from_its_header(tmp_path, side):
+    noise().save(tmp_path / "a.bmp")
+    content = bytearray((tmp_path / "a.bmp").read_bytes())
+    struct.pack_into("<ii", content, 18, side, side)
+    (tmp_path / "a.bmp").write_bytes(content)
+    with pytest.raises(ImpastoError, match="more than 400,000,000 pixels"):
+        read_header(tmp_path / "a.bmp")

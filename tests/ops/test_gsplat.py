@@ -57,6 +57,7 @@ def test_a_run_through_gsplat_follows_our_own(capture, tmp_path, adapter, monkey
     ours = evaluate(train(capture, tmp_path / "ours", options).folder).psnr
     asked = []
     monkeypatch.setattr("impasto.train.methods.kernels_for", lambda *a: asked.append(a) or adapter)
+    monkeypatch.setattr("impasto.api.training.kernels_for", lambda *a: adapter)
     train(capture, tmp_path / "theirs", options, backend="gsplat")
     assert evaluate(tmp_path / "theirs", backend="gsplat").psnr == pytest.approx(ours, abs=0.05)
     assert asked == [(CPU, "gsplat")] * 2

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from impasto.core.gaussians import SH_CONSTANT
 from impasto.core.view import SeedPoints
-from impasto.data.demo.still_life import still_life
+from impasto.data.capture import Photo
+from impasto.data.demo.photograph import photograph, sample_seeds
+from impasto.data.demo.still_life import orbit, still_life
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
 from impasto.ops.reference.projection import rotation_matrices
@@ -37,6 +40,21 @@ def test_with_no_points_the_photos_give_some_near_the_surfaces(capture):
         for points in (positions, guesses)
     )
     assert found < guessed / 3
+
+
+@pytest.mark.parametrize("step", [0.12, 0.4])
+def test_cameras_that_all_face_forward_find_the_subjects_distance(tmp_path, step):
+    first, photos = orbit(1, 128, 96)[0], []
+    for index in range(9):
+        camera = first.relative_to(
+            step * np.array([index % 3 - 1, index // 3 - 1]) @ first.rotation[:2]
+        )
+        Image.fromarray(photograph(still_life(), [camera])[0]).save(tmp_path / f"{index}.png")
+        photos.append(Photo(str(index), tmp_path / f"{index}.png", camera))
+    found = starting_points(PhotoViews(photos), 10**6, np.random.default_rng(0))
+    truth = sample_seeds(still_life(), [first], 500)
+    ours, theirs = (np.median(first.pixels_of(points.positions)[1]) for points in (found, truth))
+    assert ours == pytest.approx(theirs, rel=0.25)
 
 
 def test_the_first_gaussians_lie_in_the_surface_of_their_points():

@@ -2,12 +2,18 @@
 
 import json
 import shutil
+from fractions import Fraction
 
+import av
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from impasto.core.camera import Camera
 from impasto.core.protocols import RenderOptions
+from impasto.data.demo.colmap_writer import write_text_model
+from impasto.data.demo.photograph import photograph, sample_seeds
+from impasto.data.demo.still_life import orbit, still_life
 from impasto.data.read import read_capture
 from impasto.ops.backend import kernels_for
 from impasto.splat.scene import SplatScene
@@ -37,6 +43,43 @@ def blender_capture(folder, size=48):
         fields = {"camera_angle_x": 2 * np.arctan(0.5 / 1.4), "frames": frames}
         (folder / f"transforms_{split}.json").write_text(json.dumps(fields))
     return folder
+
+
+def walk_capture(folder, count=12):
+    """The demo scene from a quarter of the way round it."""
+    stage, first = still_life(), orbit(1, 320, 240)[0]
+    up, cameras = np.array([0, -1.0, 0]), {}
+    (folder / "images").mkdir()
+    for index in range(count):
+        eye = Rotation.from_rotvec(0.13 * index * up).apply(first.eye) + 0.1 * (index % 3) * up
+        camera = Camera.looking_at(eye, 0.3 * up, up, first.fx, 320, 240)
+        cameras[f"{index:02}.png"] = camera
+        Image.fromarray(photograph(stage, [camera])[0]).save(folder / "images" / f"{index:02}.png")
+    write_text_model(folder / "sparse/0", cameras, sample_seeds(stage, [*cameras.values()], 2000))
+    return folder
+
+
+def write_video(path, pictures, codec="libx264", layout="yuv420p", times=None, rotation=0, **tags):
+    """`pictures` are RGB arrays of 8 or 16 bits, and `times` are in milliseconds."""
+    with av.open(path, "w") as container:
+        options = {"crf": "12", "preset": "ultrafast", "x265-params": "log-level=none:bframes=0"}
+        stream = container.add_stream(codec, rate=25, options=options)
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.pix_fmt, stream.codec_context.time_base = layout, Fraction(1, 1000)
+        stream.set_display_rotation(rotation)
+        for name, value in tags.items():
+            setattr(stream.codec_context, name, value)
+        for index, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(
+                picture, "rgb24" if picture.itemsize == 1 else "rgb48le"
+            )
+            frame = frame.reformat(
+                format=layout, dst_colorspace=tags.get("colorspace"), dst_color_range="MPEG"
+            )
+            frame.pts, frame.time_base = times[index] if times else 40 * index, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
 
 
 def moved_capture(source, folder, scale, shift):

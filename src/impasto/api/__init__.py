@@ -5,6 +5,7 @@ from impasto.api.diagnosing import doctor
 from impasto.api.evaluating import evaluate
 from impasto.api.exporting import export
 from impasto.api.loading import load_scene
+from impasto.api.preparing import prepare
 from impasto.api.training import train
 
-__all__ = ["demo", "doctor", "evaluate", "export", "load_scene", "train"]
+__all__ = ["demo", "doctor", "evaluate", "export", "load_scene", "prepare", "train"]

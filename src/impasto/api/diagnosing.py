@@ -8,8 +8,8 @@ from typing import Literal
 
 import torch
 
+from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
 from impasto.core.errors import ImpastoError
-from impasto.cuda.cache import FOLDER_VARIABLE, cache_folder
 from impasto.cuda.compiler import Compiler
 from impasto.ops import backend
 from impasto.ops.reference import ReferenceKernels

@@ -1,7 +1,6 @@
 """`impasto eval`."""
 
 import json
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,6 +12,8 @@ from impasto.core.options import BackendName, DeviceName
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device
 from impasto.train.evaluation import Evaluation, score_views
+from impasto.train.events import ignore
+from impasto.train.intake import below, photo_root
 from impasto.train.methods import scene_of
 from impasto.train.run import EVALUATION, Run
 
@@ -36,8 +37,8 @@ def evaluate(
         raise ImpastoError(f"--resolution is {resolution}. Give a number of pixels above zero.")
     opened = Run.open(Path(run))
     manifest, scene = opened.manifest, scene_of(opened, choose_device(device), backend)
-    root = manifest.capture if data is None else Path(data)
-    photos = [replace(p, path=root / p.path) for p in manifest.test or manifest.train]
+    root = photo_root(opened, None if data is None else Path(data), ignore)
+    photos = below(root, manifest.test or manifest.train)
     if missing := [photo.path for photo in photos if not photo.path.is_file()]:
         raise ImpastoError(
             f"Cannot score {run}: {missing[0]} is missing. If the capture has moved, give its "
@@ -47,7 +48,6 @@ def evaluate(
         photos,
         resolution=resolution or manifest.options.resolution,
         origin=np.array(manifest.frame.origin),
-        cache_bytes=0,
     )
     folder, gaussians = opened.folder / EVALUATION if sheets else None, scene.gaussians()
     evaluation = Evaluation(

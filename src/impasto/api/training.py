@@ -5,7 +5,6 @@ import time
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from os import PathLike
-from os.path import relpath
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +14,27 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import Frame
 from impasto.core.options import BackendName, DeviceName, TrainOptions, flag
 from impasto.core.protocols import Method
-from impasto.data.capture import Capture, Photo
-from impasto.data.read import read_capture
+from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
-from impasto.ops.backend import choose_device
+from impasto.ops.backend import choose_device, kernels_for
 from impasto.splat.ply import SplatFile
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Listener, Notice, Started, ignore
+from impasto.train.intake import (
+    Intake,
+    decoded,
+    relative_to,
+    require_same_photos,
+    take_in,
+    take_in_again,
+)
 from impasto.train.interrupt import stop_on_signal
 from impasto.train.loop import fit
 from impasto.train.manifest import Manifest
 from impasto.train.methods import begin, read_splats, restore, set_up
 from impasto.train.metrics import MetricsLog, require_tensorboard
 from impasto.train.pictures import save_thumbnails
-from impasto.train.planning import make_plan
+from impasto.train.planning import check_background, choose_resolution, make_plan
 from impasto.train.resident import ResidentViews
 from impasto.train.run import METRICS, TENSORBOARD, THUMBNAILS, Run, check_vacant, exclusive
 
@@ -55,7 +61,7 @@ def train(
     stop: threading.Event | None = None,
     began: float | None = None,
 ) -> Trained:
-    """Train the capture in the folder `data` into the run folder `out`.
+    """Train the capture `data` into the run folder `out`, posing its photos first if need be.
 
     Setting `stop`, or Ctrl-C on the main thread, saves a checkpoint and returns. A time budget
     counts from `began`, a reading of `time.monotonic` that is by default the start of this call.
@@ -73,20 +79,33 @@ def train(
 
     # All that can fail on bad input comes before the folder is touched.
     chosen = choose_device(device)
+    kernels_for(chosen, backend)
     if resume:
         run = Run.open(folder)
-        capture = _same_capture(run, Path(data), options)
+        _require_same_options(run, options)
         init = None if run.has_checkpoint else _read_init(run.manifest.options)
+        intake = take_in_again(run, Path(data), listener)
     else:
         check_vacant(folder, overwrite=overwrite)
-        capture, init = read_capture(Path(data), options.test_every), _read_init(options)
-        run = Run(folder, _describe(capture, options, init, chosen))
-    manifest = run.manifest
-    setup = set_up(manifest, chosen, backend)
-    for warning in capture.warnings:
+        check_background(options)
+        init, intake = _read_init(options), take_in(Path(data), options, listener)
+    began += intake.seconds_preparing
+    for warning in intake.capture.warnings:
         listener(Notice(warning))
-    views = _views(capture, capture.train, manifest)
-    views.preload()
+    cache = PixelCache(notify=lambda text: listener(Notice(text)))
+    resolution = run.manifest.plan.resolution if resume else choose_resolution(options, chosen)
+    capture = decoded(intake.capture, resolution, cache, listener)
+    intake = replace(intake, capture=capture)
+    if resume:
+        require_same_photos(run, intake)
+    else:
+        run = Run(folder, _describe(intake, options, init, chosen))
+    manifest, origin = run.manifest, np.array(run.manifest.frame.origin)
+    setup = set_up(manifest, chosen, backend)
+    views, test_views = (
+        PhotoViews(photos, capture.seeds, resolution=resolution, origin=origin, cache=cache)
+        for photos in (capture.train, capture.test)
+    )
     fresh = None if resume and run.has_checkpoint else begin(setup, views, init, listener)
 
     with exclusive(folder), stop_on_signal(stop):
@@ -95,7 +114,7 @@ def train(
         else:
             check_vacant(folder, overwrite=overwrite or resume)
             method, start = fresh, Position()
-            _write_run(run, method, views, _views(capture, capture.test, manifest))
+            _write_run(run, method, views, test_views)
         if start.finished:
             listener(Notice(f"{folder} is already finished. To train it further, use --init."))
             return Trained(folder, start.step, True)
@@ -135,19 +154,21 @@ def _read_init(options: TrainOptions) -> SplatFile | None:
 
 
 def _describe(
-    capture: Capture, options: TrainOptions, init: SplatFile | None, device: torch.device
+    intake: Intake, options: TrainOptions, init: SplatFile | None, device: torch.device
 ) -> Manifest:
+    capture = intake.capture
     return Manifest(
         options,
         make_plan(options, capture, device, 0 if init is None else len(init.gaussians.means)),
         Frame.around([photo.camera for photo in capture.train], capture.seeds),
-        capture.root.resolve(),
-        _relative(capture, capture.train),
-        _relative(capture, capture.test),
+        intake.given.resolve(),
+        relative_to(capture.root, capture.train),
+        relative_to(capture.root, capture.test),
+        intake.prepared,
     )
 
 
-def _same_capture(run: Run, data: Path, options: TrainOptions) -> Capture:
+def _require_same_options(run: Run, options: TrainOptions) -> None:
     """Options left at their defaults take the run's values; any other must match it."""
     stored = run.manifest
     for field in fields(options):
@@ -158,31 +179,6 @@ def _same_capture(run: Run, data: Path, options: TrainOptions) -> Capture:
                 f"{run.folder} began with {had}, and --resume cannot change that. "
                 f"Leave the option out, or start a new run with --init {run.folder}."
             )
-    capture = read_capture(data, stored.options.test_every)
-    if not _same_photos(_relative(capture, capture.train), stored.train):
-        raise ImpastoError(
-            f"The photos or poses in {data} are not those that {run.folder} began with. "
-            f"Give the same capture, or start a new run with --init {run.folder}."
-        )
-    return capture
-
-
-def _same_photos(ours: tuple[Photo, ...], theirs: tuple[Photo, ...]) -> bool:
-    """Poses read on another machine may differ in their last bits."""
-    return len(ours) == len(theirs) and all(
-        (a.name, a.camera.width, a.camera.height) == (b.name, b.camera.width, b.camera.height)
-        and np.allclose(a.camera.camera_from_world, b.camera.camera_from_world, 1e-12, 1e-9)
-        for a, b in zip(ours, theirs, strict=True)
-    )
-
-
-def _relative(capture: Capture, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
-    return tuple(replace(p, path=Path(relpath(p.path, capture.root))) for p in photos)
-
-
-def _views(capture: Capture, photos: tuple[Photo, ...], manifest: Manifest) -> PhotoViews:
-    origin = np.array(manifest.frame.origin)
-    return PhotoViews(photos, capture.seeds, resolution=manifest.plan.resolution, origin=origin)
 
 
 def _write_run(run: Run, method: Method, train_views: PhotoViews, test_views: PhotoViews) -> None:

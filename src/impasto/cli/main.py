@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tyro
 
-from impasto.cli import demo, doctor, evaluate, export, train
+from impasto.cli import demo, doctor, evaluate, export, prepare, train
 from impasto.cli.console import INTERRUPTED, say
 from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
@@ -16,13 +16,14 @@ def run(arguments: Sequence[str] | None = None) -> int:
         status: int = tyro.extras.subcommand_cli_from_dict(
             {
                 "demo": demo.main,
+                "prepare": prepare.main,
                 "train": train.main,
                 "eval": evaluate.main,
                 "export": export.main,
                 "doctor": doctor.main,
             },
             prog="impasto",
-            description="Train Gaussian splats from photos.",
+            description="Train Gaussian splats from photos or video.",
             args=arguments,
             config=(tyro.conf.OmitArgPrefixes,),
         )

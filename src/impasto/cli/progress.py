@@ -5,7 +5,7 @@ import time
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from impasto.cli.console import duration, messages, say
-from impasto.train.events import Event, Notice, Started, Stepped
+from impasto.train.events import Event, Notice, Started, Stepped, Working
 
 _SECONDS_A_FRAME = 0.25
 _SECONDS_A_LINE = 5.0
@@ -19,6 +19,7 @@ class ProgressDisplay:
         self._interactive = messages.is_interactive
         self._shown = time.monotonic()
         self._losses: list[float] = []
+        self._stage = ""
 
     def close(self) -> None:
         if self._interactive:
@@ -31,25 +32,35 @@ class ProgressDisplay:
             case Started():
                 say(_announcement(event))
                 self._shown = time.monotonic()
-                if self._interactive:
-                    self._bar.start()
+            case Working():
+                if event.stage != self._stage or self._is_due():
+                    self._stage = event.stage
+                    self._draw(event.progress, event.stage)
             case Stepped():
                 self._show(event)
 
     def _show(self, event: Stepped) -> None:
         self._losses.append(event.figures["loss"])
-        pause = _SECONDS_A_FRAME if self._interactive else _SECONDS_A_LINE
-        if time.monotonic() - self._shown < pause and event.progress < 1:
+        if not self._is_due() and event.progress < 1:
             return
         text = f"{duration(event.seconds_left)} left  step {event.step:,}"
         text += f"  loss {sum(self._losses) / len(self._losses):.4f}"
         if "gaussians" in event.figures:
             text += f"  {event.figures['gaussians']:,.0f} Gaussians"
-        self._shown, self._losses = time.monotonic(), []
+        self._losses = []
+        self._draw(event.progress, text)
+
+    def _is_due(self) -> bool:
+        pause = _SECONDS_A_FRAME if self._interactive else _SECONDS_A_LINE
+        return time.monotonic() - self._shown >= pause
+
+    def _draw(self, progress: float, text: str) -> None:
+        self._shown = time.monotonic()
         if self._interactive:
-            self._bar.update(self._task, completed=event.progress, description=text, refresh=True)
+            self._bar.start()
+            self._bar.update(self._task, completed=progress, description=text, refresh=True)
         else:
-            say(f"{event.progress:4.0%}  {text}")
+            say(f"{progress:4.0%}  {text}")
 
 
 def _announcement(event: Started) -> str:

@@ -19,10 +19,10 @@ def main(
     tensorboard: bool = False,
     checkpoint_seconds: float = 60.0,
 ) -> int:
-    """Train a scene from posed photos.
+    """Train a scene from photos or a video.
 
     Args:
-        data: A COLMAP project, or a folder with Blender transforms files.
+        data: A folder of photos, a video, or a capture with COLMAP, transforms.json or LLFF poses.
         out: The run folder to make.
         device: auto takes an NVIDIA GPU if there is one.
         backend: Whose kernels to use on a GPU; auto means our own.

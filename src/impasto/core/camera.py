@@ -24,6 +24,15 @@ def rotation_of(wxyz: Array) -> Array:
     return rotation
 
 
+def up_of(rotations: Array) -> Array:
+    """People hold cameras level, so up is across all their x axes; the tops settle any tie."""
+    rights, downs, forwards = rotations.transpose(1, 0, 2)
+    top = -downs.mean(axis=0)
+    up: Array = np.linalg.eigh(rights.T @ rights / len(rights) - 0.01 * np.outer(top, top))[1][:, 0]
+    # Cameras that look straight down, as a drone's does, have no top to go by.
+    return up if up @ (top - 0.5 * forwards.mean(axis=0)) >= 0 else -up
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     camera_from_world: Array  # [3, 4]

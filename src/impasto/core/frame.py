@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import Array, Camera, up_of
 from impasto.core.view import SeedPoints
 
 Vector = tuple[float, float, float]
@@ -38,17 +38,7 @@ class Frame:
         origin = np.zeros(3)
         if np.abs(centre).max() > FAR_FROM_ORIGIN * extent:
             origin = centre.round(-math.ceil(math.log10(extent)))
-        return cls(_vector(origin), extent, _up(cameras))
-
-
-def _up(cameras: Sequence[Camera]) -> Vector:
-    """People hold cameras level, so up is across all their x axes; the tops settle any tie."""
-    rights, downs, forwards = np.array([camera.rotation for camera in cameras]).transpose(1, 0, 2)
-    top = -downs.mean(axis=0)
-    up = np.linalg.eigh(rights.T @ rights / len(rights) - 0.01 * np.outer(top, top))[1][:, 0]
-    # Cameras that look straight down, as a drone's does, have no top to go by.
-    sign = 1 if up @ (top - 0.5 * forwards.mean(axis=0)) >= 0 else -1
-    return _vector(sign * up)
+        return cls(_vector(origin), extent, _vector(up_of(np.array([c.rotation for c in cameras]))))
 
 
 def _vector(array: Array) -> Vector:

@@ -11,7 +11,7 @@ DeviceName = Literal["auto", "cpu", "cuda"]
 BackendName = Literal["auto", "native", "gsplat"]
 
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
-          "batch_size": 1}  # fmt: skip
+          "batch_size": 1, "frames": 3}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class TrainOptions:
     """What to train."""
 
     time_budget: float | None = None
-    """Seconds of wall time for the whole command. With neither this nor --steps, five minutes."""
+    """Seconds for the whole command, less any posing. With neither this nor --steps, 300."""
 
     steps: int | None = None
     """Train for this many steps instead. The same seed then gives the same bytes."""
@@ -68,13 +68,29 @@ class TrainOptions:
             raise ImpastoError("--time-budget and --steps both set the length. Give only one.")
         if self.time_budget is not None and not 0 < self.time_budget < math.inf:
             raise ImpastoError(f"--time-budget is {self.time_budget}. Give seconds above zero.")
-        for name, hint in get_type_hints(TrainOptions).items():
-            value = getattr(self, name)
-            if name in _LEAST and value is not None and value < _LEAST[name]:
-                raise ImpastoError(f"{flag(name)} is {value}. Use {_LEAST[name]} or more.")
-            if get_origin(hint) is Literal and value not in get_args(hint):
-                choices = ", ".join(map(str, get_args(hint)))
-                raise ImpastoError(f"{flag(name)} is {value!r}. Choose from: {choices}.")
+        _check_fields(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareOptions:
+    resolution: int = 1600
+    """Shrink photos to this many pixels on the longer side."""
+
+    frames: int | None = None
+    """The most frames to take from video. By default two a second, from 120 to 400."""
+
+    def __post_init__(self) -> None:
+        _check_fields(self)
+
+
+def _check_fields(options: object) -> None:
+    for name, hint in get_type_hints(type(options)).items():
+        value = getattr(options, name)
+        if name in _LEAST and value is not None and value < _LEAST[name]:
+            raise ImpastoError(f"{flag(name)} is {value}. Use {_LEAST[name]} or more.")
+        if get_origin(hint) is Literal and value not in get_args(hint):
+            choices = ", ".join(map(str, get_args(hint)))
+            raise ImpastoError(f"{flag(name)} is {value!r}. Choose from: {choices}.")
 
 
 def flag(name: str) -> str:

@@ -5,34 +5,14 @@ into place, so none needs a lock. An entry begins with its own digest, so a dama
 """
 
 import hashlib
-import os
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from impasto.core.atomic import atomic_write
+from impasto.core.cache_folder import cache_folder
 from impasto.core.errors import ImpastoError
 
-FOLDER_VARIABLE = "IMPASTO_CACHE"
 _DIGEST_BYTES = hashlib.sha256().digest_size
-
-
-def cache_folder() -> Path | None:
-    """The first usable place, or None if every process must compile for itself."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    folders = [Path(os.environ.get(FOLDER_VARIABLE) or Path(home, "impasto"))]
-    with suppress(OSError):
-        folders.append(Path(tempfile.gettempdir(), f"impasto-{os.getuid()}"))
-    for folder in folders:
-        with suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # What is found here runs on the GPU, so nobody else may be able to put it there.
-            status = folder.stat()
-            private = status.st_uid == os.getuid() and not status.st_mode & 0o002
-            if private and os.access(folder, os.W_OK):
-                return folder
-    return None
 
 
 def cached(inputs: Sequence[str], make: Callable[[], bytes]) -> bytes:

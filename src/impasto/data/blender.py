@@ -4,62 +4,104 @@ Its matrices are world-from-camera, for a camera with x right, y up and z back.
 """
 
 import json
+import posixpath
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import Array
 from impasto.core.errors import ImpastoError
 from impasto.data.blender_fields import REMEDY, Fields, read_intrinsics
-from impasto.data.files import find_file, is_file, read_text
-from impasto.data.listing import Entry, Listing, posix_name
+from impasto.data.capture import Mask
+from impasto.data.files import PHOTO_SUFFIXES, SHRUNK_FOLDERS, find_file, is_file, read_text
+from impasto.data.limits import MAX_PHOTOS, require_at_most
+from impasto.data.listing import Entry, Listing, pose_from_axes, posix_name
+from impasto.data.masks import find_mask
+from impasto.data.point_cloud import read_point_cloud
 
 TRAIN_FILE = "transforms_train.json"
 LONE_FILE = "transforms.json"
 TEST_FILE = "transforms_test.json"
 
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".PNG", ".JPG", ".JPEG")
-_ROTATION_TOLERANCE = 0.01  # lets through matrices rounded to three decimals
-
 
 def read_transforms(path: Path) -> Listing:
-    """Read a file of training frames, and the test frames beside it, in file order."""
-    test_path = path.with_name(TEST_FILE)
-    return Listing(path, _entries(path), _entries(test_path) if is_file(test_path) else ())
+    """Read a file of training frames, and the test frames in it or beside it, in file order."""
+    document, test_path = _document(path), path.with_name(TEST_FILE)
+    listing = _split(Listing(path, _entries(path, document)), Fields(str(path), {}, document))
+    if not listing.test and path != test_path and is_file(test_path):
+        listing = replace(listing, test=_entries(test_path, _document(test_path)))
+    cloud = Fields(str(path), {}, document).name("ply_file_path")
+    if cloud is None:
+        return listing
+    if found := find_file(path.parent, cloud):
+        return replace(listing, seeds=read_point_cloud(found))
+    return replace(listing, warnings=(f"{path} names {cloud} for seed points, which is missing.",))
 
 
-def _entries(path: Path) -> tuple[Entry, ...]:
+def _document(path: Path) -> dict[str, Any]:
     try:
-        document = json.loads(read_text(path))
+        document: dict[str, Any] = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ImpastoError(f"{path} is not valid JSON: {error}. {REMEDY}") from error
     frames = document.get("frames") if isinstance(document, dict) else None
     if not isinstance(frames, list) or not all(isinstance(frame, dict) for frame in frames):
         raise ImpastoError(f'{path} has no list of "frames". {REMEDY}')
+    require_at_most(MAX_PHOTOS, len(frames), "frames", path)
+    return document
+
+
+def _split(listing: Listing, top: Fields) -> Listing:
+    """nerfstudio's lists of names. A frame that is in none of them is left out, as it is there."""
+
+    def listed(key: str) -> set[str] | None:
+        names = top.get(f"{key}_filenames")
+        if names is None:
+            return None
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise top.error(f'"{key}_filenames" is not a list of names')
+        return {posix_name(name.strip()) for name in names}
+
+    train, test = listed("train"), listed("test") or listed("val") or set()
+    if train is None:
+        train = {entry.name for entry in listing.train} - test
+    return replace(
+        listing,
+        train=tuple(entry for entry in listing.train if entry.name in train),
+        test=tuple(entry for entry in listing.train if entry.name in test - train),
+    )
+
+
+def _entries(path: Path, document: dict[str, Any]) -> tuple[Entry, ...]:
     return tuple(
         _entry(path.parent, Fields(f"{path}, frame {number}", frame, document))
-        for number, frame in enumerate(frames, start=1)
+        for number, frame in enumerate(document["frames"], start=1)
     )
 
 
 def _entry(folder: Path, fields: Fields) -> Entry:
-    file_path = fields.frame.get("file_path")
-    if not isinstance(file_path, str) or not file_path.strip():
-        raise fields.error('"file_path" is missing or is not text')
-    name = posix_name(file_path.strip())
-    path = find_file(folder, name, _IMAGE_SUFFIXES) or folder / name
+    name, mask_name = fields.name("file_path"), fields.name("mask_path")
+    if name is None:
+        raise fields.error('"file_path" is missing')
+    path = _locate(folder, name, "images")
+    if mask_name is None:
+        below = path.relative_to(folder).parts if path.is_relative_to(folder) else (path.name,)
+        images = folder / below[0] if len(below) > 1 else path.parent
+        mask = find_mask(folder, images, path.relative_to(images).as_posix())
+    else:
+        mask = Mask(_locate(folder, mask_name, "masks"))
+    lens_for, time = read_intrinsics(fields).lens, fields.number("time") or 0.0
+    return Entry(name, path, _camera_from_world(fields), lens_for, mask, time)
 
-    intrinsics = read_intrinsics(fields)
-    time = fields.number("time") or 0.0
-    pose = _camera_from_world(fields)
-    if pose is None:
-        return Entry(name, path, None)
 
-    def camera_for(width: int, height: int) -> Camera:
-        return intrinsics.camera(pose, width, height, time)
-
-    return Entry(name, path, camera_for)
+def _locate(folder: Path, name: str, usual_folder: str) -> Path:
+    first, _, rest = name.partition("/")
+    names = [name, *(f"{first}{shrunk}/{rest}" for shrunk in SHRUNK_FOLDERS)]
+    if first in ("", "..") or first.endswith(":"):  # a path on the machine that wrote the file
+        names.append(f"{usual_folder}/{posixpath.basename(name)}")
+    found = (find_file(folder, candidate, PHOTO_SUFFIXES) for candidate in names)
+    return next(filter(None, found), folder / name)
 
 
 def _camera_from_world(fields: Fields) -> Array | None:
@@ -71,13 +113,10 @@ def _camera_from_world(fields: Fields) -> Array | None:
         return None
     if len(matrix) == 4 and np.abs(matrix[3, :3]).max() > 1e-6:
         raise fields.error('"transform_matrix" seems transposed: its last row is not 0 0 0 1')
-    axes, eye = matrix[:3, :3] * [1, -1, -1], matrix[:3, 3]
-    left, stretches, right = np.linalg.svd(axes)
-    rotation = (left @ right).T  # the nearest rotation, free of scale and rounding
-    uniform = stretches[2] > (1 - _ROTATION_TOLERANCE) * stretches[0]
-    if not uniform or np.linalg.det(rotation) < 0:
+    pose = pose_from_axes(matrix[:3, :3] * [1, -1, -1], matrix[:3, 3])
+    if pose is None:
         raise fields.error('"transform_matrix" is not a rotation: it stretches, shears or mirrors')
-    return np.column_stack([rotation, -rotation @ eye])
+    return pose
 
 
 def _matrix_of(rows: Any) -> Array | None:

@@ -5,22 +5,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
-from impasto.data.colmap_records import LENS_MODEL_BY_NAME
-from impasto.data.listing import is_image_side
+from impasto.data.lenses import UNUSABLE_REMEDY, Lens
+from impasto.data.limits import is_image_side
+from impasto.data.listing import posix_name
 
 REMEDY = "Correct the file, or export it again."
 
-_UNDISTORT_REMEDY = (
-    "impasto needs pinhole photos: undistort them first, "
-    "for instance with `colmap image_undistorter`."
-)
-_DISTORTION_KEYS = ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2")
-_PROJECTION_FLAGS = ("is_fisheye", "latlong", "equirectangular", "orthographic", "ftheta_p1")
-_PERSPECTIVE_MODELS = {"PERSPECTIVE"} | {
-    name for name, model in LENS_MODEL_BY_NAME.items() if model.perspective
+_LISTED_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")  # in nerfstudio's "distortion_params"
+_TERMS = {
+    "FULL_OPENCV": ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"),
+    "OPENCV_FISHEYE": ("k1", "k2", "k3", "k4"),
 }
+# Each of these is one of those two, with some terms zero.
+_PERSPECTIVE = ("PERSPECTIVE", "SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV")
+_FISHEYE = ("SIMPLE_FISHEYE", "FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE")
+_UNUSABLE_FLAGS = ("latlong", "equirectangular", "orthographic", "ftheta_p1")
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,12 @@ class Fields:
             raise self.error(f'"{key}" should be a number, but is {value!r:.40}')
         return number
 
+    def name(self, key: str) -> str | None:
+        value = self.get(key)
+        if value is not None and not isinstance(value, str):
+            raise self.error(f'"{key}" should be a file name, but is {value!r:.40}')
+        return posix_name(value.strip()) if value and value.strip() else None
+
     def error(self, cause: str, remedy: str = REMEDY) -> ImpastoError:
         return ImpastoError(f"{self.where}: {cause}. {remedy}")
 
@@ -69,8 +75,10 @@ class Intrinsics:
     cy: float | None
     width: float | None
     height: float | None
+    model: str
+    distortion: tuple[float, ...]
 
-    def camera(self, pose: Array, image_width: int, image_height: int, time: float) -> Camera:
+    def lens(self, image_width: int, image_height: int) -> Lens:
         aspect = image_width / image_height
         width = round(self.width or (self.height or image_height) * aspect) or 1
         height = round(self.height or width / aspect) or 1
@@ -78,11 +86,11 @@ class Intrinsics:
         known = [focal.in_pixels(side) for focal, side in sides if focal is not None]
         cx = width / 2 if self.cx is None else self.cx
         cy = height / 2 if self.cy is None else self.cy
-        return Camera(pose, known[0], known[-1], cx, cy, width, height, time)
+        return Lens.of(self.model, width, height, (known[0], known[-1], cx, cy, *self.distortion))
 
 
 def read_intrinsics(fields: Fields) -> Intrinsics:
-    _require_pinhole(fields)
+    distortion = _distortion(fields)
     # Both axes come from one level, lest a frame's own zoom be mixed with the file's default.
     for level in (fields.frame, fields.top):
         alone = Fields(fields.where, level, {})
@@ -94,7 +102,7 @@ def read_intrinsics(fields: Fields) -> Intrinsics:
     width, height = fields.number("w"), fields.number("h")
     if not all(side is None or is_image_side(side) for side in (width, height)):
         raise fields.error(f'"w" and "h" give the impossible size {width}×{height}')
-    return Intrinsics(focals, fields.number("cx"), fields.number("cy"), width, height)
+    return Intrinsics(focals, fields.number("cx"), fields.number("cy"), width, height, *distortion)
 
 
 def _focal(fields: Fields, axis: str) -> Focal | None:
@@ -115,16 +123,21 @@ def _focal(fields: Fields, axis: str) -> Focal | None:
     return None
 
 
-def _require_pinhole(fields: Fields) -> None:
-    model = fields.get("camera_model")
-    if model and str(model).strip().upper() not in _PERSPECTIVE_MODELS:
-        raise fields.error(f"the lens model is {model!s:.40}", _UNDISTORT_REMEDY)
-    for flag in _PROJECTION_FLAGS:
+def _distortion(fields: Fields) -> tuple[str, tuple[float, ...]]:
+    named = str(fields.get("camera_model") or "PERSPECTIVE").strip().upper()
+    if named not in (*_TERMS, *_PERSPECTIVE, *_FISHEYE):
+        raise fields.error(f"the lens model is {named:.40}", UNUSABLE_REMEDY)
+    for flag in _UNUSABLE_FLAGS:
         if fields.get(flag):
-            raise fields.error(f'"{flag}" marks a lens that is not perspective', _UNDISTORT_REMEDY)
-    terms = [key for key in _DISTORTION_KEYS if fields.number(key)]
-    listed = fields.get("distortion_params")
-    if isinstance(listed, list) and any(listed):
-        terms.append("distortion_params")
-    if terms:
-        raise fields.error(f"the lens is distorted ({', '.join(terms)})", _UNDISTORT_REMEDY)
+            raise fields.error(f'the lens is marked "{flag}"', UNUSABLE_REMEDY)
+    if (listed := fields.get("distortion_params")) is not None:
+        if not isinstance(listed, list) or len(listed) != len(_LISTED_TERMS):
+            raise fields.error(f'"distortion_params" should list {", ".join(_LISTED_TERMS)}')
+        fields = Fields(fields.where, dict(zip(_LISTED_TERMS, listed, strict=True)), {})
+    model = "OPENCV_FISHEYE" if "FISHEYE" in named or fields.get("is_fisheye") else "FULL_OPENCV"
+    if model == "FULL_OPENCV" != named and fields.number("k4") and fields.number("k5") is None:
+        raise fields.error(
+            '"k4" is a different term to OpenCV and to nerfstudio',
+            'Set "camera_model" to FULL_OPENCV or OPENCV_FISHEYE if it is one of those.',
+        )
+    return model, tuple(fields.number(term) or 0.0 for term in _TERMS[model])

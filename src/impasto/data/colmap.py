@@ -2,31 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import rotation_of
 from impasto.core.errors import ImpastoError
 from impasto.core.view import SeedPoints
 from impasto.data import colmap_binary, colmap_text
-from impasto.data.colmap_records import DAMAGE_REMEDY, UNDISTORT_REMEDY, Lens, Shot
-from impasto.data.files import find_file
-from impasto.data.listing import Entry, Listing, is_image_side, posix_name
+from impasto.data.colmap_records import DAMAGE_REMEDY, Shot
+from impasto.data.files import IMAGE_FOLDERS, find_file
+from impasto.data.lenses import UNUSABLE_REMEDY, Lens
+from impasto.data.listing import Entry, Listing, posix_name
+from impasto.data.masks import find_mask
 
-_LAYOUTS = ("sparse/*/", "sparse/", "colmap/sparse/*/", "colmap/sparse/", "")
-_IMAGE_FOLDERS = ("images", "colmap/images", "", "images_2", "images_4", "images_8")
+_PROJECTS = ("", "colmap/", "dense/", "dense/*/", "undistorted/", "distorted/")
+_LAYOUTS = (*(f"{project}sparse/{part}" for project in _PROJECTS for part in ("*/", "")), "")
 _SUFFIXES = (".bin", ".txt")  # binary wins, as it does in COLMAP
 
 
 def find_models(root: Path) -> list[Path]:
-    """The model folders of the first layout that has any."""
-    for layout in _LAYOUTS:
-        files = [file for suffix in _SUFFIXES for file in root.glob(f"{layout}cameras{suffix}")]
-        if files:
-            return sorted({file.parent for file in files})
-    return []
+    """The model folders of the first layout that has any, preferring one whose photos are there."""
+    patterns = (*_LAYOUTS, "*/") if root.resolve().name == "sparse" else _LAYOUTS
+    layouts = (
+        sorted({file.parent for end in _SUFFIXES for file in root.glob(f"{layout}cameras{end}")})
+        for layout in patterns
+    )
+    found = [models for models in layouts if models]
+    pictured = [m for m in found if any(f != root for f in _image_folders(root, m[0]))]
+    return next(iter(pictured + found), [])
 
 
 def read_colmap(root: Path, models: Sequence[Path]) -> Listing:
@@ -40,9 +44,14 @@ def read_colmap(root: Path, models: Sequence[Path]) -> Listing:
             f"Found {len(models)} COLMAP models; using {model}, "
             f"which has the most photos ({len(shots)})."
         )
-    unposed = _unposed_cameras(model, shots)
-    folder = _image_folder(root, shots)
-    entries = tuple(_entry(shot, unposed[shot.lens_id], folder) for shot in shots)
+    lenses = _read_lenses(model, shots)
+    folder = max(
+        _image_folders(root, model),
+        key=lambda folder: sum(find_file(folder, shot.name) is not None for shot in shots),
+        default=root / "images",
+    )
+    masks = root if folder == root else folder.parent
+    entries = tuple(_entry(shot, lenses[shot.lens_id], folder, masks) for shot in shots)
     source = _required_file(model, "images")
     return Listing(source, entries, seeds=_read_seeds(model), warnings=tuple(warnings))
 
@@ -77,60 +86,44 @@ def _read_seeds(model: Path) -> SeedPoints | None:
     return SeedPoints(points.positions[order], points.colours[order]) if len(order) else None
 
 
-def _unposed_cameras(model: Path, shots: Sequence[Shot]) -> dict[int, Camera]:
-    """A camera at the origin for each lens in use. Unused lenses may be of any kind."""
+def _read_lenses(model: Path, shots: Sequence[Shot]) -> dict[int, Lens]:
+    """Lenses that no photo uses may be of any kind."""
     path = _required_file(model, "cameras")
     read = colmap_binary.read_lenses if path.suffix == ".bin" else colmap_text.read_lenses
     lenses = read(path)
-    cameras = {}
     for lens_id in sorted({shot.lens_id for shot in shots}):
         if lens_id not in lenses:
             raise ImpastoError(f"{path} lacks camera {lens_id}, which photos use. {DAMAGE_REMEDY}")
-        cameras[lens_id] = _pinhole(lenses[lens_id], f"{path}: camera {lens_id}")
-    return cameras
+        lens, where = lenses[lens_id], f"{path}: camera {lens_id}"
+        if not lens.model.n_focals:
+            raise ImpastoError(f"{where} is {lens.model.name}. {UNUSABLE_REMEDY}")
+        if not lens.is_possible:
+            raise ImpastoError(
+                f"{where} is impossible: size {lens.width}×{lens.height}, parameters "
+                f"{lens.parameters}. {DAMAGE_REMEDY}"
+            )
+    return lenses
 
 
-def _pinhole(lens: Lens, where: str) -> Camera:
-    model, width, height, parameters = lens
-    if not model.perspective:
-        raise ImpastoError(f"{where} has a {model.name} lens. {UNDISTORT_REMEDY}")
-    fx, fy = parameters[0], parameters[model.n_focals - 1]
-    cx, cy, *distortion = parameters[model.n_focals :]
-    sized = is_image_side(width) and is_image_side(height)
-    if not (sized and all(map(math.isfinite, parameters)) and min(fx, fy) > 0):
-        raise ImpastoError(
-            f"{where} is impossible: size {width}×{height}, parameters {parameters}. "
-            f"{DAMAGE_REMEDY}"
-        )
-    if any(distortion):
-        raise ImpastoError(f"{where} has a distorted {model.name} lens. {UNDISTORT_REMEDY}")
-    return Camera(np.eye(3, 4), fx, fy, cx, cy, width, height)
-
-
-def _image_folder(root: Path, shots: Sequence[Shot]) -> Path:
-    folders = [root / name for name in _IMAGE_FOLDERS]
+def _image_folders(root: Path, model: Path) -> list[Path]:
+    """Those that exist of the places where the model's photos may be, the likeliest first."""
     # The user may have named the model's own folder instead of the project's.
-    full = root.resolve()
-    folders += [up.parent / "images" for up in (full, full.parent) if up.name == "sparse"]
-    return max(
-        [folders[0], *filter(Path.is_dir, folders[1:])],
-        key=lambda folder: sum(find_file(folder, shot.name) is not None for shot in shots),
-    )
+    whole = model if root != model and root != model.parent else model.resolve()
+    project = next((up.parent for up in (whole, whole.parent) if up.name == "sparse"), root)
+    inside = project.relative_to(root).parts if project.is_relative_to(root) else ()
+    if inside[:1] == ("distorted",):  # beside it, "images" holds the undistorted copies
+        folders = [root / "input", project / "images"]
+    elif inside[:1] in (("dense",), ("undistorted",)):
+        folders = [project / "images"]
+    else:
+        names = (*IMAGE_FOLDERS, "input")
+        folders = [*(place / name for name in names for place in (root, project)), root]
+    return list(filter(Path.is_dir, dict.fromkeys(folders)))
 
 
-def _entry(shot: Shot, unposed: Camera, folder: Path) -> Entry:
+def _entry(shot: Shot, lens: Lens, folder: Path, masks: Path) -> Entry:
     path = find_file(folder, shot.name) or folder / shot.name
-    quaternion, shift = shot.pose[:4], shot.pose[4:]
-    length = math.hypot(*quaternion)
-    if not (0 < length < math.inf and all(map(math.isfinite, shift))):
-        return Entry(shot.name, path, None)
-    rotation = _rotation_of(np.array(quaternion) / length)
-    camera = replace(unposed, camera_from_world=np.column_stack([rotation, shift]))
-    return Entry(shot.name, path, lambda _width, _height: camera)
-
-
-def _rotation_of(unit_wxyz: Array) -> Array:
-    w, x, y, z = unit_wxyz
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    rotation: Array = np.eye(3) + 2 * w * cross + 2 * cross @ cross
-    return rotation
+    quaternion, shift, pose = shot.pose[:4], shot.pose[4:], None
+    if 0 < math.hypot(*quaternion) < math.inf and all(map(math.isfinite, shift)):
+        pose = np.column_stack([rotation_of(np.array(quaternion)), shift])
+    return Entry(shot.name, path, pose, lambda _w, _h: lens, find_mask(masks, folder, shot.name))

@@ -10,15 +10,10 @@ from typing import Any
 import numpy as np
 
 from impasto.core.errors import ImpastoError
-from impasto.data.colmap_records import (
-    DAMAGE_REMEDY,
-    LENS_MODELS,
-    UNDISTORT_REMEDY,
-    Lens,
-    Points,
-    Shot,
-)
+from impasto.data.colmap_records import DAMAGE_REMEDY, Points, Shot
 from impasto.data.files import read_bytes
+from impasto.data.lenses import LENS_MODELS, UNUSABLE_REMEDY, Lens
+from impasto.data.limits import MAX_PHOTOS, MAX_POINTS, require_at_most
 
 _COUNT = struct.Struct("<Q")
 _LENS = struct.Struct("<IiQQ")
@@ -78,7 +73,7 @@ def read_lenses(path: Path) -> dict[int, Lens]:
             if not 0 <= model_id < len(LENS_MODELS):
                 raise ImpastoError(
                     f"{path}: camera {lens_id} has the unknown lens model {model_id}. "
-                    f"{UNDISTORT_REMEDY}"
+                    f"{UNUSABLE_REMEDY}"
                 )
             model = LENS_MODELS[model_id]
             parameters = cursor.take(struct.Struct(f"<{model.n_parameters}d"))
@@ -89,7 +84,9 @@ def read_lenses(path: Path) -> dict[int, Lens]:
 def read_shots(path: Path) -> list[Shot]:
     shots = []
     with _reading(path) as cursor:
-        for _ in range(cursor.take_count(_SHOT.size)):
+        count = cursor.take_count(_SHOT.size)
+        require_at_most(MAX_PHOTOS, count, "photos", path)
+        for _ in range(count):
             _, *pose, lens_id = cursor.take(_SHOT)
             shots.append(Shot(cursor.take_name(), lens_id, tuple(pose)))
             cursor.skip_list(_KEYPOINT_BYTES)
@@ -99,7 +96,9 @@ def read_shots(path: Path) -> list[Shot]:
 def read_points(path: Path) -> Points:
     packed = bytearray()
     with _reading(path) as cursor:
-        for _ in range(cursor.take_count(_POINT.itemsize)):
+        count = cursor.take_count(_POINT.itemsize)
+        require_at_most(MAX_POINTS, count, "points", path)
+        for _ in range(count):
             start = cursor.offset
             cursor.offset += _POINT.itemsize
             packed += cursor.content[start : cursor.offset]

@@ -7,15 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from impasto.core.errors import ImpastoError
-from impasto.data.colmap_records import (
-    DAMAGE_REMEDY,
-    LENS_MODEL_BY_NAME,
-    UNDISTORT_REMEDY,
-    Lens,
-    Points,
-    Shot,
-)
+from impasto.data.colmap_records import DAMAGE_REMEDY, Points, Shot
 from impasto.data.files import read_text
+from impasto.data.lenses import LENS_MODEL_BY_NAME, UNUSABLE_REMEDY, Lens
+from impasto.data.limits import MAX_PHOTOS, MAX_POINTS, require_at_most
 
 _NUMBERS_ALONE = re.compile(r"[-+.\deE\s]+")
 
@@ -32,7 +27,7 @@ def read_lenses(path: Path) -> dict[int, Lens]:
         model = LENS_MODEL_BY_NAME.get(name.upper())
         if model is None:
             raise ImpastoError(
-                f"{path}, line {number}: unknown lens model {name!r}. {UNDISTORT_REMEDY}"
+                f"{path}, line {number}: unknown lens model {name!r}. {UNUSABLE_REMEDY}"
             )
         if len(values) != model.n_parameters:
             raise _malformed(path, number, line, f"{model.n_parameters} parameters for {name}")
@@ -59,6 +54,7 @@ def read_shots(path: Path) -> list[Shot]:
             expected = "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
             raise _malformed(path, number, line, expected) from error
         keypoints_may_follow = True
+        require_at_most(MAX_PHOTOS, len(shots), "photos", path)
     return shots
 
 
@@ -73,6 +69,7 @@ def read_points(path: Path) -> Points:
         except ValueError as error:
             expected = "POINT3D_ID X Y Z R G B, with colours from 0 to 255"
             raise _malformed(path, number, line, expected) from error
+        require_at_most(MAX_POINTS, len(ids), "points", path)
     return Points(
         np.array(ids, dtype=np.uint64),
         np.array(positions, dtype=np.float64).reshape(-1, 3),

@@ -2,11 +2,35 @@
 
 import codecs
 import os
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from impasto.core.errors import ImpastoError
+from impasto.data.limits import MAX_PHOTOS, require_at_most
+
+PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp")
+SHRUNK_FOLDERS = ("_2", "_4", "_8")  # endings of the folders that hold smaller copies
+IMAGE_FOLDERS = ("images", *(f"images{ending}" for ending in SHRUNK_FOLDERS))
+
+_NOT_PHOTO_FOLDERS = re.compile(r"\..*|__macosx|@eadir|thumb(nail)?s|(mask|depth)s?(_\d)?")
+_NOT_PHOTOS = re.compile(r"\..*|dynamic_mask_.*|(.*[._ -])?thumb(nail)?s?([._ -].*|\d*)")
+_OUR_OWN_FOLDERS = ("run.json", "prepared.json")  # by a file that marks them
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read `path`, or anything in it, into a message for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise ImpastoError(
+            f"Cannot read {error.filename or path}: {error.strerror or error}. "
+            "Check that the capture was copied whole and that you may read it."
+        ) from error
 
 
 def is_file(path: Path) -> bool:
@@ -15,21 +39,62 @@ def is_file(path: Path) -> bool:
 
 
 def find_file(folder: Path, name: str, suffixes: Sequence[str] = ()) -> Path | None:
-    """`name`, perhaps with one of `suffixes` appended: never swapped in, as names may hold dots."""
-    # macOS stores an accent apart from its letter, so a copied file may not match its listed name.
-    forms = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-    paths = (folder / (form + end) for form in dict.fromkeys(forms) for end in ("", *suffixes))
-    return next(filter(is_file, paths), None)
+    """`name`, perhaps with one of `suffixes` appended: never swapped in, as names may hold dots.
+
+    Windows and macOS ignore case, and macOS stores an accent apart from its letter. So a file that
+    was copied from either may not match its listed name.
+    """
+    names = [name + end for end in ("", *suffixes)]
+    if exact := next(filter(is_file, (folder / whole for whole in names)), None):
+        return exact
+    return next(filter(None, (_find_loosely(folder, whole) for whole in names)), None)
+
+
+def _find_loosely(folder: Path, name: str) -> Path | None:
+    try:
+        for part in Path(name).parts:
+            folder /= _loose_names(folder, folder.stat().st_mtime_ns).get(_loose(part), part)
+    except (OSError, ValueError):
+        return None
+    return folder if is_file(folder) else None
+
+
+def _loose(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+@lru_cache(maxsize=64)
+def _loose_names(folder: Path, _changed: int) -> dict[str, str]:
+    return {_loose(path.name): path.name for path in sorted(folder.iterdir())}
+
+
+def files_under(root: Path, suffixes: Sequence[str] = PHOTO_SUFFIXES) -> list[str]:
+    """Sorted names, with their folders. Hidden files, thumbnails, masks and copies are left out."""
+    names: list[str] = []
+    visited = set()
+    for place, folders, files in os.walk(root, followlinks=True):
+        folder = Path(place)
+        ours = folder != root and any(mark in files for mark in _OUR_OWN_FOLDERS)
+        if ours or folder.resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(folder.resolve())
+        copies = {name + ending for name in folders for ending in SHRUNK_FOLDERS}
+        folders[:] = sorted(
+            name for name in set(folders) - copies if not _NOT_PHOTO_FOLDERS.fullmatch(name.lower())
+        )
+        names += [
+            path.relative_to(root).as_posix()
+            for path in (folder / name for name in files)
+            if path.suffix.lower() in suffixes and not _NOT_PHOTOS.fullmatch(path.stem.lower())
+        ]
+        require_at_most(MAX_PHOTOS, len(names), "photos", root)
+    return sorted(names)
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
+    with reading(path):
         return path.read_bytes()
-    except OSError as error:
-        raise ImpastoError(
-            f"Cannot read {path}: {error.strerror or error}. "
-            "Check that the capture was copied whole and that you may read it."
-        ) from error
 
 
 def read_text(path: Path) -> str:

@@ -3,19 +3,25 @@
 Sizes are (width, height). Pixels are uint8 [3, H, W], or [4, H, W] with straight alpha.
 """
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
+from impasto.data.limits import MAX_IMAGE_PIXELS, require_at_most
 
 Size = tuple[int, int]
 
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP")  # whatever the file's name says
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
 
 _UNDO_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -28,42 +34,77 @@ _UNDO_ORIENTATION = {
 }
 
 
+class UndecodableError(ImpastoError):
+    """An image that a capture can do without."""
+
+
 class Header(NamedTuple):
     size: Size
     has_alpha: bool
 
 
+@contextmanager
+def decoding(path: Path) -> Iterator[ImageFile.ImageFile]:
+    _set_up_pillow()
+    try:
+        with Image.open(path, formats=_FORMATS) as file:
+            require_at_most(MAX_IMAGE_PIXELS, file.width * file.height, "pixels", path)
+            yield file
+    except Image.DecompressionBombError:
+        require_at_most(MAX_IMAGE_PIXELS, np.inf, "pixels", path)
+    except _DECODING_ERRORS as error:
+        raise UndecodableError(
+            f"Cannot decode {path}: {error}. Replace it with an intact 8- or 16-bit image."
+        ) from error
+
+
+@cache
+def _set_up_pillow() -> None:
+    import pillow_heif  # not at the top: benchmarks/gpu.py runs without it
+
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    # Pillow's own limit, which is one for the whole process, is below what phones now take.
+    if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = MAX_IMAGE_PIXELS
+
+
 def read_header(path: Path) -> Header | None:
     """None if the file is missing or is not an image."""
     try:
-        with Image.open(path) as image:
+        with warnings.catch_warnings(action="ignore"), decoding(path) as image:
             sideways = _forced_orientation(image) in (5, 6, 7, 8)
             size = (image.height, image.width) if sideways else image.size
             return Header(size, image.has_transparency_data)
-    except _DECODING_ERRORS:
+    except UndecodableError:
         return None
 
 
 def decode(path: Path, size: Size) -> Tensor:
-    try:
-        with Image.open(path) as file:
-            # JPEG can shrink while it decodes; twice the target leaves the filtering to Lanczos.
-            draft = file.draft(None, (2 * size[0], 2 * size[1]))
-            undo = _UNDO_ORIENTATION.get(_forced_orientation(file))
-            image = _eight_bit_colour(file)
-            if undo is not None:
-                image = image.transpose(undo)
-            return _pixels_at(image, size, draft[1] if draft else None)
-    except _DECODING_ERRORS as error:
-        raise ImpastoError(
-            f"Cannot decode {path}: {error}. Replace it with an intact 8- or 16-bit image, "
-            "or remove it to train without it."
-        ) from error
+    with decoding(path) as file:
+        return _planes(shrunk(file, size))
+
+
+def shrunk(file: ImageFile.ImageFile, size: Size) -> Image.Image:
+    """The stored raster as RGB or RGBA, at `size`."""
+    # JPEG can shrink while it decodes; stopping short leaves the last filtering to Lanczos.
+    draft = file.draft(None, (5 * size[0] // 4, 5 * size[1] // 4))
+    return _resized(_eight_bit_colour(as_stored(file)), size, draft[1] if draft else None)
+
+
+def as_stored(file: ImageFile.ImageFile) -> Image.Image:
+    undo = _UNDO_ORIENTATION.get(_forced_orientation(file))
+    return file if undo is None else file.transpose(undo)
+
+
+def upright(stored: Image.Image, orientation: int) -> Image.Image:
+    """As a picture viewer shows it, given its EXIF orientation."""
+    turn = _UNDO_ORIENTATION.get({6: 8, 8: 6}.get(orientation, orientation))
+    return stored if turn is None else stored.transpose(turn)
 
 
 def resize(pixels: Tensor, size: Size) -> Tensor:
     planes = [Image.fromarray(plane) for plane in pixels.numpy()]
-    return _pixels_at(Image.merge("RGBA"[: len(planes)], planes), size)
+    return _planes(_resized(Image.merge("RGBA"[: len(planes)], planes), size))
 
 
 def _forced_orientation(image: Image.Image) -> int:
@@ -87,10 +128,12 @@ def _eight_bit_colour(image: Image.Image) -> Image.Image:
     return colour
 
 
-def _pixels_at(
+def _resized(
     image: Image.Image, size: Size, box: tuple[float, float, float, float] | None = None
-) -> Tensor:
-    if image.size != size:
-        # Pillow premultiplies RGBA to filter it, so hidden colours do not bleed into edges.
-        image = image.resize(size, Image.Resampling.LANCZOS, box)
+) -> Image.Image:
+    # Pillow premultiplies RGBA to filter it, so hidden colours do not bleed into edges.
+    return image if image.size == size else image.resize(size, Image.Resampling.LANCZOS, box)
+
+
+def _planes(image: Image.Image) -> Tensor:
     return torch.from_numpy(np.stack([np.asarray(plane) for plane in image.split()]))

@@ -1,23 +1,29 @@
 """What a pose file says, before any image has been opened. Every pose reader returns this."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from impasto.core.camera import Camera
-from impasto.core.view import SeedPoints
+import numpy as np
 
-MAX_IMAGE_SIDE = 1_000_000
+from impasto.core.camera import Array
+from impasto.core.view import SeedPoints
+from impasto.data.capture import Mask
+from impasto.data.lenses import Lens
+
+_NAMES_SHOWN = 3
+_ROTATION_TOLERANCE = 0.01  # lets through matrices rounded to three decimals
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
     path: Path
-    # From the image's width and height, which some formats need, to the camera at the size that
-    # the pose file declares. None where the pose is unusable.
-    camera_for: Callable[[int, int], Camera] | None
+    camera_from_world: Array | None  # None where the pose is unusable
+    lens_for: Callable[[int, int], Lens]  # of the image's width and height, which some formats need
+    mask: Mask | None = None
+    time: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -29,9 +35,19 @@ class Listing:
     warnings: tuple[str, ...] = ()
 
 
+def pose_from_axes(axes: Array, eye: Array) -> Array | None:
+    """camera_from_world, from columns right, down and forward. None unless they are a rotation."""
+    left, stretches, right = np.linalg.svd(axes)
+    rotation = (left @ right).T  # the nearest rotation, free of scale and rounding
+    if not stretches[2] > (1 - _ROTATION_TOLERANCE) * stretches[0] or np.linalg.det(rotation) < 0:
+        return None
+    return np.column_stack([rotation, -rotation @ eye])
+
+
 def posix_name(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/"))
 
 
-def is_image_side(pixels: float) -> bool:
-    return 1 <= pixels <= MAX_IMAGE_SIDE
+def some_of(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,42 +1,44 @@
-"""From a folder to a Capture: recognise its format, split it, and check its photos."""
+"""From a path to a Capture: recognise its format, split it, and check its photos."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.data.blender import LONE_FILE, TRAIN_FILE, read_transforms
-from impasto.data.capture import Capture, Photo
+from impasto.data.capture import Capture
 from impasto.data.colmap import find_models, read_colmap
-from impasto.data.files import is_file
-from impasto.data.images import Size, read_header
-from impasto.data.listing import Entry, Listing
+from impasto.data.files import is_file, reading
+from impasto.data.inspection import Inspector
+from impasto.data.listing import Entry, Listing, some_of
+from impasto.data.llff import POSES_FILE, read_llff
 
-_NAMES_SHOWN = 3
+
+def has_poses(path: Path) -> bool:
+    with reading(path):
+        return _reader_for(path) is not None
 
 
-def read_capture(path: Path, test_every: int | None = None) -> Capture:
-    """Read a COLMAP project or a folder of transforms files, without decoding any photo.
+def read_capture(
+    path: Path, test_every: int | None = None, unlisted: Sequence[str] = ()
+) -> Capture:
+    """Read a folder with poses, or a pose file, without decoding any photo.
 
     Every photo is for training, unless the capture has a test split of its own or `test_every`
-    holds out every Nth by name, starting with the first.
+    holds out every Nth by name, starting with the first. Names in `unlisted` count towards that.
     """
     if test_every is not None and test_every < 2:
         raise ImpastoError(
             f"--test-every {test_every} leaves nothing of {path} to train on. Use 2 or more."
         )
-    try:
-        listing = _read_listing(path)
-    except OSError as error:
-        raise ImpastoError(
-            f"Cannot read {error.filename or path}: {error.strerror or error}. "
-            "Check the path, and that you may read it."
-        ) from error
-    listing = _split(_without_repeats(listing), test_every)
+    with reading(path):
+        read = _reader_for(path)
+        if read is None:
+            raise ImpastoError(f"{path} has no camera poses. `impasto prepare` computes them.")
+        listing = _split(_without_repeats(read()), test_every, unlisted)
 
-    inspector = _Inspector()
+    inspector = Inspector(listing.source)
     train, test = inspector.photos(listing.train), inspector.photos(listing.test)
     if not train:
         cause = inspector.skipped_summary() or ("all are held out" if test else "it lists none")
@@ -44,28 +46,40 @@ def read_capture(path: Path, test_every: int | None = None) -> Capture:
             f"{listing.source} leaves no photo to train on: {cause}. "
             "Put the photos where it expects them, or compute the poses again."
         )
-    warnings = listing.warnings + inspector.warnings()
-    return Capture(path, train, test, listing.seeds, inspector.has_alpha, warnings)
+    root, warnings = path if path.is_dir() else path.parent, listing.warnings + inspector.warnings()
+    return Capture(root, train, test, listing.seeds, inspector.has_alpha, warnings)
 
 
-def _read_listing(root: Path) -> Listing:
-    if not root.is_dir():
-        problem = "is not a folder" if root.exists() else "does not exist"
-        raise ImpastoError(f"{root} {problem}. Give the folder that holds the photos and poses.")
-    if is_file(root / TRAIN_FILE):
-        return read_transforms(root / TRAIN_FILE)
-    # A model is preferred to a transforms.json converted from it, because it has seed points.
-    if models := find_models(root):
-        listing = read_colmap(root, models)
-        if is_file(root / LONE_FILE):
-            return _warn(listing, f"Using the COLMAP model in {root}, not its {LONE_FILE}.")
-        return listing
-    if is_file(root / LONE_FILE):
-        return read_transforms(root / LONE_FILE)
-    raise ImpastoError(
-        f"{root} has no camera poses: no COLMAP model (such as sparse/0), {TRAIN_FILE} or "
-        f"{LONE_FILE}. Pose the photos with COLMAP, then run `colmap image_undistorter`."
-    )
+def _reader_for(path: Path) -> Callable[[], Listing] | None:
+    if not path.exists():
+        raise ImpastoError(f"{path} does not exist. Give a folder of photos, or a video.")
+    if not path.is_dir():
+        read = {".json": read_transforms, ".npy": read_llff}.get(path.suffix.lower())
+        return read and partial(read, path)
+    if is_file(path / TRAIN_FILE):
+        return partial(read_transforms, path / TRAIN_FILE)
+    if models := find_models(path):
+        return partial(_model_or_transforms, path, models)
+    return next(filter(None, (_file_reader(path / name) for name in (LONE_FILE, POSES_FILE))), None)
+
+
+def _file_reader(path: Path) -> Callable[[], Listing] | None:
+    return _reader_for(path) if is_file(path) else None
+
+
+def _model_or_transforms(root: Path, models: Sequence[Path]) -> Listing:
+    """The model has seed points, but the file converted from it may have gained more."""
+    if not is_file(root / LONE_FILE):
+        return read_colmap(root, models)
+    try:
+        listing = read_transforms(root / LONE_FILE)
+        if listing.seeds or listing.test or any(entry.mask for entry in listing.train):
+            return _warn(listing, f"Using the {LONE_FILE} in {root}, not its COLMAP model.")
+        cause = ""
+    except ImpastoError as error:
+        cause = f" {error}"
+    warning = f"Using the COLMAP model in {root}, not its {LONE_FILE}.{cause}"
+    return _warn(read_colmap(root, models), warning)
 
 
 def _warn(listing: Listing, warning: str) -> Listing:
@@ -90,69 +104,18 @@ def _without_repeats(listing: Listing) -> Listing:
     listing = replace(listing, train=firsts(listing.train), test=firsts(listing.test))
     if not repeats:
         return listing
-    return _warn(listing, f"Using only the first entry of photos listed twice: {_some(repeats)}.")
+    names = some_of(repeats)
+    return _warn(listing, f"Using only the first entry of photos listed twice: {names}.")
 
 
-def _split(listing: Listing, test_every: int | None) -> Listing:
+def _split(listing: Listing, test_every: int | None, unlisted: Sequence[str]) -> Listing:
     if test_every is None:
         return listing
     if listing.test:
         return _warn(listing, "Ignoring --test-every: the capture has a test split of its own.")
-    held_out = set(sorted(entry.name for entry in listing.train)[::test_every])
+    held_out = set(sorted([*(entry.name for entry in listing.train), *unlisted])[::test_every])
     return replace(
         listing,
         train=tuple(entry for entry in listing.train if entry.name not in held_out),
         test=tuple(entry for entry in listing.train if entry.name in held_out),
     )
-
-
-class _Inspector:
-    """Opens each entry's image header, and remembers what the user should hear about."""
-
-    def __init__(self) -> None:
-        self.has_alpha = False
-        self._skipped: defaultdict[str, list[str]] = defaultdict(list)  # paths by reason
-        self._reshaped: list[str] = []
-
-    def photos(self, entries: Sequence[Entry]) -> tuple[Photo, ...]:
-        return tuple(filter(None, map(self._photo, entries)))
-
-    def skipped_summary(self) -> str:
-        return "; ".join(
-            f"{len(paths)} {reason} ({_some(paths)})" for reason, paths in self._skipped.items()
-        )
-
-    def warnings(self) -> tuple[str, ...]:
-        warnings = []
-        if self._skipped:
-            warnings.append(f"Skipped photos: {self.skipped_summary()}.")
-        if self._reshaped:
-            warnings.append(
-                f"Photos differ in shape from their cameras: {_some(self._reshaped)}. They are "
-                "taken as stretched; if they were cropped or rotated, pose them again."
-            )
-        return tuple(warnings)
-
-    def _photo(self, entry: Entry) -> Photo | None:
-        header = read_header(entry.path)
-        if header is None or entry.camera_for is None:
-            unopened = "unreadable" if is_file(entry.path) else "missing"
-            reason = unopened if header is None else "without a finite pose"
-            self._skipped[reason].append(str(entry.path))
-            return None
-        camera = entry.camera_for(*header.size)
-        if not _same_shape(camera, header.size):
-            self._reshaped.append(entry.name)
-        self.has_alpha |= header.has_alpha
-        return Photo(entry.name, entry.path, camera.resized(*header.size))
-
-
-def _same_shape(camera: Camera, size: Size) -> bool:
-    """Whether one scale takes the camera to `size`, give or take a pixel of rounding a side."""
-    x, y = size[0] / camera.width, size[1] / camera.height
-    return abs(x - y) <= max(1, x) * (1 / camera.width + 1 / camera.height)
-
-
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,18 +1,24 @@
-"""Photos as a ViewSource, decoded on demand and cached."""
+"""Photos as a ViewSource, decoded once."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
 from impasto.core.view import SeedPoints, View
 from impasto.data.capture import Photo
-from impasto.data.images import Size, decode, read_header, resize
+from impasto.data.images import Size, UndecodableError, decode, resize
+from impasto.data.masks import WHOLLY, coverage, read_mask
+from impasto.data.pixel_cache import PixelCache
+from impasto.data.undistortion import source_size, undistort
+
+_DECODED_AT_ONCE = 8  # for each thread
 
 
 class PhotoViews:
@@ -29,15 +35,12 @@ class PhotoViews:
         *,
         resolution: int | None = None,
         origin: Array | None = None,
-        cache_bytes: int = 1_000_000_000,
+        cache: PixelCache | None = None,
     ) -> None:
         shift = np.zeros(3) if origin is None else origin
-        self._photos = tuple(photos)
+        self._photos, self._cache = tuple(photos), cache
         self._cameras = tuple(p.camera.within(resolution).relative_to(shift) for p in photos)
         self._seeds = None if seeds is None else replace(seeds, positions=seeds.positions - shift)
-        self._cache: OrderedDict[tuple[int, Size], Tensor] = OrderedDict()
-        self._free_bytes = cache_bytes
-        self._cache_bytes = cache_bytes
 
     @property
     def cameras(self) -> Sequence[Camera]:
@@ -47,49 +50,55 @@ class PhotoViews:
         return self._seeds
 
     def view(self, index: int, downscale: float = 1.0) -> View:
-        camera = self._cameras[index].downscaled(downscale)
-        pixels = self._pixels(index, (camera.width, camera.height))
-        return View(self._photos[index].name, camera, pixels)
+        photo, camera = self._photos[index], self._cameras[index].downscaled(downscale)
+        planes = self._planes(index, (camera.width, camera.height))
+        if photo.mask is None:
+            return View(photo.name, camera, planes)
+        return View(photo.name, camera, planes[:-1], planes[-1] >= WHOLLY)
 
-    def preload(self) -> None:
-        """Decode as many photos as fit in the cache, on all threads."""
-        indices = self._uncached_that_fit()
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for index, pixels in zip(indices, pool.map(self._decode, indices), strict=True):
-                self._store(index, self._base_size(index), pixels)
-
-    def _uncached_that_fit(self) -> list[int]:
-        indices, room = [], self._free_bytes
-        for index, photo in enumerate(self._photos):
-            width, height = size = self._base_size(index)
-            if (index, size) in self._cache:
-                continue
-            header = read_header(photo.path)
-            room -= width * height * (4 if header and header.has_alpha else 3)
-            if room < 0:
-                break
-            indices.append(index)
-        return indices
+    def preload(self) -> dict[int, UndecodableError]:
+        """Decode every photo into the cache, on all threads. Returns the failures, by index."""
+        assert self._cache is not None
+        failures, waiting, threads = {}, iter(range(len(self._photos))), torch.get_num_threads()
+        with ThreadPoolExecutor(threads) as pool:
+            while batch := list(islice(waiting, _DECODED_AT_ONCE * threads)):
+                for index, future in [(i, pool.submit(self._decode, i)) for i in batch]:
+                    try:
+                        self._cache.put(self._key(index, self._base_size(index)), future.result())
+                    except UndecodableError as error:
+                        failures[index] = error
+        return failures
 
     def _base_size(self, index: int) -> Size:
         return self._cameras[index].width, self._cameras[index].height
 
+    def _key(self, index: int, size: Size) -> tuple[object, ...]:
+        return self._photos[index].path, self._base_size(index), size
+
     def _decode(self, index: int) -> Tensor:
-        return decode(self._photos[index].path, self._base_size(index))
+        photo, size = self._photos[index], self._base_size(index)
+        whole = size if photo.lens is None else source_size(photo.lens, size)
+        parts = [decode(photo.path, whole)]
+        if photo.mask is not None:
+            parts.append(coverage(read_mask(photo.mask), whole))
+        if photo.lens is not None:
+            parts = [undistort(part, photo.lens, size) for part in parts]
+        return torch.cat(parts)
 
-    def _pixels(self, index: int, size: Size) -> Tensor:
-        if (index, size) in self._cache:
-            self._cache.move_to_end((index, size))
-            return self._cache[index, size]
-        base = self._base_size(index)
-        pixels = self._decode(index) if size == base else resize(self._pixels(index, base), size)
-        self._store(index, size, pixels)
-        return pixels
-
-    def _store(self, index: int, size: Size, pixels: Tensor) -> None:
-        if pixels.nbytes > self._cache_bytes:
-            return
-        while self._free_bytes < pixels.nbytes:
-            self._free_bytes += self._cache.popitem(last=False)[1].nbytes
-        self._cache[index, size] = pixels
-        self._free_bytes -= pixels.nbytes
+    def _planes(self, index: int, size: Size) -> Tensor:
+        """The photo's pixels, and then its mask's if it has one."""
+        key, base = self._key(index, size), self._base_size(index)
+        planes = None if self._cache is None else self._cache.get(key)
+        if planes is not None:
+            return planes
+        if size == base:
+            planes = self._decode(index)
+        elif self._photos[index].mask is None:
+            planes = resize(self._planes(index, base), size)
+        else:
+            whole = self._planes(index, base)
+            mask = coverage(Image.fromarray(whole[-1].numpy()), size)
+            planes = torch.cat([resize(whole[:-1], size), mask])
+        if self._cache is not None:
+            self._cache.put(key, planes)
+        return planes

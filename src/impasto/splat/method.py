@@ -117,9 +117,9 @@ class SplatMethod:
         lens = Lens(camera, self._frame.near, degree, self._beginning.antialiased)
 
         rows, splats = visible = kernels.project(gaussians, lens)
-        if exposures is not None:
-            exposures.expose(photo, splats[:, COLOUR])
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        if exposures is not None:  # after binning, which would count changed splats again
+            exposures.expose(photo, splats[:, COLOUR])
         image = kernels.blend(splats, tiles, background)
         target = view.target_for(image.colour, background)
         loss = kernels.photometric_loss(image.colour, target, recipe.ssim_weight)

@@ -1,6 +1,7 @@
 """Rough surface points for a capture that has none, from where its photos agree."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,11 @@ SOURCE_VIEWS = 40
 NEIGHBOURS = 4
 SIDE = 128  # pixels on the longer side of the images compared
 DEPTHS = 32  # tried along each ray
-DEPTH_RANGE = (0.4, 2.5)  # of the distance to where the cameras look
+DEPTH_RANGE = (0.4, 2.5)  # of the distance to the subject
+LEAST_BASELINE = 0.04  # of that distance; a closer neighbour says too little about depth
+# Where the cameras' axes do not meet, a few rays look for the subject this far, in their spreads.
+SEARCH_RANGE, SEARCH_DEPTHS, SEARCH_RAYS, SEARCH_VIEWS = (0.05, 200), 160, 60, 8
+LEAST_CONVERGENCE = 0.01  # mean squared sine between the axes; six degrees
 WORST_MISMATCH = 60.0  # of 255; beyond it, the point is taken to be hidden from that neighbour
 
 
@@ -25,54 +30,93 @@ def spread_indices(count: int, most: int) -> list[int]:
 
 def points_from_photos(views: ViewSource, random: np.random.Generator) -> SeedPoints:
     """Each of some random pixels takes the depth at which other photos look most like it."""
-    cameras = views.cameras
-    eyes = np.array([camera.eye for camera in cameras])
-    sources = spread_indices(len(cameras), SOURCE_VIEWS)
-    distances = _focus_distances(list(cameras))
-
-    def small(index: int) -> View:
-        camera = cameras[index]
-        return views.view(index, max(1.0, max(camera.width, camera.height) / SIDE))
-
-    # Any photo with alpha can rule a point out, from however far round it was taken.
-    silhouettes = [v for v in map(small, spread_indices(len(cameras), 8)) if v.has_alpha]
-    positions, colours = [], []
-    for index in sources:
-        view = small(index)
-        cells = np.argwhere(view.opaque().numpy())[:, ::-1]
-        cells = random.permutation(cells)[: POINTS // len(sources)]
-        colour = view.pixels.numpy()[:3, cells[:, 1], cells[:, 0]].T
-        steps = (np.arange(DEPTHS) + random.random((len(cells), 1))) / DEPTHS
-        depths = distances[index] * DEPTH_RANGE[0] * (DEPTH_RANGE[1] / DEPTH_RANGE[0]) ** steps
-        points = eyes[index] + view.camera.rays_through(cells + 0.5)[:, None] * depths[..., None]
-
-        costs = random.random(depths.shape)  # less than one level of colour: it only breaks ties
-        for other in np.linalg.norm(eyes - eyes[index], axis=1).argsort()[1 : NEIGHBOURS + 1]:
-            seen, inside = _look_up(small(other), points)
-            mismatch = np.abs(seen[..., :3] - colour[:, None].astype(np.float32)).mean(axis=2)
-            costs += np.where(inside, mismatch.clip(max=WORST_MISMATCH), WORST_MISMATCH / 2)
-        for silhouette in silhouettes:
-            seen, inside = _look_up(silhouette, points)
-            costs += WORST_MISMATCH * np.where(inside, NEIGHBOURS * (seen[..., 3] == 0), 1)
-        best = costs.min(axis=1).argsort()[: math.ceil(KEPT_SHARE * len(cells))]
-        positions.append(points[best, costs[best].argmin(axis=1)])
-        colours.append(colour[best])
+    sweep, sources = _Sweep(views, random), spread_indices(len(views.cameras), SOURCE_VIEWS)
+    distances = _focus_distances(views.cameras)
+    if not np.isfinite(distances).all():
+        distances = np.where(np.isfinite(distances), distances, sweep.subject_distance())
+    parts = [
+        sweep.along_rays(
+            index,
+            POINTS // len(sources),
+            distances[index] * np.geomspace(*DEPTH_RANGE, DEPTHS + 1),
+            LEAST_BASELINE * distances[index],
+        )
+        for index in sources
+    ]
+    positions, colours = zip(*((part.positions, part.colours) for part in parts), strict=True)
     return SeedPoints(np.concatenate(positions), np.concatenate(colours))
 
 
-def _focus_distances(cameras: list[Camera]) -> Array:
-    """From each camera to the point nearest to all their axes.
+class _Sweep:
+    def __init__(self, views: ViewSource, random: np.random.Generator) -> None:
+        self._views, self._random = views, random
+        self._eyes = np.array([camera.eye for camera in views.cameras])
+        # Any photo with alpha can rule a point out, from however far round it was taken.
+        some = map(self._small, spread_indices(len(self._eyes), 8))
+        self._silhouettes = [view for view in some if view.has_alpha]
 
-    Where the axes do not meet ahead, as in a forward-facing capture, the cameras' spread stands in.
-    """
+    def subject_distance(self) -> float:
+        spread = _spread(self._eyes)
+        if spread == 0:
+            return 1.0
+        bounds = spread * np.geomspace(*SEARCH_RANGE, SEARCH_DEPTHS + 1)
+        return self._median_depth(bounds, LEAST_BASELINE * self._median_depth(bounds, 0))
+
+    def _median_depth(self, bounds: Array, baseline: float) -> float:
+        depths = []
+        for index in spread_indices(len(self._eyes), SEARCH_VIEWS):
+            found = self.along_rays(index, SEARCH_RAYS, bounds, baseline).positions
+            depths += self._views.cameras[index].pixels_of(found)[1].tolist()
+        return float(np.median(depths or bounds))
+
+    def along_rays(self, index: int, rays: int, bounds: Array, baseline: float) -> SeedPoints:
+        """Each ray tries one depth between each two `bounds`."""
+        view, random = self._small(index), self._random
+        cells = random.permutation(np.argwhere(view.opaque().numpy())[:, ::-1])[:rays]
+        colour = view.pixels.numpy()[:3, cells[:, 1], cells[:, 0]].T
+        depths = bounds[:-1] + np.diff(bounds) * random.random((len(cells), 1))
+        points = (
+            view.camera.eye + view.camera.rays_through(cells + 0.5)[:, None] * depths[..., None]
+        )
+
+        costs = random.random(depths.shape)  # less than one level of colour: it only breaks ties
+        for other in self._neighbours(index, baseline):
+            seen, inside = _look_up(self._small(other), points)
+            mismatch = np.abs(seen[..., :3] - colour[:, None].astype(np.float32)).mean(axis=2)
+            costs += np.where(inside, mismatch.clip(max=WORST_MISMATCH), WORST_MISMATCH / 2)
+        for silhouette in self._silhouettes:
+            seen, inside = _look_up(silhouette, points)
+            costs += WORST_MISMATCH * np.where(inside, NEIGHBOURS * (seen[..., 3] == 0), 1)
+        best = costs.min(axis=1).argsort()[: math.ceil(KEPT_SHARE * len(cells))]
+        return SeedPoints(points[best, costs[best].argmin(axis=1)], colour[best])
+
+    def _neighbours(self, index: int, baseline: float) -> list[int]:
+        """The nearest that are over `baseline` away, or else the furthest."""
+        gaps = np.linalg.norm(self._eyes - self._eyes[index], axis=1)
+        first = max(1, min(int((gaps <= baseline).sum()), len(gaps) - NEIGHBOURS))
+        others: list[int] = gaps.argsort()[first : first + NEIGHBOURS].tolist()
+        return others
+
+    def _small(self, index: int) -> View:
+        camera = self._views.cameras[index]
+        return self._views.view(index, max(1.0, max(camera.width, camera.height) / SIDE))
+
+
+def _focus_distances(cameras: Sequence[Camera]) -> Array:
+    """From each camera to the point nearest to all their axes, or NaN if that is not ahead."""
     eyes = np.array([camera.eye for camera in cameras])
     forwards = np.array([camera.rotation[2] for camera in cameras])
     eyes -= eyes.mean(axis=0)
     across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
-    focus = np.linalg.lstsq(across.sum(axis=0), (across @ eyes[..., None]).sum(axis=0), 1e-3)[0]
+    if np.linalg.eigvalsh(across.mean(axis=0))[0] < LEAST_CONVERGENCE:
+        return np.full(len(cameras), np.nan)
+    focus = np.linalg.solve(across.sum(axis=0), (across @ eyes[..., None]).sum(axis=0))
     ahead = ((focus[:, 0] - eyes) * forwards).sum(axis=1)
-    spread = float(np.linalg.norm(eyes, axis=1).max()) or 1.0
-    return np.where(ahead > 0.1 * spread, ahead, 2 * spread)
+    return np.where(ahead > 0.1 * _spread(eyes), ahead, np.nan)
+
+
+def _spread(eyes: Array) -> float:
+    return float(np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).max())
 
 
 def _look_up(view: View, points: Array) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:

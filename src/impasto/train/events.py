@@ -14,6 +14,14 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Working:
+    """On something other than training, such as posing photos."""
+
+    stage: str
+    progress: float  # of this stage
+
+
+@dataclass(frozen=True)
 class Started:
     plan: Plan
     kernels: str  # their name, such as "cuda"
@@ -32,8 +40,13 @@ class Stepped:
     figures: dict[str, float]  # the method's, of this step
 
 
-Event = Notice | Started | Stepped
+Event = Notice | Working | Started | Stepped
 Listener = Callable[[Event], None]
+
+
+def reporter(listener: Listener) -> Callable[[str, float], None]:
+    """For the layers below, which know nothing of events."""
+    return lambda stage, progress: listener(Working(stage, progress))
 
 
 def ignore(event: Event) -> None:

@@ -11,7 +11,8 @@ from impasto.core.camera import Camera
 from impasto.core.frame import Frame
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
-from impasto.data.capture import Photo
+from impasto.data.capture import Mask, Photo
+from impasto.data.lenses import Lens
 
 FORMAT_NAME = "impasto run"
 FORMAT_VERSION = 1
@@ -25,6 +26,7 @@ class Manifest:
     capture: Path  # absolute; where the capture was when the run began
     train: tuple[Photo, ...]  # cameras in the capture's coordinates, paths relative to it
     test: tuple[Photo, ...]
+    prepared: str | None = None  # if it had no poses, the key of the project that paths start from
 
     def to_json(self) -> dict[str, Any]:
         init = self.options.init
@@ -35,6 +37,7 @@ class Manifest:
             "plan": asdict(self.plan),
             "frame": asdict(self.frame),
             "capture": str(self.capture),
+            "prepared": self.prepared,
             "train": _photos_to_json(self.train),
             "test": _photos_to_json(self.test),
         }
@@ -49,17 +52,36 @@ class Manifest:
             Path(fields["capture"]),
             _photos_from_json(fields["train"]),
             _photos_from_json(fields["test"]),
+            fields["prepared"],
         )
 
 
 def _photos_to_json(photos: Sequence[Photo]) -> list[dict[str, Any]]:
-    return [{"name": p.name, "path": p.path.as_posix(), **p.camera.to_json()} for p in photos]
+    return [_photo_to_json(photo) for photo in photos]
+
+
+def _photo_to_json(photo: Photo) -> dict[str, Any]:
+    fields = {"name": photo.name, "path": photo.path.as_posix(), **photo.camera.to_json()}
+    if photo.lens is not None:
+        fields["lens"] = photo.lens.to_json()
+    if photo.mask is not None:
+        fields["mask"] = {"path": photo.mask.path.as_posix(), "inverted": photo.mask.inverted}
+    return fields
 
 
 def _photos_from_json(entries: list[dict[str, Any]]) -> tuple[Photo, ...]:
-    return tuple(
-        Photo(fields.pop("name"), Path(fields.pop("path")), Camera.from_json(fields))
-        for fields in map(dict, entries)
+    return tuple(_photo_from_json(**fields) for fields in entries)
+
+
+def _photo_from_json(
+    name: str, path: str, lens: Any = None, mask: Any = None, **camera: Any
+) -> Photo:
+    return Photo(
+        name,
+        Path(path),
+        Camera.from_json(camera),
+        lens and Lens.of(**lens),
+        mask and Mask(Path(mask["path"]), mask["inverted"]),
     )
 
 

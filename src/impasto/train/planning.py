@@ -21,31 +21,43 @@ _GAUSSIANS_A_MINUTE = 50_000
 _RESOLUTION_A_MINUTE = 640
 
 
+def choose_resolution(options: TrainOptions, device: torch.device) -> int:
+    if options.resolution is not None or options.steps is not None:
+        return options.resolution or LARGEST_RESOLUTION
+    # The pixels and the steps each grow as the square root of the effort.
+    side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, device) ** 0.25)
+    return min(LARGEST_RESOLUTION, max(side, 128))
+
+
 def make_plan(
     options: TrainOptions, capture: Capture, device: torch.device, init_count: int = 0
 ) -> Plan:
     """With --steps, nothing here depends on the machine."""
-    if options.steps is None:
-        seconds = options.time_budget or DEFAULT_SECONDS
-        cores = (torch.get_num_threads() / 2) ** _THREAD_SCALING
-        effort = seconds / 60 * (cores if device.type == "cpu" else _GPU_SPEED)
-        # The pixels and the steps each grow as the square root of the effort.
-        resolution = min(LARGEST_RESOLUTION, 32 * round(_RESOLUTION_A_MINUTE / 32 * effort**0.25))
-    else:
-        seconds, resolution = None, LARGEST_RESOLUTION
-        effort = options.steps * options.batch_size / _VIEWS_A_MINUTE
-    resolution = options.resolution or max(resolution, 128)
-
+    effort, resolution = _effort(options, device), choose_resolution(options, device)
     cameras = [photo.camera.within(resolution) for photo in capture.train]
     pixels = sum(camera.width * camera.height for camera in cameras)
     # More than a Gaussian for every 40 pixels of all the photos only memorises them.
     suitable = min(_GAUSSIANS_A_MINUTE * effort**0.6, pixels / 40, MOST_GAUSSIANS)
     count = options.max_gaussians or max(1000 * round(suitable / 1000), 2000, init_count)
-    return Plan(options.steps, seconds, resolution, count, _background(options, capture))
+    usual = "white" if capture.has_alpha else "black"
+    seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
+    return Plan(options.steps, seconds, resolution, count, _colour(options.background or usual))
 
 
-def _background(options: TrainOptions, capture: Capture) -> Colour:
-    name = options.background or ("white" if capture.has_alpha else "black")
+def _effort(options: TrainOptions, device: torch.device) -> float:
+    if options.steps is not None:
+        return options.steps * options.batch_size / _VIEWS_A_MINUTE
+    cores = (torch.get_num_threads() / 2) ** _THREAD_SCALING
+    minutes = (options.time_budget or DEFAULT_SECONDS) / 60
+    return minutes * (cores if device.type == "cpu" else _GPU_SPEED)
+
+
+def check_background(options: TrainOptions) -> None:
+    """So that a mistyped colour is refused before minutes of posing."""
+    _colour(options.background or "black")
+
+
+def _colour(name: str) -> Colour:
     try:
         red, green, blue = (min(level, 255) / 255 for level in ImageColor.getrgb(name)[:3])
     except ValueError as error:

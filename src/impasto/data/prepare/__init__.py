@@ -1,0 +1,1 @@
+"""From raw photos or a video to a COLMAP project."""

@@ -1,0 +1,54 @@
+"""Projects in the cache folder, named by the content that they were made from."""
+
+import hashlib
+import json
+from dataclasses import astuple
+from pathlib import Path
+
+from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
+from impasto.core.errors import ImpastoError
+from impasto.core.options import PrepareOptions
+from impasto.data.prepare.project import (
+    Prepared,
+    Report,
+    commit,
+    describe,
+    gather,
+    is_posed,
+    pose,
+    staging,
+)
+from impasto.data.prepare.source import Source
+
+PROJECTS = "prepared"
+_REVISION = 1  # raise it when the same source would give other photos, or other names
+
+
+def key_of(source: Source, options: PrepareOptions) -> str:
+    files = [(file.name, file.digest) for file in source.photos + source.videos]
+    return hashlib.sha256(json.dumps([_REVISION, astuple(options), files]).encode()).hexdigest()[
+        :24
+    ]
+
+
+def cached_photos(source: Source, options: PrepareOptions, report: Report) -> Path:
+    """The project, which may have no poses yet."""
+    cache = cache_folder()
+    if cache is None:
+        raise ImpastoError(
+            f"There is nowhere to keep the poses of {source.path}. Set {FOLDER_VARIABLE} to a "
+            "folder of your own, or run `impasto prepare` and train on what it makes."
+        )
+    project = cache / PROJECTS / key_of(source, options)
+    if not project.exists():
+        with staging(project.parent) as staged:
+            gather(source, staged, options, report)
+            commit(staged, project)
+    return project
+
+
+def cached_project(source: Source, options: PrepareOptions, report: Report) -> Prepared:
+    project = cached_photos(source, options, report)
+    if not is_posed(project):
+        pose(source, project, report)
+    return describe(source, project)

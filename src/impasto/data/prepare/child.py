@@ -1,0 +1,57 @@
+"""Runs structure from motion in its own process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from impasto.core.atomic import writing
+from impasto.core.errors import ImpastoError
+from impasto.data.sfm.job import MODEL
+
+_COMMAND = (sys.executable, "-P", "-m", "impasto.data.sfm")
+# It spreads photos and pairs over threads itself.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def solve(
+    project: Path, work: Path, source: Path, report: Callable[[str, float], None]
+) -> Path | None:
+    """Returns the model's folder within `work`, or None if the photos have no model."""
+    command, log_path = (
+        [*_COMMAND, str(project), str(work), str(torch.get_num_threads())],
+        work / "log",
+    )
+    with writing(log_path):
+        log = log_path.open("wb")
+    environment = os.environ | _ONE_THREAD
+    with (
+        log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment) as child,
+    ):
+        try:
+            assert child.stdout is not None
+            for line in child.stdout:
+                if line.startswith(b'["'):
+                    report(*json.loads(line))
+        except BaseException:
+            child.kill()
+            raise
+    if child.returncode:
+        raise ImpastoError(
+            f"COLMAP stopped while posing {source}: {_cause(child.returncode, log_path)}. Check "
+            "that there is memory and disk space, or try fewer photos or a lower --resolution."
+        )
+    return work / MODEL if (work / MODEL).exists() else None
+
+
+def _cause(status: int, log: Path) -> str:
+    if status < 0:
+        return signal.strsignal(-status) or f"signal {-status}"
+    lines = log.read_text(errors="replace").strip().splitlines()
+    return lines[-1][:300] if lines else f"status {status}"

@@ -1,0 +1,105 @@
+"""Picks sharp frames of a video, spread by how far the picture has moved and not by time."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from impasto.core.camera import Array
+from impasto.core.options import PrepareOptions
+from impasto.data.prepare.photos import project_names, save_image
+from impasto.data.prepare.source import SourceFile
+from impasto.data.sfm.job import IMAGES, RawPhoto
+from impasto.data.video import Video
+
+FRAMES_A_SECOND = 2.0  # at most, by default, and within these counts
+DEFAULT_COUNTS = (120, 400)
+LEAST_MOVE = 0.015  # of the longer side; closer frames add nothing
+BLURRED = 0.3  # of the sharpness of the chosen frames around it
+
+_SHARPNESS_SIDE = 640
+_MOTION_SIDE = 48
+_NEIGHBOURS = 2  # on each side
+
+
+@dataclass(frozen=True)
+class Survey:
+    """For each frame."""
+
+    moved: Array  # since the frame before, as a fraction of the longer side
+    sharpness: Array
+
+
+def gather_frames(
+    files: Sequence[SourceFile],
+    project: Path,
+    options: PrepareOptions,
+    on_progress: Callable[[float], None],
+) -> tuple[list[RawPhoto], list[str]]:
+    """Returns the frames, and notes for the user. Each video is decoded twice, and never held."""
+    videos = [Video(file.path) for file in files]
+    seconds = sum(video.seconds for video in videos)
+    most = options.frames or int(np.clip(FRAMES_A_SECOND * seconds, *DEFAULT_COUNTS))
+    folders = project_names([file.name for file in files], [False] * len(files))
+
+    def progress(passes: int, number: int) -> Callable[[float], None]:
+        before = passes * seconds + sum(video.seconds for video in videos[:number])
+        return lambda time: on_progress(min(1.0, (before + time) / (2 * seconds or np.inf)))
+
+    surveys = [_survey(video, progress(0, number)) for number, video in enumerate(videos)]
+    step = LEAST_MOVE
+    while sum(len(_stretches(survey, step)) for survey in surveys) > max(most, len(videos)):
+        step *= 1.02
+    photos, notes = [], []
+    for number, (video, survey) in enumerate(zip(videos, surveys, strict=True)):
+        folder = f"{posixpath.splitext(folders[number])[0]}/" if len(videos) > 1 else ""
+        chosen, report = choose_frames(survey, step), progress(1, number)
+        for index, (time, frame) in enumerate(video.frames()):
+            if index in chosen:
+                name = f"{folder}frame_{index:06}.jpg"
+                picture = video.picture(frame, options.resolution)
+                save_image(project / IMAGES / name, picture)
+                photos.append(RawPhoto(name, *picture.size, device=folder))
+                report(time)
+        notes.append(
+            f"Took {len(chosen)} of the {len(survey.moved):,} frames of {video.path.name}."
+        )
+        if video.damaged:
+            notes.append(f"Part of {video.path.name} is damaged or missing, and was skipped.")
+    return photos, notes
+
+
+def choose_frames(survey: Survey, step: float) -> set[int]:
+    """The sharpest frame of each stretch in which the picture moves by `step`."""
+    if len(survey.moved) == 0:
+        return set()
+    starts = _stretches(survey, step)
+    best = starts + np.array([part.argmax() for part in np.split(survey.sharpness, starts[1:])])
+    sharpness = survey.sharpness[best]
+    around = (sharpness[max(0, i - _NEIGHBOURS) : i + _NEIGHBOURS + 1] for i in range(len(best)))
+    return set(best[sharpness >= [BLURRED * np.median(part) for part in around]].tolist())
+
+
+def _stretches(survey: Survey, step: float) -> NDArray[np.intp]:
+    """The first frame of each."""
+    return np.flatnonzero(np.diff(np.cumsum(survey.moved) // step, prepend=-1))
+
+
+def _survey(video: Video, report: Callable[[float], None]) -> Survey:
+    moved, sharpness, before = [], [], None
+    for time, frame in video.frames():
+        grey = video.grey(frame, _SHARPNESS_SIDE).astype(np.float32)
+        around = grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]
+        sharpness.append(np.square(around - 4 * grey[1:-1, 1:-1]).sum() / grey.size)
+        small = Image.fromarray(grey).resize((_MOTION_SIDE,) * 2, Image.Resampling.BILINEAR)
+        now = np.asarray(small) - grey.mean()  # a change of exposure is no movement
+        # Brightness constancy: a pixel changes by its gradient times the distance moved.
+        slope = np.abs(np.gradient(now)).mean() + 0.1
+        moved.append(0 if before is None else np.abs(now - before).mean() / slope / _MOTION_SIDE)
+        before = now
+        report(time)
+    return Survey(np.array(moved, np.float64), np.array(sharpness, np.float64))

@@ -1,0 +1,29 @@
+"""python -m impasto.data.sfm PROJECT WORK THREADS
+
+Poses the photos that PROJECT lists, and writes their model, if they have one, to WORK/model.
+Progress goes to standard output as lines of JSON. This is a process of its own because pycolmap
+brings its own OpenMP, and aborts on what it does not expect.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from impasto.data.colmap_library import pycolmap
+from impasto.data.sfm.job import MODEL, Contents
+from impasto.data.sfm.posing import pose_photos
+
+
+def main(project: Path, work: Path, threads: int) -> None:
+    def report(stage: str, done: float) -> None:
+        print(json.dumps([stage, done]), flush=True)
+
+    pycolmap.logging.logtostderr = True  # and not to files in the temporary folder
+    model = pose_photos(project, Contents.read(project).photos, work, threads, report)
+    if model is not None:
+        (work / MODEL).mkdir()
+        model.write(work / MODEL)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))

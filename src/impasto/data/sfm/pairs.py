@@ -1,0 +1,81 @@
+"""Which photos to match: a fixed number for each, so that cost grows with their count."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster.vq import kmeans2, vq
+from scipy.spatial import KDTree
+
+from impasto.data.sfm.job import RawPhoto
+
+Pair = tuple[int, int]  # the lower index first
+
+WORDS = 64
+_SAMPLE = 30_000  # descriptors that the words are learned from
+_ROWS_AT_ONCE = 512
+
+
+def neighbours_in_time(photos: Sequence[RawPhoto], reach: int) -> set[Pair]:
+    """Each photo and the next few, by their times if all have one, and otherwise by name."""
+    timed = all(photo.taken is not None for photo in photos)
+
+    def moment(index: int) -> tuple[object, ...]:
+        photo = photos[index]
+        parts = re.split(r"(\d+)", photo.name, flags=re.ASCII)  # so that 9 comes before 10
+        name = [int(part) if place % 2 else part for place, part in enumerate(parts)]
+        return (photo.taken, name) if timed else (name,)
+
+    order = sorted(range(len(photos)), key=moment)
+    return _pairs([(a, order[i + 1 : i + 1 + reach]) for i, a in enumerate(order)])
+
+
+def neighbours_on_the_map(photos: Sequence[RawPhoto], count: int) -> set[Pair]:
+    placed = [index for index, photo in enumerate(photos) if photo.place is not None]
+    if len(placed) < 2:
+        return set()
+    north, east = np.radians([photos[index].place or [] for index in placed]).T
+    on_globe = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east)])
+    tree = KDTree(np.column_stack([on_globe, np.sin(north)]))
+    nearest = np.array(placed)[tree.query(tree.data, min(count + 1, len(placed)))[1]]
+    return _pairs(list(zip(placed, nearest.tolist(), strict=True)))
+
+
+def summaries(descriptors: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+    """A unit vector for each photo, alike for photos that look alike: VLAD (Jégou et al., 2010)."""
+    each = 1 + _SAMPLE // len(descriptors)
+    sample = np.concatenate([part[:: 1 + len(part) // each] for part in descriptors])
+    sample = np.unique(sample, axis=0).astype(np.float32)
+    if len(sample) < 2 * WORDS:
+        return np.zeros((len(descriptors), 1), np.float32)
+    words = kmeans2(sample, sample[:: len(sample) // WORDS][:WORDS], 6, minit="matrix")[0]
+    vectors = np.zeros((len(descriptors), WORDS, words.shape[1]), np.float32)
+    for vector, part in zip(vectors, descriptors, strict=True):
+        if len(part):
+            points = part.astype(np.float32)
+            nearest = vq(points, words)[0]
+            vector[:] = _unit(
+                np.eye(WORDS, dtype=np.float32)[nearest].T @ (points - words[nearest])
+            )
+    flat = vectors.reshape(len(vectors), -1)
+    return _unit(flat - flat.mean(axis=0))
+
+
+def look_alikes(vectors: NDArray[np.float32], count: int, rows: Sequence[int]) -> set[Pair]:
+    """Each of `rows`, and the photos whose summaries are most like its own."""
+    found: list[tuple[int, list[int]]] = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = list(rows[start : start + _ROWS_AT_ONCE])
+        best = np.argsort(-vectors[part] @ vectors.T, axis=1)[:, : count + 1]
+        found += zip(part, best.tolist(), strict=True)
+    return _pairs(found)
+
+
+def _pairs(partners: Sequence[tuple[int, Sequence[int]]]) -> set[Pair]:
+    return {(min(a, b), max(a, b)) for a, others in partners for b in others if a != b}
+
+
+def _unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    unit: NDArray[np.float32] = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
+    return unit

@@ -1,0 +1,117 @@
+"""From what the user gave to a capture that is ready to train on, and back to it from a run."""
+
+import time
+from dataclasses import dataclass, replace
+from os.path import relpath
+from pathlib import Path
+
+import numpy as np
+
+from impasto.core.errors import ImpastoError
+from impasto.core.options import PrepareOptions, TrainOptions
+from impasto.data.capture import Capture, Photo
+from impasto.data.listing import some_of
+from impasto.data.pixel_cache import PixelCache
+from impasto.data.read import has_poses, read_capture
+from impasto.data.views import PhotoViews
+from impasto.train.events import Listener, Notice, reporter
+from impasto.train.run import Run
+
+
+@dataclass(frozen=True)
+class Intake:
+    capture: Capture
+    given: Path  # the capture's root, or the photos or video that it was prepared from
+    prepared: str | None = None  # the key of its project, if it had no poses
+    seconds_preparing: float = 0.0
+
+
+def take_in(data: Path, options: TrainOptions, listener: Listener) -> Intake:
+    if has_poses(data):
+        capture = read_capture(data, options.test_every)
+        return Intake(capture, capture.root)
+    began = time.monotonic()
+    # These bring PyAV, which posed captures should not wait for.
+    from impasto.data.prepare.cached import cached_project
+    from impasto.data.prepare.source import find_source
+
+    prepared = cached_project(find_source(data), _preparation(options), reporter(listener))
+    capture = read_capture(prepared.folder, options.test_every, prepared.left_out)
+    capture = replace(capture, warnings=prepared.notes + capture.warnings)
+    return Intake(capture, data, prepared.folder.name, time.monotonic() - began)
+
+
+def take_in_again(run: Run, data: Path, listener: Listener) -> Intake:
+    """Poses that were computed come from the run, as computing them again would give others."""
+    manifest, began = run.manifest, time.monotonic()
+    if manifest.prepared is None:
+        capture = read_capture(data, manifest.options.test_every)
+        return Intake(capture, capture.root)
+    root = photo_root(run, data, listener)
+    train, test = below(root, manifest.train), below(root, manifest.test)
+    capture = Capture(root, train, test, None, has_alpha=False, warnings=())
+    return Intake(capture, data, manifest.prepared, time.monotonic() - began)
+
+
+def photo_root(run: Run, data: Path | None, listener: Listener) -> Path:
+    """The folder that the run's photo paths start from. `data` is where its capture is now."""
+    manifest = run.manifest
+    data = manifest.capture if data is None else data
+    if manifest.prepared is None:
+        return data.parent if data.is_file() else data
+    from impasto.data.prepare.cached import cached_photos, key_of
+    from impasto.data.prepare.source import find_source
+
+    if not data.exists():
+        raise ImpastoError(f"{data} is missing. If the capture has moved, give it with --data.")
+    source, options = find_source(data), _preparation(manifest.options)
+    if key_of(source, options) != manifest.prepared:
+        raise not_the_same(run, data)
+    return cached_photos(source, options, reporter(listener))
+
+
+def decoded(capture: Capture, resolution: int, cache: PixelCache, listener: Listener) -> Capture:
+    """Fill the cache, and leave out the photos that turn out to be cut short or damaged."""
+    photos = capture.train + capture.test
+    failures = PhotoViews(photos, resolution=resolution, cache=cache).preload()
+    lost = {photos[index].path for index in failures}
+    train, test = (
+        tuple(p for p in part if p.path not in lost) for part in (capture.train, capture.test)
+    )
+    if not train:
+        raise failures[0]
+    if lost:
+        names = some_of([photos[index].name for index in failures])
+        listener(Notice(f"Skipped photos: {len(lost)} cut short or damaged ({names})."))
+    return replace(capture, train=train, test=test)
+
+
+def require_same_photos(run: Run, intake: Intake) -> None:
+    """Poses read on another machine may differ in their last bits."""
+    ours, theirs = intake.capture.train, run.manifest.train
+    if len(ours) != len(theirs) or not all(
+        (a.name, a.camera.width, a.camera.height) == (b.name, b.camera.width, b.camera.height)
+        and np.allclose(a.camera.camera_from_world, b.camera.camera_from_world, 1e-12, 1e-9)
+        for a, b in zip(ours, theirs, strict=True)
+    ):
+        raise not_the_same(run, intake.given)
+
+
+def not_the_same(run: Run, data: Path) -> ImpastoError:
+    return ImpastoError(
+        f"The photos or poses in {data} are not those that {run.folder} began with. "
+        "Give the same capture, or start a new run."
+    )
+
+
+def relative_to(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
+    return tuple(photo.with_paths(lambda path: Path(relpath(path, root))) for photo in photos)
+
+
+def below(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
+    return tuple(photo.with_paths(root.joinpath) for photo in photos)
+
+
+def _preparation(options: TrainOptions) -> PrepareOptions:
+    usual = PrepareOptions()
+    return replace(usual, resolution=max(usual.resolution, options.resolution or 0))
