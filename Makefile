@@ -11,6 +11,7 @@ demo: .venv/.product
 	$(BIN)/impasto demo
 
 test: .venv/.dev
+	$(BIN)/python scripts/chromium.py
 	$(BIN)/pytest -m "not exhaustive"
 
 # What `make test` leaves out comes after it; `make test test-all` runs nothing twice.

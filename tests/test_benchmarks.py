@@ -14,7 +14,7 @@ pytestmark = pytest.mark.exhaustive
 ON_THE_EMULATOR = """
 import sys, types
 sys.path[:0] = sys.argv[1:3]
-for name in ("scipy", "safetensors", "plyfile", "pillow_heif", "pycolmap", "av", "tyro", "rich", "gsplat", "pytest"):
+for name in "scipy safetensors plyfile pillow_heif pycolmap av tyro rich gsplat pytest".split():
     sys.modules[name] = None
 import torch, gpu
 from support.emulator import emulated_kernels
@@ -40,6 +40,16 @@ def test_the_posing_benchmark_reports_both_pipelines(walk):
     assert "| impasto prepare | 12 |" in printed and "| pycolmap's defaults |" in printed
 
 
+def test_the_viewing_benchmark_reports_every_part(capture, run):
+    flags = ["--seconds", "1", "--rounds", "1", "--many", "5000", "--steps", "300"]
+    printed = subprocess.check_output(
+        [sys.executable, BENCHMARKS / "viewing.py", capture, run, *flags]
+    )
+    assert all(
+        part in printed for part in (b"| 5,000 Gaussians |", b"| one moving client |", b" MB |")
+    )
+
+
 def test_the_gpu_benchmark_needs_only_torch_numpy_and_pillow(tmp_path):
     paths = BENCHMARKS, Path(__file__).parent, tmp_path / "report.md"
     subprocess.check_call([sys.executable, "-c", ON_THE_EMULATOR, *paths])
@@ -50,7 +60,6 @@ def test_the_gpu_benchmark_needs_only_torch_numpy_and_pillow(tmp_path):
 
 
 def test_the_gpu_benchmark_calls_gsplat_as_gsplat_expects(monkeypatch):
-    monkeypatch.syspath_prepend(BENCHMARKS)
     run_gsplat_on_host(monkeypatch)
     from gpu_steps import gsplat_step_seconds
 

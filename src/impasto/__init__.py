@@ -10,18 +10,29 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from impasto.core.camera import Camera
     from impasto.core.errors import ImpastoError
-    from impasto.core.options import PrepareOptions, TrainOptions
+    from impasto.core.options import PrepareOptions, ServerOptions, TrainOptions, VideoOptions
     from impasto.core.protocols import RenderOptions
     from impasto.ops.rasterize import rasterize
 
-__all__ = ["Camera", "ImpastoError", "PrepareOptions", "RenderOptions", "TrainOptions", "rasterize"]
+__all__ = [
+    "Camera",
+    "ImpastoError",
+    "PrepareOptions",
+    "RenderOptions",
+    "ServerOptions",
+    "TrainOptions",
+    "VideoOptions",
+    "rasterize",
+]
 
 _HOMES = {
     "Camera": "core.camera",
     "ImpastoError": "core.errors",
     "PrepareOptions": "core.options",
     "RenderOptions": "core.protocols",
+    "ServerOptions": "core.options",
     "TrainOptions": "core.options",
+    "VideoOptions": "core.options",
     "rasterize": "ops.rasterize",
 }
 

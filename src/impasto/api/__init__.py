@@ -6,6 +6,19 @@ from impasto.api.evaluating import evaluate
 from impasto.api.exporting import export
 from impasto.api.loading import load_scene
 from impasto.api.preparing import prepare
+from impasto.api.rendering import render
 from impasto.api.training import train
+from impasto.api.viewing import open_viewer, view
 
-__all__ = ["demo", "doctor", "evaluate", "export", "load_scene", "prepare", "train"]
+__all__ = [
+    "demo",
+    "doctor",
+    "evaluate",
+    "export",
+    "load_scene",
+    "open_viewer",
+    "prepare",
+    "render",
+    "train",
+    "view",
+]

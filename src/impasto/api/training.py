@@ -29,7 +29,7 @@ from impasto.train.intake import (
     take_in_again,
 )
 from impasto.train.interrupt import stop_on_signal
-from impasto.train.loop import fit
+from impasto.train.loop import Watcher, fit
 from impasto.train.manifest import Manifest
 from impasto.train.methods import begin, read_splats, restore, set_up
 from impasto.train.metrics import MetricsLog, require_tensorboard
@@ -60,11 +60,13 @@ def train(
     listener: Listener = ignore,
     stop: threading.Event | None = None,
     began: float | None = None,
+    viewer: Watcher | None = None,
 ) -> Trained:
     """Train the capture `data` into the run folder `out`, posing its photos first if need be.
 
     Setting `stop`, or Ctrl-C on the main thread, saves a checkpoint and returns. A time budget
     counts from `began`, a reading of `time.monotonic` that is by default the start of this call.
+    `viewer` comes from `open_viewer`.
     """
     began = time.monotonic() if began is None else began
     folder, options, stop = Path(out), options or TrainOptions(), stop or threading.Event()
@@ -143,6 +145,7 @@ def train(
                 listener=listener,
                 stop=stop,
                 checkpoint_seconds=checkpoint_seconds,
+                watcher=viewer,
             )
     if end.finished and end.step == 0:
         listener(Notice("Loading used up the time budget, so nothing was trained. Give it more."))
@@ -165,6 +168,7 @@ def _describe(
         relative_to(capture.root, capture.train),
         relative_to(capture.root, capture.test),
         intake.prepared,
+        capture.applied_transform,
     )
 
 

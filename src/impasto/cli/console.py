@@ -1,6 +1,7 @@
 """Where text goes: results to standard output, and all else to standard error."""
 
 import shlex
+import sys
 from pathlib import Path
 
 from rich.console import Console
@@ -30,8 +31,6 @@ def command(*words: str | Path) -> str:
     return shlex.join(["impasto", *map(str, words)])
 
 
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-    )
+def is_attended() -> bool:
+    """Whether there is a terminal, with someone at it to press Ctrl-C."""
+    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))

@@ -3,17 +3,26 @@ from itertools import count
 from pathlib import Path
 
 from impasto.cli import evaluate, export
-from impasto.cli.console import INTERRUPTED, command, report, say
+from impasto.cli import view as viewing
+from impasto.cli.console import INTERRUPTED, command, is_attended, report, say
+from impasto.core.options import ServerOptions
 
 
-def main(out: Path | None = None, time_budget: float = 60.0, resolution: int = 400) -> int:
-    """Make the built-in capture, train on it, score it and export it.
+def main(
+    server: ServerOptions,
+    out: Path | None = None,
+    time_budget: float = 60.0,
+    resolution: int = 400,
+    view: bool = True,
+) -> int:
+    """Make the built-in capture, train on it, score it, export it and open the viewer.
 
     Args:
         out: A new folder for the capture, the run and the PLY. By default runs/demo, or the next
             free name after it.
         time_budget: Seconds of training.
         resolution: Width of the photos in pixels.
+        view: End in the viewer, if there is a terminal.
     """
     from impasto.api import demo
     from impasto.cli.progress import ProgressDisplay
@@ -30,4 +39,7 @@ def main(out: Path | None = None, time_budget: float = 60.0, resolution: int = 4
         return INTERRUPTED
     evaluate.summarise(result.evaluation)
     export.summarise(result.exported)
+    if view and is_attended():
+        return viewing.main(result.trained.folder, server)
+    report(f"To fly through it: {command('view', result.trained.folder)}")
     return 0

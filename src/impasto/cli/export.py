@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,17 +10,22 @@ if TYPE_CHECKING:
     from impasto.export.splat_file import Exported
 
 
-def main(source: Positional[Path], out: Positional[Path], overwrite: bool = False) -> int:
+def main(
+    source: Positional[Path], out: Positional[Path], trim: bool = True, overwrite: bool = False
+) -> int:
     """Write a standard 3DGS PLY, which other viewers open.
 
     Args:
         source: A run folder or a splat PLY.
         out: The .ply file to write.
+        trim: Apply the crop and the floater removal that were set in the viewer.
         overwrite: Replace the file if it exists.
     """
     from impasto.api import export
+    from impasto.cli.progress import ProgressDisplay
 
-    summarise(export(source, out, overwrite=overwrite))
+    with closing(ProgressDisplay()) as display:
+        summarise(export(source, out, trim=trim, overwrite=overwrite, listener=display))
     return 0
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tyro
 
-from impasto.cli import demo, doctor, evaluate, export, prepare, train
+from impasto.cli import demo, doctor, evaluate, export, prepare, render, train, view
 from impasto.cli.console import INTERRUPTED, say
 from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
@@ -19,7 +19,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
                 "prepare": prepare.main,
                 "train": train.main,
                 "eval": evaluate.main,
+                "view": view.main,
                 "export": export.main,
+                "render": render.main,
                 "doctor": doctor.main,
             },
             prog="impasto",

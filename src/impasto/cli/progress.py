@@ -1,11 +1,13 @@
 """Shows training's events: a bar on a terminal, and plain lines when piped."""
 
 import time
+from dataclasses import replace
+from statistics import fmean
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from impasto.cli.console import duration, messages, say
-from impasto.train.events import Event, Notice, Started, Stepped, Working
+from impasto.cli.console import messages, report, say
+from impasto.train.events import Event, Notice, Serving, Started, Stepped, Working, describe_step
 
 _SECONDS_A_FRAME = 0.25
 _SECONDS_A_LINE = 5.0
@@ -32,6 +34,8 @@ class ProgressDisplay:
             case Started():
                 say(_announcement(event))
                 self._shown = time.monotonic()
+            case Serving():
+                report(f"The viewer is at {event.address} until Ctrl-C.")
             case Working():
                 if event.stage != self._stage or self._is_due():
                     self._stage = event.stage
@@ -43,12 +47,9 @@ class ProgressDisplay:
         self._losses.append(event.figures["loss"])
         if not self._is_due() and event.progress < 1:
             return
-        text = f"{duration(event.seconds_left)} left  step {event.step:,}"
-        text += f"  loss {sum(self._losses) / len(self._losses):.4f}"
-        if "gaussians" in event.figures:
-            text += f"  {event.figures['gaussians']:,.0f} Gaussians"
+        smoothed = replace(event, figures={**event.figures, "loss": fmean(self._losses)})
         self._losses = []
-        self._draw(event.progress, text)
+        self._draw(event.progress, "  ".join(describe_step(smoothed)))
 
     def _is_due(self) -> bool:
         pause = _SECONDS_A_FRAME if self._interactive else _SECONDS_A_LINE

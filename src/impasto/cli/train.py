@@ -1,17 +1,19 @@
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from tyro.conf import Positional
 
 from impasto.cli import BEGAN
-from impasto.cli.console import INTERRUPTED, command, report
-from impasto.core.options import BackendName, DeviceName, TrainOptions
+from impasto.cli.console import INTERRUPTED, command, is_attended, report
+from impasto.core.options import BackendName, DeviceName, ServerOptions, TrainOptions
 
 
 def main(
     data: Positional[Path],
     out: Path,
     options: TrainOptions,
+    server: ServerOptions,
+    view: bool = False,
     device: DeviceName = "auto",
     backend: BackendName = "auto",
     resume: bool = False,
@@ -24,6 +26,7 @@ def main(
     Args:
         data: A folder of photos, a video, or a capture with COLMAP, transforms.json or LLFF poses.
         out: The run folder to make.
+        view: Watch in a browser. At a terminal, the viewer stays open afterwards.
         device: auto takes an NVIDIA GPU if there is one.
         backend: Whose kernels to use on a GPU; auto means our own.
         resume: Finish the interrupted run in --out.
@@ -31,10 +34,13 @@ def main(
         tensorboard: Also log to TensorBoard, in the run folder.
         checkpoint_seconds: Time between checkpoints.
     """
-    from impasto.api import train
+    from impasto.api import open_viewer, train
     from impasto.cli.progress import ProgressDisplay
 
-    with closing(ProgressDisplay()) as display:
+    with (
+        closing(ProgressDisplay()) as display,
+        open_viewer(server, display) if view else nullcontext() as viewer,
+    ):
         trained = train(
             data,
             out,
@@ -47,10 +53,14 @@ def main(
             checkpoint_seconds=checkpoint_seconds,
             listener=display,
             began=BEGAN,
+            viewer=viewer,
         )
-    if not trained.finished:
-        again = command("train", data, "--out", out, "--resume")
-        report(f"Stopped and saved at step {trained.steps:,}. To finish: {again}")
-        return INTERRUPTED
-    report(f"Trained {out} in {trained.steps:,} steps. To score it: {command('eval', out)}")
+        display.close()
+        if not trained.finished:
+            again = command("train", data, "--out", out, "--resume")
+            report(f"Stopped and saved at step {trained.steps:,}. To finish: {again}")
+            return 0 if viewer is not None and viewer.stopped_training else INTERRUPTED
+        report(f"Trained {out} in {trained.steps:,} steps. To see it: {command('view', out)}")
+        if viewer is not None and is_attended():
+            viewer.serve()
     return 0

@@ -7,6 +7,7 @@ first pixel at (0.5, 0.5). Readers and writers convert.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
+
+_LEAST_CONVERGENCE = 0.01  # mean squared sine between cameras' axes: six degrees
 
 
 def rotation_of(wxyz: Array) -> Array:
@@ -107,3 +110,19 @@ class Camera:
         slopes = (pixels - [self.cx, self.cy]) / [self.fx, self.fy]
         rays: Array = np.column_stack([slopes, np.ones(len(slopes))]) @ self.rotation
         return rays
+
+
+def meeting_point(cameras: Sequence[Camera]) -> Array | None:
+    """The point nearest to all their axes, or None if those are nearly parallel."""
+    eyes = np.array([camera.eye for camera in cameras])
+    forwards, centre = np.array([camera.rotation[2] for camera in cameras]), eyes.mean(axis=0)
+    across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
+    if np.linalg.eigvalsh(across.mean(axis=0))[0] < _LEAST_CONVERGENCE:
+        return None
+    offsets = (across @ (eyes - centre)[..., None]).sum(axis=0)
+    point: Array = centre + np.linalg.solve(across.sum(axis=0), offsets)[:, 0]
+    return point
+
+
+def spread_indices(count: int, most: int) -> list[int]:
+    return list(range(count)) if count <= most else [i * count // most for i in range(most)]

@@ -9,6 +9,11 @@ from impasto.core.errors import ImpastoError
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 BackendName = Literal["auto", "native", "gsplat"]
+UpName = Literal["x", "y", "z", "minus-x", "minus-y", "minus-z"]
+UP_AXES = {
+    name: [(-1 if "minus" in name else 1) * (axis == name[-1]) for axis in "xyz"]
+    for name in get_args(UpName)
+}
 
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
           "batch_size": 1, "frames": 3}  # fmt: skip
@@ -80,6 +85,47 @@ class PrepareOptions:
     """The most frames to take from video. By default two a second, from 120 to 400."""
 
     def __post_init__(self) -> None:
+        _check_fields(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions:
+    host: str = "127.0.0.1"
+    """The viewer's address. Any other lets other machines in, with no password."""
+
+    port: int = 8080
+    """The viewer's port. If it is busy, the next free one is taken; 0 takes any."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.port < 65536:
+            raise ImpastoError(f"--port is {self.port}. Use a number from 0 to 65535.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoOptions:
+    path: Path | None = None
+    """A camera_path.json, from our viewer or nerfstudio's. By default one suits the capture."""
+
+    seconds: float | None = None
+    """The video's length. By default the path's own, or 8."""
+
+    fps: float | None = None
+    """Frames a second. By default the path's own, or 30."""
+
+    resolution: int | None = None
+    """Pixels on the longer side. By default the path's own, or 1280."""
+
+    background: str | None = None
+    """A colour name or #rrggbb. By default the run's."""
+
+    trim: bool = True
+    """Apply the crop and the floater removal that were set in the viewer."""
+
+    def __post_init__(self) -> None:
+        if self.seconds is not None and not 0 < self.seconds < math.inf:
+            raise ImpastoError(f"--seconds is {self.seconds}. Give a length above zero.")
+        if self.fps is not None and not 0.01 <= self.fps <= 1000:
+            raise ImpastoError(f"--fps is {self.fps}. Use a rate from 0.01 to 1000.")
         _check_fields(self)
 
 

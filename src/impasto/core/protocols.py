@@ -8,6 +8,7 @@ from torch import Tensor
 
 from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import Gaussians
+from impasto.core.trim import Trim
 from impasto.core.view import Colour, SeedPoints, View
 
 
@@ -54,6 +55,8 @@ class Scene(Protocol):
 
     def gaussians(self) -> Gaussians | None:
         """The scene as plain Gaussians, if it has such a form."""
+
+    def trimmed(self, trim: Trim) -> "Scene": ...
 
 
 class ViewSource(Protocol):

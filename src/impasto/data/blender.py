@@ -32,6 +32,9 @@ def read_transforms(path: Path) -> Listing:
     listing = _split(Listing(path, _entries(path, document)), Fields(str(path), {}, document))
     if not listing.test and path != test_path and is_file(test_path):
         listing = replace(listing, test=_entries(test_path, _document(test_path)))
+    applied = _matrix_of(document.get("applied_transform"))
+    if applied is not None and np.isfinite(applied).all():
+        listing = replace(listing, applied_transform=applied[:3].tolist())
     cloud = Fields(str(path), {}, document).name("ply_file_path")
     if cloud is None:
         return listing

@@ -38,3 +38,5 @@ class Capture:
     seeds: SeedPoints | None
     has_alpha: bool
     warnings: tuple[str, ...]
+    # 3×4, that nerfstudio has already applied to the poses. Its camera paths are from before that.
+    applied_transform: list[list[float]] | None = None

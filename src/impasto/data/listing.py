@@ -33,6 +33,7 @@ class Listing:
     test: tuple[Entry, ...] = ()
     seeds: SeedPoints | None = None
     warnings: tuple[str, ...] = ()
+    applied_transform: list[list[float]] | None = None  # see Capture
 
 
 def pose_from_axes(axes: Array, eye: Array) -> Array | None:

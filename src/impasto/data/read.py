@@ -47,7 +47,8 @@ def read_capture(
             "Put the photos where it expects them, or compute the poses again."
         )
     root, warnings = path if path.is_dir() else path.parent, listing.warnings + inspector.warnings()
-    return Capture(root, train, test, listing.seeds, inspector.has_alpha, warnings)
+    applied = listing.applied_transform
+    return Capture(root, train, test, listing.seeds, inspector.has_alpha, warnings, applied)
 
 
 def _reader_for(path: Path) -> Callable[[], Listing] | None:

@@ -9,6 +9,9 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.splat.ply import SplatFile, write_ply
 
+# By suffix. Each returns how many Gaussians it wrote.
+WRITERS = {".ply": write_ply}
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -21,15 +24,15 @@ class Exported:
 
 
 def export_splats(file: SplatFile, path: Path, *, overwrite: bool) -> Exported:
-    if path.suffix.lower() != ".ply":
-        raise ImpastoError(f"Cannot export to {path}: its name must end in .ply.")
+    if path.suffix.lower() not in WRITERS:
+        raise ImpastoError(f"Cannot export to {path}: its name must end in {' or '.join(WRITERS)}.")
     sidecar = path.with_name(f"{path.name}.offset.json") if any(file.offset) else None
     for target in (path, sidecar):
         if target is not None and target.exists() and not overwrite:
             raise ImpastoError(
                 f"{target} already exists. Add --overwrite to replace it, or choose another name."
             )
-    written = write_ply(path, file)
+    written = WRITERS[path.suffix.lower()](path, file)
     if sidecar is not None:
         with atomic_write(sidecar) as stream:
             stream.write(json.dumps({"offset": file.offset}).encode())

@@ -1,6 +1,7 @@
 """The standard 3DGS PLY: one vertex for each Gaussian, with its values before activation."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +10,17 @@ import torch
 from plyfile import PlyData, PlyElement, PlyParseError
 
 from impasto.core.atomic import atomic_write
+from impasto.core.camera import Array
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
+from impasto.core.framing import Framing, unit
 from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, finite_rows, sh_count, take_rows
 
 _MIP_COMMENT = "SplatRenderMode: mip"
 _ANTIALIASED_COMMENTS = {_MIP_COMMENT.lower(), "antialiased 1"}
 _OFFSET_COMMENT = "impasto offset:"
+_FRAMING_COMMENT = "impasto eye, target and up:"
+_UP_COMMENT = "vertical axis:"  # nerfstudio's
 _NORMALS = ["nx", "ny", "nz"]
 _NO_OFFSET = (0.0, 0.0, 0.0)
 
@@ -25,6 +30,8 @@ class SplatFile:
     gaussians: Gaussians
     antialiased: bool = False
     offset: Vector = _NO_OFFSET  # add it to the means to get the capture's coordinates
+    framing: Framing | None = None
+    up: Array | None = None  # all that other programs' files say of that
 
 
 def _field_names(coefficients: int) -> list[str]:
@@ -53,6 +60,9 @@ def write_ply(path: Path, file: SplatFile) -> int:
     comments = [_MIP_COMMENT] if file.antialiased else []
     if any(file.offset):
         comments.append(" ".join([_OFFSET_COMMENT, *map(repr, file.offset)]))
+    if file.framing is not None:
+        numbers = np.concatenate([file.framing.eye, file.framing.target, file.framing.up])
+        comments.append(" ".join([_FRAMING_COMMENT, *(f"{number:.9g}" for number in numbers)]))
     ply = PlyData([PlyElement.describe(vertices, "vertex")], byte_order="<", comments=comments)
     with atomic_write(path) as stream:
         ply.write(stream)
@@ -86,6 +96,8 @@ def read_ply(path: Path) -> SplatFile:
         Gaussians._make(array.contiguous() for array in arrays),
         bool(_ANTIALIASED_COMMENTS.intersection(comments)),
         _offset(path, comments),
+        _framing(comments),
+        np.array([0.0, 0, 1]) if f"{_UP_COMMENT} z" in comments else None,
     )
 
 
@@ -101,6 +113,18 @@ def _parse(path: Path) -> PlyData:
         raise ImpastoError(
             f"{path} is not a whole PLY file ({error}). Copy or export it again."
         ) from error
+
+
+def _framing(comments: list[str]) -> Framing | None:
+    """It is only a hint, so a damaged one is passed over."""
+    for comment in comments:
+        with suppress(ValueError), np.errstate(all="ignore"):
+            if comment.startswith(_FRAMING_COMMENT):
+                words = comment.removeprefix(_FRAMING_COMMENT).split()
+                eye, target, up = np.array(words, float).reshape(3, 3)
+                if (framing := Framing(eye, target, unit(up))).is_sound:
+                    return framing
+    return None
 
 
 def _offset(path: Path, comments: list[str]) -> Vector:

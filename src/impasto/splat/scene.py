@@ -1,14 +1,17 @@
 """Gaussians as a Scene."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import torch
 
 from impasto.core.camera import Array, Camera
-from impasto.core.gaussians import Gaussians, sh_degree_of
+from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows
 from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.splats import Lens, mean_depth
+from impasto.core.trim import Trim
 from impasto.ops.kernels import Kernels
 
 STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
@@ -35,6 +38,22 @@ class SplatScene:
 
     def gaussians(self) -> Gaussians:
         return self.model
+
+    def trimmed(self, trim: Trim) -> "SplatScene":
+        if not trim:
+            return self
+        kept = torch.ones_like(self.model.opacity_logits, dtype=torch.bool)
+        if trim.crop is not None:
+            kept &= trim.crop.contains(self.model.means)
+        if trim.floaters:
+            kept &= self._clump_sizes > trim.floaters
+        return replace(self, model=take_rows(self.model, kept))
+
+    @cached_property
+    def _clump_sizes(self) -> torch.Tensor:
+        from impasto.splat.floaters import clump_sizes  # benchmarks/gpu.py runs without scipy
+
+        return clump_sizes(self.model)
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
         kernels, most = self.kernels, sh_degree_of(self.model)

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 from scipy.spatial import KDTree
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.gaussians import SH_CONSTANT, Gaussians, sh_count
 from impasto.core.protocols import ViewSource
 from impasto.core.view import SeedPoints, View
-from impasto.splat.stereo import points_from_photos, spread_indices
+from impasto.splat.stereo import points_from_photos
 
 FIRST_OPACITY = 0.3
 FIRST_SCALE = 1.2  # of the distance to the nearest points

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import Array, Camera, meeting_point, spread_indices
 from impasto.core.protocols import ViewSource
 from impasto.core.view import SeedPoints, View
 
@@ -14,18 +14,13 @@ POINTS = 10_000
 KEPT_SHARE = 0.8  # of them, those that the photos agree on best
 SOURCE_VIEWS = 40
 NEIGHBOURS = 4
+WORST_MISMATCH = 60.0  # of 255; beyond it, the point is taken to be hidden from that neighbour
 SIDE = 128  # pixels on the longer side of the images compared
 DEPTHS = 32  # tried along each ray
 DEPTH_RANGE = (0.4, 2.5)  # of the distance to the subject
 LEAST_BASELINE = 0.04  # of that distance; a closer neighbour says too little about depth
 # Where the cameras' axes do not meet, a few rays look for the subject this far, in their spreads.
 SEARCH_RANGE, SEARCH_DEPTHS, SEARCH_RAYS, SEARCH_VIEWS = (0.05, 200), 160, 60, 8
-LEAST_CONVERGENCE = 0.01  # mean squared sine between the axes; six degrees
-WORST_MISMATCH = 60.0  # of 255; beyond it, the point is taken to be hidden from that neighbour
-
-
-def spread_indices(count: int, most: int) -> list[int]:
-    return list(range(count)) if count <= most else [i * count // most for i in range(most)]
 
 
 def points_from_photos(views: ViewSource, random: np.random.Generator) -> SeedPoints:
@@ -104,14 +99,10 @@ class _Sweep:
 
 def _focus_distances(cameras: Sequence[Camera]) -> Array:
     """From each camera to the point nearest to all their axes, or NaN if that is not ahead."""
-    eyes = np.array([camera.eye for camera in cameras])
-    forwards = np.array([camera.rotation[2] for camera in cameras])
-    eyes -= eyes.mean(axis=0)
-    across = np.eye(3) - forwards[:, :, None] * forwards[:, None, :]
-    if np.linalg.eigvalsh(across.mean(axis=0))[0] < LEAST_CONVERGENCE:
+    focus, eyes = meeting_point(cameras), np.array([camera.eye for camera in cameras])
+    if focus is None:
         return np.full(len(cameras), np.nan)
-    focus = np.linalg.solve(across.sum(axis=0), (across @ eyes[..., None]).sum(axis=0))
-    ahead = ((focus[:, 0] - eyes) * forwards).sum(axis=1)
+    ahead = ((focus - eyes) * [camera.rotation[2] for camera in cameras]).sum(axis=1)
     return np.where(ahead > 0.1 * _spread(eyes), ahead, np.nan)
 
 

@@ -32,6 +32,12 @@ class Budget:
             reserve = _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * plan.max_gaussians
             self.deadline = began + plan.seconds * (1 - start.progress) - reserve
 
+    def postpone(self, seconds: float) -> None:
+        """Time that training was paused for does not count."""
+        self._opened += seconds
+        if self.deadline is not None:
+            self.deadline += seconds
+
     def position(self, step: int) -> Position:
         if self.deadline is None:
             assert self._steps is not None

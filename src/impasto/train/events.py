@@ -40,8 +40,26 @@ class Stepped:
     figures: dict[str, float]  # the method's, of this step
 
 
-Event = Notice | Working | Started | Stepped
+@dataclass(frozen=True)
+class Serving:
+    address: str  # of the viewer
+
+
+Event = Notice | Working | Started | Stepped | Serving
 Listener = Callable[[Event], None]
+
+
+def describe_step(event: Stepped) -> list[str]:
+    minutes, seconds = divmod(round(event.seconds_left), 60)
+    clock = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    parts = [
+        f"{clock}:{seconds:02} left",
+        f"step {event.step:,}",
+        f"loss {event.figures['loss']:.4f}",
+    ]
+    if "gaussians" in event.figures:
+        parts.append(f"{event.figures['gaussians']:,.0f} Gaussians")
+    return parts
 
 
 def reporter(listener: Listener) -> Callable[[str, float], None]:

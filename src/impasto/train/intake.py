@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from impasto.core.cache_folder import cache_folder
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions, TrainOptions
 from impasto.data.capture import Capture, Photo
@@ -68,6 +69,15 @@ def photo_root(run: Run, data: Path | None, listener: Listener) -> Path:
     if key_of(source, options) != manifest.prepared:
         raise not_the_same(run, data)
     return cached_photos(source, options, reporter(listener))
+
+
+def photo_root_if_at_hand(run: Run) -> Path:
+    """Where that was last, without preparing anything again. It may no longer exist."""
+    if run.manifest.prepared is None:
+        return run.manifest.capture
+    from impasto.data.prepare.cached import PROJECTS
+
+    return (cache_folder() or run.folder) / PROJECTS / run.manifest.prepared
 
 
 def decoded(capture: Capture, resolution: int, cache: PixelCache, listener: Listener) -> Capture:

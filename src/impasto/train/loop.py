@@ -3,18 +3,37 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
 import torch
 
 from impasto.core.errors import ImpastoError
-from impasto.core.protocols import Method, ViewSource
+from impasto.core.protocols import Method, Scene, ViewSource
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Listener, Notice, Stepped
 from impasto.train.metrics import MetricsLog
 from impasto.train.run import Run
 
 _PACE_SMOOTHING = 0.02
+
+
+class Watcher(Protocol):
+    """A viewer. It is called on the loop's own thread, so it never sees half a step."""
+
+    def training_begins(
+        self,
+        run: Run,
+        scene: Callable[[], Scene],
+        history: Sequence[Mapping[str, float]],
+        stop: threading.Event,
+    ) -> None:
+        """`history` has the lines of the metrics log, and grows with it."""
+
+    def between_steps(self, event: Stepped) -> float:
+        """Returns the seconds for which it has paused training."""
+
+    def training_ends(self, finished: bool) -> None: ...
 
 
 def fit(
@@ -28,6 +47,7 @@ def fit(
     listener: Listener,
     stop: threading.Event,
     checkpoint_seconds: float,
+    watcher: Watcher | None = None,
 ) -> Position:
     """Step until the budget is spent or `stop` is set, then save."""
     failures: set[str] = set()
@@ -44,6 +64,8 @@ def fit(
     def save() -> None:
         run.save_checkpoint(method.state(), position)
 
+    if watcher is not None:
+        watcher.training_begins(run, method.scene, log.lines, stop)
     position = budget.position(start.step)
     saved = stepped = time.monotonic()
     pace = 0.0
@@ -68,10 +90,16 @@ def fit(
         if log.add(position, figures):
             attempt(log.flush)
         left = budget.seconds_left(position.step, pace)
-        listener(Stepped(position.step, position.progress, left, figures))
+        listener(event := Stepped(position.step, position.progress, left, figures))
+        if watcher is not None and (paused := watcher.between_steps(event)):
+            budget.postpone(paused)
+            log.postpone(paused)
+            stepped += paused
         if now - saved >= checkpoint_seconds and not position.finished:
             attempt(save)
             saved = time.monotonic()
     save()
     attempt(log.flush)
+    if watcher is not None:
+        watcher.training_ends(position.finished)
     return position

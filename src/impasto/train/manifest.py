@@ -27,6 +27,7 @@ class Manifest:
     train: tuple[Photo, ...]  # cameras in the capture's coordinates, paths relative to it
     test: tuple[Photo, ...]
     prepared: str | None = None  # if it had no poses, the key of the project that paths start from
+    applied_transform: list[list[float]] | None = None  # see Capture
 
     def to_json(self) -> dict[str, Any]:
         init = self.options.init
@@ -38,6 +39,7 @@ class Manifest:
             "frame": asdict(self.frame),
             "capture": str(self.capture),
             "prepared": self.prepared,
+            "applied_transform": self.applied_transform,
             "train": _photos_to_json(self.train),
             "test": _photos_to_json(self.test),
         }
@@ -53,6 +55,7 @@ class Manifest:
             _photos_from_json(fields["train"]),
             _photos_from_json(fields["test"]),
             fields["prepared"],
+            fields["applied_transform"],
         )
 
 

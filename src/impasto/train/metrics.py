@@ -30,7 +30,7 @@ class MetricsLog:
         self._path = path
         self._position = start
         self._pending: list[dict[str, float]] = []
-        kept = _lines_up_to(path, start.step)
+        self.lines = kept = _lines_up_to(path, start.step)
         with atomic_write(path) as file:
             file.write("".join(json.dumps(line) + "\n" for line in kept).encode())
         self._began = time.monotonic() - (kept[-1]["seconds"] if kept else 0)
@@ -45,6 +45,9 @@ class MetricsLog:
         self._pending.append(figures)
         return position.step % STEPS_A_LINE == 0
 
+    def postpone(self, seconds: float) -> None:
+        self._began += seconds
+
     def flush(self) -> None:
         pending, self._pending = self._pending, []
         if not pending:
@@ -52,6 +55,7 @@ class MetricsLog:
         means = {name: fmean(figures[name] for figures in pending) for name in pending[-1]}
         step, seconds = self._position.step, round(time.monotonic() - self._began, 3)
         line = {"step": step, "progress": self._position.progress, "seconds": seconds, **means}
+        self.lines.append(line)
         with writing(self._path), self._path.open("a") as file:
             file.write(json.dumps(line) + "\n")
             if self._board is not None:

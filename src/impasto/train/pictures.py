@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
@@ -18,9 +20,14 @@ ERROR_AT_WHITE = 0.25
 _HEAT_OFFSETS = torch.tensor([0.0, 1.0, 2.0])[:, None, None]
 
 
+def as_pixels(image: Tensor) -> NDArray[np.uint8]:
+    """From [3, H, W] in [0, 1] to [H, W, 3]."""
+    planes = (image * 255).round_().clamp_(0, 255).byte().numpy(force=True)
+    return np.stack(list(planes), axis=2)
+
+
 def save_picture(path: Path, image: Tensor) -> None:
-    """`image` is [3, H, W] in [0, 1]."""
-    pixels = (image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).numpy(force=True)
+    pixels = as_pixels(image)
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(path, quality=85, compress_level=1)
@@ -29,7 +36,11 @@ def save_picture(path: Path, image: Tensor) -> None:
 def save_thumbnails(folder: Path, split: str, views: ViewSource, background: Colour) -> None:
     for index, camera in enumerate(views.cameras):
         view = views.view(index, max(1.0, max(camera.width, camera.height) / THUMBNAIL_SIZE))
-        save_picture(folder / f"{split}-{index:04}.jpg", view.over(background))
+        save_picture(folder / thumbnail_name(split, index), view.over(background))
+
+
+def thumbnail_name(split: str, index: int) -> str:
+    return f"{split}-{index:04}.jpg"
 
 
 def comparison_sheet(photo: Tensor, render: Tensor) -> Tensor:

@@ -41,7 +41,9 @@ def make_plan(
     count = options.max_gaussians or max(1000 * round(suitable / 1000), 2000, init_count)
     usual = "white" if capture.has_alpha else "black"
     seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
-    return Plan(options.steps, seconds, resolution, count, _colour(options.background or usual))
+    return Plan(
+        options.steps, seconds, resolution, count, parse_colour(options.background or usual)
+    )
 
 
 def _effort(options: TrainOptions, device: torch.device) -> float:
@@ -54,10 +56,10 @@ def _effort(options: TrainOptions, device: torch.device) -> float:
 
 def check_background(options: TrainOptions) -> None:
     """So that a mistyped colour is refused before minutes of posing."""
-    _colour(options.background or "black")
+    parse_colour(options.background or "black")
 
 
-def _colour(name: str) -> Colour:
+def parse_colour(name: str) -> Colour:
     try:
         red, green, blue = (min(level, 255) / 255 for level in ImageColor.getrgb(name)[:3])
     except ValueError as error:

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 
 import safetensors
@@ -17,6 +18,7 @@ import safetensors.torch
 from impasto.core.atomic import PARTIAL_SUFFIX, atomic_write, writing
 from impasto.core.errors import ImpastoError
 from impasto.core.protocols import State
+from impasto.core.trim import Trim
 from impasto.train.budget import Position
 from impasto.train.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest
 
@@ -26,6 +28,8 @@ METRICS = "metrics.jsonl"
 THUMBNAILS = "thumbnails"
 TENSORBOARD = "tensorboard"
 EVALUATION = "eval"
+TRIM = "trim.json"
+CAMERA_PATHS = "paths"
 
 _HEADER_KEY = "impasto"
 
@@ -60,7 +64,7 @@ class Run:
     def create(cls, folder: Path, manifest: Manifest) -> Run:
         """Start a run, in place of any that the folder holds. Other files there are kept."""
         with writing(folder):
-            for name in (CHECKPOINT, METRICS):
+            for name in (CHECKPOINT, METRICS, TRIM):
                 (folder / name).unlink(missing_ok=True)
             for name in (THUMBNAILS, TENSORBOARD, EVALUATION):
                 if (folder / name).exists():
@@ -93,6 +97,27 @@ class Run:
             return State(tensors, header["values"]), Position(**header["position"])
         except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(path, error) from error
+
+    def save_trim(self, trim: Trim) -> None:
+        with atomic_write(self.folder / TRIM) as file:
+            file.write(json.dumps(trim.to_json()).encode())
+
+    def load_trim(self) -> Trim:
+        path = self.folder / TRIM
+        try:
+            return Trim.from_json(json.loads(path.read_bytes())) if path.exists() else Trim()
+        except (OSError, ValueError, KeyError, TypeError, OverflowError) as error:
+            raise ImpastoError(
+                f"Cannot read {path}: {error}. Remove it, and trim the scene again in the viewer."
+            ) from error
+
+    def save_camera_path(self, content: bytes) -> Path:
+        """Under the next free name."""
+        names = (self.folder / CAMERA_PATHS / f"path-{number}.json" for number in count(1))
+        path = next(path for path in names if not path.exists())
+        with atomic_write(path) as file:
+            file.write(content)
+        return path
 
 
 def check_vacant(folder: Path, *, overwrite: bool) -> None:

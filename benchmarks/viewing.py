@@ -1,0 +1,155 @@
+"""The viewer's frame rate, its cost to training, and what clients leave behind. Linux only.
+
+    python benchmarks/viewing.py SCENE RUN
+
+Run it with nothing else on the machine. docs/performance.md explains each figure.
+"""
+
+import math
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import torch
+import tyro
+from commands import time_training
+from viewer_client import StandIn
+
+from impasto.core.gaussians import take_rows
+from impasto.ops.reference.projection import rotation_matrices
+from impasto.splat.ply import write_ply
+from impasto.train.subject import Subject
+
+WINDOW = 1280, 720
+CLIENTS = 8
+
+
+@contextmanager
+def serving(*words: str | Path) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
+    command = [sys.executable, "-m", "impasto", *words, "--port", "0", "--device", "cpu"]
+    quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **quiet) as process:
+        try:
+            found = re.search(r"http://\S+", process.stdout.readline())
+            yield (found[0] if found else sys.exit(f"{command} opened no viewer")), process
+        finally:
+            process.terminate()
+
+
+def frame_rate(source: Path, label: str, seconds: float, rounds: int) -> None:
+    rates, widths, waits = [], [], []
+    with serving("view", source) as (address, _), closing(StandIn(address, *WINDOW)) as client:
+        client.orbit(seconds / 2)
+        for _ in range(rounds):
+            began, stopped = time.monotonic(), client.orbit(seconds)
+            moving = [frame for frame in client.frames if began < frame.arrived <= stopped]
+            rates.append(len(moving) / (stopped - began))
+            widths += [frame.open().width for frame in moving]
+            time.sleep(2)
+            assert client.frames[-1].open().size == WINDOW
+            waits.append(client.frames[-1].arrived - stopped)
+    figures = f"{median(rates):.1f} | {median(widths):.0f} | {min(widths)} | {max(waits):.2f} s"
+    print(f"| {label} | {figures} |", flush=True)
+
+
+def split_to(run: Path, count: int, path: Path) -> Path:
+    """The same scene in more, smaller Gaussians, as longer training would leave it."""
+    subject = Subject.open(run)
+    file, random = subject.as_splats(subject.scene()), torch.Generator().manual_seed(0)
+    had = len(file.gaussians.means)
+    parts = take_rows(file.gaussians, torch.arange(count) * had // count)
+    offsets = torch.randn(count, 3, generator=random) * parts.log_scales.exp()
+    parts.means.add_((rotation_matrices(parts.quats) @ offsets[..., None])[..., 0])
+    parts.log_scales.sub_(math.log(count / had) / 3)
+    write_ply(path, replace(file, gaussians=parts))
+    return path
+
+
+def cost_to_training(scene: Path, work: Path, steps: int, rounds: int) -> None:
+    flags = "--steps", str(steps), "--max-gaussians", "50000", "--overwrite"
+
+    def watched(moving: bool) -> float:
+        began, rest = time.monotonic(), ("--test-every", "8", "--view", *flags)
+        with serving("train", scene, "--out", work / "run", *rest) as (address, process):
+            if moving:
+                StandIn(address, *WINDOW).orbit(math.inf)
+            assert process.wait() == 0
+        return time.monotonic() - began
+
+    times = [
+        (time_training(scene, work / "run", *flags).seconds, watched(False), watched(True))
+        for _ in range(rounds)
+    ]
+    print("\n| Training | Wall time | Extra |\n|---|---|---|")
+    medians = [median(column) for column in zip(*times, strict=True)]
+    for label, seconds in zip(
+        ("alone", "--view, no client", "one moving client"), medians, strict=True
+    ):
+        print(f"| {label} | {seconds:.1f} s | {seconds / medians[0] - 1:.1%} |", flush=True)
+
+
+def crowds(scene: Path, work: Path, seconds: float, rounds: int) -> None:
+    def visit(address: str) -> int:
+        client = StandIn(address, *WINDOW)
+        client.orbit(seconds)
+        client.vanish()
+        return len(client.frames)
+
+    # Too few Gaussians to grow, so that memory is the viewer's doing.
+    flags = "--out", work / "crowded", "--steps", "1000000", "--max-gaussians", "10000", "--view"
+    print("\n| Crowd | Steps so far | Fewest frames | Threads | Memory |\n|---|---|---|---|---|")
+    with serving("train", scene, *flags) as (address, process), ThreadPoolExecutor(CLIENTS) as pool:
+        for number in range(1, rounds + 1):
+            frames = min(pool.map(visit, [address] * CLIENTS))
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            threads, memory = (
+                int(re.search(rf"{key}:\s*(\d+)", status)[1]) for key in ("Threads", "VmRSS")
+            )
+            steps = re.findall(r'"step": (\d+)', (work / "crowded/metrics.jsonl").read_text()) or [
+                0
+            ]
+            print(
+                f"| {number} | {steps[-1]} | {frames} | {threads} | {memory / 1e3:.0f} MB |",
+                flush=True,
+            )
+
+
+def main(
+    scene: tyro.conf.Positional[Path],
+    run: tyro.conf.Positional[Path],
+    seconds: float = 6.3,
+    rounds: int = 3,
+    many: int = 1_000_000,
+    steps: int = 4000,
+) -> None:
+    """Benchmark the viewer in a window of 1280×720.
+
+    Args:
+        scene: A capture to train on.
+        run: A run to look at.
+        seconds: How long the camera moves for; it takes 6.3 to go once round.
+        rounds: Repeats of each measurement.
+        many: The size of a larger scene to look at too.
+        steps: The length of the training runs; 0 skips them.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        print("| Scene | Frames a second | Median width | Least width | Sharp after |")
+        print("|---" * 5 + "|")
+        frame_rate(run, run.name, seconds, rounds)
+        frame_rate(split_to(run, many, work / "many.ply"), f"{many:,} Gaussians", seconds, rounds)
+        if steps:
+            cost_to_training(scene, work, steps, rounds)
+            crowds(scene, work, seconds / 2, 3 * rounds)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,46 @@
+from contextlib import closing
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from impasto.cli.console import report
+from impasto.core.options import BackendName, DeviceName, UpName, VideoOptions
+
+
+def main(
+    source: Positional[Path],
+    out: Positional[Path],
+    options: VideoOptions,
+    up: UpName | None = None,
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
+    overwrite: bool = False,
+) -> int:
+    """Render a flight through a scene.
+
+    Args:
+        source: A run folder or a splat PLY.
+        out: An .mp4 file, or a folder for PNG frames.
+        up: The axis that points up, if the scene comes out on its side.
+        device: auto takes an NVIDIA GPU if there is one.
+        backend: Whose kernels to use on a GPU; auto means our own.
+        overwrite: Replace the file, or the frames in the folder.
+    """
+    from impasto.api import render
+    from impasto.cli.progress import ProgressDisplay
+
+    with closing(ProgressDisplay()) as display:
+        made = render(
+            source,
+            out,
+            options,
+            up=up,
+            device=device,
+            backend=backend,
+            overwrite=overwrite,
+            listener=display,
+        )
+    report(
+        f"Wrote {out}: {made.frames:,} frames of {made.width}×{made.height}, {made.fps:g} a second."
+    )
+    return 0

@@ -1,0 +1,29 @@
+from contextlib import closing
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from impasto.core.options import BackendName, DeviceName, ServerOptions, UpName
+
+
+def main(
+    source: Positional[Path],
+    server: ServerOptions,
+    up: UpName | None = None,
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
+) -> int:
+    """Fly through a scene in a browser, until Ctrl-C.
+
+    Args:
+        source: A run folder or a splat PLY.
+        up: The axis that points up, if the scene opens on its side.
+        device: auto takes an NVIDIA GPU if there is one.
+        backend: Whose kernels to use on a GPU; auto means our own.
+    """
+    from impasto.api import view
+    from impasto.cli.progress import ProgressDisplay
+
+    with closing(ProgressDisplay()) as display:
+        view(source, server, up=up, device=device, backend=backend, listener=display)
+    return 0

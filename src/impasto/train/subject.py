@@ -1,0 +1,129 @@
+"""A run or a splat file, opened to be looked at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from impasto.core.camera import Array, Camera
+from impasto.core.errors import ImpastoError
+from impasto.core.frame import NEAR_PLANE, Vector
+from impasto.core.framing import USUAL_UP, Framing, unit
+from impasto.core.gaussians import Gaussians
+from impasto.core.options import UP_AXES, BackendName, UpName
+from impasto.core.protocols import Scene
+from impasto.core.trim import Trim
+from impasto.core.view import Colour, View
+from impasto.data.capture import Photo
+from impasto.data.files import is_file
+from impasto.data.images import UndecodableError
+from impasto.data.views import PhotoViews
+from impasto.ops.backend import CPU, kernels_for
+from impasto.splat.ply import SplatFile, sound_rows
+from impasto.splat.scene import SplatScene
+from impasto.train.intake import photo_root_if_at_hand
+from impasto.train.methods import read_splats, scene_of
+from impasto.train.pictures import THUMBNAIL_SIZE, thumbnail_name
+from impasto.train.run import THUMBNAILS, Run
+from impasto.train.survey import Layout, framing_from_outside, survey
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    scene: Callable[[], Scene]  # untrimmed, and as it is now
+    framing: Framing
+    layout: Layout
+    origin: Vector  # the scene's coordinates are the capture's less this
+    background: Colour
+    run: Run | None = None
+
+    @classmethod
+    def open(
+        cls,
+        source: Path,
+        device: torch.device = CPU,
+        backend: BackendName = "auto",
+        up: UpName | None = None,
+    ) -> Subject:
+        if up is not None and up not in UP_AXES:
+            raise ImpastoError(f"--up is {up!r}. Choose from: {', '.join(UP_AXES)}.")
+        chosen = None if up is None else np.array(UP_AXES[up], float)
+        if not source.is_dir():
+            return cls._of_file(source, read_splats(source), device, backend, chosen)
+        run = Run.open(source)
+        if chosen is not None:
+            frame = replace(run.manifest.frame, up=tuple(chosen.tolist()))
+            run = replace(run, manifest=replace(run.manifest, frame=frame))
+        scene = scene_of(run, device, backend)
+        return cls.of_run(run, lambda: scene)
+
+    @classmethod
+    def of_run(cls, run: Run, scene: Callable[[], Scene]) -> Subject:
+        manifest, origin = run.manifest, np.array(run.manifest.frame.origin)
+        found = survey([photo.camera.relative_to(origin) for photo in manifest.train], scene())
+        place = found.framing, found.layout, manifest.frame.origin
+        return cls(run.folder.resolve().name, scene, *place, manifest.plan.background, run)
+
+    @classmethod
+    def _of_file(
+        cls,
+        path: Path,
+        file: SplatFile,
+        device: torch.device,
+        backend: BackendName,
+        up: Array | None,
+    ) -> Subject:
+        model = Gaussians._make(array.to(device) for array in sound_rows(file.gaussians))
+        scene = SplatScene(model, kernels_for(device, backend), 0, USUAL_UP, file.antialiased)
+        framing = file.framing
+        if framing is None or up is not None:
+            framing = framing_from_outside(
+                scene, next(u for u in (up, file.up, USUAL_UP) if u is not None)
+            )
+        scene = replace(scene, near=NEAR_PLANE * framing.distance, up=unit(framing.up))
+        return cls(path.stem, lambda: scene, framing, Layout.AROUND, file.offset, (0.0, 0.0, 0.0))
+
+    @property
+    def photos(self) -> tuple[Photo, ...]:
+        """Those trained on, then those held out."""
+        return () if self.run is None else self.run.manifest.train + self.run.manifest.test
+
+    def cameras(self) -> list[Camera]:
+        """Of `photos`, in the scene's coordinates."""
+        return [photo.camera.relative_to(np.array(self.origin)) for photo in self.photos]
+
+    def is_held_out(self, index: int) -> bool:
+        return self.run is not None and index >= len(self.run.manifest.train)
+
+    def photo(self, index: int, resolution: int) -> View:
+        """From the capture if that is still there, and otherwise the run's thumbnail."""
+        assert self.run is not None
+        photo, origin = self.photos[index], np.array(self.origin)
+        original = photo.with_paths(photo_root_if_at_hand(self.run).joinpath)
+        try:
+            if is_file(original.path):
+                return PhotoViews([original], resolution=resolution, origin=origin).view(0)
+        except UndecodableError:
+            pass
+        trained = len(self.run.manifest.train)
+        place = ("test", index - trained) if self.is_held_out(index) else ("train", index)
+        small = Photo(
+            photo.name, self.run.folder / THUMBNAILS / thumbnail_name(*place), photo.camera
+        )
+        return PhotoViews([small], resolution=THUMBNAIL_SIZE, origin=origin).view(0)
+
+    def saved_trim(self) -> Trim:
+        return Trim() if self.run is None else self.run.load_trim()
+
+    def as_splats(self, scene: Scene) -> SplatFile:
+        """`scene` is this subject's, perhaps trimmed."""
+        gaussians = scene.gaussians()
+        if gaussians is None:
+            raise ImpastoError(f"{self.name} is not made of Gaussians, so it has no splat file.")
+        antialiased = isinstance(scene, SplatScene) and scene.antialiased
+        return SplatFile(gaussians, antialiased, self.origin, self.framing)

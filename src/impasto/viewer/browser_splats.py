@@ -1,0 +1,49 @@
+"""Hands a scene's Gaussians to one browser, to draw by itself."""
+
+import time
+
+import numpy as np
+import torch
+import viser
+
+from impasto.core.gaussians import SH_CONSTANT
+from impasto.ops.reference.projection import rotation_matrices
+from impasto.viewer.showing import Client, Showing
+
+_SECONDS_A_GAUSSIAN = 5e-5  # between copies of a training scene: under a megabyte a second
+_LARGEST_HALF = 6e4  # covariances travel as float16
+
+
+class BrowserSplats:
+    def __init__(self, client: Client, showing: Showing) -> None:
+        self._client, self._showing = client, showing
+        self._handle: viser.GaussianSplatHandle | None = None
+        self._sent, self._due = (-1, -1), 0.0
+
+    @property
+    def is_stale(self) -> bool:
+        trim, scene = self._sent
+        changed = scene != self._showing.scene_number and time.monotonic() >= self._due
+        return self._handle is None or trim != self._showing.trim_number or changed
+
+    def send(self) -> None:
+        showing, stage = self._showing, self._showing.stage
+        gaussians = showing.scene.gaussians()
+        assert gaussians is not None
+        factors = rotation_matrices(gaussians.quats) * gaussians.log_scales.exp()[:, None]
+        factors = torch.from_numpy(stage.scale * stage.axes).to(factors) @ factors
+        covariances = (factors @ factors.mT).clamp(-_LARGEST_HALF, _LARGEST_HALF)
+        self._handle = self._client.scene.add_gaussian_splats(
+            "/splats",
+            centers=stage.from_scene(gaussians.means.double().numpy(force=True)).astype(np.float32),
+            covariances=covariances.numpy(force=True),
+            rgbs=(0.5 + SH_CONSTANT * gaussians.sh[:, 0]).clamp(0, 1).numpy(force=True),
+            opacities=gaussians.opacity_logits.sigmoid()[:, None].numpy(force=True),
+        )
+        self._sent = showing.trim_number, showing.scene_number
+        self._due = time.monotonic() + _SECONDS_A_GAUSSIAN * len(factors)
+
+    def remove(self) -> None:
+        if self._handle is not None:
+            self._handle.remove()
+            self._handle = None

@@ -1,0 +1,46 @@
+"""How one client wants the scene drawn."""
+
+from typing import Any
+
+from impasto.core.protocols import RenderOptions
+from impasto.viewer.pictures import MODES
+from impasto.viewer.showing import Client, Showing
+
+
+class DisplayPanel:
+    def __init__(self, client: Client, showing: Showing) -> None:
+        gui, scene = client.gui, showing.scene
+        red, green, blue = (round(255 * level) for level in showing.subject.background)
+        with gui.add_folder("Display", order=1):
+            self._mode = gui.add_dropdown("Show", list(MODES))
+            self._sliders = {
+                control.name: gui.add_slider(
+                    control.label, control.low, control.high, control.step, control.default
+                )
+                for control in scene.controls()
+                if control.low < control.high
+            }
+            self._background = gui.add_rgb("Background", (red, green, blue))
+            self._in_browser = gui.add_checkbox(
+                "Draw in browser",
+                False,
+                visible=scene.gaussians() is not None,
+                hint="On this browser's own GPU, with no view-dependent colour",
+            )
+        handles: list[Any] = [self._mode, self._background, self._in_browser]
+        for handle in (*handles, *self._sliders.values()):
+            handle.on_update(showing.later(lambda client: None))  # which wakes the viewer
+
+    @property
+    def mode(self) -> str:
+        return self._mode.value
+
+    @property
+    def in_browser(self) -> bool:
+        return self._in_browser.value and self.mode == "Colour"
+
+    @property
+    def options(self) -> RenderOptions:
+        red, green, blue = (level / 255 for level in self._background.value)
+        controls = {name: min(max(s.min, s.value), s.max) for name, s in self._sliders.items()}
+        return RenderOptions((red, green, blue), controls)

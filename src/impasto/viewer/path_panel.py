@@ -1,0 +1,107 @@
+"""Keyframes, and the camera path through them."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import viser
+
+from impasto.core.camera import Camera
+from impasto.core.errors import ImpastoError
+from impasto.core.framing import field_of_view
+from impasto.export.camera_path import glide, path_through, path_to_json
+from impasto.viewer.session import Session
+from impasto.viewer.showing import Client, Showing, set_value, tell
+from impasto.viewer.stage import DISTANCE
+
+FPS, SIZE = 30, (1280, 720)
+MOST_KEYFRAMES = 200
+LONGEST = 600  # seconds
+_COLOUR = (90, 220, 130)
+
+
+class PathPanel:
+    def __init__(
+        self, server: viser.ViserServer, showing: Showing, sessions: Mapping[int, Session]
+    ) -> None:
+        self._scene, self._showing, self._sessions = server.scene, showing, sessions
+        self._keyframes: list[Camera] = []
+        self._root = server.scene.add_frame("/path", show_axes=False)
+        gui = server.gui
+        with gui.add_folder("Camera path", order=4, expand_by_default=False):
+            add, remove = gui.add_button("Add keyframe"), gui.add_button("Remove last keyframe")
+            self._count = gui.add_number("Keyframes", 0, disabled=True)
+            self._seconds = gui.add_number("Seconds", 8.0, min=0.5, max=LONGEST, step=0.5)
+            self._loop = gui.add_checkbox("Loop", False)
+            preview, save = gui.add_button("Preview or stop"), gui.add_button("Save path")
+        add.on_click(showing.later(self._add))
+        remove.on_click(showing.later(self._remove))
+        preview.on_click(showing.later(self._preview))
+        save.on_click(showing.later(self._save))
+        self._loop.on_update(showing.later(lambda client: self._draw()))
+
+    def tick(self) -> None:
+        """The path would hide the view from a camera that flies along it."""
+        self._root.visible = not any(session.is_flying for session in self._sessions.values())
+
+    def _add(self, client: Client) -> None:
+        camera = self._showing.stage.camera_of(client)
+        if camera is not None and len(self._keyframes) < MOST_KEYFRAMES:
+            self._keyframes.append(camera)
+            self._draw()
+
+    def _remove(self, client: Client) -> None:
+        del self._keyframes[-1:]
+        self._draw()
+
+    def _length(self) -> float:
+        if len(self._keyframes) < 2:
+            raise ImpastoError("A path needs two keyframes or more. Move the camera, and add them.")
+        return min(LONGEST, max(0.5, self._seconds.value))
+
+    def _preview(self, client: Client) -> None:
+        if (session := self._sessions.get(client.client_id)) is None:
+            return
+        seconds, flight = self._length(), glide(self._keyframes, self._loop.value)
+
+        def camera(time: float, width: int, height: int) -> Camera | None:
+            return flight(time / seconds, width, height) if time <= seconds else None
+
+        session.fly(None if session.is_flying else camera)
+
+    def _save(self, client: Client) -> None:
+        subject, frames = self._showing.subject, round(FPS * self._length())
+        path = path_through(self._keyframes, frames, FPS, SIZE, loop=self._loop.value)
+        content = path_to_json(path, subject.origin)
+        client.send_file_download("camera_path.json", content, save_immediately=True)
+        if subject.run is not None:
+            saved = subject.run.save_camera_path(content)
+            tell(client, f"Saved {saved}. Give it to `impasto render` with --path.")
+
+    def _draw(self) -> None:
+        stage = self._showing.stage
+        set_value(self._count, len(self._keyframes))
+        self._root.remove()
+        self._root = self._scene.add_frame("/path", show_axes=False)
+        for index, camera in enumerate(self._keyframes):
+            self._scene.add_camera_frustum(
+                f"/path/{index}",
+                field_of_view(camera),
+                SIZE[0] / SIZE[1],
+                scale=0.04 * DISTANCE,
+                thickness=2,
+                thickness_units="screen",
+                color=_COLOUR,
+                wxyz=stage.wxyz_of(camera.rotation),
+                position=stage.from_scene(camera.eye),
+            ).on_click(self._showing.later(partial(stage.move, camera=camera)))
+        if len(self._keyframes) > 1:
+            steps = 16 * len(self._keyframes)
+            flight = glide(self._keyframes, self._loop.value)
+            eyes = stage.from_scene(
+                np.array([flight(t, *SIZE).eye for t in np.linspace(0, 1, steps)])
+            )
+            segments = np.stack([eyes[:-1], eyes[1:]], axis=1)
+            self._scene.add_line_segments(
+                "/path/line", segments, _COLOUR, thickness=2, thickness_units="screen"
+            )

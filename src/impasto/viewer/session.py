@@ -1,0 +1,130 @@
+"""One client: which frame it needs next, if any, and drawing that."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Camera
+from impasto.core.protocols import RenderOptions
+from impasto.core.view import View
+from impasto.train.pictures import as_pixels
+from impasto.viewer.browser_splats import BrowserSplats
+from impasto.viewer.display_panel import DisplayPanel
+from impasto.viewer.pacing import Resolution
+from impasto.viewer.photos_panel import PhotosPanel
+from impasto.viewer.pictures import MODES, comparison
+from impasto.viewer.showing import Client, Showing
+
+REST_SECONDS = 0.1  # without a change, before the frame is drawn in full
+MOVING_QUALITY, RESTING_QUALITY = 80, 95  # of JPEG
+_MOST_EFFORT = 0.08  # of the time, on keeping up with training for a camera at rest
+
+# From seconds since it began, and a size, to a camera; None once it is over.
+Flight = Callable[[float, int, int], Camera | None]
+
+
+@dataclass(frozen=True)
+class _Request:
+    camera: Camera
+    photo: View | None
+    options: RenderOptions
+    mode: str
+    wipe: float
+    key: tuple[object, ...]  # equal for requests that would look the same
+
+
+class Session:
+    """There is no queue of requests: a frame is of wherever the camera is when its turn comes."""
+
+    def __init__(self, client: Client, showing: Showing) -> None:
+        self.client, self._showing = client, showing
+        self._display, self._photos = DisplayPanel(client, showing), PhotosPanel(client, showing)
+        self._splats, self._resolution = BrowserSplats(client, showing), Resolution()
+        self._flight: tuple[Flight, float] | None = None
+        self._drawn: tuple[object, ...] | None = None
+        self._changed = self._refresh_due = 0.0
+        self._sharp_scene: int | None = None  # the scene's number, if the last frame was sharp
+
+        async def wake(_: object) -> None:
+            showing.woken.set()
+
+        client.camera.on_update(wake)
+
+    @property
+    def is_moving(self) -> bool:
+        return self._sharp_scene is None
+
+    @property
+    def is_flying(self) -> bool:
+        return self._flight is not None
+
+    def fly(self, flight: Flight | None) -> None:
+        self._flight = None if flight is None else (flight, time.monotonic())
+
+    def camera(self) -> Camera | None:
+        camera = self._showing.stage.camera_of(self.client)
+        if camera is None or self._flight is None:
+            return camera
+        flight, began = self._flight
+        flown = flight(time.monotonic() - began, camera.width, camera.height)
+        if flown is None:
+            self._flight = None
+            return camera
+        self._showing.stage.move(self.client, flown)  # for what the browser draws on top
+        return flown
+
+    def snapshot(self) -> Tensor | None:
+        request = self._request()
+        return None if request is None else self._picture(request, request.camera)
+
+    def draw(self, frame_seconds: float) -> bool:
+        """Send a frame if one is needed, and say whether one was."""
+        request, began = self._request(), time.monotonic()
+        if request is None:
+            return False
+        if self._display.in_browser and request.photo is None:
+            return self._leave_to_browser(request)
+        self._splats.remove()
+        if request.key != self._drawn:
+            self._drawn, self._changed, self._sharp_scene = request.key, began, None
+            camera = self._resolution.shrunk(request.camera)
+            self._send(self._picture(request, camera), MOVING_QUALITY)
+            self._resolution.learn(camera, time.monotonic() - began, frame_seconds)
+            return True
+        due = self._changed + REST_SECONDS if self.is_moving else self._refresh_due
+        if self._sharp_scene == self._showing.scene_number or began < due:
+            return False
+        self._sharp_scene = self._showing.scene_number
+        self._send(self._picture(request, request.camera), RESTING_QUALITY)
+        self._refresh_due = began + (time.monotonic() - began) / _MOST_EFFORT
+        return True
+
+    def _request(self) -> _Request | None:
+        if (camera := self.camera()) is None:
+            return None
+        settings = self._photos.photo_at(camera), self._display.options, self._display.mode
+        pose = camera.camera_from_world.tobytes(), camera.fy, camera.width, camera.height
+        key = *pose, id(settings[0]), *settings[1:], self._photos.wipe, self._showing.trim_number
+        return _Request(camera, *settings, self._photos.wipe, key)
+
+    def _picture(self, request: _Request, camera: Camera) -> Tensor:
+        scene, size = self._showing.scene, (camera.width, camera.height)
+        if request.photo is None:
+            return MODES[request.mode](scene.render(camera, request.options))
+        return comparison(scene, request.photo, request.options, request.mode, request.wipe, size)
+
+    def _leave_to_browser(self, request: _Request) -> bool:
+        backdrop = request.options.background
+        if self._drawn != backdrop:
+            self._drawn, self._sharp_scene = backdrop, self._showing.scene_number
+            self._send(torch.tensor(backdrop)[:, None, None].expand(3, 8, 8), RESTING_QUALITY)
+        if stale := self._splats.is_stale:
+            self._splats.send()
+        return stale
+
+    def _send(self, picture: Tensor, quality: int) -> None:
+        self.client.scene.set_background_image(as_pixels(picture), "jpeg", jpeg_quality=quality)
+        self.client.flush()

@@ -1,0 +1,103 @@
+"""What all clients share: the scene as it is trimmed, and the queue of things to do."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import viser
+
+from impasto.core.errors import ImpastoError
+from impasto.core.trim import Trim
+from impasto.train.events import Listener, Notice
+from impasto.train.subject import Subject
+from impasto.viewer.stage import Stage
+
+_LEAST_AGE = 0.5  # seconds before a training scene is taken again
+_MOST_EFFORT = 0.05  # of the time, on trimming it
+
+Client = viser.ClientHandle
+Job = Callable[[Client], None]
+
+
+class Showing:
+    def __init__(self, subject: Subject, listener: Listener) -> None:
+        self.subject, self.stage, self._listener = subject, Stage(subject.framing), listener
+        self.trim = subject.saved_trim()
+        self.trim_number = 0  # these two count changes
+        self.scene_number = 0
+        self.woken = threading.Event()
+        self._jobs: OrderedDict[tuple[Job, int], Client] = OrderedDict()
+        self._failures: set[str] = set()
+        self._due = 0.0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take the scene as it is now."""
+        began = time.monotonic()
+        self.scene = self.subject.scene().trimmed(self.trim)
+        self.scene_number += 1
+        self._due = began + max(_LEAST_AGE, (time.monotonic() - began) / _MOST_EFFORT)
+
+    def refresh_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            self.refresh()
+
+    def set_trim(self, trim: Trim) -> None:
+        self.trim, self.trim_number = trim, self.trim_number + 1
+        self.refresh()
+
+    def later(self, job: Job) -> Callable[[Any], Coroutine[Any, Any, None]]:
+        """A callback for viser that leaves the work to the scene's own thread, between steps.
+
+        A job that is asked for again before it has run, as by a dragged slider, runs once.
+        """
+
+        async def callback(event: Any) -> None:  # a plain function would get a thread of its own
+            client = event if isinstance(event, Client) else event.client
+            if client is not None:
+                self._jobs[job, client.client_id] = client
+                self.woken.set()
+
+        return callback
+
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self._jobs)
+
+    def do_jobs(self) -> None:
+        for _ in range(len(self._jobs)):
+            (job, _), client = self._jobs.popitem(last=False)
+            with self.attempting(client):
+                job(client)
+
+    @contextmanager
+    def attempting(self, client: Client) -> Iterator[None]:
+        """Whatever a browser asks for, and however that fails, training must go on."""
+        try:
+            yield
+        except ImpastoError as error:
+            tell(client, str(error), failed=True)
+        except Exception as error:
+            if (text := f"The viewer failed: {error!r:.300}") not in self._failures:
+                self._failures.add(text)
+                self._listener(Notice(text))
+                tell(client, text, failed=True)
+
+
+def tell(client: Client, text: str, *, failed: bool = False) -> None:
+    """The browser shows this as plain text."""
+    title, colour = ("That did not work", (200, 60, 50)) if failed else ("Done", None)
+    client.add_notification(title, printable(text), auto_close_seconds=12, color=colour)
+
+
+def set_value(handle: Any, value: object) -> None:
+    """viser declares this setter in a way that mypy takes for read-only."""
+    handle.value = value
+
+
+def printable(text: str) -> str:
+    """A file's name may not be valid Unicode, which would end the connection."""
+    return text.encode(errors="replace").decode()

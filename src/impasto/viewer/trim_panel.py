@@ -1,0 +1,66 @@
+"""The crop box and floater removal. A run keeps them, for `export` and `render`."""
+
+from itertools import combinations, product
+
+import numpy as np
+import viser
+
+from impasto.core.trim import Box, Trim
+from impasto.viewer.showing import Client, Showing
+from impasto.viewer.stage import DISTANCE
+
+MOST_FLOATERS = 500
+_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+_EDGES = np.array([pair for pair in combinations(_CORNERS, 2) if (pair[0] != pair[1]).sum() == 1])
+
+
+class TrimPanel:
+    def __init__(self, server: viser.ViserServer, showing: Showing) -> None:
+        self._showing, stage, trim, gui = showing, showing.stage, showing.trim, server.gui
+        usual = np.full(3, 0.8 * DISTANCE / stage.scale)
+        box = trim.crop or Box(showing.subject.framing.target, stage.axes, usual)
+        with gui.add_folder("Trim", order=3, expand_by_default=bool(trim)):
+            self._cropping = gui.add_checkbox("Crop", trim.crop is not None)
+            self._size = gui.add_vector3(
+                "Size", (stage.scale * box.size).round(6), min=(0.01,) * 3, step=0.05
+            )
+            self._handles = gui.add_checkbox("Show box", True, hint="Drag its arrows and arcs")
+            self._floaters = gui.add_slider(
+                "Floaters",
+                0,
+                max(MOST_FLOATERS, trim.floaters),
+                1,
+                trim.floaters,
+                hint="Remove clumps of up to this many Gaussians that touch nothing else",
+            )
+        self._gizmo = server.scene.add_transform_controls(
+            "/crop",
+            scale=0.15 * DISTANCE,
+            disable_sliders=True,
+            depth_test=False,
+            wxyz=stage.wxyz_of(box.axes),
+            position=stage.from_scene(box.centre),
+        )
+        self._outline = server.scene.add_line_segments(
+            "/crop/outline", _EDGES, (255, 220, 60), thickness=2, thickness_units="screen"
+        )
+        for handle in (self._cropping, self._size, self._floaters):
+            handle.on_update(showing.later(self._apply))
+        self._gizmo.on_update(showing.later(self._apply))
+        self._handles.on_update(showing.later(lambda client: self._draw()))
+        self._draw()
+
+    def _draw(self) -> None:
+        self._size.visible = self._handles.visible = self._cropping.value
+        self._gizmo.visible = self._cropping.value and self._handles.value
+        self._outline.points = (_EDGES * self._size.value).astype(np.float32)
+
+    def _apply(self, client: Client) -> None:
+        stage, gizmo, run = self._showing.stage, self._gizmo, self._showing.subject.run
+        size = np.array(self._size.value) / stage.scale
+        box = Box(stage.to_scene(gizmo.position), stage.axes_of(gizmo.wxyz), size)
+        trim = Trim(box if self._cropping.value else None, int(self._floaters.value))
+        self._draw()
+        self._showing.set_trim(trim)
+        if run is not None:
+            run.save_trim(trim)

@@ -1,0 +1,142 @@
+"""Serves frames to every client in turn: between training's steps, or with nothing else to do."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from impasto.core.framing import FIELD_OF_VIEW
+from impasto.core.options import ServerOptions
+from impasto.core.protocols import Scene
+from impasto.train.events import Listener, Notice, Serving, Stepped
+from impasto.train.interrupt import stop_on_signal
+from impasto.train.run import Run
+from impasto.train.subject import Subject
+from impasto.viewer.pacing import FRAME_SECONDS, Allowance
+from impasto.viewer.path_panel import PathPanel
+from impasto.viewer.save_panel import SavePanel
+from impasto.viewer.server import Server, free_port, is_private
+from impasto.viewer.session import Session
+from impasto.viewer.showing import Client, Showing, printable
+from impasto.viewer.training_panel import TrainingPanel
+from impasto.viewer.trim_panel import TrimPanel
+
+_BUSY_WAIT, _IDLE_WAIT = 0.01, 0.25  # seconds; anything that a browser sends ends the wait
+_LAST_WORDS = 0.3  # seconds for messages to leave before the server closes
+
+
+class Viewer:
+    """Only the thread that calls these methods reads the scene, so it is never seen mid-step."""
+
+    def __init__(self, options: ServerOptions, listener: Listener) -> None:
+        free_port(options)  # so that a bad address is refused before anything slow
+        self._options, self._listener = options, listener
+        self._server: Server | None = None
+        self._sessions: dict[int, Session] = {}  # the one that has waited longest comes first
+        self._training: TrainingPanel | None = None
+
+    @property
+    def stopped_training(self) -> bool:
+        return self._training is not None and self._training.stopped
+
+    def show(self, subject: Subject) -> None:
+        assert self._server is None, "a viewer shows one subject"
+        self._showing = showing = Showing(subject, self._listener)
+        self._server = server = Server(self._options)
+        server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        server.gui.set_panel_label(printable(subject.name))
+        server.initial_camera.position = showing.stage.from_scene(subject.framing.eye)
+        server.initial_camera.look_at, server.initial_camera.fov = (0, 0, 0), FIELD_OF_VIEW
+        TrimPanel(server, showing)
+        SavePanel(server.gui, showing, self._sessions)
+        self._paths = PathPanel(server, showing, self._sessions)
+        server.on_client_connect(showing.later(self._admit))
+        server.on_client_disconnect(showing.later(self._forget))
+        if self._options.port not in (0, server.get_port()):
+            self._listener(Notice(f"Port {self._options.port} is busy, so the viewer has another."))
+        if not is_private(self._options.host):
+            self._listener(
+                Notice(
+                    f"The viewer listens on {self._options.host}, and has no password. Anyone who "
+                    "can reach it can download the scene, trim it and stop its training."
+                )
+            )
+        self._listener(Serving(server.address))
+
+    def serve(self, stop: threading.Event | None = None) -> None:
+        """Until `stop` is set, or Ctrl-C on the main thread."""
+        stop = stop or threading.Event()
+        if self._server is not None:
+            with stop_on_signal(stop):
+                self._serve_while(lambda: not stop.is_set())
+
+    def close(self) -> None:
+        if self._server is not None:
+            if self._sessions:
+                time.sleep(_LAST_WORDS)
+            self._server.stop()
+            self._sessions.clear()
+
+    def training_begins(
+        self,
+        run: Run,
+        scene: Callable[[], Scene],
+        history: Sequence[Mapping[str, float]],
+        stop: threading.Event,
+    ) -> None:
+        self.show(Subject.of_run(run, scene))
+        assert self._server is not None
+        self._training = TrainingPanel(self._server.gui, self._showing, history, stop)
+        self._stop, self._allowance, self._left = stop, Allowance(), time.monotonic()
+        self._last_step: Stepped | None = None
+
+    def between_steps(self, event: Stepped) -> float:
+        showing, training, self._last_step = self._showing, self._training, event
+        assert training is not None
+        self._allowance.earn(time.monotonic() - self._left)
+        if self._sessions or showing.has_jobs:
+            training.update(event)
+            showing.do_jobs()
+            busy = True
+            while busy and self._allowance.seconds > 0:
+                began = time.monotonic()
+                showing.refresh_if_due()
+                busy = self._draw_next()
+                self._allowance.seconds -= time.monotonic() - began
+        paused = self._left = time.monotonic()
+        if training.paused:
+            showing.refresh()
+            self._serve_while(lambda: training.paused and not self._stop.is_set())
+            self._left = time.monotonic()
+        return self._left - paused
+
+    def training_ends(self, finished: bool) -> None:
+        assert self._training is not None
+        self._showing.refresh()
+        self._training.finish(finished, self._last_step)
+
+    def _serve_while(self, wanted: Callable[[], bool]) -> None:
+        showing = self._showing
+        while wanted():
+            showing.woken.clear()
+            showing.do_jobs()
+            if not self._draw_next() and wanted():
+                moving = any(session.is_moving for session in self._sessions.values())
+                showing.woken.wait(_BUSY_WAIT if moving else _IDLE_WAIT)
+
+    def _draw_next(self) -> bool:
+        self._paths.tick()
+        moving = sum(session.is_moving for session in self._sessions.values())
+        drew = False
+        for number, session in list(self._sessions.items()):
+            with self._showing.attempting(session.client):
+                drew = session.draw(FRAME_SECONDS / max(1, moving))
+            if drew:
+                self._sessions[number] = self._sessions.pop(number)
+                break
+        return drew
+
+    def _admit(self, client: Client) -> None:
+        self._sessions[client.client_id] = Session(client, self._showing)
+
+    def _forget(self, client: Client) -> None:
+        self._sessions.pop(client.client_id, None)

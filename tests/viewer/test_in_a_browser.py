@@ -1,0 +1,198 @@
+"""The real page in headless Chromium."""
+
+import io
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from chromium import REMEDY, find_chromium
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from impasto import RenderOptions, VideoOptions, api
+from impasto.core.view import psnr_of
+from impasto.splat.ply import read_ply
+from impasto.train.pictures import as_pixels
+from impasto.train.run import Run
+from impasto.train.subject import Subject
+from support.viewing import eventually, training, viewing
+
+WIDTH, HEIGHT = 900, 600
+CLEAR = np.s_[:, :500]  # of the panel
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+FLAGS += ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = find_chromium()
+    assert path, REMEDY
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test if it asks for anything from another machine, or runs into an error."""
+    with browser.new_context(viewport={"width": WIDTH, "height": HEIGHT}) as context:
+        page, problems = context.new_page(), []
+
+        def guard(route):
+            if route.request.url.startswith("http://127.0.0.1:"):
+                return route.continue_()
+            problems.append(route.request.url)
+            route.abort()
+
+        context.route("http*://**", guard)
+        page.on("pageerror", lambda error: problems.append(error))
+        yield page
+    assert problems == []
+
+
+@pytest.fixture
+def own_run(run, tmp_path):
+    return shutil.copytree(run, tmp_path / "run")
+
+
+def visit(page, served):
+    page.goto(f"{served.address}/?fixedDpr=1")
+    page.get_by_text("Display", exact=True).wait_for()
+    page.add_style_tag(content=".mantine-Notifications-root { display: none }")
+
+
+def screen(page):
+    return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
+
+
+def likeness(first, second):
+    return psnr_of(np.square((first[CLEAR] - second[CLEAR].astype(float)) / 255).mean())
+
+
+def until(page, condition):
+    return eventually(condition, lambda seconds: page.wait_for_timeout(1000 * seconds))
+
+
+def direct(run, camera=None, **controls):
+    subject = Subject.open(run)
+    camera = camera or subject.framing.camera(WIDTH, HEIGHT)
+    return subject.scene().render(camera, RenderOptions(controls=controls))
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return download.value.path()
+
+
+def choose(page, label, option):
+    page.get_by_label(label, exact=True).first.click()
+    page.get_by_role("option", name=option).click()
+
+
+def drag(page, across):
+    page.mouse.move(250, 300)
+    page.mouse.down()
+    page.mouse.move(250 + across, 310, steps=3)
+    page.mouse.up()
+
+
+def test_the_picture_is_a_direct_render_and_a_drag_changes_it(page, run):
+    render = direct(run)
+    colour, alpha = as_pixels(render.colour), as_pixels(render.alpha.expand(3, -1, -1))
+    with viewing(run) as served:
+        visit(page, served)
+        until(page, lambda: likeness(screen(page), colour) > 38)
+        assert likeness(np.asarray(Image.open(downloaded(page, "Snapshot"))), colour) > 50
+        choose(page, "Show", "Alpha")
+        until(page, lambda: likeness(screen(page), alpha) > 38)
+        choose(page, "Show", "Colour")
+        drag(page, 120)
+        until(page, lambda: likeness(screen(page), colour) < 22 > likeness(screen(page), alpha))
+    assert served.notices == []
+
+
+def test_the_browser_can_draw_the_splats_itself(page, run):
+    plain, full = (as_pixels(direct(run, sh_degree=degree).colour) for degree in (0, 3))
+    with viewing(run) as served:
+        visit(page, served)
+        page.get_by_label("Draw in browser").click()
+        until(page, lambda: likeness(shot := screen(page), plain) > max(26, likeness(shot, full)))
+
+
+def test_a_crop_reaches_the_download_and_later_exports(page, own_run, tmp_path):
+    whole = Subject.open(own_run).scene().gaussians().means
+    with viewing(own_run) as served:
+        visit(page, served)
+        page.get_by_text("Trim", exact=True).click()
+        page.get_by_role("checkbox", name="Crop").click()
+        means = read_ply(downloaded(page, "Download .ply")).gaussians.means
+    inside = Run.open(own_run).load_trim().crop.contains(whole)
+    assert 0.1 < inside.float().mean() < 0.9 and torch.equal(means, whole[inside])
+    assert torch.equal(
+        read_ply(api.export(own_run, tmp_path / "a.ply").path).gaussians.means, means
+    )
+
+
+def test_a_click_on_a_camera_compares_its_photo(page, own_run):
+    """Its name is markup, and one more camera stands in the middle of the first view."""
+    subject, manifest = Subject.open(own_run), json.loads((own_run / "run.json").read_text())
+    first = subject.framing.camera(WIDTH, HEIGHT)
+    ahead = first.relative_to(-first.rays_through(np.array([[300.0, 300]]))[0])
+    photo = manifest["test"][0]
+    photo.update(
+        name="<img src=x onerror=boom()>", camera_from_world=ahead.camera_from_world.tolist()
+    )
+    (own_run / "run.json").write_text(json.dumps(manifest))
+    with Image.open(f"{manifest['capture']}/{photo['path']}") as file:
+        expected = np.asarray(file.resize((800, 600), Image.Resampling.LANCZOS))
+    camera = replace(subject.cameras()[0], camera_from_world=ahead.camera_from_world).resized(
+        800, 600
+    )
+    expected = np.hstack([expected[:, :400], as_pixels(direct(own_run, camera).colour)[:, 400:]])
+    with viewing(own_run) as served:
+        visit(page, served)
+        page.get_by_role("checkbox", name="Cameras").click()
+        until(
+            page,
+            lambda: page.mouse.click(300, 300) or page.get_by_text("Photo | render").is_visible(),
+        )
+        until(page, lambda: likeness(screen(page)[:, 50:], expected) > 27)
+        assert photo["name"] in page.get_by_label("Go to").first.input_value()
+        drag(page, 60)
+        page.get_by_text("Photo | render").wait_for(state="hidden")
+
+
+def test_a_saved_path_renders_from_its_first_keyframe(page, own_run, tmp_path):
+    with viewing(own_run) as served:
+        visit(page, served)
+        page.get_by_text("Camera path", exact=True).click()
+        for count in "12":
+            page.get_by_role("button", name="Add keyframe").click()
+            until(page, lambda count=count: page.get_by_label("Keyframes").input_value() == count)
+            drag(page, 60)
+        saved = downloaded(page, "Save path")
+    assert saved.read_bytes() == (own_run / "paths/path-1.json").read_bytes()
+    api.render(own_run, tmp_path / "frames", VideoOptions(path=saved, seconds=0.1))
+    first, _, last = (np.asarray(Image.open(p)) for p in sorted((tmp_path / "frames").iterdir()))
+    expected = as_pixels(direct(own_run, Subject.open(own_run).framing.camera(1280, 720)).colour)
+    assert likeness(first, expected) > 45 and likeness(last, expected) < 25
+
+
+def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
+    with training(capture, tmp_path) as served:
+        visit(page, served)
+        page.get_by_role("button", name="Pause").click()
+        page.get_by_text("Paused").wait_for()
+        step, before = served.step, screen(page)
+        drag(page, 120)
+        until(page, lambda: likeness(screen(page), before) < 25)
+        assert served.step == step
+        page.get_by_role("button", name="Resume").click()
+        until(page, lambda: served.step > step + 5)
+        page.get_by_role("button", name="Stop and save").click()
+        trained = served.outcome.result()
+    assert not trained.finished and Run.open(tmp_path).load_checkpoint()[1].step == trained.steps
+    assert served.notices == []

@@ -1,0 +1,237 @@
+"""The server, against stand-ins for browsers."""
+
+import gc
+import io
+import math
+import shutil
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from viewer_client import StandIn
+
+from impasto import Camera, ImpastoError, ServerOptions, TrainOptions, api
+from impasto.core.protocols import Control
+from impasto.splat.ply import SplatFile, write_ply
+from impasto.splat.scene import SplatScene
+from impasto.train.run import Run
+from impasto.viewer.pacing import LEAST_WIDTH, Resolution
+from impasto.viewer.server import is_private
+from impasto.viewer.session import Session
+from support.scenes import random_gaussians
+from support.viewing import control, eventually, put, training, viewing
+
+SIZE = 96, 64
+
+
+def next_picture(client, unlike=None):
+    def arrived():
+        picture = np.int16(client.frames[-1].open()) if client.frames else None
+        new = picture is not None and (unlike is None or np.abs(picture - unlike).mean() > 8)
+        return [picture] if new else None
+
+    return eventually(arrived)[0]
+
+
+def sessions():
+    gc.collect()
+    return sum(type(thing) is Session for thing in gc.get_objects())
+
+
+def test_each_client_has_its_own_camera_and_display(run):
+    with viewing(run) as served:
+        first, second = StandIn(served.address, *SIZE), StandIn(served.address, *SIZE)
+        start = next_picture(first)
+        first.look(2)
+        turned = next_picture(first, start)
+        put(first, "Show", "Depth")
+        next_picture(first, turned)
+        assert np.abs(next_picture(second) - start).mean() < 8
+    assert served.notices == []
+
+
+def test_stale_requests_are_dropped(run, monkeypatch):
+    render, gate, cameras = SplatScene.render, threading.Event(), []
+
+    def held(scene, camera, options):
+        cameras.append(camera)
+        gate.wait()
+        return render(scene, camera, options)
+
+    with viewing(run) as served, closing(StandIn(served.address, *SIZE)) as client:
+        start = next_picture(client)
+        monkeypatch.setattr(SplatScene, "render", held)
+        for angle in np.linspace(0.1, 2, 200):
+            client.look(angle)
+        eventually(lambda: cameras)
+        client._socket.ping().wait()  # the server has then had them all
+        gate.set()
+        next_picture(client, start)
+    assert len(cameras) < 20
+
+
+def test_resolution_follows_the_cost_of_a_frame():
+    window = Camera(np.eye(3, 4), 1, 1, 0, 0, 1280, 720)
+    for seconds_a_pixel, width in ((1e-9, 1280), (0.025 / (800 * 450), 800), (1e-5, LEAST_WIDTH)):
+        resolution = Resolution()
+        for _ in range(30):
+            camera = resolution.shrunk(window)
+            resolution.learn(camera, seconds_a_pixel * camera.width * camera.height, 0.025)
+        assert camera.width == pytest.approx(width, abs=3)
+
+
+def test_a_scenes_own_controls_become_sliders(run, monkeypatch):
+    render, asked = SplatScene.render, []
+    monkeypatch.setattr(SplatScene, "controls", lambda _: [Control("t", "Time", 0, 2, 0.5, 1)])
+    monkeypatch.setattr(SplatScene, "render", lambda *a: asked.append(a[2].controls) or render(*a))
+    with viewing(run) as served, closing(StandIn(served.address, *SIZE)) as client:
+        put(client, "Time", 1.5)
+        eventually(lambda: asked[-1] == {"t": 1.5})
+
+
+def test_watching_changes_no_bit_of_training(capture, tmp_path):
+    options = TrainOptions(steps=400, max_gaussians=2000)
+    api.train(capture, tmp_path / "alone", options)
+    with training(capture, tmp_path / "watched", options) as served:
+        client = StandIn(served.address, *SIZE)
+        client.orbit(math.inf)
+    assert len(client.frames) > 1 and served.outcome.result().finished
+    alone, watched = (
+        Run.open(tmp_path / n).load_checkpoint()[0].tensors for n in ("alone", "watched")
+    )
+    assert all(torch.equal(alone[name], watched[name]) for name in alone)
+
+
+def test_crowds_neither_stall_training_nor_leave_anything(capture, tmp_path):
+    def visit(address):
+        client = StandIn(address, *SIZE)
+        eventually(lambda: client.orbit(0.05) and len(client.frames) > 2)
+        client.vanish()
+
+    before = sessions()
+    with training(capture, tmp_path) as served:
+        threads = []
+        for _ in range(2):
+            step = served.step
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(visit, [served.address] * 8))
+            assert served.step > step
+            eventually(lambda: sessions() == before)
+            threads.append(threading.active_count())
+        assert threads[1] <= threads[0]
+    assert served.notices == []
+
+
+def test_nonsense_from_a_browser_harms_nothing(capture, tmp_path, monkeypatch):
+    tunnels = []
+    monkeypatch.setattr("viser._viser.ViserTunnel", lambda *arguments: tunnels.append(arguments))
+    with training(capture, tmp_path / "run") as served:
+        client = StandIn(served.address, *SIZE)
+        client.send("ShareUrlRequest")
+        for changes in ({"fov": 0.0}, {"position": [math.nan] * 3}, {"image_height": 0}):
+            client.look(1, **changes)
+            time.sleep(0.05)
+        client.look(1, image_width=10**9, image_height=10**7)
+        eventually(lambda: client.frames and client.frames[-1].open().width == 2560)
+        put(client, "Go to", "../../elsewhere")
+        put(client, "Size", [math.nan] * 3)
+        put(client, "Show", "<b>")
+        eventually(lambda: len(served.notices) == 2)
+        put(client, "Show", "Alpha")
+        step = served.step
+        eventually(lambda: served.step > step + 20)
+    assert tunnels == [] and not Run.open(tmp_path / "run").load_trim()
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_a_run_without_its_capture_compares_thumbnails(run, tmp_path):
+    moved = shutil.copytree(run, tmp_path / "run")
+    opened = Run.open(moved)
+    manifest = (moved / "run.json").read_text().replace(str(opened.manifest.capture), "/gone")
+    (moved / "run.json").write_text(manifest)
+    with viewing(moved) as served, closing(StandIn(served.address, 64, 48)) as client:
+        put(client, "Photo | render", 1.0)
+        put(client, "Go to", "22. view_000.png (held out)")
+        expected = np.int16(Image.open(moved / "thumbnails/test-0000.jpg"))
+        eventually(lambda: np.abs(next_picture(client) - expected).mean() < 3)
+
+
+def test_a_preview_flies_the_path(run):
+    with viewing(run) as served, closing(StandIn(served.address, *SIZE)) as client:
+        start = next_picture(client)
+        put(client, "Preview or stop")
+        eventually(lambda: "two keyframes" in str(client.messages))
+        for angle in (0, 2):
+            client.look(angle)
+            put(client, "Add keyframe")
+            eventually(lambda angle=angle: f"/path/{angle // 2}" in str(client.messages))
+        end = next_picture(client, start)
+        put(client, "Seconds", 600.0)
+        put(client, "Preview or stop")
+        assert np.abs(next_picture(client, end) - start).mean() < 8
+
+
+@pytest.mark.parametrize("count", [0, 1, 300])
+def test_a_bare_file_opens_and_is_left_alone(tmp_path, count):
+    path = tmp_path / "a <b>\udce9.ply"
+    write_ply(path, SplatFile(random_gaussians(count), offset=(5e6, 0, 0)))
+    with viewing(path) as served, closing(StandIn(served.address, *SIZE)) as client:
+        assert next_picture(client).any() == (count > 0)
+        for label, value in (
+            ("Floaters", 3),
+            ("Crop", True),
+            ("Snapshot", True),
+            ("Download .ply", True),
+        ):
+            put(client, label, value)
+        names = lambda: [m["filename"] for m in client.messages if "filename" in m]  # noqa: E731
+        eventually(lambda: names() == ["a_b.png", "a_b.ply", "a_b.ply.offset.json"])
+        part = next(m["content"] for m in client.messages if m["type"] == "FileTransferPart")
+        assert Image.open(io.BytesIO(part)).size == SIZE
+    assert served.notices == [] and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_pause_does_not_use_up_a_time_budget(capture, tmp_path, monkeypatch):
+    real, skipped = time.monotonic, [0]
+    monkeypatch.setattr(time, "monotonic", lambda: real() + skipped[0])
+    with training(capture, tmp_path, TrainOptions(time_budget=1000)) as served:
+        client = StandIn(served.address, *SIZE)
+        control(client, "Resume")
+        put(client, "Pause")
+        eventually(lambda: "Paused" in str(client.messages))
+        step = served.step
+        next_picture(client)
+        skipped[0] = 5000
+        put(client, "Resume")
+        eventually(lambda: served.step > step + 5)
+    assert Run.open(tmp_path).load_checkpoint()[1].progress < 0.5
+
+
+def test_it_listens_on_this_machine_alone_and_steps_past_a_busy_port(run):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        with viewing(run, replace(ServerOptions(), port=port)) as served:
+            host, _, taken = served.address.removeprefix("http://").partition(":")
+            assert host == "127.0.0.1" and int(taken) > port
+    assert served.notices == [f"Port {port} is busy, so the viewer has another."]
+
+
+def test_any_other_host_draws_a_warning(run, monkeypatch):
+    assert is_private("127.0.0.1") and is_private("::1") and not is_private("0.0.0.0")
+    monkeypatch.setattr("impasto.viewer.viewer.is_private", lambda host: False)
+    with viewing(run) as served:
+        assert "no password" in served.notices[0]
+
+
+def test_an_impossible_address_is_refused(run):
+    with pytest.raises(ImpastoError, match="Cannot listen"):
+        api.view(run, ServerOptions(host="." * 70))
+    with pytest.raises(ImpastoError, match="--port"):
+        ServerOptions(port=70_000)
