@@ -25,7 +25,7 @@ def test_train_eval_and_export(capture, tmp_path, capsys, monkeypatch):
     printed = capsys.readouterr()
     assert "21 photos (3 more held out) at 64×48" in printed.err
     assert re.search(r"\n 50%  0:\d\d left  step 10  loss 0\.\d+  [\d,]+ Gaussians\n", printed.err)
-    assert "\x1b" not in printed.err and f"impasto eval '{out}'" in printed.out
+    assert "\x1b" not in printed.err and f"impasto view '{out}'" in printed.out
 
     assert impasto(["eval", out, "--json", "--no-sheets"]) == 0
     figures = json.loads(capsys.readouterr().out)
