@@ -25,7 +25,9 @@ from viewer_client import StandIn
 
 from impasto.core.gaussians import take_rows
 from impasto.ops.reference.projection import rotation_matrices
-from impasto.splat.ply import write_ply
+from impasto.splat.formats import ply
+from impasto.splat.formats.file import Packing
+from impasto.train.methods import read_splats
 from impasto.train.subject import Subject
 
 WINDOW = 1280, 720
@@ -62,14 +64,14 @@ def frame_rate(source: Path, label: str, seconds: float, rounds: int) -> None:
 
 def split_to(run: Path, count: int, path: Path) -> Path:
     """The same scene in more, smaller Gaussians, as longer training would leave it."""
-    subject = Subject.open(run)
-    file, random = subject.as_splats(subject.scene()), torch.Generator().manual_seed(0)
+    file = replace(read_splats(run), framing=Subject.open(run).framing)
+    random = torch.Generator().manual_seed(0)
     had = len(file.gaussians.means)
     parts = take_rows(file.gaussians, torch.arange(count) * had // count)
     offsets = torch.randn(count, 3, generator=random) * parts.log_scales.exp()
     parts.means.add_((rotation_matrices(parts.quats) @ offsets[..., None])[..., 0])
     parts.log_scales.sub_(math.log(count / had) / 3)
-    write_ply(path, replace(file, gaussians=parts))
+    path.write_bytes(ply.encode(replace(file, gaussians=parts), Packing()))
     return path
 
 

@@ -3,6 +3,8 @@ import os
 import sys
 
 import pytest
+from chromium import REMEDY, find_chromium
+from playwright.sync_api import sync_playwright
 
 from impasto import TrainOptions
 from impasto.api import train
@@ -10,6 +12,7 @@ from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module, runnable_instruction_sets
 from impasto.data.demo.make import make_demo_capture
 from impasto.ops import backend
+from support.browser import FLAGS
 from support.captures import walk_capture
 from support.emulator import emulated_kernels
 from support.hosted import Hosted
@@ -77,6 +80,14 @@ def emulated_gpu(monkeypatch):
     with SecondDevice() as device:
         yield device
     backend._gpu_kernels.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = find_chromium()
+    assert path, REMEDY
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
 @pytest.fixture(scope="session")

@@ -10,12 +10,19 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from impasto.core.camera import Camera
     from impasto.core.errors import ImpastoError
-    from impasto.core.options import PrepareOptions, ServerOptions, TrainOptions, VideoOptions
+    from impasto.core.options import (
+        ExportOptions,
+        PrepareOptions,
+        ServerOptions,
+        TrainOptions,
+        VideoOptions,
+    )
     from impasto.core.protocols import RenderOptions
     from impasto.ops.rasterize import rasterize
 
 __all__ = [
     "Camera",
+    "ExportOptions",
     "ImpastoError",
     "PrepareOptions",
     "RenderOptions",
@@ -27,6 +34,7 @@ __all__ = [
 
 _HOMES = {
     "Camera": "core.camera",
+    "ExportOptions": "core.options",
     "ImpastoError": "core.errors",
     "PrepareOptions": "core.options",
     "RenderOptions": "core.protocols",

@@ -14,7 +14,7 @@ from impasto.api import evaluate, export, load_scene, train
 from impasto.cli.main import run as impasto
 from impasto.cuda.backend import CudaKernels
 from impasto.ops import backend
-from impasto.splat.ply import read_ply
+from impasto.splat.formats.table import read_splat_file
 from impasto.splat.recipe import Recipe
 from impasto.train.events import Started, Stepped
 from support.captures import blender_capture
@@ -59,7 +59,7 @@ def test_a_run_follows_the_cpus_and_then_scores_and_exports(
     score = evaluate(tmp_path / "gpu")
     assert score.psnr == pytest.approx(evaluate(tmp_path / "gpu", device="cpu").psnr, abs=0.01)
     assert score.psnr == pytest.approx(evaluate(tmp_path / "cpu").psnr, abs=0.4)
-    means = read_ply(export(tmp_path / "gpu", tmp_path / "scene.ply").path).gaussians.means
+    means = read_splat_file(export(tmp_path / "gpu", tmp_path / "scene.ply").path).gaussians.means
     assert torch.equal(means, load_scene(tmp_path / "gpu").gaussians().means.cpu())
     assert len(means) == score.gaussians > 300
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from impasto import ImpastoError, VideoOptions, api
+from impasto import ExportOptions, ImpastoError, VideoOptions, api
 from impasto.cli.main import run as command
 from impasto.core.trim import Box, Trim
-from impasto.splat.ply import read_ply
+from impasto.splat.formats.table import read_splat_file
 from impasto.train.run import Run
 
 SHORT = VideoOptions(seconds=0.5, fps=12, resolution=161)
@@ -37,7 +37,7 @@ def test_an_exported_file_opens_as_its_run_did(run, tmp_path):
     file = api.export(run, tmp_path / "a.ply").path
     made = api.render(file, tmp_path / "file.mp4", SHORT)
     assert (made.frames, made.width, made.height) == (6, 160, 90)
-    framing = read_ply(file).framing
+    framing = read_splat_file(file).framing
     np.testing.assert_allclose(framing.up, (0, -1, 0), atol=0.01)
     np.testing.assert_allclose(framing.target, (0, -0.48, 0), atol=0.01)
 
@@ -49,7 +49,10 @@ def test_a_trim_applies_unless_it_is_declined(run, tmp_path):
     assert (frames_in(tmp_path / "none") == (255, 0, 0)).all()
     api.render(copy, tmp_path / "all", VideoOptions(seconds=0.01, trim=False))
     assert frames_in(tmp_path / "all").std() > 20
-    counts = [api.export(copy, tmp_path / f"{t}.ply", trim=t).gaussians for t in (True, False)]
+    counts = [
+        api.export(copy, tmp_path / f"{t}.ply", ExportOptions(trim=t)).gaussians
+        for t in (True, False)
+    ]
     assert counts == [0, 3000]
     (copy / "trim.json").write_text('{"crop": {"size": 1}}')
     with pytest.raises(ImpastoError, match=r"trim\.json"):

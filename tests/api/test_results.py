@@ -12,7 +12,7 @@ from impasto import ImpastoError, RenderOptions, TrainOptions
 from impasto.api import evaluate, export, load_scene, train
 from impasto.core.splats import Lens
 from impasto.data.read import read_capture
-from impasto.splat.ply import read_ply
+from impasto.splat.formats.table import read_splat_file
 from impasto.train.pictures import sheet_name
 from impasto.train.run import Run
 from support.scenes import REFERENCE, doubled
@@ -22,7 +22,7 @@ from support.scenes import REFERENCE, doubled
 def test_eval_agrees_with_the_reference_on_the_exported_file(capture, tmp_path, antialiased):
     options = TrainOptions(steps=150, test_every=8, max_gaussians=600, antialiased=antialiased)
     run = train(capture, tmp_path / "run", options).folder
-    file = read_ply(export(run, tmp_path / "scene.ply").path)
+    file = read_splat_file(export(run, tmp_path / "scene.ply").path)
     assert file.antialiased == antialiased
     for photo, score in zip(read_capture(capture, 8).test, evaluate(run).per_view, strict=True):
         lens = Lens(photo.camera, Run.open(run).manifest.frame.near, 3, file.antialiased)

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from impasto import ImpastoError, RenderOptions, TrainOptions
 from impasto.api import evaluate, export, load_scene, train
 from impasto.data.read import read_capture
-from impasto.splat.ply import read_ply
+from impasto.splat.formats.table import read_splat_file
 from impasto.train.events import Notice, Stepped
 from support.captures import blender_capture, moved_capture
 
@@ -69,7 +69,7 @@ def test_the_captures_units_and_origin_do_not_matter(capture, run, tmp_path, sca
     assert psnr_of(tmp_path / "run") == pytest.approx(psnr_of(run), abs=0.7)
 
     exported = export(tmp_path / "run", tmp_path / "scene.ply")
-    file = read_ply(exported.path)
+    file = read_splat_file(exported.path)
     assert file.offset == pytest.approx((shift, -shift, 0))
     assert file.gaussians.means.median(dim=0).values.norm() < 2 * scale
     assert (exported.sidecar is not None) == bool(shift)

@@ -1,6 +1,5 @@
 """The real page in headless Chromium."""
 
-import io
 import json
 import shutil
 from dataclasses import replace
@@ -8,30 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from chromium import REMEDY, find_chromium
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from impasto import RenderOptions, VideoOptions, api
-from impasto.core.view import psnr_of
-from impasto.splat.ply import read_ply
+from impasto.splat.formats.table import read_splat_file
 from impasto.train.pictures import as_pixels
 from impasto.train.run import Run
 from impasto.train.subject import Subject
-from support.viewing import eventually, training, viewing
+from support.browser import likeness, screen, until
+from support.viewing import training, viewing
 
 WIDTH, HEIGHT = 900, 600
-CLEAR = np.s_[:, :500]  # of the panel
-FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-FLAGS += ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = find_chromium()
-    assert path, REMEDY
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 
 
 @pytest.fixture
@@ -61,18 +47,6 @@ def visit(page, served):
     page.goto(f"{served.address}/?fixedDpr=1")
     page.get_by_text("Display", exact=True).wait_for()
     page.add_style_tag(content=".mantine-Notifications-root { display: none }")
-
-
-def screen(page):
-    return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
-
-
-def likeness(first, second):
-    return psnr_of(np.square((first[CLEAR] - second[CLEAR].astype(float)) / 255).mean())
-
-
-def until(page, condition):
-    return eventually(condition, lambda seconds: page.wait_for_timeout(1000 * seconds))
 
 
 def direct(run, camera=None, **controls):
@@ -128,11 +102,11 @@ def test_a_crop_reaches_the_download_and_later_exports(page, own_run, tmp_path):
         visit(page, served)
         page.get_by_text("Trim", exact=True).click()
         page.get_by_role("checkbox", name="Crop").click()
-        means = read_ply(downloaded(page, "Download .ply")).gaussians.means
+        means = read_splat_file(downloaded(page, "Download")).gaussians.means
     inside = Run.open(own_run).load_trim().crop.contains(whole)
     assert 0.1 < inside.float().mean() < 0.9 and torch.equal(means, whole[inside])
     assert torch.equal(
-        read_ply(api.export(own_run, tmp_path / "a.ply").path).gaussians.means, means
+        read_splat_file(api.export(own_run, tmp_path / "a.ply").path).gaussians.means, means
     )
 
 

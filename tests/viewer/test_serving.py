@@ -19,13 +19,14 @@ from viewer_client import StandIn
 
 from impasto import Camera, ImpastoError, ServerOptions, TrainOptions, api
 from impasto.core.protocols import Control
-from impasto.splat.ply import SplatFile, write_ply
+from impasto.splat.formats.file import SplatFile
 from impasto.splat.scene import SplatScene
 from impasto.train.run import Run
 from impasto.viewer.pacing import LEAST_WIDTH, Resolution
 from impasto.viewer.server import is_private
 from impasto.viewer.session import Session
 from support.scenes import random_gaussians
+from support.splat_files import write_splats
 from support.viewing import control, eventually, put, training, viewing
 
 SIZE = 96, 64
@@ -181,14 +182,14 @@ def test_a_preview_flies_the_path(run):
 @pytest.mark.parametrize("count", [0, 1, 300])
 def test_a_bare_file_opens_and_is_left_alone(tmp_path, count):
     path = tmp_path / "a <b>\udce9.ply"
-    write_ply(path, SplatFile(random_gaussians(count), offset=(5e6, 0, 0)))
+    write_splats(path, SplatFile(random_gaussians(count), offset=(5e6, 0, 0)))
     with viewing(path) as served, closing(StandIn(served.address, *SIZE)) as client:
         assert next_picture(client).any() == (count > 0)
         for label, value in (
             ("Floaters", 3),
             ("Crop", True),
             ("Snapshot", True),
-            ("Download .ply", True),
+            ("Download", True),
         ):
             put(client, label, value)
         names = lambda: [m["filename"] for m in client.messages if "filename" in m]  # noqa: E731

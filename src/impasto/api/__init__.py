@@ -3,7 +3,7 @@
 from impasto.api.demonstrating import demo
 from impasto.api.diagnosing import doctor
 from impasto.api.evaluating import evaluate
-from impasto.api.exporting import export
+from impasto.api.exporting import export, export_mesh
 from impasto.api.loading import load_scene
 from impasto.api.preparing import prepare
 from impasto.api.rendering import render
@@ -15,6 +15,7 @@ __all__ = [
     "doctor",
     "evaluate",
     "export",
+    "export_mesh",
     "load_scene",
     "open_viewer",
     "prepare",

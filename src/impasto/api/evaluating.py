@@ -8,14 +8,16 @@ import numpy as np
 
 from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
-from impasto.core.options import BackendName, DeviceName
+from impasto.core.options import BackendName, DeviceName, ExportOptions
 from impasto.data.views import PhotoViews
+from impasto.export.material import scene_keeping
 from impasto.ops.backend import choose_device
 from impasto.train.evaluation import Evaluation, score_views
 from impasto.train.events import ignore
 from impasto.train.intake import below, photo_root
 from impasto.train.methods import scene_of
 from impasto.train.run import EVALUATION, Run
+from impasto.train.subject import Subject
 
 
 def evaluate(
@@ -23,6 +25,7 @@ def evaluate(
     *,
     data: str | PathLike[str] | None = None,
     resolution: int | None = None,
+    keep: float | None = None,
     sheets: bool = True,
     device: DeviceName = "auto",
     backend: BackendName = "auto",
@@ -31,12 +34,15 @@ def evaluate(
 
     `data` is where the capture is now, if it has moved. Photos are scored at their own size, unless
     `resolution` is given here or was given to train. With `sheets`, the figures and a picture for
-    each view are written to the run's eval folder.
+    each view are written to the run's eval folder. `keep` scores what `export` would keep.
     """
     if resolution is not None and resolution < 1:
         raise ImpastoError(f"--resolution is {resolution}. Give a number of pixels above zero.")
     opened = Run.open(Path(run))
-    manifest, scene = opened.manifest, scene_of(opened, choose_device(device), backend)
+    manifest, whole = opened.manifest, scene_of(opened, choose_device(device), backend)
+    scene = whole
+    if keep is not None:
+        scene = scene_keeping(Subject.of_run(opened, lambda: whole), ExportOptions(keep=keep))
     root = photo_root(opened, None if data is None else Path(data), ignore)
     photos = below(root, manifest.test or manifest.train)
     if missing := [photo.path for photo in photos if not photo.path.is_file()]:

@@ -2,33 +2,68 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
+from impasto.core.protocols import Scene
 from impasto.export.splat_file import Exported, export_splats
-from impasto.train.events import Listener, Notice, ignore
-from impasto.train.methods import read_splats
+from impasto.ops.backend import choose_device
+from impasto.train.events import Listener, Notice, Working, ignore
 from impasto.train.subject import Subject
+
+if TYPE_CHECKING:
+    from impasto.export.mesh_file import ExportedMesh
 
 
 def export(
     source: str | PathLike[str],
     out: str | PathLike[str],
+    options: ExportOptions | None = None,
     *,
-    trim: bool = True,
+    up: UpName | None = None,
+    device: DeviceName = "cpu",
+    backend: BackendName = "auto",
     overwrite: bool = False,
     listener: Listener = ignore,
 ) -> Exported:
-    """Write a run, or a splat file, as a standard 3DGS PLY in the capture's own coordinates.
+    """Write a run, or a splat file, in the format that the end of `out`'s name says."""
+    options = options or ExportOptions()
+    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
+    scene = _trimmed(subject, options, listener)
+    return export_splats(subject, scene, Path(out), options, overwrite=overwrite)
 
-    With `trim`, the crop and the floater removal that were set in the viewer apply to a run.
-    """
-    if not Path(source).is_dir():
-        return export_splats(read_splats(Path(source)), Path(out), overwrite=overwrite)
-    subject = Subject.open(Path(source))
-    file = whole = subject.as_splats(subject.scene())
-    if trim and (cuts := subject.saved_trim()):
-        file = subject.as_splats(subject.scene().trimmed(cuts))
-        removed = len(whole.gaussians.means) - len(file.gaussians.means)
-        listener(
-            Notice(f"The viewer's trim leaves out {removed:,} Gaussians; --no-trim keeps them.")
-        )
-    return export_splats(file, Path(out), overwrite=overwrite)
+
+def export_mesh(
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    options: ExportOptions | None = None,
+    *,
+    up: UpName | None = None,
+    device: DeviceName = "cpu",
+    backend: BackendName = "auto",
+    overwrite: bool = False,
+    listener: Listener = ignore,
+) -> "ExportedMesh":
+    """Write the surface of a run, or of a splat file, as OBJ, PLY or GLB. It needs Open3D."""
+    from impasto.export import mesh_file  # it brings trimesh, which splats should not wait for
+
+    options = options or ExportOptions()
+    options.check_suit_a_mesh()
+    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
+    return mesh_file.export_mesh(
+        subject,
+        _trimmed(subject, options, listener),
+        Path(out),
+        options,
+        overwrite=overwrite,
+        report=lambda done: listener(Working("Fusing depth", done)),
+    )
+
+
+def _trimmed(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:
+    for note in subject.notes:
+        listener(Notice(note))
+    if not (options.trim and (trim := subject.saved_trim())):
+        return subject.scene()
+    listener(Notice("Applying the trim that was set in the viewer; --no-trim leaves it out."))
+    return subject.scene().trimmed(trim)

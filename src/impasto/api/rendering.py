@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
-from impasto.core.options import BackendName, DeviceName, UpName, VideoOptions
+from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
 from impasto.core.protocols import RenderOptions
 from impasto.export.camera_path import (
     LONGEST_SIDE,
@@ -42,6 +42,7 @@ def render(
     options: VideoOptions | None = None,
     *,
     up: UpName | None = None,
+    spz_axes: SpzAxes = "rub",
     device: DeviceName = "auto",
     backend: BackendName = "auto",
     overwrite: bool = False,
@@ -52,7 +53,9 @@ def render(
 
     target, options = Path(out), options or VideoOptions()
     video.check_target(target, overwrite=overwrite)
-    subject = Subject.open(Path(source), choose_device(device), backend, up)
+    subject = Subject.open(Path(source), choose_device(device), backend, up, spz_axes)
+    for note in subject.notes:
+        listener(Notice(note))
     colour = subject.background if options.background is None else parse_colour(options.background)
     path, scene = _path_for(subject, options, listener), subject.scene()
     if options.trim:
@@ -82,7 +85,7 @@ def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> Ca
     if options.path is None:
         fps = options.fps or FPS
         frames = _frame_count(options.seconds or SECONDS, fps)
-        cameras = [c for i, c in enumerate(subject.cameras()) if not subject.is_held_out(i)]
+        cameras = [] if subject.run is None else subject.onlookers()
         return default_path(subject.framing, subject.layout, cameras, frames, fps, SIZE)
     applied = subject.run and subject.run.manifest.applied_transform
     path = read_path(

@@ -17,7 +17,7 @@ from impasto.core.protocols import Method
 from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device, kernels_for
-from impasto.splat.ply import SplatFile
+from impasto.splat.formats.file import SplatFile
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Listener, Notice, Started, ignore
 from impasto.train.intake import (

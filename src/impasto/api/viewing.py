@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from impasto.core.options import BackendName, DeviceName, ServerOptions, UpName
+from impasto.core.options import BackendName, DeviceName, ServerOptions, SpzAxes, UpName
 from impasto.ops.backend import choose_device
 from impasto.train.events import Listener, ignore
 from impasto.train.subject import Subject
@@ -32,6 +32,7 @@ def view(
     server: ServerOptions | None = None,
     *,
     up: UpName | None = None,
+    spz_axes: SpzAxes = "rub",
     device: DeviceName = "auto",
     backend: BackendName = "auto",
     listener: Listener = ignore,
@@ -42,5 +43,5 @@ def view(
     `listener` gets the address in a `Serving` event.
     """
     with open_viewer(server, listener) as viewer:
-        viewer.show(Subject.open(Path(source), choose_device(device), backend, up))
+        viewer.show(Subject.open(Path(source), choose_device(device), backend, up, spz_axes))
         viewer.serve(stop)

@@ -16,6 +16,7 @@ def main(
     json: bool = False,
     data: Path | None = None,
     resolution: int | None = None,
+    keep: float | None = None,
     sheets: bool = True,
     device: DeviceName = "auto",
     backend: BackendName = "auto",
@@ -27,6 +28,7 @@ def main(
         json: Print the figures as JSON.
         data: Where the capture is now, if it has moved.
         resolution: Score at this many pixels on the longer side.
+        keep: Score only this fraction of the Gaussians, as `export --keep` takes them.
         sheets: Write a photo, render and error sheet for each view into the run folder.
         device: auto takes an NVIDIA GPU if there is one.
         backend: Whose kernels to use on a GPU; auto means our own.
@@ -34,7 +36,13 @@ def main(
     from impasto.api import evaluate
 
     evaluation = evaluate(
-        run, data=data, resolution=resolution, sheets=sheets, device=device, backend=backend
+        run,
+        data=data,
+        resolution=resolution,
+        keep=keep,
+        sheets=sheets,
+        device=device,
+        backend=backend,
     )
     if json:
         report(dumps(evaluation.to_json()))

@@ -5,37 +5,69 @@ from typing import TYPE_CHECKING
 from tyro.conf import Positional
 
 from impasto.cli.console import report
+from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 
 if TYPE_CHECKING:
     from impasto.export.splat_file import Exported
 
 
 def main(
-    source: Positional[Path], out: Positional[Path], trim: bool = True, overwrite: bool = False
+    source: Positional[Path],
+    out: Positional[Path],
+    options: ExportOptions,
+    mesh: bool = False,
+    up: UpName | None = None,
+    device: DeviceName = "cpu",
+    backend: BackendName = "auto",
+    overwrite: bool = False,
 ) -> int:
-    """Write a standard 3DGS PLY, which other viewers open.
+    """Write a scene as a file that other programs open, or as a web page.
 
     Args:
-        source: A run folder or a splat PLY.
-        out: The .ply file to write.
-        trim: Apply the crop and the floater removal that were set in the viewer.
+        source: A run folder or a splat file.
+        out: The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb or .html.
+        mesh: Write a coloured surface instead, as .obj, .ply or .glb. It needs Open3D.
+        up: The axis that points up in the source, if it opens on its side.
+        device: Where to render the views that rank and compare Gaussians.
+        backend: Whose kernels to use on a GPU; auto means our own.
         overwrite: Replace the file if it exists.
     """
-    from impasto.api import export
+    from impasto.api import export, export_mesh
     from impasto.cli.progress import ProgressDisplay
+    from impasto.export.splat_file import Exported
 
     with closing(ProgressDisplay()) as display:
-        summarise(export(source, out, trim=trim, overwrite=overwrite, listener=display))
+        made = (export_mesh if mesh else export)(
+            source,
+            out,
+            options,
+            up=up,
+            device=device,
+            backend=backend,
+            overwrite=overwrite,
+            listener=display,
+        )
+    if isinstance(made, Exported):
+        summarise(made)
+    else:
+        report(f"Wrote {out}: {made.triangles:,} triangles, {_size(made.size)}.")
+    if made.sidecar is not None:
+        why = (
+            "was stood upright"
+            if options.upright
+            else f"has {made.offset} taken out of its positions"
+        )
+        report(f"It {why}. {made.sidecar} has the way back to the capture's coordinates.")
     return 0
 
 
-def summarise(exported: "Exported") -> None:
-    megabytes = exported.size / 1e6
-    report(f"Wrote {exported.path}: {exported.gaussians:,} Gaussians, {megabytes:.1f} MB.")
-    if exported.dropped:
-        report(f"Left out {exported.dropped:,} with a NaN, an infinity or a zero quaternion.")
-    if exported.sidecar is not None:
-        report(
-            f"The capture is too far from its origin for float32: add {exported.offset} to the "
-            f"file's positions to get its coordinates. {exported.sidecar} records this."
-        )
+def summarise(made: "Exported") -> None:
+    likeness = f"PSNR {made.psnr:.1f} dB against the uncompressed scene"
+    content = f"{made.gaussians:,} Gaussians of SH degree {made.sh_degree}"
+    report(f"Wrote {made.path}: {content}, {_size(made.size)}, {likeness}.")
+    if made.dropped:
+        report(f"Left out {made.dropped:,} with a NaN, an infinity or a zero quaternion.")
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:.2f} MB" if count >= 100_000 else f"{count / 1e3:.1f} kB"

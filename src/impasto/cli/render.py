@@ -4,7 +4,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from impasto.cli.console import report
-from impasto.core.options import BackendName, DeviceName, UpName, VideoOptions
+from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
 
 
 def main(
@@ -12,6 +12,7 @@ def main(
     out: Positional[Path],
     options: VideoOptions,
     up: UpName | None = None,
+    spz_axes: SpzAxes = "rub",
     device: DeviceName = "auto",
     backend: BackendName = "auto",
     overwrite: bool = False,
@@ -19,9 +20,10 @@ def main(
     """Render a flight through a scene.
 
     Args:
-        source: A run folder or a splat PLY.
+        source: A run folder or a splat file.
         out: An .mp4 file, or a folder for PNG frames.
         up: The axis that points up, if the scene comes out on its side.
+        spz_axes: Whether an SPZ file has y up, as that format says, or a PLY's axes.
         device: auto takes an NVIDIA GPU if there is one.
         backend: Whose kernels to use on a GPU; auto means our own.
         overwrite: Replace the file, or the frames in the folder.
@@ -35,6 +37,7 @@ def main(
             out,
             options,
             up=up,
+            spz_axes=spz_axes,
             device=device,
             backend=backend,
             overwrite=overwrite,

@@ -95,6 +95,12 @@ class Camera:
         shift = self.camera_from_world[:, 3] + self.rotation @ origin
         return replace(self, camera_from_world=np.column_stack([self.rotation, shift]))
 
+    def moved(self, turn: Array, shift: Array) -> Camera:
+        """The same camera in a world where each point x has become turn · x + shift."""
+        rotation = self.rotation @ turn.T
+        pose = np.column_stack([rotation, self.camera_from_world[:, 3] - rotation @ shift])
+        return replace(self, camera_from_world=pose)
+
     def pixels_of(self, points: Array) -> tuple[Array, Array, NDArray[np.bool_]]:
         """Pixel coordinates [N, 2] and depths [N] of world points, and which are in the picture."""
         local = points @ self.rotation.T + self.camera_from_world[:, 3]

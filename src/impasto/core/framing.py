@@ -46,6 +46,14 @@ class Framing:
         focal = focal_for(FIELD_OF_VIEW, height)
         return Camera.looking_at(self.eye, self.target, self.up, focal, width, height)
 
+    def all_round(self, count: int = 48, side: int = 512) -> list[Camera]:
+        """A spiral of wide cameras at this distance, from below the target to nearly above it."""
+        heights = np.linspace(-0.5, 0.95, count)
+        turns, radii = np.pi * (3 - np.sqrt(5)) * np.arange(count), np.sqrt(1 - heights**2)
+        offsets = np.column_stack([radii * np.sin(turns), -radii * np.cos(turns), heights])
+        eyes, focal = self.target + self.distance * offsets @ self.axes(), focal_for(1.2, side)
+        return [Camera.looking_at(eye, self.target, self.up, focal, side, side) for eye in eyes]
+
 
 def focal_for(field_of_view: float, pixels: int) -> float:
     return float(pixels / 2 / np.tan(field_of_view / 2))

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple, TypeVar
 
 from torch import Tensor
+from torch.nn.functional import pad
 
 MAX_SH_DEGREE = 3
 SH_CONSTANT = 0.5 / math.sqrt(math.pi)  # the degree-0 harmonic: colour = 0.5 + SH_CONSTANT · sh₀
@@ -47,6 +48,17 @@ Form = TypeVar("Form", Gaussians, ActivatedGaussians, FactoredGaussians)
 
 def take_rows(gaussians: Form, rows: Tensor) -> Form:
     return type(gaussians)(*(array[rows] for array in gaussians))
+
+
+def with_sh_degree(gaussians: Gaussians, degree: int) -> Gaussians:
+    """With a copy of its SH, cut short or padded with zeros."""
+    extra = sh_count(degree) - gaussians.sh.shape[1]
+    return gaussians._replace(sh=pad(gaussians.sh, (0, 0, 0, extra)).clone())
+
+
+def count_kept(total: int, fraction: float) -> int:
+    """⌊fraction · total⌋, where 0.29 of 100 is 29 in spite of rounding."""
+    return math.floor(fraction * total * (1 + 1e-12))
 
 
 def empty_gradients(gaussians: Form, count: int, sh_degree: int) -> Form:

@@ -1,7 +1,9 @@
 """What a user can choose. Nothing here imports torch, so that `--help` is instant."""
 
 import math
+import re
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Literal, get_args, get_origin, get_type_hints
 
@@ -9,14 +11,16 @@ from impasto.core.errors import ImpastoError
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 BackendName = Literal["auto", "native", "gsplat"]
+SpzAxes = Literal["rub", "ply"]
 UpName = Literal["x", "y", "z", "minus-x", "minus-y", "minus-z"]
 UP_AXES = {
     name: [(-1 if "minus" in name else 1) * (axis == name[-1]) for axis in "xyz"]
     for name in get_args(UpName)
 }
 
+_MOST_MESH_DETAIL = 1000
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
-          "batch_size": 1, "frames": 3}  # fmt: skip
+          "batch_size": 1, "frames": 3, "mesh_detail": 16}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +62,9 @@ class TrainOptions:
 
     antialiased: bool = False
     """Fade splats that are smaller than a pixel, as Mip-Splatting does."""
+
+    elastic: bool = False
+    """Spend the later part of the run on smaller sizes, so that any --keep looks good."""
 
     exposure: bool = False
     """Learn each photo's exposure and white balance, so that they stay out of the scene."""
@@ -127,6 +134,63 @@ class VideoOptions:
         if self.fps is not None and not 0.01 <= self.fps <= 1000:
             raise ImpastoError(f"--fps is {self.fps}. Use a rate from 0.01 to 1000.")
         _check_fields(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    keep: float | None = None
+    """The fraction of the Gaussians to keep, such as 0.1."""
+
+    max_size: str | None = None
+    """The best picture that fits this size, such as 5MB or 800kB."""
+
+    sh_degree: Literal[0, 1, 2, 3] = 3
+    """The highest degree of view-dependent colour to keep."""
+
+    upright: bool = False
+    """Turn the scene so that -y is up, and centre it on its subject."""
+
+    trim: bool = True
+    """Apply the crop and the floater removal that were set in the viewer."""
+
+    spz_axes: SpzAxes = "rub"
+    """Whether SPZ files, read or written, have y up as that format says, or a PLY's axes."""
+
+    mesh_detail: int = 200
+    """With --mesh, how many voxels span the distance from a camera to the subject."""
+
+    def __post_init__(self) -> None:
+        if self.keep is not None and self.max_size is not None:
+            raise ImpastoError("--keep and --max-size both set the size. Give only one.")
+        if self.keep is not None and not 0 < self.keep <= 1:
+            raise ImpastoError(f"--keep is {self.keep:g}. Give a fraction up to 1: 0.1 is 10%.")
+        if self.max_bytes == 0:
+            raise ImpastoError(
+                f"--max-size is {self.max_size!r}. Give a size such as 5MB or 800kB."
+            )
+        if self.mesh_detail > _MOST_MESH_DETAIL:
+            raise ImpastoError(
+                f"--mesh-detail is {self.mesh_detail}. Use {_MOST_MESH_DETAIL} or less."
+            )
+        _check_fields(self)
+
+    @property
+    def max_bytes(self) -> int | None:
+        """Zero if it is not a size."""
+        if self.max_size is None:
+            return None
+        found = re.fullmatch(
+            r"(\d+\.?\d*|\.\d+) *(?:([kmg])(i?))?b?", str(self.max_size).strip().lower()
+        )
+        if found is None:
+            return 0
+        return int(
+            Fraction(found[1]) * (1024 if found[3] else 1000) ** " kmg".index(found[2] or " ")
+        )
+
+    def check_suit_a_mesh(self) -> None:
+        if self.keep is not None or self.max_size is not None:
+            raise ImpastoError("--keep and --max-size are for splats. Lower --mesh-detail instead.")
 
 
 def _check_fields(options: object) -> None:

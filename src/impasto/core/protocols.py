@@ -11,6 +11,8 @@ from impasto.core.gaussians import Gaussians
 from impasto.core.trim import Trim
 from impasto.core.view import Colour, SeedPoints, View
 
+KEEP = "keep"  # the name of the control, if a scene has it, for the fraction of itself to use
+
 
 @dataclass(frozen=True)
 class Control:
@@ -53,7 +55,7 @@ class Scene(Protocol):
 
     def render(self, camera: Camera, options: RenderOptions) -> Render: ...
 
-    def gaussians(self) -> Gaussians | None:
+    def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians | None:
         """The scene as plain Gaussians, if it has such a form."""
 
     def trimmed(self, trim: Trim) -> "Scene": ...

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from impasto.core import srgb
+
 Light = NDArray[np.floating[Any]]
 
 WHITE = 203.0  # cd/m² of diffuse white (ITU-R BT.2408)
@@ -41,6 +43,5 @@ def to_srgb(signal: Light, transfer: int) -> NDArray[np.uint8]:
     light = np.maximum(TRANSFERS[transfer](signal) @ _SRGB_FROM_BT2020.T, 0) / WHITE
     excess = np.maximum(light - KNEE, 0)
     light = np.minimum(light, KNEE) + excess / (1 + excess / (1 - KNEE))
-    levels = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
-    pixels: NDArray[np.uint8] = np.rint(255 * levels).astype(np.uint8)
+    pixels: NDArray[np.uint8] = np.rint(255 * srgb.from_light(light)).astype(np.uint8)
     return pixels

@@ -1,5 +1,6 @@
 """Decoded images: the latest in memory, and the rest in a file that no folder lists."""
 
+import mmap
 import os
 import shutil
 import tempfile
@@ -15,6 +16,7 @@ from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
 
 MEMORY_BYTES = 256_000_000
 DISK_LEFT_FREE = 1_000_000_000  # for checkpoints
+_LEAST_MAPPED = 1 << 15  # bytes; a process may have only so many mappings
 
 
 class PixelCache:
@@ -42,7 +44,7 @@ class PixelCache:
         return pixels
 
     def put(self, key: Hashable, pixels: Tensor) -> None:
-        self._in_memory[key] = pixels
+        self._in_memory[key] = _in_own_pages(pixels)
         self._room -= pixels.nbytes
         while self._room < 0:
             key, pixels = self._in_memory.popitem(last=False)
@@ -69,3 +71,11 @@ class PixelCache:
                 f"Cannot keep decoded photos on the disk ({error}), so training will decode them "
                 f"again and again. To speed it up, set {FOLDER_VARIABLE} to a folder with room."
             )
+
+
+def _in_own_pages(pixels: Tensor) -> Tensor:
+    """Among training's short-lived arrays, long-lived ones would keep the heap from shrinking."""
+    if pixels.nbytes < _LEAST_MAPPED:
+        return pixels
+    pages = mmap.mmap(-1, pixels.nbytes, mmap.MAP_PRIVATE)
+    return torch.frombuffer(pages, dtype=torch.uint8).view(pixels.shape).copy_(pixels)

@@ -1,16 +1,26 @@
 """Writes a scene's Gaussians as a file for other programs."""
 
-import json
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from impasto.core.atomic import atomic_write
+from impasto.core.atomic import writing
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
-from impasto.splat.ply import SplatFile, write_ply
+from impasto.core.gaussians import sh_degree_of
+from impasto.core.options import ExportOptions
+from impasto.core.protocols import Scene
+from impasto.export.fitting import Attempt, Setting, best_within
+from impasto.export.material import Material
+from impasto.export.page import page_format
+from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.splat.formats.file import COARSENESSES, FormatError, Packing
+from impasto.splat.formats.table import FORMATS, Format
+from impasto.train.subject import Subject
 
-# By suffix. Each returns how many Gaussians it wrote.
-WRITERS = {".ply": write_ply}
+PAGE = ".html"
+SUFFIXES = (*FORMATS, PAGE)
 
 
 @dataclass(frozen=True)
@@ -19,22 +29,76 @@ class Exported:
     gaussians: int
     dropped: int  # rows with a NaN, an infinity or a zero quaternion
     size: int  # in bytes
-    offset: Vector  # add it to the file's positions to get the capture's coordinates
-    sidecar: Path | None  # the file that records an offset other than zero
+    offset: Vector  # add it to the file's positions, once turned back, to get the capture's
+    sidecar: Path | None  # the file that records that, if the file left the capture's coordinates
+    sh_degree: int
+    psnr: float  # of the file's renders against those of the whole, uncompressed scene
 
 
-def export_splats(file: SplatFile, path: Path, *, overwrite: bool) -> Exported:
-    if path.suffix.lower() not in WRITERS:
-        raise ImpastoError(f"Cannot export to {path}: its name must end in {' or '.join(WRITERS)}.")
-    sidecar = path.with_name(f"{path.name}.offset.json") if any(file.offset) else None
-    for target in (path, sidecar):
-        if target is not None and target.exists() and not overwrite:
+def export_splats(
+    subject: Subject,
+    scene: Scene,
+    path: Path,
+    options: ExportOptions,
+    *,
+    overwrite: bool,
+    controls: Mapping[str, float] | None = None,
+) -> Exported:
+    """`scene` is the subject's, perhaps trimmed."""
+    kind = _format_of(path, subject, scene)
+    check_vacant(path, overwrite=overwrite)
+    material = Material(subject, scene, controls or {}, upright=options.upright)
+    degree = min(sh_degree_of(material.whole), kind.most_degree, options.sh_degree)
+    limit = options.max_bytes
+
+    def encode(setting: Setting, fraction: float) -> Attempt:
+        fraction = max(fraction, 1 / max(1, len(material.whole.means)))
+        file, usage = material.file_of(fraction, setting.degree, by_worth=limit is not None)
+        try:
+            content = kind.encode(file, Packing(setting.coarseness, usage, options.spz_axes))
+        except FormatError as error:
             raise ImpastoError(
-                f"{target} already exists. Add --overwrite to replace it, or choose another name."
+                f"Cannot export to {path}: {error}. Choose another format."
+            ) from error
+        return Attempt(setting, fraction, len(file.gaussians.means), content)
+
+    def score(attempt: Attempt) -> float:
+        """From the bytes themselves, so that it is what a reader will get."""
+        with writing(Path(tempfile.gettempdir())), tempfile.NamedTemporaryFile() as copy:
+            copy.write(attempt.content)
+            copy.flush()
+            return material.psnr(
+                kind.read(Path(copy.name), Packing(spz_axes=options.spz_axes)).gaussians
             )
-    written = WRITERS[path.suffix.lower()](path, file)
-    if sidecar is not None:
-        with atomic_write(sidecar) as stream:
-            stream.write(json.dumps({"offset": file.offset}).encode())
-    dropped = len(file.gaussians.means) - written
-    return Exported(path, written, dropped, path.stat().st_size, file.offset, sidecar)
+
+    if limit is None:
+        chosen: Attempt | None = encode(Setting(degree, 0), options.keep or 1.0)
+    else:
+        levels = range(COARSENESSES if kind.adjustable else 1)
+        chosen = best_within(limit, range(degree + 1), levels, encode, score)
+    if chosen is None:
+        raise ImpastoError(
+            f"No {path.suffix} file of this scene fits in {limit:,} bytes. Raise --max-size."
+        )
+    psnr, placement = score(chosen), material.placement
+    sidecar = write_with_sidecar(path, chosen.content, None if _is_page(path) else placement)
+    size, degree = len(chosen.content), chosen.setting.degree
+    return Exported(
+        path, chosen.count, material.dropped, size, placement.offset, sidecar, degree, psnr
+    )
+
+
+def _is_page(path: Path) -> bool:
+    return path.suffix.lower() == PAGE
+
+
+def _format_of(path: Path, subject: Subject, scene: Scene) -> Format:
+    if _is_page(path):
+        return page_format(path.stem, subject.background, getattr(scene, "near", 0.0))
+    for suffix, kind in FORMATS.items():
+        if path.name.lower().endswith(suffix):
+            return kind
+    raise ImpastoError(
+        f"Cannot export to {path}: its name must end in {', '.join(SUFFIXES)}. "
+        "For a mesh, add --mesh."
+    )

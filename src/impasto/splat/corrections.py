@@ -69,7 +69,7 @@ class Exposures(PhotoParameters):
         """From the exposed colours [V, 3] and their gradient, which becomes the plain ones'."""
         fetched = self.fetch(index, (colours * d_colours).sum(dim=0))
         d_colours *= self._gains(index, colours)
-        if fetched is not None:
+        if fetched is not None and progress < 1:
             self.descend(*fetched, EXPOSURE_RATE, progress)
 
     def _gains(self, index: int, like: Tensor) -> Tensor:

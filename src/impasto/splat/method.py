@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import sh_degree_of
+from impasto.core.gaussians import Gaussians, sh_degree_of
 from impasto.core.protocols import State, ViewSource
 from impasto.core.readback import Readback
 from impasto.core.splats import COLOUR, Lens, Loss, Planes
@@ -59,7 +59,7 @@ class SplatMethod:
         step: int = 0,
         corrections: dict[str, Tensor] | None = None,
     ) -> None:
-        self._table, self._beginning, self._step = table, beginning, step
+        self._table, self.beginning, self.steps = table, beginning, step
         self._options, self._plan, self._frame = setup.options, setup.plan, setup.frame
         self._kernels, self._readback = setup.kernels, Readback()
         self._recipe = Recipe.for_trained() if beginning.trained else Recipe()
@@ -77,44 +77,61 @@ class SplatMethod:
         return cls(table, Beginning(**values["beginning"]), setup, values["step"], corrections)
 
     def state(self) -> State:
-        values = {"step": self._step, "next_id": self._table.next_id}
+        values = {"step": self.steps, "next_id": self._table.next_id}
         tensors = self._table.tensors() | self._corrections.tensors()
-        return State(tensors, {**values, "beginning": asdict(self._beginning)})
+        return State(tensors, {**values, "beginning": asdict(self.beginning)})
 
     def scene(self) -> SplatScene:
         up = np.array(self._frame.up)
         return SplatScene(
-            self._table.gaussians, self._kernels, self._frame.near, up, self._beginning.antialiased
+            self._table.gaussians, self._kernels, self._frame.near, up, self.beginning.antialiased
         )
 
     def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
-        size, refining = self._options.batch_size, progress < self._recipe.refine_until
-        turns = range(self._step * size, (self._step + 1) * size)
-        self._corrections.attach(views.cameras, self._beginning.depth)
-        passes = [self._differentiate(views, turn, progress, refining) for turn in turns]
-        if self._step == 0 or self._is_due(turns):
-            near, first = self._frame.near, self._beginning
+        refining, turns = progress < self._recipe.refine_until, self._turns(views)
+        own = self._table.gaussians
+        passes = [self._differentiate(own, views, turn, progress, refining) for turn in turns]
+        if self.steps == 0 or self._is_due(turns):
+            near, first = self._frame.near, self.beginning
             set_size_limits(self._table, views.cameras, near, first.depth, not first.trained)
         self._descend(passes, progress, refining)
         enforce_size_limits(self._table)
-        self._step += 1
+        self.steps += 1
         if refining:
             self._control_density(views, progress, turns)
-        loss, squared_error = self._readback.swap(
-            torch.stack([p.loss.figures for p in passes]).mean(0)
-        )
-        return {"loss": loss, "psnr": psnr_of(squared_error), "gaussians": len(self._table)}
+        return self._figures(passes, len(self._table))
+
+    def gradients_of(
+        self, others: Gaussians, views: ViewSource
+    ) -> tuple[RowGradients, dict[str, float]]:
+        """Spend a step's views on other Gaussians, as at the end of training, and learn nothing."""
+        passes = [self._differentiate(others, views, turn, 1, False) for turn in self._turns(views)]
+        self.steps += 1
+        backward = self._kernels.project_backward
+        parts = [
+            RowGradients(p.rows, backward(others, p.lens, p.rows, p.d_splats)[0]) for p in passes
+        ]
+        return mean_over_views(parts), self._figures(passes, len(others.means))
+
+    def _turns(self, views: ViewSource) -> range:
+        self._corrections.attach(views.cameras, self.beginning.depth)
+        size = self._options.batch_size
+        return range(self.steps * size, (self.steps + 1) * size)
+
+    def _figures(self, passes: list[_Pass], count: int) -> dict[str, float]:
+        loss, error = self._readback.swap(torch.stack([p.loss.figures for p in passes]).mean(0))
+        return {"loss": loss, "psnr": psnr_of(error), "gaussians": count}
 
     def _differentiate(
-        self, views: ViewSource, turn: int, progress: float, refining: bool
+        self, gaussians: Gaussians, views: ViewSource, turn: int, progress: float, refining: bool
     ) -> _Pass:
-        kernels, recipe, gaussians = self._kernels, self._recipe, self._table.gaussians
+        kernels, recipe = self._kernels, self._recipe
         exposures, poses = self._corrections.exposures, self._corrections.poses
         photo, view = self._view(views, turn, progress)
         camera = view.camera if poses is None else poses.corrected(photo, view.camera)
         background = self._background(view, turn)
         degree = min(recipe.sh_degree(progress), sh_degree_of(gaussians))
-        lens = Lens(camera, self._frame.near, degree, self._beginning.antialiased)
+        lens = Lens(camera, self._frame.near, degree, self.beginning.antialiased)
 
         rows, splats = visible = kernels.project(gaussians, lens)
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
@@ -175,11 +192,11 @@ class SplatMethod:
 
     def _control_density(self, views: ViewSource, progress: float, turns: range) -> None:
         recipe = self._recipe
-        self._density.after_step(self._step, self._optimiser.mean_rate(progress))
+        self._density.after_step(self.steps, self._optimiser.mean_rate(progress))
         if self._is_due(turns) and progress >= recipe.refine_from:
             self._kill_veils(views, turns.stop // recipe.refine_every)
-            target = recipe.target_count(progress, self._beginning.count, self._plan.max_gaussians)
-            self._density.refine(self._step, target, recipe.most_growth)
+            target = recipe.target_count(progress, self.beginning.count, self._plan.max_gaussians)
+            self._density.refine(self.steps, target, recipe.most_growth)
 
     def _kill_veils(self, views: ViewSource, refinement: int) -> None:
         """Density control then removes them. Each refinement looks from the next few cameras."""

@@ -1,6 +1,6 @@
 """Gaussians as a Scene."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -36,7 +36,7 @@ class SplatScene:
         degree = sh_degree_of(self.model)
         return [Control("sh_degree", "SH degree", 0, degree, 1, degree)]
 
-    def gaussians(self) -> Gaussians:
+    def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians:
         return self.model
 
     def trimmed(self, trim: Trim) -> "SplatScene":

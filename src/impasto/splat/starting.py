@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from impasto.core.errors import ImpastoError
-from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of, take_rows
+from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows, with_sh_degree
 from impasto.core.protocols import ViewSource
 from impasto.ops.setup import Setup
+from impasto.splat.formats.file import SplatFile, sound_rows
 from impasto.splat.method import Beginning, SplatMethod
-from impasto.splat.ply import SplatFile, sound_rows
 from impasto.splat.seeding import gaussians_at, starting_points, typical_depth
 from impasto.splat.table import RowTable, morton_order
+from impasto.splat.transform import transformed
 
 SEEDED_SHARE = 0.5  # of the most Gaussians; the rest of the room is for density control
 
@@ -50,6 +50,8 @@ def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> Ga
     """In the run's frame, at its SH degree, and within its count."""
     options, plan, frame = setup.options, setup.plan, setup.frame
     gaussians = sound_rows(init.gaussians)
+    for note in init.notes:
+        notify(note)
     if dropped := len(init.gaussians.means) - len(gaussians.means):
         notify(f"Left out {dropped:,} Gaussians of {options.init} that are not finite.")
     if len(gaussians.means) > plan.max_gaussians:
@@ -57,9 +59,6 @@ def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> Ga
         gaussians = take_rows(gaussians, gaussians.opacity_logits.topk(plan.max_gaussians).indices)
     if sh_degree_of(gaussians) > options.sh_degree:
         notify(f"Dropping the SH of {options.init} above degree {options.sh_degree}.")
-    extra = sh_count(options.sh_degree) - gaussians.sh.shape[1]
-    shift = torch.from_numpy(np.subtract(init.offset, frame.origin))
-    return gaussians._replace(
-        means=(gaussians.means + shift).float(),
-        sh=torch.nn.functional.pad(gaussians.sh, (0, 0, 0, extra)),
-    )
+    turn = np.eye(3) if init.rotation is None else init.rotation
+    moved = transformed(gaussians, turn, np.subtract(init.offset, frame.origin))
+    return with_sh_degree(moved, options.sh_degree)

@@ -79,20 +79,16 @@ class RowTable:
             self.next_id += len(offspring)
 
 
-def morton_order(points: Tensor) -> Tensor:
+def morton_order(points: Tensor, bits: int = 6) -> Tensor:
     """A permutation that puts neighbours in space near each other, and so in the same cache lines.
 
     Each axis is cut at quantiles, so that a few distant points do not use up its bits.
     """
     if len(points) == 0:
         return torch.arange(0, device=points.device)
-    bits = 6
-    sample = points[:: 1 + len(points) // 4096].T.sort(dim=1).values
-    cuts = sample[
-        :, torch.arange(1, 1 << bits, device=points.device) * sample.shape[1] >> bits
-    ].contiguous()
-    cells = torch.searchsorted(cuts, points.T.contiguous())
-    spread = torch.tensor([int("00".join(f"{cell:b}"), 2) for cell in range(1 << bits)]).to(cells)[
-        cells
-    ]
-    return (spread[0] | spread[1] << 1 | spread[2] << 2).argsort(stable=True)
+    sample = points[:: 1 + len(points) // (64 << bits)].T.sort(dim=1).values
+    cells = torch.arange(1 << bits, device=points.device)
+    cuts = sample[:, cells[1:] * sample.shape[1] >> bits].contiguous()
+    spread = torch.stack([(cells >> bit & 1) << 3 * bit for bit in range(bits)]).sum(dim=0)
+    x, y, z = spread[torch.searchsorted(cuts, points.T.contiguous())]
+    return torch.argsort(x | y << 1 | z << 2, stable=True)

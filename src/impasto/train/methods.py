@@ -11,8 +11,10 @@ from impasto.core.options import BackendName
 from impasto.core.protocols import Method, Scene, State, ViewSource
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
+from impasto.splat.elastic.method import ElasticMethod
+from impasto.splat.formats.file import SplatFile
+from impasto.splat.formats.table import is_loose_sog, read_splat_file
 from impasto.splat.method import SplatMethod
-from impasto.splat.ply import SplatFile, read_ply
 from impasto.splat.scene import SplatScene
 from impasto.splat.starting import start_splats
 from impasto.train.budget import Position
@@ -27,7 +29,20 @@ class MethodKind:
     restore: Callable[[State, Setup], Method]
 
 
-METHODS = {"splat": MethodKind(start_splats, SplatMethod.from_state)}
+def _start_elastic(
+    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
+) -> Method:
+    return ElasticMethod(start_splats(views, init, setup, notify), setup)
+
+
+METHODS = {
+    "splat": MethodKind(start_splats, SplatMethod.from_state),
+    "elastic": MethodKind(_start_elastic, ElasticMethod.from_state),
+}
+
+
+def _kind(setup: Setup) -> MethodKind:
+    return METHODS["elastic" if setup.options.elastic else setup.options.method]
 
 
 def set_up(manifest: Manifest, device: torch.device, backend: BackendName) -> Setup:
@@ -37,7 +52,7 @@ def set_up(manifest: Manifest, device: torch.device, backend: BackendName) -> Se
 
 
 def begin(setup: Setup, views: ViewSource, init: SplatFile | None, listener: Listener) -> Method:
-    start = METHODS[setup.options.method].start
+    start = _kind(setup).start
     return start(views, init, setup, lambda text: listener(Notice(text)))
 
 
@@ -45,7 +60,7 @@ def restore(run: Run, setup: Setup) -> tuple[Method, Position]:
     """The run's method as of its last checkpoint, on whichever device that was trained."""
     state, position = run.load_checkpoint()
     try:
-        return METHODS[setup.options.method].restore(state, setup), position
+        return _kind(setup).restore(state, setup), position
     except (KeyError, TypeError) as error:
         raise damaged(run.folder / CHECKPOINT, error) from error
 
@@ -54,12 +69,17 @@ def scene_of(run: Run, device: torch.device = CPU, backend: BackendName = "auto"
     return restore(run, set_up(run.manifest, device, backend))[0].scene()
 
 
+def is_splat_file(source: Path) -> bool:
+    """And not a run."""
+    if not source.exists():
+        raise ImpastoError(f"{source} does not exist. Give a run folder or a splat file.")
+    return not source.is_dir() or is_loose_sog(source)
+
+
 def read_splats(source: Path) -> SplatFile:
     """The Gaussians of a run folder or of a splat file."""
-    if not source.exists():
-        raise ImpastoError(f"{source} does not exist. Give a run folder or a splat PLY.")
-    if not source.is_dir():
-        return read_ply(source)
+    if is_splat_file(source):
+        return read_splat_file(source)
     run = Run.open(source)
     scene = scene_of(run)
     assert isinstance(scene, SplatScene)

@@ -14,7 +14,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import NEAR_PLANE, Vector
 from impasto.core.framing import USUAL_UP, Framing, unit
 from impasto.core.gaussians import Gaussians
-from impasto.core.options import UP_AXES, BackendName, UpName
+from impasto.core.options import UP_AXES, BackendName, SpzAxes, UpName
 from impasto.core.protocols import Scene
 from impasto.core.trim import Trim
 from impasto.core.view import Colour, View
@@ -23,10 +23,11 @@ from impasto.data.files import is_file
 from impasto.data.images import UndecodableError
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import CPU, kernels_for
-from impasto.splat.ply import SplatFile, sound_rows
+from impasto.splat.formats.file import SplatFile, gaussians_of, sound_rows
+from impasto.splat.formats.table import read_splat_file
 from impasto.splat.scene import SplatScene
 from impasto.train.intake import photo_root_if_at_hand
-from impasto.train.methods import read_splats, scene_of
+from impasto.train.methods import is_splat_file, scene_of
 from impasto.train.pictures import THUMBNAIL_SIZE, thumbnail_name
 from impasto.train.run import THUMBNAILS, Run
 from impasto.train.survey import Layout, framing_from_outside, survey
@@ -41,6 +42,9 @@ class Subject:
     origin: Vector  # the scene's coordinates are the capture's less this
     background: Colour
     run: Run | None = None
+    rotation: Array | None = None  # these three are a file's: see SplatFile
+    notes: tuple[str, ...] = ()
+    unsound: int = 0  # rows that were left out on reading it
 
     @classmethod
     def open(
@@ -49,12 +53,13 @@ class Subject:
         device: torch.device = CPU,
         backend: BackendName = "auto",
         up: UpName | None = None,
+        spz_axes: SpzAxes = "rub",
     ) -> Subject:
         if up is not None and up not in UP_AXES:
             raise ImpastoError(f"--up is {up!r}. Choose from: {', '.join(UP_AXES)}.")
         chosen = None if up is None else np.array(UP_AXES[up], float)
-        if not source.is_dir():
-            return cls._of_file(source, read_splats(source), device, backend, chosen)
+        if is_splat_file(source):
+            return cls._of_file(source, read_splat_file(source, spz_axes), device, backend, chosen)
         run = Run.open(source)
         if chosen is not None:
             frame = replace(run.manifest.frame, up=tuple(chosen.tolist()))
@@ -86,7 +91,11 @@ class Subject:
                 scene, next(u for u in (up, file.up, USUAL_UP) if u is not None)
             )
         scene = replace(scene, near=NEAR_PLANE * framing.distance, up=unit(framing.up))
-        return cls(path.stem, lambda: scene, framing, Layout.AROUND, file.offset, (0.0, 0.0, 0.0))
+        subject = cls(
+            path.stem, lambda: scene, framing, Layout.AROUND, file.offset, (0.0, 0.0, 0.0)
+        )
+        unsound = len(file.gaussians.means) - len(model.means)
+        return replace(subject, rotation=file.rotation, notes=file.notes, unsound=unsound)
 
     @property
     def photos(self) -> tuple[Photo, ...]:
@@ -120,10 +129,25 @@ class Subject:
     def saved_trim(self) -> Trim:
         return Trim() if self.run is None else self.run.load_trim()
 
-    def as_splats(self, scene: Scene) -> SplatFile:
-        """`scene` is this subject's, perhaps trimmed."""
-        gaussians = scene.gaussians()
-        if gaussians is None:
-            raise ImpastoError(f"{self.name} is not made of Gaussians, so it has no splat file.")
-        antialiased = isinstance(scene, SplatScene) and scene.antialiased
-        return SplatFile(gaussians, antialiased, self.origin, self.framing)
+    def onlookers(self) -> list[Camera]:
+        """The cameras that it was trained from, or for a file some all round it."""
+        if self.run is None:
+            return self.framing.all_round()
+        return self.cameras()[: len(self.run.manifest.train)]
+
+    def upright_move(self) -> tuple[Array, Array]:
+        """The turn and the shift to −y up, with the first view along +z at the origin."""
+        right, ahead, up = self.framing.axes()
+        turn = np.array([right, -up, ahead])
+        return turn, -turn @ self.framing.target
+
+    def placement(self, move: tuple[Array, Array] | None) -> SplatFile:
+        """A file with no Gaussians yet, that says where they belong once they have made `move`."""
+        none = gaussians_of(*(np.zeros((0, *shape)) for shape in ((3,), (3,), (4,), (), (1, 3))))
+        if move is None:
+            return SplatFile(none, offset=self.origin, framing=self.framing, rotation=self.rotation)
+        (turn, shift), old = move, self.framing
+        back = turn.T if self.rotation is None else self.rotation @ turn.T
+        framing = Framing(turn @ old.eye + shift, turn @ old.target + shift, turn @ old.up)
+        offset = tuple((self.origin - back @ shift).tolist())
+        return SplatFile(none, offset=offset, framing=framing, rotation=back)

@@ -1,6 +1,7 @@
 """Hands a scene's Gaussians to one browser, to draw by itself."""
 
 import time
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -19,16 +20,17 @@ class BrowserSplats:
         self._client, self._showing = client, showing
         self._handle: viser.GaussianSplatHandle | None = None
         self._sent, self._due = (-1, -1), 0.0
+        self._controls: Mapping[str, float] = {}
 
-    @property
-    def is_stale(self) -> bool:
+    def is_stale(self, controls: Mapping[str, float]) -> bool:
         trim, scene = self._sent
         changed = scene != self._showing.scene_number and time.monotonic() >= self._due
-        return self._handle is None or trim != self._showing.trim_number or changed
+        asked = (trim, self._controls) != (self._showing.trim_number, controls)
+        return self._handle is None or asked or changed
 
-    def send(self) -> None:
+    def send(self, controls: Mapping[str, float]) -> None:
         showing, stage = self._showing, self._showing.stage
-        gaussians = showing.scene.gaussians()
+        gaussians, self._controls = showing.scene.gaussians(controls), controls
         assert gaussians is not None
         factors = rotation_matrices(gaussians.quats) * gaussians.log_scales.exp()[:, None]
         factors = torch.from_numpy(stage.scale * stage.axes).to(factors) @ factors

@@ -4,13 +4,13 @@ import io
 import re
 import tempfile
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 import viser
 from PIL import Image
 
-from impasto.export.splat_file import WRITERS, export_splats
+from impasto.core.options import ExportOptions
+from impasto.export.splat_file import SUFFIXES, export_splats
 from impasto.train.pictures import as_pixels
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing
@@ -24,9 +24,11 @@ class SavePanel:
         self._stem = re.sub(r"[^\w-]+", "_", showing.subject.name)[:100].strip("_") or "scene"
         with gui.add_folder("Save", order=5):
             gui.add_button("Snapshot").on_click(showing.later(self._snapshot))
-            for suffix in WRITERS if showing.scene.gaussians() is not None else ():
-                job = showing.later(partial(self._download, suffix))
-                gui.add_button(f"Download {suffix}").on_click(job)
+            splats = showing.scene.gaussians() is not None
+            self._suffix = gui.add_dropdown(
+                "Format", SUFFIXES, initial_value=".ply", visible=splats
+            )
+            gui.add_button("Download", visible=splats).on_click(showing.later(self._download))
 
     def _snapshot(self, client: Client) -> None:
         session = self._sessions.get(client.client_id)
@@ -37,10 +39,19 @@ class SavePanel:
                 f"{self._stem}.png", content.getvalue(), save_immediately=True
             )
 
-    def _download(self, suffix: str, client: Client) -> None:
-        self._showing.refresh()
-        file = self._showing.subject.as_splats(self._showing.scene)
+    def _download(self, client: Client) -> None:
+        showing, session = self._showing, self._sessions.get(client.client_id)
+        if session is None or self._suffix.value not in SUFFIXES:
+            return
+        showing.refresh()
         with tempfile.TemporaryDirectory() as folder:
-            exported = export_splats(file, Path(folder, self._stem + suffix), overwrite=False)
+            exported = export_splats(
+                showing.subject,
+                showing.scene,
+                Path(folder, self._stem + self._suffix.value),
+                ExportOptions(),
+                overwrite=False,
+                controls=session.controls,
+            )
             for path in filter(None, (exported.path, exported.sidecar)):
                 client.send_file_download(path.name, path.read_bytes(), save_immediately=True)

@@ -1,7 +1,7 @@
 """One client: which frame it needs next, if any, and drawing that."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -60,6 +60,10 @@ class Session:
     @property
     def is_flying(self) -> bool:
         return self._flight is not None
+
+    @property
+    def controls(self) -> Mapping[str, float]:
+        return self._display.options.controls
 
     def fly(self, flight: Flight | None) -> None:
         self._flight = None if flight is None else (flight, time.monotonic())
@@ -121,8 +125,8 @@ class Session:
         if self._drawn != backdrop:
             self._drawn, self._sharp_scene = backdrop, self._showing.scene_number
             self._send(torch.tensor(backdrop)[:, None, None].expand(3, 8, 8), RESTING_QUALITY)
-        if stale := self._splats.is_stale:
-            self._splats.send()
+        if stale := self._splats.is_stale(self.controls):
+            self._splats.send(self.controls)
         return stale
 
     def _send(self, picture: Tensor, quality: int) -> None:

@@ -1,5 +1,6 @@
 """Serves frames to every client in turn: between training's steps, or with nothing else to do."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -60,6 +61,8 @@ class Viewer:
                     "can reach it can download the scene, trim it and stop its training."
                 )
             )
+        for note in subject.notes:
+            self._listener(Notice(note))
         self._listener(Serving(server.address))
 
     def serve(self, stop: threading.Event | None = None) -> None:
@@ -140,3 +143,5 @@ class Viewer:
 
     def _forget(self, client: Client) -> None:
         self._sessions.pop(client.client_id, None)
+        if not self._sessions:
+            gc.collect()  # viser's handles form cycles, and training seldom triggers a full pass

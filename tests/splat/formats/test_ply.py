@@ -5,8 +5,10 @@ from gsplat import export_splats
 from plyfile import PlyData, PlyElement
 
 from impasto.core.errors import ImpastoError
-from impasto.splat.ply import SplatFile, read_ply, write_ply
+from impasto.splat.formats.file import SplatFile
+from impasto.splat.formats.table import read_splat_file
 from support.scenes import random_gaussians
+from support.splat_files import write_splats
 
 FIELDS = ["x", "y", "z", "f_dc_0", "f_dc_1", "f_dc_2", "opacity", "scale_0", "scale_1", "scale_2"]
 FIELDS += ["rot_0", "rot_1", "rot_2", "rot_3"]
@@ -24,15 +26,15 @@ def write_fields(path, names, kind="f4", **options):
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
 def test_a_round_trip_keeps_every_bit(tmp_path, degree, count):
     file = SplatFile(random_gaussians(count, degree=degree), True, (5e6, -0.1, 0.0))
-    assert write_ply(tmp_path / "a.ply", file) == count
-    back = read_ply(tmp_path / "a.ply")
+    write_splats(tmp_path / "a.ply", file)
+    back = read_splat_file(tmp_path / "a.ply")
     assert all(map(torch.equal, back.gaussians, file.gaussians))
     assert back.antialiased and back.offset == file.offset
 
 
 def test_the_layout_is_the_standard_one(tmp_path):
     gaussians = random_gaussians(3)
-    write_ply(tmp_path / "a.ply", SplatFile(gaussians))
+    write_splats(tmp_path / "a.ply", SplatFile(gaussians))
     header, body = (tmp_path / "a.ply").read_bytes().split(b"end_header\n")
     assert header.startswith(b"ply\nformat binary_little_endian 1.0\nelement vertex 3\n")
     rest = [f"f_rest_{i}" for i in range(45)]
@@ -46,14 +48,16 @@ def test_a_file_from_gsplat_is_read_right(tmp_path):
     g = random_gaussians(20)
     arrays = g.means, g.log_scales, g.quats, g.opacity_logits, g.sh[:, :1], g.sh[:, 1:]
     (tmp_path / "a.ply").write_bytes(export_splats(*arrays, format="ply"))
-    file = read_ply(tmp_path / "a.ply")
+    file = read_splat_file(tmp_path / "a.ply")
     assert all(map(torch.equal, file.gaussians, g)) and not file.antialiased
 
 
 @pytest.mark.parametrize("options", [{"text": True}, {"byte_order": ">"}, {"kind": "f8"}])
 def test_fields_are_found_by_name_in_any_encoding(tmp_path, options):
     names = [*reversed(FIELDS), "confidence"]
-    file = read_ply(write_fields(tmp_path / "a.ply", names, comments=["antialiased 1"], **options))
+    file = read_splat_file(
+        write_fields(tmp_path / "a.ply", names, comments=["antialiased 1"], **options)
+    )
     assert file.gaussians.means.tolist() == [[12, 13, 14]] * 2
     assert file.gaussians.quats[1].tolist() == [5, 6, 7, 8]
     assert file.antialiased
@@ -62,8 +66,10 @@ def test_fields_are_found_by_name_in_any_encoding(tmp_path, options):
 def test_nothing_unsound_is_written(tmp_path):
     gaussians = random_gaussians(6)
     gaussians.sh[0, 9, 1], gaussians.opacity_logits[2], gaussians.quats[5] = np.nan, np.inf, 0
-    assert write_ply(tmp_path / "a.ply", SplatFile(gaussians)) == 3
-    assert torch.equal(read_ply(tmp_path / "a.ply").gaussians.means, gaussians.means[[1, 3, 4]])
+    write_splats(tmp_path / "a.ply", SplatFile(gaussians))
+    assert torch.equal(
+        read_splat_file(tmp_path / "a.ply").gaussians.means, gaussians.means[[1, 3, 4]]
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,7 +82,7 @@ def test_nothing_unsound_is_written(tmp_path):
 )
 def test_other_kinds_of_ply_are_refused(tmp_path, names, message):
     with pytest.raises(ImpastoError, match=message):
-        read_ply(write_fields(tmp_path / "a.ply", names))
+        read_splat_file(write_fields(tmp_path / "a.ply", names))
 
 
 @pytest.mark.parametrize("text", [False, True])
@@ -95,4 +101,4 @@ def test_damaged_files_are_refused_by_name(tmp_path, damage, text):
     path = write_fields(tmp_path / "a.ply", FIELDS, text=text)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ImpastoError, match=r"a\.ply"):
-        read_ply(path)
+        read_splat_file(path)

@@ -1,0 +1,104 @@
+"""A scene's Gaussians on their way to a file: in the file's coordinates, at any size."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from statistics import fmean
+
+from torch import Tensor
+
+from impasto.core.camera import Camera, spread_indices
+from impasto.core.errors import ImpastoError
+from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of, take_rows
+from impasto.core.options import ExportOptions
+from impasto.core.protocols import KEEP, RenderOptions, Scene
+from impasto.core.view import psnr_of
+from impasto.splat.elastic.scene import ElasticScene
+from impasto.splat.formats.file import SplatFile, sound_rows
+from impasto.splat.scene import SplatScene
+from impasto.splat.transform import transformed
+from impasto.splat.usage import SIDE, Onlookers, Usage
+from impasto.train.subject import Subject
+
+COMPARED_VIEWS = 8
+LazyUsage = Callable[[], Usage]
+
+
+class Material:
+    def __init__(
+        self, subject: Subject, scene: Scene, controls: Mapping[str, float], *, upright: bool
+    ) -> None:
+        if not isinstance(scene, SplatScene):
+            raise ImpastoError(f"{subject.name} is not made of Gaussians. Export it with --mesh.")
+        self._scene, self._controls, self._background = scene, controls, subject.background
+        self._elastic = isinstance(scene, ElasticScene) and bool(scene.levels)
+        self._move = subject.upright_move() if upright else None
+        cameras, found = subject.onlookers(), scene.gaussians(controls)
+        if self._move is not None:
+            cameras = [camera.moved(*self._move) for camera in cameras]
+        self._onlookers = Onlookers(scene.kernels, cameras, scene.near, scene.antialiased)
+        self.whole = self._placed(found)
+        self.dropped = len(found.means) - len(self.whole.means) + subject.unsound
+        self.placement = replace(subject.placement(self._move), antialiased=scene.antialiased)
+
+    def file_of(
+        self, fraction: float, degree: int, *, by_worth: bool
+    ) -> tuple[SplatFile, LazyUsage]:
+        """A plain model loses its least important Gaussians, or with `by_worth` its least missed."""
+        usage: LazyUsage
+        if fraction == 1:
+            gaussians, usage = self.whole, lambda: self._usage
+        elif self._elastic:
+            sized = self._placed(self._scene.gaussians({**self._controls, KEEP: fraction}))
+            gaussians, usage = sized, cache(lambda: self._onlookers.usage(sized))
+        else:
+            ranking = self._by_worth if by_worth else self._by_importance
+            rows = ranking[: count_kept(len(ranking), fraction)].sort().values
+            gaussians, usage = take_rows(self.whole, rows), lambda: self._usage.of_rows(rows.cpu())
+        gaussians = Gaussians._make(array.cpu() for array in gaussians)
+        if degree < sh_degree_of(gaussians):
+            gaussians = usage().lowered(gaussians, degree)
+        return replace(self.placement, gaussians=gaussians), usage
+
+    def scene_of(self, gaussians: Gaussians) -> SplatScene:
+        like, device = self._scene, self.whole.means.device
+        model = Gaussians._make(array.to(device) for array in gaussians)
+        return SplatScene(model, like.kernels, like.near, like.up, like.antialiased)
+
+    def psnr(self, gaussians: Gaussians) -> float:
+        """Against the whole, uncompressed scene."""
+        pairs = zip(self._images(gaussians), self._whole_images, strict=True)
+        return fmean(psnr_of((ours - theirs).square().mean().item()) for ours, theirs in pairs)
+
+    def _placed(self, gaussians: Gaussians) -> Gaussians:
+        sound = sound_rows(gaussians)
+        return sound if self._move is None else sound_rows(transformed(sound, *self._move))
+
+    @cached_property
+    def _usage(self) -> Usage:
+        return self._onlookers.usage(self.whole)
+
+    @cached_property
+    def _by_importance(self) -> Tensor:
+        return self._onlookers.importance(self.whole).argsort(descending=True, stable=True)
+
+    @cached_property
+    def _by_worth(self) -> Tensor:
+        return self._onlookers.worth(self.whole).argsort(descending=True, stable=True)
+
+    @cached_property
+    def _whole_images(self) -> list[Tensor]:
+        return self._images(self.whole)
+
+    def _images(self, gaussians: Gaussians) -> list[Tensor]:
+        scene = self.scene_of(gaussians)
+        every: list[Camera] = list(self._onlookers.cameras)
+        cameras = (every[i].within(2 * SIDE) for i in spread_indices(len(every), COMPARED_VIEWS))
+        options = RenderOptions(self._background)
+        return [scene.render(camera, options).colour.clamp_(0, 1) for camera in cameras]
+
+
+def scene_keeping(subject: Subject, options: ExportOptions) -> Scene:
+    material = Material(subject, subject.scene(), {}, upright=False)
+    file, _ = material.file_of(options.keep or 1.0, options.sh_degree, by_worth=False)
+    return material.scene_of(file.gaussians)

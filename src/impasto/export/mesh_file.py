@@ -1,0 +1,73 @@
+"""Writes a scene's surface as OBJ, PLY or GLB, with vertex colours."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from impasto.core import srgb
+from impasto.core.errors import ImpastoError
+from impasto.core.frame import Vector
+from impasto.core.options import ExportOptions
+from impasto.core.protocols import Scene
+from impasto.export.fusion import fuse, require_open3d
+from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.splat.formats.gltf_writer import HALF_TURN
+from impasto.splat.formats.quantising import to_bytes
+from impasto.train.subject import Subject
+
+KINDS = ("obj", "ply", "glb")
+
+
+@dataclass(frozen=True)
+class ExportedMesh:
+    path: Path
+    vertices: int
+    triangles: int
+    size: int  # in bytes
+    offset: Vector  # these two are as for splats
+    sidecar: Path | None
+
+
+def export_mesh(
+    subject: Subject,
+    scene: Scene,
+    path: Path,
+    options: ExportOptions,
+    *,
+    overwrite: bool,
+    report: Callable[[float], None],
+) -> ExportedMesh:
+    kind, framing = path.suffix.lower().removeprefix("."), subject.framing
+    if kind not in KINDS:
+        raise ImpastoError(
+            f"Cannot export a mesh to {path}: its name must end in .obj, .ply or .glb."
+        )
+    check_vacant(path, overwrite=overwrite)
+    require_open3d()
+    vertices, faces, colours = fuse(
+        scene, subject.onlookers(), framing.target, framing.distance, options.mesh_detail, report
+    )
+    if len(faces) == 0:
+        raise ImpastoError(
+            f"{subject.name} has no solid surface that several cameras agree on, so its mesh is "
+            "empty. Widen any crop, train it for longer, or lower --mesh-detail."
+        )
+    move = subject.upright_move() if options.upright else None
+    if move is not None:
+        vertices = vertices @ move[0].T + move[1]
+    if kind == "glb":
+        vertices, colours = vertices @ HALF_TURN, srgb.to_light(colours)
+    mesh = trimesh.Trimesh(
+        vertices, faces, vertex_colors=to_bytes(255 * np.asarray(colours)), process=False
+    )
+    encoded = mesh.export(file_type=kind)
+    content, placement = (
+        encoded.encode() if isinstance(encoded, str) else encoded,
+        subject.placement(move),
+    )
+    assert isinstance(content, bytes)
+    sidecar = write_with_sidecar(path, content, placement)
+    return ExportedMesh(path, len(vertices), len(faces), len(content), placement.offset, sidecar)

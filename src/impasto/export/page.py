@@ -1,0 +1,49 @@
+"""One HTML page that holds a scene, as SPZ, and the player in `player/` that draws it."""
+
+import base64
+import html
+import json
+import re
+import tempfile
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+from impasto.core.framing import FIELD_OF_VIEW
+from impasto.core.view import Colour
+from impasto.splat.formats import spz
+from impasto.splat.formats.file import Packing, SplatFile
+from impasto.splat.formats.table import Format
+
+_SCRIPTS = {"worker": ("spz.js", "worker.js"), "player": ("renderer.js", "orbit.js", "main.js")}
+_DATA = re.compile(rb'<script id="splats"[^>]*>([^<]*)<')
+
+
+def page_format(title: str, background: Colour, near: float) -> Format:
+    def encode(file: SplatFile, packing: Packing) -> bytes:
+        assert file.framing is not None
+        view = {name: vector.tolist() for name, vector in vars(file.framing).items()}
+        settings = {**view, "fieldOfView": FIELD_OF_VIEW, "background": background, "near": near}
+        parts = {
+            "title": html.escape(title),
+            "settings": json.dumps(settings),
+            "splats": base64.b64encode(spz.encode(file, replace(packing, spz_axes="ply"))).decode(),
+            **{name: "\n".join(map(_source, names)) for name, names in _SCRIPTS.items()},
+        }
+        page = re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], _source("page.html"))
+        return page.encode(errors="replace")
+
+    return Format(encode, _read_back, adjustable=True)
+
+
+def _source(name: str) -> str:
+    return (files("impasto.export") / "player" / name).read_text("utf-8")
+
+
+def _read_back(path: Path, packing: Packing) -> SplatFile:
+    found = _DATA.search(path.read_bytes())
+    assert found is not None
+    with tempfile.NamedTemporaryFile() as copy:
+        copy.write(base64.b64decode(found[1]))
+        copy.flush()
+        return spz.read(Path(copy.name), Packing(spz_axes="ply"))

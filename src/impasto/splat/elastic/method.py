@@ -1,0 +1,97 @@
+"""Trains the whole model, and then each level of it in turn, from the largest down.
+
+Finished levels never change, so small sizes cost the whole model nothing but time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows
+from impasto.core.protocols import State, ViewSource
+from impasto.ops.setup import Setup
+from impasto.splat.elastic.model import FLOORS, at_size, first_rows, level_size
+from impasto.splat.elastic.scene import ElasticScene
+from impasto.splat.method import SplatMethod
+from impasto.splat.optimiser import Optimiser
+from impasto.splat.recipe import Recipe
+from impasto.splat.scene import SplatScene
+from impasto.splat.size_limit import enforce_size_limits, set_size_limits
+from impasto.splat.table import IDS, RowTable
+from impasto.splat.usage import Onlookers
+
+WHOLE_SHARE = 0.55  # of the run; a model from --init needs none of it
+AT_THE_FLOOR = 0.7  # of a level's steps; the others are at any size that it serves
+RECIPE = Recipe(mean_rate=4e-4, final_mean_rate=0.03, final_other_rates=0.15, betas=(0.9, 0.99))
+_PREFIX = "elastic."
+
+
+class ElasticMethod:
+    def __init__(self, whole: SplatMethod, setup: Setup) -> None:
+        self._whole, self._setup = whole, setup
+        self._levels: list[Gaussians] = []
+        self._table: RowTable | None = None  # of the last level, which is the one in training
+
+    @classmethod
+    def from_state(cls, state: State, setup: Setup) -> ElasticMethod:
+        def under(prefix: str) -> dict[str, Tensor]:
+            found = (name for name in state.tensors if name.startswith(prefix))
+            return {n.removeprefix(prefix): state.tensors[n].to(setup.device) for n in found}
+
+        others = {name: a for name, a in state.tensors.items() if not name.startswith(_PREFIX)}
+        method = cls(SplatMethod.from_state(replace(state, tensors=others), setup), setup)
+        while arrays := under(f"{_PREFIX}{len(method._levels) + 1}."):
+            method._levels.append(Gaussians._make(arrays[name] for name in Gaussians._fields))
+            if IDS in arrays:
+                method._table = RowTable.from_tensors(arrays, len(arrays[IDS]))
+        return method
+
+    def state(self) -> State:
+        state = self._whole.state()
+        for number, level in enumerate(self._levels, start=1):
+            table = self._table if number == len(self._levels) else None
+            arrays = level._asdict() if table is None else table.tensors()
+            for name, array in arrays.items():
+                state.tensors[f"{_PREFIX}{number}.{name}"] = array
+        return state
+
+    def scene(self) -> SplatScene:
+        return ElasticScene(**vars(self._whole.scene()), levels=tuple(self._levels))
+
+    def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
+        share = 0.0 if self._whole.beginning.trained else WHOLE_SHARE
+        if progress < share:
+            return self._whole.step(views, progress / share, deadline)
+        number, within = divmod(len(FLOORS) * (progress - share) / (1 - share), 1)
+        while len(self._levels) <= min(number, len(FLOORS) - 1):
+            self._add_level(views)
+        return self._train_level(views, within)
+
+    def _add_level(self, views: ViewSource) -> None:
+        """The selector learns from the level above as that was trained, not from the whole."""
+        scene, beginning = self._whole.scene(), self._whole.beginning
+        size = level_size(len(scene.model.means), len(self._levels))
+        above = at_size(scene.model, self._levels, size)
+        onlookers = Onlookers(scene.kernels, views.cameras, scene.near, scene.antialiased)
+        ranking = onlookers.worth(above).argsort(descending=True, stable=True)
+        self._table = RowTable.of(take_rows(above, ranking))
+        set_size_limits(self._table, views.cameras, scene.near, beginning.depth, shrink=False)
+        self._levels.append(self._table.gaussians)
+
+    def _train_level(self, views: ViewSource, progress: float) -> dict[str, float]:
+        whole, table, options = self._whole, self._table, self._setup.options
+        assert table is not None
+        model = whole.scene().model
+        floor = level_size(len(model.means), len(self._levels))
+        chance = np.random.default_rng([options.seed, whole.steps, 2]).random() - AT_THE_FLOOR
+        count = floor + round((len(table) - floor) * max(0, chance / (1 - AT_THE_FLOOR)))
+        update, figures = whole.gradients_of(first_rows(table.gaussians, count), views)
+        optimiser = Optimiser(
+            self._setup.kernels, table, RECIPE, whole.beginning.depth, options.batch_size
+        )
+        optimiser.step(update, progress, sh_degree_of(model))
+        enforce_size_limits(table)
+        return figures

@@ -1,0 +1,42 @@
+"""An elastic model as a Scene."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from impasto.core.camera import Camera
+from impasto.core.gaussians import Gaussians, count_kept
+from impasto.core.protocols import KEEP, Control, Render, RenderOptions
+from impasto.core.trim import Trim
+from impasto.splat.elastic.model import FLOORS, at_size
+from impasto.splat.scene import SplatScene
+
+_SIZES_HELD = 4  # a viewer's clients may each have their own
+
+
+@dataclass(frozen=True)
+class ElasticScene(SplatScene):
+    levels: Sequence[Gaussians] = ()
+    trim: Trim = field(default_factory=Trim)  # of whichever size is taken
+    _sized: dict[int, SplatScene] = field(default_factory=dict, init=False)
+
+    def controls(self) -> Sequence[Control]:
+        return [*super().controls(), Control(KEEP, "Size", FLOORS[-1], 1.0, 0.01, 1.0)]
+
+    def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians:
+        return self._at(controls or {}).model
+
+    def trimmed(self, trim: Trim) -> "ElasticScene":
+        return replace(self, trim=trim)
+
+    def render(self, camera: Camera, options: RenderOptions) -> Render:
+        return self._at(options.controls).render(camera, options)
+
+    def _at(self, controls: Mapping[str, float]) -> SplatScene:
+        count = count_kept(len(self.model.means), controls.get(KEEP, 1.0) if self.levels else 1.0)
+        if count not in self._sized:
+            if len(self._sized) == _SIZES_HELD:
+                del self._sized[next(iter(self._sized))]
+            model = at_size(self.model, self.levels, count)
+            plain = SplatScene(model, self.kernels, self.near, self.up, self.antialiased)
+            self._sized[count] = plain.trimmed(self.trim)
+        return self._sized[count]

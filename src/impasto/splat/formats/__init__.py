@@ -1,0 +1,1 @@
+"""Splat files. `table` has them all; each other module knows one format."""

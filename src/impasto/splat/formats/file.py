@@ -1,0 +1,84 @@
+"""What every splat file holds, and what its writer is asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from impasto.core.camera import Array
+from impasto.core.frame import Vector
+from impasto.core.framing import Framing
+from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, finite_rows, sh_count, take_rows
+from impasto.core.options import SpzAxes
+from impasto.splat.usage import Usage
+
+MAX_GAUSSIANS = 100_000_000
+MAX_UNPACKED_BYTES = 4_000_000_000
+NO_OFFSET = (0.0, 0.0, 0.0)
+COARSENESSES = 4
+
+
+class FormatError(ValueError):
+    """Says what is wrong with a file, to follow "Cannot read NAME: "."""
+
+
+@dataclass(frozen=True)
+class SplatFile:
+    gaussians: Gaussians
+    antialiased: bool = False
+    offset: Vector = NO_OFFSET  # the capture's coordinates are rotation · mean + offset
+    framing: Framing | None = None
+    up: Array | None = None  # all that other programs' files say of that
+    rotation: Array | None = None  # [3, 3], if it was stood upright
+    notes: tuple[str, ...] = ()  # for the user, from reading it
+
+
+@dataclass(frozen=True)
+class Packing:
+    coarseness: int = 0  # below COARSENESSES; a format with fixed precision ignores it
+    usage: Callable[[], Usage] | None = None  # of the file's rows, measured only if it is needed
+    spz_axes: SpzAxes = "rub"
+
+
+def sound_rows(gaussians: Gaussians) -> Gaussians:
+    """Without the rows that hold a NaN, an infinity or a zero quaternion."""
+    sound = (gaussians.quats != 0).any(dim=1)
+    for array in gaussians:
+        if not array.sum().isfinite():  # which is far quicker to rule out than row by row
+            sound &= finite_rows(array)
+    return gaussians if sound.all() else take_rows(gaussians, sound)
+
+
+def gaussians_of(*arrays: ArrayLike) -> Gaussians:
+    """From arrays in the order of its fields. SH above the highest degree are dropped."""
+    *shape, sh = (torch.from_numpy(np.array(array, np.float32, order="C")) for array in arrays)
+    return Gaussians._make([*shape, sh[:, : sh_count(MAX_SH_DEGREE)].contiguous()])
+
+
+def degree_notes(degree: int) -> tuple[str, ...]:
+    dropped = f"Dropped the SH above degree {MAX_SH_DEGREE}, of a file of degree {degree}."
+    return (dropped,) if degree > MAX_SH_DEGREE else ()
+
+
+def check_count(count: int, bytes_each: int) -> None:
+    if not 0 <= count <= MAX_GAUSSIANS:
+        raise FormatError(f"it claims {count:,} Gaussians, and the limit is {MAX_GAUSSIANS:,}")
+    check_unpacked(count * bytes_each)
+
+
+def check_unpacked(size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise FormatError(
+            f"it would unpack to {size:,} bytes, past the limit of {MAX_UNPACKED_BYTES:,}"
+        )
+
+
+def read_beside(path: Path, name: str) -> bytes:
+    """A file that `path` names. It may not lead out of that folder."""
+    other = path.parent / name
+    if Path(name).is_absolute() or ".." in Path(name).parts or not other.is_file():
+        raise FormatError(f"it needs {name!r:.100}, which is not in its folder")
+    return other.read_bytes()

@@ -1,0 +1,172 @@
+"""GLB and glTF with KHR_gaussian_splatting. Every splat primitive of the scene is joined."""
+
+import base64
+import json
+import struct
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import torch
+
+from impasto.core import srgb
+from impasto.core.camera import Array, rotation_of
+from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count, with_sh_degree
+from impasto.splat.formats import quantising as q
+from impasto.splat.formats.file import (
+    FormatError,
+    Packing,
+    SplatFile,
+    check_count,
+    gaussians_of,
+    read_beside,
+)
+from impasto.splat.formats.gltf_writer import EXTENSION, FLOAT, HALF_TURN, MAGIC, WIDTHS, sh_names
+from impasto.splat.transform import transformed
+
+_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", FLOAT: "<f4"}
+_UNDERSTOOD = {EXTENSION, "KHR_mesh_quantization"}
+
+
+def read(path: Path, packing: Packing) -> SplatFile:
+    document = _Document(path)
+    fields, notes = document.fields, set[str]()
+    if unknown := set(fields.get("extensionsRequired", ())) - _UNDERSTOOD:
+        raise FormatError(f"it needs the extension {min(unknown):.80}")
+    placed = [
+        (primitive, matrix)
+        for mesh, matrix in document.meshes()
+        for primitive in mesh["primitives"]
+        if EXTENSION in primitive.get("extensions", {})
+    ]
+    if not placed:
+        raise FormatError(f"it has no {EXTENSION} primitive, so it is a mesh or a point cloud")
+    counts = (
+        fields["accessors"][primitive["attributes"]["POSITION"]]["count"] for primitive, _ in placed
+    )
+    check_count(sum(counts), 4 * 14)
+    parts = [
+        _placed(_gaussians(document, primitive, notes), matrix) for primitive, matrix in placed
+    ]
+    degree = max(round(part.sh.shape[1] ** 0.5) - 1 for part in parts)
+    joined = Gaussians._make(
+        map(torch.cat, zip(*(with_sh_degree(p, degree) for p in parts), strict=True))
+    )
+    extras = fields.get("extras")
+    antialiased = isinstance(extras, dict) and extras.get("antialiased") is True
+    return SplatFile(joined, antialiased, notes=tuple(sorted(notes)))
+
+
+class _Document:
+    def __init__(self, path: Path) -> None:
+        content, self._path = memoryview(path.read_bytes()), path
+        text, self._binary = content, content[:0]
+        if content[:4] == MAGIC:
+            _, version, size, length = struct.unpack_from("<4sIII", content)
+            if version != 2:
+                raise FormatError(f"it is glTF version {version}, and impasto reads 2")
+            if size > len(content):
+                raise FormatError("it is cut short")
+            text, self._binary = content[20 : 20 + length], content[28 + length : size]
+        self.fields: dict[str, Any] = json.loads(bytes(text))
+        self._buffer = cache(self._load_buffer)
+
+    def meshes(self) -> Iterator[tuple[dict[str, Any], Array]]:
+        """Each with its place in the scene."""
+        fields, seen = self.fields, set()
+        waiting = [
+            (index, np.eye(4)) for index in fields["scenes"][fields.get("scene", 0)]["nodes"]
+        ]
+        for index, above in waiting:
+            if index in seen:
+                raise FormatError("its nodes do not form a tree")
+            seen.add(index)
+            node = fields["nodes"][index]
+            matrix = above @ _matrix_of(node)
+            waiting += [(child, matrix) for child in node.get("children", ())]
+            if "mesh" in node:
+                yield fields["meshes"][node["mesh"]], matrix
+
+    def values(self, index: int) -> q.Floats:
+        accessor = self.fields["accessors"][index]
+        if "sparse" in accessor:
+            raise FormatError("it has a sparse accessor")
+        view, kind = (
+            self.fields["bufferViews"][accessor["bufferView"]],
+            np.dtype(_TYPES[accessor["componentType"]]),
+        )
+        shape, start = (accessor["count"], WIDTHS[accessor["type"]]), view.get("byteOffset", 0)
+        content = self._buffer(view["buffer"])[start : start + view["byteLength"]]
+        stride, offset = (
+            view.get("byteStride") or shape[1] * kind.itemsize,
+            accessor.get("byteOffset", 0),
+        )
+        if min(stride, offset, shape[0] - 1) < 0 or offset + (shape[0] - 1) * stride + shape[
+            1
+        ] * kind.itemsize > len(content):
+            raise FormatError("an accessor runs past the end of its data")
+        values = np.ndarray(shape, kind, content, offset, (stride, kind.itemsize)).astype(
+            np.float32
+        )
+        return np.maximum(values / np.iinfo(kind).max, -1) if accessor.get("normalized") else values
+
+    def _load_buffer(self, index: int) -> memoryview:
+        uri = self.fields["buffers"][index].get("uri")
+        if uri is None:
+            return self._binary
+        if uri.startswith("data:"):
+            return memoryview(base64.b64decode(uri.partition(",")[2]))
+        return memoryview(read_beside(self._path, unquote(uri)))
+
+
+def _matrix_of(node: dict[str, Any]) -> Array:
+    if "matrix" in node:
+        return np.array(node["matrix"], float).reshape(4, 4).T
+    matrix, turn = (
+        np.eye(4),
+        rotation_of(np.roll(np.array(node.get("rotation", (0, 0, 0, 1)), float), 1)),
+    )
+    matrix[:3] = np.column_stack([turn * node.get("scale", 1), node.get("translation", (0, 0, 0))])
+    return matrix
+
+
+def _placed(gaussians: Gaussians, matrix: Array) -> Gaussians:
+    scale = float(np.linalg.norm(matrix[:3, 0]))
+    turn = matrix[:3, :3] / scale
+    if not np.allclose(turn @ turn.T, np.eye(3), atol=1e-3):
+        raise FormatError("a node stretches or shears its splats, which their SH cannot follow")
+    return transformed(gaussians, HALF_TURN @ turn, HALF_TURN @ matrix[:3, 3], scale)
+
+
+def _gaussians(document: _Document, primitive: dict[str, Any], notes: set[str]) -> Gaussians:
+    attributes, style = primitive["attributes"], primitive["extensions"][EXTENSION]
+    means = document.values(attributes["POSITION"])
+
+    def values(name: str, width: int) -> q.Floats:
+        return document.values(attributes[name]).reshape(len(means), width)
+
+    degrees = [d for d in range(MAX_SH_DEGREE + 1) if attributes.keys() >= set(sh_names(d))]
+    if degrees:
+        sh = np.stack([values(name, 3) for name in sh_names(degrees[-1])], axis=1)
+        if style.get("colorSpace") == "lin_rec709_display":
+            notes.add(
+                "Its colours are linear. They were converted, but blend a little differently."
+            )
+            sh[:, :1] = q.constant_sh(srgb.from_light(q.colours_of(sh)))
+    elif "COLOR_0" in attributes:
+        sh = q.constant_sh(srgb.from_light(values("COLOR_0", -1)[:, :3]))
+    else:
+        notes.add("Some of its splats have no colour, and were made grey.")
+        sh = np.zeros((len(means), sh_count(0), 3))
+    if style.get("kernel", "ellipse") != "ellipse":
+        notes.add(f"Its {style['kernel']!s:.40} kernel is drawn as an ellipse.")
+    return gaussians_of(
+        means.reshape(len(means), 3),
+        q.log_scales_of(values(f"{EXTENSION}:SCALE", 3)),
+        np.roll(values(f"{EXTENSION}:ROTATION", 4), 1, axis=1),
+        q.logits_of(values(f"{EXTENSION}:OPACITY", 1)[:, 0]),
+        sh,
+    )

@@ -1,0 +1,86 @@
+"""What the standard and the compressed PLY share: elements, and comments in the header."""
+
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+from numpy.typing import DTypeLike, NDArray
+from plyfile import PlyData, PlyElement
+
+from impasto.core.camera import Array
+from impasto.core.framing import Framing, unit
+from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count
+from impasto.splat.formats.file import NO_OFFSET, FormatError, SplatFile
+
+_MIP = "SplatRenderMode: mip"
+_ANTIALIASED = {_MIP.lower(), "antialiased 1"}
+_OFFSET, _ROTATION, _FRAMING = "impasto offset:", "impasto rotation:", "impasto eye, target and up:"
+_Z_UP = "vertical axis: z"  # nerfstudio's
+
+
+def records(table: NDArray[Any], names: Sequence[str], kind: str) -> NDArray[Any]:
+    return np.ascontiguousarray(table, kind).view([(name, kind) for name in names])[:, 0]
+
+
+def columns(element: NDArray[Any], names: Sequence[str], kind: DTypeLike) -> NDArray[Any]:
+    for name in names:
+        if name not in (element.dtype.names or ()) or element.dtype[name].hasobject:
+            raise FormatError(f"it has no {name}")
+    if not names or not len(element):
+        return np.zeros((len(element), len(names)), kind)
+    return np.array(structured_to_unstructured(element[list(names)], kind))
+
+
+def rest_names(element: NDArray[Any]) -> list[str]:
+    count = sum(name.startswith("f_rest_") for name in element.dtype.names or ())
+    if count not in [3 * (sh_count(degree) - 1) for degree in range(MAX_SH_DEGREE + 1)]:
+        raise FormatError(f"it has {count} f_rest fields, and degrees 0 to 3 have 0, 9, 24 or 45")
+    return [f"f_rest_{index}" for index in range(count)]
+
+
+def sh_from(constant: NDArray[Any], rest: NDArray[Any]) -> NDArray[Any]:
+    """`rest` is all red, then green, then blue."""
+    varying = rest.reshape(len(rest), 3, rest.shape[1] // 3).transpose(0, 2, 1)
+    return np.concatenate([constant, varying], axis=1)
+
+
+def assemble(file: SplatFile, **elements: NDArray[Any]) -> bytes:
+    view = None if file.framing is None else np.array(astuple(file.framing), np.float32)
+    offset = np.array(file.offset) if any(file.offset) else None
+    numbers = {_OFFSET: offset, _ROTATION: file.rotation, _FRAMING: view}
+    comments = [_MIP] if file.antialiased else []
+    comments += [" ".join([k, *map(str, np.ravel(v))]) for k, v in numbers.items() if v is not None]
+    described, stream = [PlyElement.describe(rows, n) for n, rows in elements.items()], io.BytesIO()
+    PlyData(described, byte_order="<", comments=comments).write(stream)
+    return stream.getvalue()
+
+
+def with_comments(ply: PlyData, gaussians: Gaussians) -> SplatFile:
+    comments = [comment.strip().lower() for comment in ply.comments + ply["vertex"].comments]
+    offset, framing = _numbers(comments, _OFFSET, 3), None
+    with suppress(FormatError):  # it is only a hint
+        if (found := _numbers(comments, _FRAMING, 3, 3)) is not None:
+            framing = Framing(found[0], found[1], unit(found[2]))
+    return SplatFile(
+        gaussians,
+        bool(_ANTIALIASED.intersection(comments)),
+        NO_OFFSET if offset is None else tuple(offset.tolist()),
+        framing if framing is not None and framing.is_sound else None,
+        np.eye(3)[2] if _Z_UP in comments else None,
+        _numbers(comments, _ROTATION, 3, 3),
+    )
+
+
+def _numbers(comments: list[str], key: str, *shape: int) -> Array | None:
+    comment = next((comment for comment in comments if comment.startswith(key)), None)
+    if comment is None:
+        return None
+    with suppress(ValueError):
+        numbers = np.array(comment.removeprefix(key).split(), float).reshape(shape)
+        if np.isfinite(numbers).all():
+            return numbers
+    raise FormatError(f"it has a damaged comment, {comment!r:.80}")

@@ -1,0 +1,140 @@
+"""Niantic's SPZ: a byte or three for each value, then gzip (versions 2 and 3) or zstd (4)."""
+
+import gzip
+import io
+import math
+import struct
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import zstandard
+
+from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of
+from impasto.splat.formats import quantising as q
+from impasto.splat.formats.file import (
+    FormatError,
+    Packing,
+    SplatFile,
+    check_count,
+    degree_notes,
+    gaussians_of,
+)
+from impasto.splat.transform import transformed
+
+MAGIC, GZIP_MAGIC = b"NGSP", b"\x1f\x8b"
+_WRITTEN_VERSION = 3  # the one that most viewers open
+_HEADER = struct.Struct("<4sIIBBBB")  # version, count, degree, fractional bits, flags, streams
+_ANTIALIASED = 1
+_COLOUR_SCALE = 0.15
+_HALF_TURN = np.diag([1.0, -1, -1])  # between a PLY's axes and right, up, back
+_LARGEST_POSITION = (1 << 23) - 1
+_ROTATION_SHIFTS = np.array([20, 10, 0])
+# By coarseness: the steps of opacity, colour, scale, rotation and SH.
+_STEPS = ((1, 1, 1, 1, 2), (8, 2, 2, 16, 8), (16, 3, 3, 32, 16), (16, 4, 4, 32, 32))
+
+
+def encode(file: SplatFile, packing: Packing) -> bytes:
+    gaussians = _turned(q.in_space_order(file.gaussians), packing)
+    means, log_scales, quats, opacities, sh = q.arrays_of(gaussians)
+    opacity_step, colour_step, scale_step, turn_step, sh_step = _STEPS[packing.coarseness]
+    # As many fractional bits as the detail needs, but never so many that a position wraps.
+    room = math.log2(_LARGEST_POSITION / max(float(np.abs(means).max(initial=0)), 1e-30))
+    wanted = math.ceil(-math.log2(q.position_step(log_scales, packing.coarseness)))
+    bits = max(0, min(wanted, math.floor(room), 24))
+    if room < 0:
+        raise FormatError(f"SPZ holds no coordinate beyond {_LARGEST_POSITION:,}")
+    positions = np.rint(means.astype(np.float64) * 2.0**bits).astype("<i4", order="C")
+
+    largest, others = q.smallest_three(np.roll(quats, -1, axis=1))
+    sizes = (np.rint(511 * np.abs(others) / turn_step) * turn_step).clip(max=511).astype(np.int64)
+    fields = sizes | ((others < 0) & (sizes > 0)) << 9
+    streams = [
+        positions.view(np.uint8).reshape(-1, 4)[:, :3],
+        q.to_bytes(255 * opacities, opacity_step),
+        q.to_bytes(255 * (_COLOUR_SCALE * sh[:, 0] + 0.5), colour_step),
+        q.to_bytes(16 * (log_scales + 10), scale_step),
+        (largest << 30 | (fields << _ROTATION_SHIFTS).sum(axis=1)).astype("<u4"),
+        q.to_bytes(128 * sh[:, 1:] + 128, sh_step),
+    ]
+    flags, degree = _ANTIALIASED * file.antialiased, sh_degree_of(gaussians)
+    header = _HEADER.pack(MAGIC, _WRITTEN_VERSION, len(means), degree, bits, flags, 0)
+    # These bytes seldom repeat, so searching for matches is slow and makes the file larger.
+    packer = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY)
+    parts = [packer.compress(header)]
+    for stream in streams:
+        parts += [packer.compress(stream.tobytes()), packer.flush(zlib.Z_BLOCK)]
+    return b"".join([*parts, packer.flush()])
+
+
+def read(path: Path, packing: Packing) -> SplatFile:
+    with path.open("rb") as raw:
+        zipped = raw.peek(2).startswith(GZIP_MAGIC)
+        source: BinaryIO = gzip.open(raw) if zipped else raw  # type: ignore[assignment]  # noqa: SIM115
+        magic, version, count, degree, bits, flags, stored = _HEADER.unpack(
+            _take(source, _HEADER.size)
+        )
+        if magic != MAGIC:
+            raise FormatError("it is not an SPZ file")
+        if version not in ((2, 3) if zipped else (4,)):
+            raise FormatError(f"it is SPZ version {version}, and impasto reads 2 to 4")
+        if degree > 4 or bits > 31:
+            raise FormatError("its header is damaged")
+        widths = [9, 1, 3, 3, 3 if version == 2 else 4, 3 * (sh_count(degree) - 1)]
+        check_count(count, sum(widths))
+        sizes = [count * width for width in widths]
+        parts = [_take(source, size) for size in sizes] if zipped else _unzstd(raw, stored, sizes)
+        if zipped:
+            source.read(1)  # at the end, gzip checks its sum
+    streams = [
+        np.frombuffer(p, np.uint8).reshape(count, w) for p, w in zip(parts, widths, strict=True)
+    ]
+    gaussians = _turned(_dequantised(streams, bits), packing)
+    return SplatFile(gaussians, bool(flags & _ANTIALIASED), notes=degree_notes(degree))
+
+
+def _turned(gaussians: Gaussians, packing: Packing) -> Gaussians:
+    return transformed(gaussians, _HALF_TURN) if packing.spz_axes == "rub" else gaussians
+
+
+def _take(source: BinaryIO, size: int) -> bytes:
+    """In pieces, so that a false count allocates no more than the file holds."""
+    found = io.BytesIO()
+    while found.tell() < size:
+        if not found.write(source.read(min(size - found.tell(), 1 << 24))):
+            raise FormatError("it is cut short")
+    return found.getvalue()
+
+
+def _unzstd(raw: BinaryIO, stored: int, sizes: list[int]) -> list[bytes]:
+    raw.seek(struct.unpack("<I", _take(raw, 4))[0])
+    table = list(struct.iter_unpack("<QQ", _take(raw, 16 * stored)))
+    if [size for _, size in table] != [size for size in sizes if size]:
+        raise FormatError("its table of streams does not match its header")
+    unpacker = zstandard.ZstdDecompressor()
+    try:
+        parts = [_take(unpacker.stream_reader(_take(raw, packed)), size) for packed, size in table]
+    except zstandard.ZstdError as error:
+        raise FormatError(f"it is damaged ({error})") from error
+    return parts + [b""] * (len(sizes) - len(parts))
+
+
+def _dequantised(streams: list[q.Bytes], bits: int) -> Gaussians:
+    positions, opacities, colours, scales, turns, rest = streams
+    count = len(positions)
+    padded = np.pad(positions.reshape(count, 3, 3), ((0, 0), (0, 0), (1, 0)))
+    means = (padded.view("<i4")[..., 0] >> 8) / 2.0**bits
+    if turns.shape[1] == 3:
+        xyz = turns / 127.5 - 1
+        xyzw = np.column_stack([xyz, np.sqrt(np.maximum(0, 1 - np.square(xyz).sum(axis=1)))])
+    else:
+        words = turns.view("<u4")
+        fields = words >> _ROTATION_SHIFTS
+        others = (fields & 511) / 511 * np.where(fields & 512, -1, 1)
+        xyzw = q.from_smallest_three(words[:, 0] >> 30, others)
+    sh = np.empty((count, 1 + rest.shape[1] // 3, 3), np.float32)
+    sh[:, 0], sh[:, 1:] = (colours / 255 - 0.5) / _COLOUR_SCALE, rest.reshape(sh[:, 1:].shape)
+    sh[:, 1:] = sh[:, 1:] / 128 - 1
+    logits = q.logits_of(opacities[:, 0] / 255)
+    return gaussians_of(means, scales / 16 - 10, np.roll(xyzw, 1, axis=1), logits, sh)

@@ -1,0 +1,88 @@
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+import trimesh
+
+from impasto import Camera, ExportOptions, ImpastoError, api
+from impasto.cli.main import run as command
+from impasto.core import srgb
+from impasto.core.protocols import Render
+from impasto.core.trim import Box, Trim
+from impasto.data.demo.still_life import still_life
+from impasto.export.fusion import fuse
+from impasto.train.run import Run
+
+CENTRE = np.array([5e6, 0, 0])
+ROUGH = ExportOptions(mesh_detail=50)
+
+
+class Ball:
+    """Any Scene will do. This one has radius 1, and is red where z is above zero."""
+
+    def render(self, camera, options):
+        pixels = np.indices((camera.width, camera.height)).T.reshape(-1, 2) + 0.5
+        rays, eye = camera.rays_through(pixels), camera.eye - CENTRE
+        a, b = np.square(rays).sum(axis=1), rays @ eye
+        inside = b**2 - a * (eye @ eye - 1)
+        depth = np.where(inside > 0, (-b - np.sqrt(inside.clip(0))) / a, 0)
+        planes = [(eye[2] + depth * rays[:, 2] > 0), 0 * a, 0 * a, depth > 0, depth]
+        planes = torch.tensor(np.array(planes)).float().reshape(5, camera.height, camera.width)
+        return Render(planes[:3], planes[3], planes[4])
+
+
+@pytest.mark.exhaustive
+def test_a_ball_far_from_the_origin_comes_out_round_and_coloured():
+    eyes = np.random.default_rng(0).normal(size=(24, 3))
+    eyes *= 4 / np.linalg.norm(eyes, axis=1, keepdims=True)
+    cameras = [Camera.looking_at(CENTRE + eye, CENTRE, (0, 0, 1), 70, 64, 48) for eye in eyes]
+    vertices, faces, colours = fuse(Ball(), cameras, CENTRE, 4, 100, lambda _: None)
+    offsets = vertices - CENTRE
+    assert np.abs(np.linalg.norm(offsets, axis=1) - 1).mean() < 0.01
+    assert np.abs(offsets.mean(axis=0)).max() < 0.05
+    assert trimesh.Trimesh(offsets, faces).volume == pytest.approx(4.19, rel=0.1)  # so it faces out
+    assert colours[offsets[:, 2] > 0.2, 0].min() > 0.9 and colours[offsets[:, 2] < -0.2].max() < 0.1
+
+
+@pytest.mark.exhaustive
+def test_the_three_formats_hold_one_mesh_near_the_true_surfaces(run, tmp_path):
+    assert (
+        command(["export", str(run), str(tmp_path / "a.ply"), "--mesh", "--mesh-detail", "50"]) == 0
+    )
+    for kind in ("obj", "glb"):
+        api.export_mesh(run, tmp_path / f"a.{kind}", ROUGH)
+    ply, obj, glb = (
+        trimesh.load(tmp_path / f"a.{k}", force="mesh", process=False)
+        for k in ("ply", "obj", "glb")
+    )
+    assert np.median(np.abs(still_life().distance(np.float32(ply.vertices.T)))) < 0.15
+    np.testing.assert_allclose(obj.vertices, ply.vertices, atol=1e-5)
+    np.testing.assert_allclose(glb.vertices * [-1, -1, 1], ply.vertices, atol=1e-5)
+    colours = [mesh.visual.vertex_colors[:, :3] / 255 for mesh in (ply, obj, glb)]
+    np.testing.assert_allclose(colours[1], colours[0], atol=0.005)
+    np.testing.assert_allclose(colours[2], srgb.to_light(colours[0]), atol=0.01)
+    assert colours[0].std() > 0.1
+
+
+@pytest.mark.exhaustive
+def test_an_empty_mesh_is_an_error(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    Run.open(copy).save_trim(Trim(Box(np.full(3, 99.0), np.eye(3), np.ones(3))))
+    with pytest.raises(ImpastoError, match="mesh is empty"):
+        api.export_mesh(copy, tmp_path / "a.obj", ROUGH)
+    assert not (tmp_path / "a.obj").exists()
+
+
+def test_what_is_missing_is_named(run, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "open3d", None)
+    with pytest.raises(ImpastoError, match="pip install open3d"):
+        api.export_mesh(run, tmp_path / "a.obj")
+    monkeypatch.delitem(sys.modules, "open3d")
+    (tmp_path / "open3d.py").write_text("raise ImportError('libEGL.so.1: cannot open')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ImpastoError, match=r"libEGL.*apt install"):
+        api.export_mesh(run, tmp_path / "a.obj")
+    with pytest.raises(ImpastoError, match=r"\.obj, \.ply or \.glb"):
+        api.export_mesh(run, tmp_path / "a.spz")

@@ -1,0 +1,77 @@
+"""The exported page in headless Chromium, with no network."""
+
+from dataclasses import replace
+
+import pytest
+
+from impasto import ExportOptions, RenderOptions, api
+from impasto.splat.formats.file import SplatFile
+from impasto.train.pictures import as_pixels
+from impasto.train.subject import Subject
+from support.browser import likeness, screen, until
+from support.scenes import random_gaussians
+from support.splat_files import write_splats
+
+SIZE = 480, 360
+
+
+@pytest.fixture
+def page(browser):
+    size = dict(zip(("width", "height"), SIZE, strict=True))
+    with browser.new_context(viewport=size, offline=True, has_touch=True) as context:
+        page, problems = context.new_page(), []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or problems.append(r.url))
+        yield page
+    assert problems == []
+
+
+def opened(page, source, path, options=None):
+    """Returns our own render of the page's first view."""
+    page.goto(api.export(source, path, options).path.as_uri())
+    page.get_by_text("Drag to orbit").wait_for()
+    page.add_style_tag(content="#message { display: none }")
+    subject = Subject.open(source)
+    return lambda **changes: as_pixels(
+        subject.scene()
+        .render(replace(subject.framing, **changes).camera(*SIZE), RenderOptions())
+        .colour
+    )
+
+
+@pytest.mark.parametrize(("degree", "antialiased"), [(3, False), (1, True), (0, False)])
+def test_it_draws_as_we_do(page, tmp_path, degree, antialiased):
+    gaussians = random_gaussians(2000, degree=degree, size=-4.5 if antialiased else -3)
+    gaussians.sh.clamp_(-0.9, 0.9)
+    source = write_splats(tmp_path / "a.ply", SplatFile(gaussians, antialiased))
+    ours = opened(page, source, tmp_path / "<i>{{worker}}.html")()
+    until(page, lambda: likeness(screen(page), ours) > 36)
+    assert page.title() == "<i>{{worker}}"
+
+
+def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
+    ours = opened(page, run, tmp_path / "a.html", ExportOptions(upright=True))
+    until(page, lambda: likeness(screen(page), ours()) > 33)
+    framing = Subject.open(run).framing
+    right, ahead, _ = framing.axes()
+    level = (framing.target - framing.eye) @ ahead
+
+    page.mouse.move(100, 100)
+    page.mouse.down()
+    page.mouse.move(100 + SIZE[1] / 2, 100, steps=3)  # a quarter turn
+    page.mouse.up()
+    until(
+        page, lambda: likeness(screen(page), ours(eye=framing.eye + level * (ahead - right))) > 33
+    )
+
+    page.mouse.dblclick(50, 50)
+    touches = page.context.new_cdp_session(page)
+    for kind, gap in (("touchStart", 199), ("touchMove", 99), ("touchEnd", None)):
+        points = (
+            [{"x": 240 + side * gap / 2, "y": 180, "id": side + 1} for side in (-1, 1)]
+            if gap
+            else []
+        )
+        touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    further = ours(eye=2 * framing.eye - framing.target)
+    until(page, lambda: likeness(shot := screen(page), further) > likeness(shot, ours()) + 3)
