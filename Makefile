@@ -15,7 +15,7 @@ test: .venv/.dev
 	$(BIN)/pytest -m "not exhaustive"
 
 # What `make test` leaves out comes after it; `make test test-all` runs nothing twice.
-test-all: test
+test-all: test .venv/.others
 	$(BIN)/pytest -m exhaustive
 
 lint: .venv/.dev
@@ -37,6 +37,14 @@ format: .venv/.dev
 .venv/.dev: pyproject.toml CMakeLists.txt $(KERNELS) | python
 	$(SET_UP) --dev
 	@touch $@ .venv/.product
+
+# Other people's programs: Open3D for meshes, and two readers of splat files.
+.venv/.others: .venv/.dev
+	@command -v npm >/dev/null || { echo "make test-all needs Node.js 20 or newer, with npm."; exit 1; }
+	$(BIN)/python -c "import open3d" 2>/dev/null || $(BIN)/pip install -q "open3d>=0.19"
+	npm install --silent --no-package-lock --prefix build/node \
+	  @playcanvas/splat-transform@2.7.1 gltf-validator@2.0.0-dev.3.10
+	@touch $@
 
 .PHONY: python
 python:

@@ -97,7 +97,7 @@ def test_a_video_trains_and_its_run_outlives_the_cache(walk, tmp_path, cache):
 
     api.train(video, tmp_path / "halted", SHORT, listener=interrupt, stop=stop)
     assert not any(isinstance(event, Working) for event in events)  # the poses were in the cache
-    shutil.rmtree(cache)
+    next(cache.rglob("frame_*.jpg")).unlink()
     moved = video.parent / "elsewhere" / video.name
     moved.parent.mkdir()
     video.rename(moved)
@@ -139,3 +139,9 @@ def test_a_photo_that_is_cut_short_is_skipped_by_train_and_resume(capture, tmp_p
     manifest = json.loads((tmp_path / "run/run.json").read_text())
     assert (len(manifest["train"]), len(manifest["test"])) == (20, 2)
     assert api.train(copy, tmp_path / "run", resume=True).finished
+
+
+def test_a_run_finds_photos_that_it_reached_through_a_link(capture, tmp_path):
+    (tmp_path / "link").symlink_to(capture)
+    api.train(tmp_path / "link/sparse/0", tmp_path / "run", TrainOptions(steps=1))
+    assert len(api.evaluate(tmp_path / "run", sheets=False).per_view) == 24

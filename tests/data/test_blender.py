@@ -145,7 +145,8 @@ def test_missing_points_draw_a_note_and_damaged_ones_an_error(tmp_path):
         ({"transform_matrix": MATRIX.T}, "transposed"),
         ({"transform_matrix": MATRIX * [1, 2, 1, 1]}, "not a rotation"),
         ({"transform_matrix": MATRIX * [1, -1, 1, 1]}, "not a rotation"),
-        ({"transform_matrix": MATRIX * 0}, "not a rotation"),
+        ({"transform_matrix": MATRIX * 0}, "without a finite pose"),
+        ({"fl_x": 80, "cx": 40}, 'Add "w" and "h"'),
         ({"transform_matrix": MATRIX * math.nan}, "without a finite pose"),
     ],
 )

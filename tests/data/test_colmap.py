@@ -178,6 +178,21 @@ def test_counts_have_limits(tmp_path, monkeypatch, write, limit, things):
         read_capture(project(tmp_path, write))
 
 
+def test_a_damaged_model_gives_way_to_a_whole_one(tmp_path):
+    project(tmp_path, write_binary)
+    write_binary(tmp_path / "sparse/1", {"a.png": POSE})
+    for name in ("0/images.bin", "1/points3D.bin"):
+        (tmp_path / "sparse" / name).write_bytes(b"")
+    capture = read_capture(tmp_path)
+    assert (names_of(capture.train), capture.seeds) == (["a.png"], None)
+    assert "0/images.bin" in capture.warnings[0]
+
+
+def test_a_projects_own_photos_come_first(tmp_path):
+    write_photos(project(tmp_path / "colmap").parent / "images", ["a.png", "b.png"])
+    assert read_capture(tmp_path).train[0].path == tmp_path / "colmap/images/a.png"
+
+
 def test_the_largest_model_is_taken_and_announced(tmp_path):
     project(tmp_path, names=["a.png"])
     write_binary(tmp_path / "sparse/1", {"a.png": POSE, "b.png": POSE})
@@ -235,7 +250,7 @@ def test_a_bad_line_is_named(tmp_path, name, old, new):
 def test_truncations_and_wrong_counts_are_refused(tmp_path, name):
     path = project(tmp_path, write_binary) / "sparse/0" / name
     whole = path.read_bytes()
-    truncated = [whole[:length] for length in range(0, len(whole), 5)]
+    truncated = [whole[:length] for length in range(1, len(whole), 5)]
     miscounted = [struct.pack("<Q", count) + whole[8:] for count in (0, 2**31, 2**64 - 1)]
     for content in truncated + miscounted:
         path.write_bytes(content)

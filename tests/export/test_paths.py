@@ -69,6 +69,11 @@ def test_a_survey_from_the_air_is_circled_at_a_slant():
     np.testing.assert_allclose(np.degrees(np.arctan2(eyes[:, 2], np.hypot(*eyes.T[:2]))), 50)
 
 
+def test_a_walk_straight_ahead_is_followed():
+    layout, eyes = flight([camera((0, y, 1), (0, y + 1, 1)) for y in range(30)])
+    assert layout is Layout.ROAMING and np.ptp(eyes[:, 1]) > 25
+
+
 def test_cameras_that_look_outwards_are_followed():
     cameras = [camera(c.eye, c.eye * [2, 2, 1]) for c in ring(range(0, 360, 6))]
     layout, eyes = flight(cameras)

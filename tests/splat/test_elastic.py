@@ -87,6 +87,6 @@ def test_it_resumes_exactly_from_within_a_level(capture, tmp_path):
 def test_a_finished_run_is_made_elastic_without_changing_it(capture, run, tmp_path):
     api.train(capture, tmp_path, replace(OPTIONS, steps=30, init=run))
     ours, theirs = (api.evaluate(folder, sheets=False).psnr for folder in (tmp_path, run))
-    assert (
-        ours == pytest.approx(theirs, abs=1e-3) and len(api.load_scene(tmp_path).levels) == len(FLOORS)
+    assert ours == pytest.approx(theirs, abs=1e-3) and len(api.load_scene(tmp_path).levels) == len(
+        FLOORS
     )

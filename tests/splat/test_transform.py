@@ -46,7 +46,11 @@ def test_the_cost_of_removal_is_the_change_in_the_pictures():
         without = gaussians._replace(
             opacity_logits=gaussians.opacity_logits.index_fill(0, row, -30)
         )
-        change = (render(without).colour - render(gaussians).colour).square().sum()
+        after, before = render(without), render(gaussians)
+        change = (
+            torch.dist(after.colour, before.colour) ** 2
+            + torch.dist(after.alpha, before.alpha) ** 2
+        )
         assert estimate[row] == pytest.approx(change.item(), rel=0.25)
 
 

@@ -152,6 +152,19 @@ def test_nonsense_from_a_browser_harms_nothing(capture, tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
+def test_a_trim_that_fails_does_not_end_training(capture, tmp_path, monkeypatch):
+    def exhausted(gaussians):
+        raise MemoryError
+
+    monkeypatch.setattr("impasto.splat.floaters.clump_sizes", exhausted)
+    with training(capture, tmp_path) as served:
+        put(StandIn(served.address, *SIZE), "Floaters", 5)
+        eventually(lambda: served.notices)
+        step = served.step
+        eventually(lambda: served.step > step + 500)
+    assert served.notices == ["The viewer failed: MemoryError()"]
+
+
 def test_a_run_without_its_capture_compares_thumbnails(run, tmp_path):
     moved = shutil.copytree(run, tmp_path / "run")
     opened = Run.open(moved)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
-from impasto.core.protocols import Scene
 from impasto.export.splat_file import Exported, export_splats
 from impasto.ops.backend import choose_device
 from impasto.train.events import Listener, Notice, Working, ignore
@@ -29,7 +28,7 @@ def export(
     """Write a run, or a splat file, in the format that the end of `out`'s name says."""
     options = options or ExportOptions()
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
-    scene = _trimmed(subject, options, listener)
+    scene = subject.scene_to_use(options.trim, lambda text: listener(Notice(text)))
     return export_splats(subject, scene, Path(out), options, overwrite=overwrite)
 
 
@@ -52,18 +51,9 @@ def export_mesh(
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
     return mesh_file.export_mesh(
         subject,
-        _trimmed(subject, options, listener),
+        subject.scene_to_use(options.trim, lambda text: listener(Notice(text))),
         Path(out),
         options,
         overwrite=overwrite,
         report=lambda done: listener(Working("Fusing depth", done)),
     )
-
-
-def _trimmed(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:
-    for note in subject.notes:
-        listener(Notice(note))
-    if not (options.trim and (trim := subject.saved_trim())):
-        return subject.scene()
-    listener(Notice("Applying the trim that was set in the viewer; --no-trim leaves it out."))
-    return subject.scene().trimmed(trim)

@@ -54,12 +54,9 @@ def render(
     target, options = Path(out), options or VideoOptions()
     video.check_target(target, overwrite=overwrite)
     subject = Subject.open(Path(source), choose_device(device), backend, up, spz_axes)
-    for note in subject.notes:
-        listener(Notice(note))
+    scene = subject.scene_to_use(options.trim, lambda text: listener(Notice(text)))
     colour = subject.background if options.background is None else parse_colour(options.background)
-    path, scene = _path_for(subject, options, listener), subject.scene()
-    if options.trim:
-        scene = scene.trimmed(subject.saved_trim())
+    path = _path_for(subject, options, listener)
     first = path.cameras[0]
     scale = (options.resolution or max(first.width, first.height)) / max(first.width, first.height)
     step = 2 if video.is_video(target) else 1  # H.264 stores colour for pixels two by two
@@ -86,7 +83,9 @@ def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> Ca
         fps = options.fps or FPS
         frames = _frame_count(options.seconds or SECONDS, fps)
         cameras = [] if subject.run is None else subject.onlookers()
-        return default_path(subject.framing, subject.layout, cameras, frames, fps, SIZE)
+        tall = 2 * sum(camera.height > camera.width for camera in cameras) > len(cameras)
+        size = SIZE[::-1] if tall else SIZE
+        return default_path(subject.framing, subject.layout, cameras, frames, fps, size)
     applied = subject.run and subject.run.manifest.applied_transform
     path = read_path(
         Path(options.path),

@@ -16,6 +16,7 @@ from impasto.core.errors import ImpastoError
 from impasto.data.blender_fields import REMEDY, Fields, read_intrinsics
 from impasto.data.capture import Mask
 from impasto.data.files import PHOTO_SUFFIXES, SHRUNK_FOLDERS, find_file, is_file, read_text
+from impasto.data.lenses import Lens
 from impasto.data.limits import MAX_PHOTOS, require_at_most
 from impasto.data.listing import Entry, Listing, pose_from_axes, posix_name
 from impasto.data.masks import find_mask
@@ -24,6 +25,8 @@ from impasto.data.point_cloud import read_point_cloud
 TRAIN_FILE = "transforms_train.json"
 LONE_FILE = "transforms.json"
 TEST_FILE = "transforms_test.json"
+
+_FAR_OFF_CENTRE = 0.9  # of the width; the image has then been shrunk
 
 
 def read_transforms(path: Path) -> Listing:
@@ -87,20 +90,29 @@ def _entry(folder: Path, fields: Fields) -> Entry:
     name, mask_name = fields.name("file_path"), fields.name("mask_path")
     if name is None:
         raise fields.error('"file_path" is missing')
-    path = _locate(folder, name, "images")
+    intrinsics = read_intrinsics(fields)
+    path = _locate(folder, name, "images", shrunk=intrinsics.suits_any_size)
     if mask_name is None:
         below = path.relative_to(folder).parts if path.is_relative_to(folder) else (path.name,)
         images = folder / below[0] if len(below) > 1 else path.parent
         mask = find_mask(folder, images, path.relative_to(images).as_posix())
     else:
-        mask = Mask(_locate(folder, mask_name, "masks"))
-    lens_for, time = read_intrinsics(fields).lens, fields.number("time") or 0.0
-    return Entry(name, path, _camera_from_world(fields), lens_for, mask, time)
+        mask = Mask(_locate(folder, mask_name, "masks", shrunk=True))
+
+    def lens_for(width: int, height: int) -> Lens:
+        if not intrinsics.suits_any_size and (intrinsics.cx or 0) > _FAR_OFF_CENTRE * width:
+            cause = f'"cx" is {intrinsics.cx:g}, in an image only {width} pixels wide'
+            raise fields.error(cause, 'Add "w" and "h": the size that the intrinsics are for.')
+        return intrinsics.lens(width, height)
+
+    return Entry(
+        name, path, _camera_from_world(fields), lens_for, mask, fields.number("time") or 0.0
+    )
 
 
-def _locate(folder: Path, name: str, usual_folder: str) -> Path:
+def _locate(folder: Path, name: str, usual_folder: str, *, shrunk: bool) -> Path:
     first, _, rest = name.partition("/")
-    names = [name, *(f"{first}{shrunk}/{rest}" for shrunk in SHRUNK_FOLDERS)]
+    names = [name, *(f"{first}{end}/{rest}" for end in SHRUNK_FOLDERS if shrunk)]
     if first in ("", "..") or first.endswith(":"):  # a path on the machine that wrote the file
         names.append(f"{usual_folder}/{posixpath.basename(name)}")
     found = (find_file(folder, candidate, PHOTO_SUFFIXES) for candidate in names)
@@ -108,11 +120,11 @@ def _locate(folder: Path, name: str, usual_folder: str) -> Path:
 
 
 def _camera_from_world(fields: Fields) -> Array | None:
-    """None for a pose that is not finite, which is how trackers mark a lost frame."""
+    """None for a pose that is all zeros or not finite, which is how trackers mark a lost frame."""
     matrix = _matrix_of(fields.frame.get("transform_matrix"))
     if matrix is None:
         raise fields.error('"transform_matrix" is not three or four rows of four numbers')
-    if not np.isfinite(matrix).all():
+    if not (np.isfinite(matrix).all() and matrix[:3].any()):
         return None
     if len(matrix) == 4 and np.abs(matrix[3, :3]).max() > 1e-6:
         raise fields.error('"transform_matrix" seems transposed: its last row is not 0 0 0 1')

@@ -78,6 +78,13 @@ class Intrinsics:
     model: str
     distortion: tuple[float, ...]
 
+    @property
+    def suits_any_size(self) -> bool:
+        in_pixels = self.cx is not None or any(
+            focal and not focal.relative for focal in self.focals
+        )
+        return self.width is not None or self.height is not None or not in_pixels
+
     def lens(self, image_width: int, image_height: int) -> Lens:
         aspect = image_width / image_height
         width = round(self.width or (self.height or image_height) * aspect) or 1

@@ -35,10 +35,16 @@ def find_models(root: Path) -> list[Path]:
 
 def read_colmap(root: Path, models: Sequence[Path]) -> Listing:
     """Read the model with the most photos. Entries are sorted by name."""
-    shots_of = {model: _read_shots(model) for model in models}
-    model = max(models, key=lambda folder: len(shots_of[folder]))
-    shots = shots_of[model]
-    warnings = []
+    shots_of, errors = {}, []
+    for model in models:
+        try:
+            shots_of[model] = _read_shots(model)
+        except ImpastoError as error:
+            errors.append(error)
+    if not shots_of:
+        raise errors[0]
+    model = max(shots_of, key=lambda folder: len(shots_of[folder]))
+    shots, warnings = shots_of[model], [f"Passed over a model. {error}" for error in errors]
     if len(models) > 1:
         warnings.append(
             f"Found {len(models)} COLMAP models; using {model}, "
@@ -76,7 +82,7 @@ def _read_shots(model: Path) -> list[Shot]:
 
 def _read_seeds(model: Path) -> SeedPoints | None:
     path = _optional_file(model, "points3D")
-    if path is None:
+    if path is None or path.stat().st_size == 0:
         return None
     read = colmap_binary.read_points if path.suffix == ".bin" else colmap_text.read_points
     points = read(path)
@@ -117,7 +123,7 @@ def _image_folders(root: Path, model: Path) -> list[Path]:
         folders = [project / "images"]
     else:
         names = (*IMAGE_FOLDERS, "input")
-        folders = [*(place / name for name in names for place in (root, project)), root]
+        folders = [*(place / name for name in names for place in (project, root)), root]
     return list(filter(Path.is_dir, dict.fromkeys(folders)))
 
 

@@ -17,7 +17,7 @@ SHRUNK_FOLDERS = ("_2", "_4", "_8")  # endings of the folders that hold smaller 
 IMAGE_FOLDERS = ("images", *(f"images{ending}" for ending in SHRUNK_FOLDERS))
 
 _NOT_PHOTO_FOLDERS = re.compile(r"\..*|__macosx|@eadir|thumb(nail)?s|(mask|depth)s?(_\d)?")
-_NOT_PHOTOS = re.compile(r"\..*|dynamic_mask_.*|(.*[._ -])?thumb(nail)?s?([._ -].*|\d*)")
+_NOT_PHOTOS = re.compile(r"\..*|dynamic_mask_.*|(.*[._-])?thumb(nail)?|thumb(nail)?[._-].*")
 _OUR_OWN_FOLDERS = ("run.json", "prepared.json")  # by a file that marks them
 
 
@@ -79,7 +79,7 @@ def files_under(root: Path, suffixes: Sequence[str] = PHOTO_SUFFIXES) -> list[st
             folders.clear()
             continue
         visited.add(folder.resolve())
-        copies = {name + ending for name in folders for ending in SHRUNK_FOLDERS}
+        copies = set(IMAGE_FOLDERS[1:] if "images" in folders else ())
         folders[:] = sorted(
             name for name in set(folders) - copies if not _NOT_PHOTO_FOLDERS.fullmatch(name.lower())
         )

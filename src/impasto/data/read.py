@@ -13,6 +13,7 @@ from impasto.data.files import is_file, reading
 from impasto.data.inspection import Inspector
 from impasto.data.listing import Entry, Listing, some_of
 from impasto.data.llff import POSES_FILE, read_llff
+from impasto.data.masks import unmatched_masks
 
 
 def has_poses(path: Path) -> bool:
@@ -47,6 +48,7 @@ def read_capture(
             "Put the photos where it expects them, or compute the poses again."
         )
     root, warnings = path if path.is_dir() else path.parent, listing.warnings + inspector.warnings()
+    warnings += unmatched_masks(root, [photo.mask for photo in train + test])
     applied = listing.applied_transform
     return Capture(root, train, test, listing.seeds, inspector.has_alpha, warnings, applied)
 

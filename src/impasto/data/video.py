@@ -30,6 +30,10 @@ class Video:
             if not container.streams.video:
                 raise ImpastoError(f"{path} has no picture. Give a video, or a folder of photos.")
             stream = container.streams.best("video")
+            if stream is None or stream.codec_context is None:
+                raise ImpastoError(
+                    f"impasto has no decoder for {path}. Convert it to H.264 or HEVC."
+                )
             self.seconds: float = (container.duration or 0) / av.time_base
             self._stretch = float(stream.sample_aspect_ratio or 1)
             require_at_most(MAX_VIDEO_SECONDS, self.seconds, "seconds", path)

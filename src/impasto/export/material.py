@@ -15,12 +15,14 @@ from impasto.core.protocols import KEEP, RenderOptions, Scene
 from impasto.core.view import psnr_of
 from impasto.splat.elastic.scene import ElasticScene
 from impasto.splat.formats.file import SplatFile, sound_rows
+from impasto.splat.mending import mended
 from impasto.splat.scene import SplatScene
 from impasto.splat.transform import transformed
 from impasto.splat.usage import SIDE, Onlookers, Usage
 from impasto.train.subject import Subject
 
 COMPARED_VIEWS = 8
+_NEARLY = 0.95
 LazyUsage = Callable[[], Usage]
 
 
@@ -37,28 +39,44 @@ class Material:
         if self._move is not None:
             cameras = [camera.moved(*self._move) for camera in cameras]
         self._onlookers = Onlookers(scene.kernels, cameras, scene.near, scene.antialiased)
+        self._depth = subject.framing.distance
+        self._mended: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
         self.whole = self._placed(found)
         self.dropped = len(found.means) - len(self.whole.means) + subject.unsound
         self.placement = replace(subject.placement(self._move), antialiased=scene.antialiased)
 
-    def file_of(
-        self, fraction: float, degree: int, *, by_worth: bool
-    ) -> tuple[SplatFile, LazyUsage]:
-        """A plain model loses its least important Gaussians, or with `by_worth` its least missed."""
-        usage: LazyUsage
+    def keeping(self, fraction: float, degree: int) -> tuple[SplatFile, LazyUsage]:
+        """An elastic model at that size, or the most important Gaussians of any other."""
+        return self._file(*self._part(fraction, lambda: self._by_importance), degree)
+
+    def best_of(self, fraction: float, degree: int, mending: int) -> tuple[SplatFile, LazyUsage]:
+        """The same, but by their worth, and then mended for that many steps."""
+        file, usage = self._file(*self._part(fraction, lambda: self._by_worth), degree)
+        count, lowered = len(file.gaussians.means), degree < sh_degree_of(self.whole)
+        if not (mending and (lowered or (fraction < 1 and not self._elastic))):
+            return file, usage
+        # Rows come in order of worth, so a size just below the last one needs no mending again.
+        last = None if self._elastic or fraction == 1 else self._mended.get((degree, mending))
+        if last is None or not _NEARLY * len(last.means) <= count <= len(last.means):
+            kept = self.scene_of(file.gaussians).model
+            last = mended(kept, self.whole, self._onlookers, self._depth, mending)
+            self._mended = {} if fraction == 1 else {(degree, mending): last}
+        gaussians = Gaussians._make(array[:count].cpu() for array in last)
+        return replace(file, gaussians=gaussians), usage
+
+    def _part(self, fraction: float, ranking: Callable[[], Tensor]) -> tuple[Gaussians, LazyUsage]:
         if fraction == 1:
-            gaussians, usage = self.whole, lambda: self._usage
-        elif self._elastic:
+            return self.whole, lambda: self._usage
+        if self._elastic:
             sized = self._placed(self._scene.gaussians({**self._controls, KEEP: fraction}))
-            gaussians, usage = sized, cache(lambda: self._onlookers.usage(sized))
-        else:
-            ranking = self._by_worth if by_worth else self._by_importance
-            rows = ranking[: count_kept(len(ranking), fraction)].sort().values
-            gaussians, usage = take_rows(self.whole, rows), lambda: self._usage.of_rows(rows.cpu())
-        gaussians = Gaussians._make(array.cpu() for array in gaussians)
-        if degree < sh_degree_of(gaussians):
-            gaussians = usage().lowered(gaussians, degree)
-        return replace(self.placement, gaussians=gaussians), usage
+            return sized, cache(lambda: self._onlookers.usage(sized))
+        rows = ranking()[: count_kept(len(self.whole.means), fraction)]
+        return take_rows(self.whole, rows), lambda: self._usage.of_rows(rows.cpu())
+
+    def _file(self, part: Gaussians, usage: LazyUsage, degree: int) -> tuple[SplatFile, LazyUsage]:
+        part = Gaussians._make(array.cpu() for array in part)
+        part = usage().lowered(part, degree) if degree < sh_degree_of(part) else part
+        return replace(self.placement, gaussians=part), usage
 
     def scene_of(self, gaussians: Gaussians) -> SplatScene:
         like, device = self._scene, self.whole.means.device
@@ -84,7 +102,9 @@ class Material:
 
     @cached_property
     def _by_worth(self) -> Tensor:
-        return self._onlookers.worth(self.whole).argsort(descending=True, stable=True)
+        return self._onlookers.worth(self.whole, self._usage.weights.to(self.whole.means)).argsort(
+            descending=True, stable=True
+        )
 
     @cached_property
     def _whole_images(self) -> list[Tensor]:
@@ -100,5 +120,5 @@ class Material:
 
 def scene_keeping(subject: Subject, options: ExportOptions) -> Scene:
     material = Material(subject, subject.scene(), {}, upright=False)
-    file, _ = material.file_of(options.keep or 1.0, options.sh_degree, by_worth=False)
+    file, _ = material.keeping(options.keep or 1.0, options.sh_degree)
     return material.scene_of(file.gaussians)

@@ -12,13 +12,16 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
+from impasto.core.trim import Box, Trim
 from impasto.export.fusion import fuse, require_open3d
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.splat.formats.gltf_writer import HALF_TURN
 from impasto.splat.formats.quantising import to_bytes
 from impasto.train.subject import Subject
+from impasto.train.survey import Layout
 
 KINDS = ("obj", "ply", "glb")
+SUBJECT_SIDE = 1.4  # of the box around a subject, in the cameras' distances from it
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ def export_mesh(
         )
     check_vacant(path, overwrite=overwrite)
     require_open3d()
+    if subject.layout is Layout.AROUND and not (options.trim and subject.saved_trim().crop):
+        # A backdrop is seen too poorly to mesh, and shows through the subject enough to dent it.
+        side = np.full(3, SUBJECT_SIDE * framing.distance)
+        scene = scene.trimmed(Trim(Box(framing.target, framing.axes(), side)))
     vertices, faces, colours = fuse(
         scene, subject.onlookers(), framing.target, framing.distance, options.mesh_detail, report
     )

@@ -51,9 +51,12 @@ def export_splats(
     degree = min(sh_degree_of(material.whole), kind.most_degree, options.sh_degree)
     limit = options.max_bytes
 
-    def encode(setting: Setting, fraction: float) -> Attempt:
+    def encode(setting: Setting, fraction: float, mending: int = 0) -> Attempt:
         fraction = max(fraction, 1 / max(1, len(material.whole.means)))
-        file, usage = material.file_of(fraction, setting.degree, by_worth=limit is not None)
+        if limit is None:
+            file, usage = material.keeping(fraction, setting.degree)
+        else:
+            file, usage = material.best_of(fraction, setting.degree, mending)
         try:
             content = kind.encode(file, Packing(setting.coarseness, usage, options.spz_axes))
         except FormatError as error:

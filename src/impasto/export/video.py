@@ -38,11 +38,13 @@ def check_target(path: Path, *, overwrite: bool) -> None:
 
 
 def write_frames(folder: Path, images: Iterable[Tensor]) -> None:
-    with writing(folder):
-        for path in _old_frames(folder) if folder.exists() else []:
-            path.unlink()
+    written = set()
     for index, image in enumerate(images):
-        save_picture(folder / f"frame_{index:05}.png", image)
+        save_picture(path := folder / f"frame_{index:05}.png", image)
+        written.add(path)
+    with writing(folder):
+        for path in set(_old_frames(folder)) - written:
+            path.unlink()
 
 
 def write_video(path: Path, images: Iterable[Tensor], size: tuple[int, int], fps: float) -> None:

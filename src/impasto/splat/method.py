@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -25,6 +25,7 @@ from impasto.splat.table import RowTable
 from impasto.splat.veils import find_veils
 
 _DEAD_LOGIT = -20.0
+_ELASTIC_COOLING = 0.15
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class SplatMethod:
         self._options, self._plan, self._frame = setup.options, setup.plan, setup.frame
         self._kernels, self._readback = setup.kernels, Readback()
         self._recipe = Recipe.for_trained() if beginning.trained else Recipe()
+        if setup.options.elastic:  # or its first level, which settles further, would outscore it
+            self._recipe = replace(self._recipe, cooling=_ELASTIC_COOLING)
         options, depth = setup.options, beginning.depth
         self._optimiser = Optimiser(self._kernels, table, self._recipe, depth, options.batch_size)
         self._density = DENSITY_CONTROLS[options.density](table, options.seed, depth)

@@ -86,4 +86,6 @@ class Optimiser:
         others += [r.colour_rate] * 3 + [r.varying_colour_rate] * varying
         decay = self._boost * r.final_other_rates**progress
         rates = torch.tensor([self.mean_rate(progress)] * 3 + [decay * rate for rate in others])
+        if progress > 1 - r.cooling:
+            rates *= (1 - progress) / r.cooling
         return rates.split_with_sizes([3, 3, 4, 1, 3 + varying])

@@ -3,7 +3,8 @@
 docs/performance.md has the measurements behind these numbers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Recipe:
     varying_colour_rate: float = 5e-4
     final_mean_rate: float = 0.02  # these two are fractions of the rates above
     final_other_rates: float = 0.3
+    cooling: float = 0.0  # the last part of the run, in which every rate falls to zero
     betas: tuple[float, float] = (0.9, 0.999)
 
     refine_every: int = 100  # views
@@ -35,6 +37,12 @@ class Recipe:
     def for_trained(cls) -> "Recipe":
         """For Gaussians that are already fitted, which coarse images or large steps would undo."""
         return cls(coarse_until=(), sh_degree_from=(0, 0, 0), mean_rate=1e-4, final_mean_rate=0.1)
+
+    def bolder(self, factor: float) -> "Recipe":
+        """With every learning rate multiplied."""
+        names = [name for name in vars(self) if name.endswith("_rate") and "final" not in name]
+        rates: dict[str, Any] = {name: factor * getattr(self, name) for name in names}
+        return replace(self, **rates)
 
     def downscale(self, progress: float, longer_side: int) -> float:
         halvings = sum(progress < until for until in self.coarse_until)

@@ -42,7 +42,7 @@ class Onlookers:
         return total
 
     def cost_of_removal(self, gaussians: Gaussians) -> Tensor:
-        """To first order, the squared change in all pixels if each Gaussian alone were gone.
+        """To first order, the squared change in colour and alpha if each Gaussian alone were gone.
 
         For an image of random signs v, the mean of (v·J)² is |J|², so one backward pass gives it.
         Unlike importance, it is low for a Gaussian that hides only more of its own colour.
@@ -52,9 +52,10 @@ class Onlookers:
             total.index_add_(0, rows, (splats[:, OPACITY] * d_splats[:, OPACITY]).square())
         return total
 
-    def worth(self, gaussians: Gaussians) -> Tensor:
+    def worth(self, gaussians: Gaussians, importance: Tensor | None = None) -> Tensor:
         """What to keep Gaussians by. The cost of removal alone would drop both of two twins."""
-        return self.importance(gaussians).clamp(min=0).sqrt() * self.cost_of_removal(gaussians) ** (1 / 3)
+        importance = self.importance(gaussians) if importance is None else importance
+        return importance.clamp(min=0).sqrt() * self.cost_of_removal(gaussians) ** (1 / 3)
 
     def usage(self, gaussians: Gaussians) -> Usage:
         weights = torch.zeros_like(gaussians.opacity_logits)
@@ -88,10 +89,11 @@ class Onlookers:
             visible = kernels.project(gaussians, Lens(camera, self.near, degree, self.antialiased))
             tiles = kernels.bin_tiles(visible.splats, camera.width, 0, camera.height)
             image = kernels.blend(visible.splats, tiles, _GREY)
-            d_image = torch.ones(image.colour.shape)
+            d_image = torch.ones(4, camera.height, camera.width)
             if noisy:
                 d_image = d_image.random_(2, generator=random).mul_(2).sub_(1)
-            planes = Planes(d_image.to(image.colour))
+            d_image = d_image.to(image.colour)
+            planes = Planes(d_image[:3], d_image[3] if noisy else None)
             yield (
                 camera,
                 visible,

@@ -83,7 +83,13 @@ def photo_root_if_at_hand(run: Run) -> Path:
 def decoded(capture: Capture, resolution: int, cache: PixelCache, listener: Listener) -> Capture:
     """Fill the cache, and leave out the photos that turn out to be cut short or damaged."""
     photos = capture.train + capture.test
-    failures = PhotoViews(photos, resolution=resolution, cache=cache).preload()
+    views = PhotoViews(photos, resolution=resolution, cache=cache)
+    failures = views.preload()
+    masks = (views.view(i).mask for i in range(len(capture.train)) if i not in failures)
+    if 0 not in failures and not any(mask is None or mask.any() for mask in masks):
+        raise ImpastoError(
+            f"The masks of {capture.root} hide everything. Black marks what to ignore."
+        )
     lost = {photos[index].path for index in failures}
     train, test = (
         tuple(p for p in part if p.path not in lost) for part in (capture.train, capture.test)
@@ -115,7 +121,12 @@ def not_the_same(run: Run, data: Path) -> ImpastoError:
 
 
 def relative_to(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
-    return tuple(photo.with_paths(lambda path: Path(relpath(path, root))) for photo in photos)
+    def relative(path: Path) -> Path:
+        if path.is_relative_to(root):
+            return path.relative_to(root)
+        return Path(relpath(path.parent.resolve() / path.name, root.resolve()))  # past any link
+
+    return tuple(photo.with_paths(relative) for photo in photos)
 
 
 def below(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:

@@ -14,6 +14,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import NEAR_PLANE, Vector
 from impasto.core.framing import USUAL_UP, Framing, unit
 from impasto.core.gaussians import Gaussians
+from impasto.core.naming import natural_key
 from impasto.core.options import UP_AXES, BackendName, SpzAxes, UpName
 from impasto.core.protocols import Scene
 from impasto.core.trim import Trim
@@ -129,11 +130,21 @@ class Subject:
     def saved_trim(self) -> Trim:
         return Trim() if self.run is None else self.run.load_trim()
 
+    def scene_to_use(self, trim: bool, notify: Callable[[str], None]) -> Scene:
+        for note in self.notes:
+            notify(note)
+        if not (trim and (saved := self.saved_trim())):
+            return self.scene()
+        notify("Applying the trim that was set in the viewer; --no-trim leaves it out.")
+        return self.scene().trimmed(saved)
+
     def onlookers(self) -> list[Camera]:
-        """The cameras that it was trained from, or for a file some all round it."""
+        """Its training cameras in order of name, or for a file some all round it."""
         if self.run is None:
             return self.framing.all_round()
-        return self.cameras()[: len(self.run.manifest.train)]
+        cameras, photos = self.cameras(), self.run.manifest.train
+        order = sorted(range(len(photos)), key=lambda index: natural_key(photos[index].name))
+        return [cameras[index] for index in order]
 
     def upright_move(self) -> tuple[Array, Array]:
         """The turn and the shift to −y up, with the first view along +z at the origin."""

@@ -41,8 +41,10 @@ def survey(cameras: Sequence[Camera], scene: Scene) -> Survey:
         return Survey(Layout.ABOVE, Framing.of_ball(centre, radius, up, AERIAL_ELEVATION))
     if np.linalg.norm(heading) > ONE_WAY:
         middle = eyes[np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).argmin()]
-        depth = np.median((_looked_at(cameras, scene) - middle) @ unit(heading))
-        return _checked(Layout.FACING, Framing(middle, middle + depth * unit(heading), up), scene)
+        sampled = eyes[spread_indices(len(eyes), _SAMPLED_CAMERAS)]
+        depth = np.median((_looked_at(cameras, scene) - sampled) @ unit(heading))
+        layout = Layout.FACING if np.ptp(eyes @ unit(heading)) < depth else Layout.ROAMING
+        return _checked(layout, Framing(middle, middle + depth * unit(heading), up), scene)
     if focus is not None:
         distances = np.linalg.norm(focus - eyes, axis=1).clip(1e-30)
         aim = ((focus - eyes) * forwards).sum(axis=1) / distances

@@ -31,15 +31,16 @@ class Showing:
         self.woken = threading.Event()
         self._jobs: OrderedDict[tuple[Job, int], Client] = OrderedDict()
         self._failures: set[str] = set()
-        self._due = 0.0
-        self.refresh()
+        self._due, self.scene = 0.0, subject.scene().trimmed(self.trim)
 
     def refresh(self) -> None:
         """Take the scene as it is now."""
         began = time.monotonic()
-        self.scene = self.subject.scene().trimmed(self.trim)
-        self.scene_number += 1
-        self._due = began + max(_LEAST_AGE, (time.monotonic() - began) / _MOST_EFFORT)
+        self._due = began + _LEAST_AGE
+        with self.attempting(None):
+            self.scene = self.subject.scene().trimmed(self.trim)
+            self.scene_number += 1
+        self._due = max(self._due, began + (time.monotonic() - began) / _MOST_EFFORT)
 
     def refresh_if_due(self) -> None:
         if time.monotonic() >= self._due:
@@ -74,7 +75,7 @@ class Showing:
                 job(client)
 
     @contextmanager
-    def attempting(self, client: Client) -> Iterator[None]:
+    def attempting(self, client: Client | None) -> Iterator[None]:
         """Whatever a browser asks for, and however that fails, training must go on."""
         try:
             yield
@@ -87,10 +88,11 @@ class Showing:
                 tell(client, text, failed=True)
 
 
-def tell(client: Client, text: str, *, failed: bool = False) -> None:
+def tell(client: Client | None, text: str, *, failed: bool = False) -> None:
     """The browser shows this as plain text."""
     title, colour = ("That did not work", (200, 60, 50)) if failed else ("Done", None)
-    client.add_notification(title, printable(text), auto_close_seconds=12, color=colour)
+    if client is not None:
+        client.add_notification(title, printable(text), auto_close_seconds=12, color=colour)
 
 
 def set_value(handle: Any, value: object) -> None:

@@ -96,9 +96,13 @@ class Viewer:
         showing, training, self._last_step = self._showing, self._training, event
         assert training is not None
         self._allowance.earn(time.monotonic() - self._left)
+        jobs = 0.0  # what a user asks for, such as a download, is a pause too
         if self._sessions or showing.has_jobs:
             training.update(event)
-            showing.do_jobs()
+            if showing.has_jobs:
+                began = time.monotonic()
+                showing.do_jobs()
+                jobs = time.monotonic() - began
             busy = True
             while busy and self._allowance.seconds > 0:
                 began = time.monotonic()
@@ -110,7 +114,7 @@ class Viewer:
             showing.refresh()
             self._serve_while(lambda: training.paused and not self._stop.is_set())
             self._left = time.monotonic()
-        return self._left - paused
+        return jobs + self._left - paused
 
     def training_ends(self, finished: bool) -> None:
         assert self._training is not None

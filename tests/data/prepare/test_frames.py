@@ -102,3 +102,6 @@ def test_other_files_are_refused(tmp_path):
         (tmp_path / "a.mp4").write_bytes(content)
         with pytest.raises(ImpastoError, match=r"a\.mp4 is not a video"):
             Video(tmp_path / "a.mp4")
+    (tmp_path / "a.mp4").write_bytes(whole.replace(b"avc1", b"brst"))
+    with pytest.raises(ImpastoError, match="no decoder"):
+        Video(tmp_path / "a.mp4")

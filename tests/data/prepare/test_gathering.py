@@ -24,7 +24,8 @@ def gather(root, resolution=1600):
 
 
 def test_only_photos_are_taken(tmp_path):
-    wanted = ["A.JPG", "día 1/a.b c.tiff", "images/x.webp", "thumbelina.png"]
+    wanted = ["A.JPG", "día 1/a.b c.tiff", "green thumb 1.png", "images/x.webp"]
+    wanted += ["ring/a.jpg", "ring_2/a.jpg"]
     clutter = ["._A.JPG", ".cache/a.jpg", "__MACOSX/a.jpg", "Thumbnails/A.jpg", "A_thumb.jpg"]
     clutter += ["masks/z.png", "images_4/x.webp", "run/thumbnails/t.jpg", "run/eval/e.png"]
     for seed, name in enumerate(wanted + clutter):
@@ -35,7 +36,7 @@ def test_only_photos_are_taken(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     source = find_source(tmp_path)
     assert [file.name for file in source.photos] == wanted
-    assert "A.MOV" in source.notes[0] and "copy of A.jpg" in source.notes[1]
+    assert "A.MOV" in source.notes[0] and "copy of A.jpg" in source.notes[-1]
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "heic"])

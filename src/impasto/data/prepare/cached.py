@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import astuple
 from pathlib import Path
 
@@ -9,11 +10,13 @@ from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions
 from impasto.data.prepare.project import (
+    SPARSE,
     Prepared,
     Report,
     commit,
     describe,
     gather,
+    has_its_photos,
     is_posed,
     pose,
     staging,
@@ -26,9 +29,8 @@ _REVISION = 1  # raise it when the same source would give other photos, or other
 
 def key_of(source: Source, options: PrepareOptions) -> str:
     files = [(file.name, file.digest) for file in source.photos + source.videos]
-    return hashlib.sha256(json.dumps([_REVISION, astuple(options), files]).encode()).hexdigest()[
-        :24
-    ]
+    content = json.dumps([_REVISION, astuple(options), files]).encode()
+    return hashlib.sha256(content).hexdigest()[:24]
 
 
 def cached_photos(source: Source, options: PrepareOptions, report: Report) -> Path:
@@ -40,7 +42,8 @@ def cached_photos(source: Source, options: PrepareOptions, report: Report) -> Pa
             "folder of your own, or run `impasto prepare` and train on what it makes."
         )
     project = cache / PROJECTS / key_of(source, options)
-    if not project.exists():
+    if not has_its_photos(project):
+        shutil.rmtree(project, ignore_errors=True)  # whatever a cache cleaner left of it
         with staging(project.parent) as staged:
             gather(source, staged, options, report)
             commit(staged, project)
@@ -50,5 +53,6 @@ def cached_photos(source: Source, options: PrepareOptions, report: Report) -> Pa
 def cached_project(source: Source, options: PrepareOptions, report: Report) -> Prepared:
     project = cached_photos(source, options, report)
     if not is_posed(project):
+        shutil.rmtree(project / SPARSE / "0", ignore_errors=True)
         pose(source, project, report)
     return describe(source, project)

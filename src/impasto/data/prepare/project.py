@@ -26,6 +26,7 @@ ADVICE = (
     "with the last, keep the subject still and sharp, and keep something textured in the picture."
 )
 _PARTS = (CONTENTS, IMAGES, MASKS, SPARSE)
+_MODEL_FILES = ("cameras.bin", "images.bin", "points3D.bin")
 _STAGING_PREFIX = ".impasto-"
 
 
@@ -45,7 +46,8 @@ def make_project(
         gather(source, staged, options, report)
         pose(source, staged, report)
         with writing(folder), staging(folder) as replaced:
-            for name in _PARTS:
+            # Masks that the user added to the project stay, unless the photos bring their own.
+            for name in (part for part in _PARTS if (staged / part).exists()):
                 for here, there in ((folder, replaced), (staged, folder)):
                     if (here / name).exists():
                         (here / name).rename(there / name)
@@ -81,7 +83,14 @@ def pose(source: Source, project: Path, report: Report) -> None:
 
 
 def is_posed(project: Path) -> bool:
-    return (project / SPARSE / "0").exists()
+    return all((project / SPARSE / "0" / name).exists() for name in _MODEL_FILES)
+
+
+def has_its_photos(project: Path) -> bool:
+    try:
+        return all((project / IMAGES / p.name).exists() for p in Contents.read(project).photos)
+    except (OSError, ValueError):
+        return False
 
 
 def describe(source: Source, project: Path) -> Prepared:

@@ -12,7 +12,7 @@ from impasto.data.capture import Mask
 from impasto.data.files import PHOTO_SUFFIXES, files_under, reading
 from impasto.data.limits import MAX_UNPOSED_PHOTOS, require_at_most
 from impasto.data.listing import some_of
-from impasto.data.masks import find_mask
+from impasto.data.masks import find_mask, unmatched_masks
 from impasto.data.sfm.job import FEWEST_PHOTOS
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp", ".mpg")
@@ -55,6 +55,7 @@ def find_source(path: Path) -> Source:
         files = _files(path, photos, masked=True)
     firsts = {file.digest: file for file in reversed(files)}
     notes = [f"Using the photos, and not {some_of(videos)}."] if videos else []
+    notes += unmatched_masks(path, [file.mask for file in files])
     if copies := [file.name for file in files if firsts[file.digest] is not file]:
         notes.append(f"Skipped exact copies of other photos: {some_of(copies)}.")
     return Source(path, tuple(f for f in files if firsts[f.digest] is f), (), tuple(notes))

@@ -1,6 +1,5 @@
 """Which photos to match: a fixed number for each, so that cost grows with their count."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans2, vq
 from scipy.spatial import KDTree
 
+from impasto.core.naming import natural_key
 from impasto.data.sfm.job import RawPhoto
 
 Pair = tuple[int, int]  # the lower index first
@@ -23,8 +23,7 @@ def neighbours_in_time(photos: Sequence[RawPhoto], reach: int) -> set[Pair]:
 
     def moment(index: int) -> tuple[object, ...]:
         photo = photos[index]
-        parts = re.split(r"(\d+)", photo.name, flags=re.ASCII)  # so that 9 comes before 10
-        name = [int(part) if place % 2 else part for place, part in enumerate(parts)]
+        name = natural_key(photo.name)
         return (photo.taken, name) if timed else (name,)
 
     order = sorted(range(len(photos)), key=moment)

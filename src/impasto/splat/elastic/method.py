@@ -24,8 +24,10 @@ from impasto.splat.table import IDS, RowTable
 from impasto.splat.usage import Onlookers
 
 WHOLE_SHARE = 0.55  # of the run; a model from --init needs none of it
-AT_THE_FLOOR = 0.7  # of a level's steps; the others are at any size that it serves
-RECIPE = Recipe(mean_rate=4e-4, final_mean_rate=0.03, final_other_rates=0.15, betas=(0.9, 0.99))
+AT_THE_FLOOR = 0.75  # of a level's steps; the others are at any size that it serves
+RECIPE = Recipe(mean_rate=4e-4, final_mean_rate=0.03, final_other_rates=0.1, betas=(0.9, 0.99))
+BOLDNESS, BOLDNESS_POWER = 0.3, -0.35  # times those rates, and the power of the floor in that
+SPARE_FADING = 2.0  # of the opacity logit of rows past the floor, whose work the others take on
 _PREFIX = "elastic."
 
 
@@ -72,26 +74,31 @@ class ElasticMethod:
 
     def _add_level(self, views: ViewSource) -> None:
         """The selector learns from the level above as that was trained, not from the whole."""
-        scene, beginning = self._whole.scene(), self._whole.beginning
+        scene = self._whole.scene()
         size = level_size(len(scene.model.means), len(self._levels))
         above = at_size(scene.model, self._levels, size)
         onlookers = Onlookers(scene.kernels, views.cameras, scene.near, scene.antialiased)
         ranking = onlookers.worth(above).argsort(descending=True, stable=True)
         self._table = RowTable.of(take_rows(above, ranking))
-        set_size_limits(self._table, views.cameras, scene.near, beginning.depth, shrink=False)
         self._levels.append(self._table.gaussians)
+        floor = level_size(len(scene.model.means), len(self._levels))
+        self._table.gaussians.opacity_logits[floor:] -= SPARE_FADING
 
     def _train_level(self, views: ViewSource, progress: float) -> dict[str, float]:
         whole, table, options = self._whole, self._table, self._setup.options
         assert table is not None
         model = whole.scene().model
+        if not table.earned or whole.steps % RECIPE.refine_every == 0:
+            near, depth = self._setup.frame.near, whole.beginning.depth
+            set_size_limits(table, views.cameras, near, depth, shrink=False)
         floor = level_size(len(model.means), len(self._levels))
         chance = np.random.default_rng([options.seed, whole.steps, 2]).random() - AT_THE_FLOOR
-        count = floor + round((len(table) - floor) * max(0, chance / (1 - AT_THE_FLOOR)))
+        spare = np.clip(2 * chance / (1 - AT_THE_FLOOR), 0, 1)  # the last rows need steps too
+        count = floor + round((len(table) - floor) * spare)
         update, figures = whole.gradients_of(first_rows(table.gaussians, count), views)
-        optimiser = Optimiser(
-            self._setup.kernels, table, RECIPE, whole.beginning.depth, options.batch_size
-        )
+        recipe = RECIPE.bolder(BOLDNESS * FLOORS[len(self._levels) - 1] ** BOLDNESS_POWER)
+        kernels, depth = self._setup.kernels, whole.beginning.depth
+        optimiser = Optimiser(kernels, table, recipe, depth, options.batch_size)
         optimiser.step(update, progress, sh_degree_of(model))
         enforce_size_limits(table)
         return figures

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Gaussians, count_kept
@@ -16,7 +17,7 @@ _SIZES_HELD = 4  # a viewer's clients may each have their own
 @dataclass(frozen=True)
 class ElasticScene(SplatScene):
     levels: Sequence[Gaussians] = ()
-    trim: Trim = field(default_factory=Trim)  # of whichever size is taken
+    trims: tuple[Trim, ...] = ()  # of whichever size is taken
     _sized: dict[int, SplatScene] = field(default_factory=dict, init=False)
 
     def controls(self) -> Sequence[Control]:
@@ -26,7 +27,7 @@ class ElasticScene(SplatScene):
         return self._at(controls or {}).model
 
     def trimmed(self, trim: Trim) -> "ElasticScene":
-        return replace(self, trim=trim)
+        return replace(self, trims=(*self.trims, trim))
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
         return self._at(options.controls).render(camera, options)
@@ -38,5 +39,5 @@ class ElasticScene(SplatScene):
                 del self._sized[next(iter(self._sized))]
             model = at_size(self.model, self.levels, count)
             plain = SplatScene(model, self.kernels, self.near, self.up, self.antialiased)
-            self._sized[count] = plain.trimmed(self.trim)
+            self._sized[count] = reduce(SplatScene.trimmed, self.trims, plain)
         return self._sized[count]

@@ -32,13 +32,13 @@ def scalar_codebook(values: Floats, step: float) -> tuple[Floats, NDArray[np.uin
 def cluster(points: Tensor, weights: Tensor, size: int) -> Tensor:
     """A label below `size` for each of points [N, D], with positive weights [N].
 
-    It splits them into about √size groups and then splits each group, which costs that many times
-    less than k-means over the whole palette, and gives neighbours near labels.
+    It splits them into groups and then splits each group, which costs a small part of k-means over
+    the whole palette, and gives neighbours near labels.
     """
     if len(points) <= size:
         return torch.arange(len(points))
     random = torch.Generator().manual_seed(0)
-    coarse = _k_means(points, weights, math.isqrt(size), random)
+    coarse = _k_means(points, weights, 1 + math.isqrt(size) // 3, random)
     groups = [
         rows for rows in coarse.argsort(stable=True).split(coarse.bincount().tolist()) if len(rows)
     ]

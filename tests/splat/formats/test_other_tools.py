@@ -1,0 +1,72 @@
+"""Our files in other people's programs, which `make test-all` installs with npm."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+
+from impasto.ops.reference.projection import factored
+from impasto.splat.formats.file import SplatFile
+from impasto.splat.formats.table import read_splat_file
+from support.scenes import random_gaussians
+from support.splat_files import worst_differences, write_splats
+
+pytestmark = pytest.mark.exhaustive
+PACKAGES = Path(__file__).parents[3] / "build/node"
+VALIDATE = """
+const bytes = new Uint8Array(require("fs").readFileSync(process.argv[1]));
+require("gltf-validator").validateBytes(bytes).then((r) => console.log(JSON.stringify(r.issues)));
+"""
+
+
+def splat_transform(source, target):
+    subprocess.run([PACKAGES / "node_modules/.bin/splat-transform", source, target], check=True)
+    return read_splat_file(target).gaussians
+
+
+@pytest.mark.parametrize("coarseness", [0, 2])
+@pytest.mark.parametrize("suffix", [".ply", ".compressed.ply", ".splat", ".spz", ".sog"])
+def test_splat_transform_reads_the_same_values_as_we_do(tmp_path, suffix, coarseness):
+    file = SplatFile(random_gaussians(700, degree=3 - coarseness), antialiased=True)
+    path = write_splats(tmp_path / f"a{suffix}", file, coarseness=coarseness)
+    found = worst_differences(
+        splat_transform(path, tmp_path / "b.ply"), read_splat_file(path).gaussians
+    )
+    # It centres a .splat's rotations on 127.5, where that format's own converter has 128.
+    assert (found < [1e-4, 1e-4, 0.02 if suffix == ".splat" else 1e-3, 1e-4, 1e-4, 1e-4]).all()
+
+
+@pytest.mark.parametrize("suffix", [".compressed.ply", ".spz", ".glb"])
+def test_we_read_what_splat_transform_writes(tmp_path, suffix):
+    gaussians = random_gaussians(300)
+    gaussians.sh.clamp_(-0.9, 0.9)
+    source = write_splats(tmp_path / "a.ply", SplatFile(gaussians))
+    read = splat_transform(source, tmp_path / f"b{suffix}")
+    # Its GLB has a half turn in a node, which leaves another quaternion for the same ellipsoid.
+    turn = 4 if suffix == ".glb" else 0.01
+    assert (worst_differences(read, gaussians) < [0.01, 0.04, turn, 0.01, 0.02, 0.07]).all()
+    ours, theirs = (
+        torch.einsum("nij,nkj->ik", *[factored(g).factors] * 2) for g in (gaussians, read)
+    )
+    assert torch.dist(ours, theirs) < 0.02 * ours.norm()
+
+
+@pytest.mark.parametrize("degree", [0, 3])
+def test_the_khronos_validator_passes_the_glb(tmp_path, degree):
+    """It is older than the extension, and takes the names of its attributes for errors."""
+
+    def faults(path):
+        issues = json.loads(subprocess.check_output(["node", "-e", VALIDATE, path], cwd=PACKAGES))
+        return [message for message in issues["messages"] if message["severity"] < 2]
+
+    path = write_splats(tmp_path / "a.glb", SplatFile(random_gaussians(100, degree=degree), True))
+    for fault in faults(path):
+        assert fault["code"] == "MESH_PRIMITIVE_INVALID_ATTRIBUTE"
+        assert "/attributes/KHR_gaussian_splatting:" in fault["pointer"]
+    # Under names that mark them as an application's own, it checks their data too.
+    path.write_bytes(
+        path.read_bytes().replace(b"KHR_gaussian_splatting:", b"_HR_GAUSSIAN_SPLATTING_")
+    )
+    assert faults(path) == []
