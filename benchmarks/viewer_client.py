@@ -1,6 +1,7 @@
 """A stand-in for a browser, which speaks viser's protocol and draws nothing."""
 
 import io
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -78,7 +79,7 @@ class StandIn:
 
     def vanish(self) -> None:
         """With no goodbye, as when a browser is killed."""
-        self._socket.close_socket()
+        self._socket.socket.shutdown(socket.SHUT_RDWR)
         self._reader.join()
 
     def _read(self) -> None:

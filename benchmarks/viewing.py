@@ -14,21 +14,13 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-import torch
 import tyro
 from commands import time_training
+from scenes import split_to
 from viewer_client import StandIn
-
-from impasto.core.gaussians import take_rows
-from impasto.ops.reference.projection import rotation_matrices
-from impasto.splat.formats import ply
-from impasto.splat.formats.file import Packing
-from impasto.train.methods import read_splats
-from impasto.train.subject import Subject
 
 WINDOW = 1280, 720
 CLIENTS = 8
@@ -60,19 +52,6 @@ def frame_rate(source: Path, label: str, seconds: float, rounds: int) -> None:
             waits.append(client.frames[-1].arrived - stopped)
     figures = f"{median(rates):.1f} | {median(widths):.0f} | {min(widths)} | {max(waits):.2f} s"
     print(f"| {label} | {figures} |", flush=True)
-
-
-def split_to(run: Path, count: int, path: Path) -> Path:
-    """The same scene in more, smaller Gaussians, as longer training would leave it."""
-    file = replace(read_splats(run), framing=Subject.open(run).framing)
-    random = torch.Generator().manual_seed(0)
-    had = len(file.gaussians.means)
-    parts = take_rows(file.gaussians, torch.arange(count) * had // count)
-    offsets = torch.randn(count, 3, generator=random) * parts.log_scales.exp()
-    parts.means.add_((rotation_matrices(parts.quats) @ offsets[..., None])[..., 0])
-    parts.log_scales.sub_(math.log(count / had) / 3)
-    path.write_bytes(ply.encode(replace(file, gaussians=parts), Packing()))
-    return path
 
 
 def cost_to_training(scene: Path, work: Path, steps: int, rounds: int) -> None:

@@ -1,5 +1,6 @@
 """The benchmarks run, at tiny sizes. Nothing here looks at a time."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +49,15 @@ def test_the_viewing_benchmark_reports_every_part(capture, run):
     assert all(
         part in printed for part in (b"| 5,000 Gaussians |", b"| one moving client |", b" MB |")
     )
+
+
+def test_the_compact_benchmarks_report_every_part(capture, run, tmp_path):
+    shutil.copytree(run, tmp_path / capture.name / "ordinary")
+    flags = ["--runs", tmp_path, "--budget", "6", "--many", "5000", "--plot", tmp_path / "a.png"]
+    printed = subprocess.check_output([sys.executable, BENCHMARKS / "compact.py", capture, *flags])
+    printed += subprocess.check_output([sys.executable, BENCHMARKS / "demo_mesh.py", run])
+    parts = b"| 10% |", b"| .sog --max-size |", b"5,000 Gaussians to .sog", b"Mean distance"
+    assert all(part in printed for part in parts) and (tmp_path / "a.png").exists()
 
 
 def test_the_gpu_benchmark_needs_only_torch_numpy_and_pillow(tmp_path):

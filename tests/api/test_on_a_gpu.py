@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from impasto import ImpastoError, TrainOptions, rasterize
+from impasto import ExportOptions, ImpastoError, TrainOptions, rasterize
 from impasto.api import evaluate, export, load_scene, train
 from impasto.cli.main import run as impasto
 from impasto.cuda.backend import CudaKernels
@@ -74,6 +74,24 @@ def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, chang
     train(capture, tmp_path / "run", options, listener=lambda _: totals.append(len(device.waits)))
     _, *later_steps = (after - before for before, after in itertools.pairwise(totals))
     assert set(later_steps) == {1}, device.waits[-6:]
+
+
+def test_an_elastic_run_trains_and_shrinks_on_the_device(tmp_path, request):
+    capture = blender_capture(tmp_path / "capture", size=16)
+    options = TrainOptions(steps=30, max_gaussians=100, elastic=True)
+    (capture / "transforms_test.json").replace(capture / "transforms_train.json")  # four views
+    request.getfixturevalue("emulated_gpu")
+    scores = []
+    for device in ("cuda", "cpu"):
+        run = train(capture, tmp_path / device, options, device=device).folder
+        sized = ExportOptions(keep=0.5, sh_degree=1, upright=True)
+        scores.append(export(run, tmp_path / f"{device}.sog", sized, device=device).psnr)
+    assert scores[0] == pytest.approx(scores[1], abs=1)
+    plain = export(run, tmp_path / "plain.ply").path
+    assert (
+        export(plain, tmp_path / "a.splat", ExportOptions(max_size="1kB"), device="cuda").size
+        <= 1000
+    )
 
 
 def test_a_run_resumes_on_the_other_device(capture, tmp_path, emulated_gpu):

@@ -58,6 +58,8 @@ def test_the_three_formats_hold_one_mesh_near_the_true_surfaces(run, tmp_path):
         for k in ("ply", "obj", "glb")
     )
     assert np.median(np.abs(still_life().distance(np.float32(ply.vertices.T)))) < 0.15
+    with pytest.raises(ImpastoError, match="it is a mesh"):
+        api.export(tmp_path / "a.ply", tmp_path / "b.spz")
     np.testing.assert_allclose(obj.vertices, ply.vertices, atol=1e-5)
     np.testing.assert_allclose(glb.vertices * [-1, -1, 1], ply.vertices, atol=1e-5)
     colours = [mesh.visual.vertex_colors[:, :3] / 255 for mesh in (ply, obj, glb)]

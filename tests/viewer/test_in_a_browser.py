@@ -58,7 +58,8 @@ def direct(run, camera=None, **controls):
 def downloaded(page, button):
     with page.expect_download() as download:
         page.get_by_role("button", name=button).click()
-    return download.value.path()
+    path = download.value.path()
+    return path.rename(path.with_name(download.value.suggested_filename))
 
 
 def choose(page, label, option):

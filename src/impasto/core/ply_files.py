@@ -8,11 +8,14 @@ from plyfile import PlyData, PlyParseError
 _HEADER_BYTES = 65536
 
 
+def read_ply_header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEADER_BYTES).partition(b"end_header")[0]
+
+
 def read_ply_elements(path: Path, most_rows: int) -> PlyData:
     """Raises ValueError with the cause. By itself, plyfile allocates whatever a header asks for."""
-    with path.open("rb") as file:
-        header = file.read(_HEADER_BYTES).partition(b"end_header")[0]
-    for words in map(bytes.split, header.splitlines()):
+    for words in map(bytes.split, read_ply_header(path).splitlines()):
         if len(words) == 3 and words[0] == b"element":
             if int(words[2]) > path.stat().st_size:
                 raise ValueError("it is cut short, and promises more records than it holds")

@@ -39,7 +39,7 @@ class Material:
         if self._move is not None:
             cameras = [camera.moved(*self._move) for camera in cameras]
         self._onlookers = Onlookers(scene.kernels, cameras, scene.near, scene.antialiased)
-        self._depth = subject.framing.distance
+        self.near, self._depth = scene.near, subject.framing.distance
         self._mended: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
         self.whole = self._placed(found)
         self.dropped = len(found.means) - len(self.whole.means) + subject.unsound

@@ -45,9 +45,9 @@ def export_splats(
     controls: Mapping[str, float] | None = None,
 ) -> Exported:
     """`scene` is the subject's, perhaps trimmed."""
-    kind = _format_of(path, subject, scene)
     check_vacant(path, overwrite=overwrite)
     material = Material(subject, scene, controls or {}, upright=options.upright)
+    kind = _format_of(path, subject, material.near)
     degree = min(sh_degree_of(material.whole), kind.most_degree, options.sh_degree)
     limit = options.max_bytes
 
@@ -95,9 +95,9 @@ def _is_page(path: Path) -> bool:
     return path.suffix.lower() == PAGE
 
 
-def _format_of(path: Path, subject: Subject, scene: Scene) -> Format:
+def _format_of(path: Path, subject: Subject, near: float) -> Format:
     if _is_page(path):
-        return page_format(path.stem, subject.background, getattr(scene, "near", 0.0))
+        return page_format(path.stem, subject.background, near)
     for suffix, kind in FORMATS.items():
         if path.name.lower().endswith(suffix):
             return kind

@@ -13,7 +13,7 @@ from PIL import Image
 
 from impasto.core.errors import ImpastoError
 from impasto.core.options import SpzAxes
-from impasto.core.ply_files import read_ply_elements
+from impasto.core.ply_files import read_ply_elements, read_ply_header
 from impasto.splat.formats import (
     compressed_ply,
     dot_splat,
@@ -39,6 +39,8 @@ class Format:
 
 
 def _read_ply(path: Path, packing: Packing) -> SplatFile:
+    if b"property list" in (header := read_ply_header(path)) and b"f_dc_0" not in header:
+        raise FormatError("it is a mesh")  # whose faces plyfile would read slowly, one by one
     elements = read_ply_elements(path, MAX_GAUSSIANS)
     return with_comments(
         elements, (compressed_ply if "chunk" in elements else ply).decode(elements)
