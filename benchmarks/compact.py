@@ -129,8 +129,8 @@ def formats(run: Path, score: Scorer, work: Path) -> None:
         made = api.export(run, work / f"a{suffix}", ExportOptions(max_size=size), overwrite=True)
         seconds, loss = time.perf_counter() - began, whole - score(Subject.open(made.path).scene())
         print(
-            f"| {suffix}{' --max-size' * bool(size)} | {made.gaussians:,} | {made.size / 1e6:.2f} MB "
-            f"| {full / made.size:.1f} | {loss:.2f} dB | {seconds:.1f} s |",
+            f"| {suffix}{' --max-size' * bool(size)} | {made.gaussians:,} "
+            f"| {made.size / 1e6:.2f} MB | {full / made.size:.1f} | {loss:.2f} dB | {seconds:.1f} s |",
             flush=True,
         )
 
@@ -179,9 +179,7 @@ def main(
         large = split_to(ordinary, many, work / "many.ply")
         for suffix in (".spz", ".sog"):
             cost = time_python("-m", "impasto", "export", large, work / f"many{suffix}")
-            print(
-                f"{many:,} Gaussians to {suffix}: {cost.seconds:.1f} s, {cost.peak_bytes / 1e9:.1f} GB"
-            )
+            print(f"{many:,} Gaussians to {suffix}: {cost.seconds:.1f} s")
     if plot is not None:
         draw(found, plot)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from plyfile import PlyData
 
-from impasto.core.gaussians import Gaussians
+from impasto.core.gaussians import Gaussians, take_rows
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import FormatError, Packing, SplatFile, gaussians_of
 from impasto.splat.formats.ply_container import assemble, columns, records, rest_names, sh_from
@@ -20,7 +20,8 @@ _VECTOR_BITS, _ROTATION_BITS, _COLOUR_BITS = (11, 10, 11), (2, 10, 10, 10), (8, 
 
 
 def encode(file: SplatFile, packing: Packing) -> bytes:
-    means, log_scales, quats, opacities, sh = q.arrays_of(q.in_space_order(file.gaussians))
+    ordered = take_rows(file.gaussians, q.space_order(file.gaussians))
+    means, log_scales, quats, opacities, sh = q.arrays_of(ordered)
     starts, chunk_of = np.arange(0, len(means), CHUNK), np.arange(len(means)) // CHUNK
     ranges, parts = [], []
     for values in (means, log_scales, q.colours_of(sh)):

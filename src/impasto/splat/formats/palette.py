@@ -9,7 +9,7 @@ from torch import Tensor
 
 from impasto.splat.formats.quantising import Floats
 
-_ROUNDS = 8
+_MOST_ROUNDS = 6
 _SAMPLES_AN_ENTRY = 64
 _ROWS_AT_ONCE = 4096
 _LEVELS = 256
@@ -67,7 +67,7 @@ def _k_means(points: Tensor, weights: Tensor, count: int, random: torch.Generato
     # The points that one centre would serve worst are the likeliest to start with their own.
     clocks = torch.empty(len(sample)).exponential_(generator=random)
     centres = sample[(_errors(sample, masses) / clocks).topk(min(count, len(sample))).indices]
-    for _ in range(_ROUNDS):
+    for _ in range(min(_MOST_ROUNDS, len(sample) // len(centres))):  # tiny clusters settle at once
         centres = centres_of(sample, masses, _nearest(sample, centres), len(centres))
     return _nearest(points, centres)
 

@@ -32,6 +32,10 @@ def columns(element: NDArray[Any], names: Sequence[str], kind: DTypeLike) -> NDA
             raise FormatError(f"it has no {name}")
     if not names or not len(element):
         return np.zeros((len(element), len(names)), kind)
+    every = element.dtype.names or ()
+    if all(element.dtype[name] == kind for name in every):  # much quicker, and the usual case
+        table = np.asarray(element).view(kind).reshape(len(element), len(every))
+        return table.take([every.index(name) for name in names], axis=1)
     return np.array(structured_to_unstructured(element[list(names)], kind))
 
 

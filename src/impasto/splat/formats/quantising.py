@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
+from torch import Tensor
 
-from impasto.core.gaussians import SH_CONSTANT, Gaussians, take_rows
+from impasto.core.gaussians import SH_CONSTANT, Gaussians
 from impasto.splat.table import morton_order
 
 Floats = NDArray[np.floating[Any]]
@@ -26,8 +27,9 @@ def arrays_of(gaussians: Gaussians) -> list[Floats]:
     return [means, log_scales.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT), quats, expit(logits), sh]
 
 
-def in_space_order(gaussians: Gaussians) -> Gaussians:
-    return take_rows(gaussians, morton_order(gaussians.means, bits=10))
+def space_order(gaussians: Gaussians) -> Tensor:
+    """Neighbours in a file then have similar values, which compress better."""
+    return morton_order(gaussians.means, bits=10)
 
 
 def to_bytes(levels: Floats, step: int = 1) -> Bytes:
@@ -72,7 +74,8 @@ def position_step(log_scales: Floats, coarseness: int) -> float:
     """A fraction of the length of the scene's smaller Gaussians."""
     if len(log_scales) == 0:
         return 1.0
-    length = np.exp(np.quantile(log_scales.max(axis=1), _FINE_SHARE))
+    longest = log_scales[:: 1 + len(log_scales) // 50_000].max(axis=1)
+    length = np.exp(np.quantile(longest.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT), _FINE_SHARE))
     return float(length) * _POSITION_STEPS[coarseness]
 
 

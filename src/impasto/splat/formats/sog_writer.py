@@ -15,7 +15,6 @@ from impasto.core.gaussians import sh_degree_of, take_rows
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import Packing, SplatFile
 from impasto.splat.formats.palette import centres_of, cluster, scalar_codebook
-from impasto.splat.table import morton_order
 from impasto.splat.usage import Usage
 
 META = "meta.json"
@@ -42,7 +41,7 @@ _BY_COARSENESS = (
 
 
 def encode(file: SplatFile, packing: Packing) -> bytes:
-    order, level = morton_order(file.gaussians.means, bits=10), packing.coarseness
+    order, level = q.space_order(file.gaussians), packing.coarseness
     means, log_scales, quats, opacities, sh = q.arrays_of(take_rows(file.gaussians, order))
     usage = Usage.unknown(len(means)) if packing.usage is None else packing.usage().of_rows(order)
     step = _BY_COARSENESS[level]

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 import zstandard
 
-from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of
+from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of, take_rows
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import (
     FormatError,
@@ -30,23 +30,39 @@ _ANTIALIASED = 1
 _COLOUR_SCALE = 0.15
 _HALF_TURN = np.diag([1.0, -1, -1])  # between a PLY's axes and right, up, back
 _LARGEST_POSITION = (1 << 23) - 1
+_ROWS_AT_ONCE = 16384  # to stay in cache
 _ROTATION_SHIFTS = np.array([20, 10, 0])
 # By coarseness: the steps of opacity, colour, scale, rotation and SH.
 _STEPS = ((1, 1, 1, 1, 2), (8, 2, 2, 16, 8), (16, 3, 3, 32, 16), (16, 4, 4, 32, 32))
 
 
 def encode(file: SplatFile, packing: Packing) -> bytes:
-    gaussians = _turned(q.in_space_order(file.gaussians), packing)
-    means, log_scales, quats, opacities, sh = q.arrays_of(gaussians)
-    opacity_step, colour_step, scale_step, turn_step, sh_step = _STEPS[packing.coarseness]
+    gaussians = file.gaussians
     # As many fractional bits as the detail needs, but never so many that a position wraps.
-    room = math.log2(_LARGEST_POSITION / max(float(np.abs(means).max(initial=0)), 1e-30))
-    wanted = math.ceil(-math.log2(q.position_step(log_scales, packing.coarseness)))
-    bits = max(0, min(wanted, math.floor(room), 24))
-    if room < 0:
+    reach = float(np.abs(gaussians.means.numpy()).max(initial=1e-30))
+    if reach > _LARGEST_POSITION:
         raise FormatError(f"SPZ holds no coordinate beyond {_LARGEST_POSITION:,}")
-    positions = np.rint(means.astype(np.float64) * 2.0**bits).astype("<i4", order="C")
+    step = q.position_step(gaussians.log_scales.numpy(), packing.coarseness)
+    bits = max(0, min(math.ceil(-math.log2(step)), int(math.log2(_LARGEST_POSITION / reach)), 24))
+    batches = q.space_order(gaussians).split(_ROWS_AT_ONCE)
+    streams = zip(
+        *(_quantised(take_rows(gaussians, rows), bits, packing) for rows in batches), strict=True
+    )
 
+    flags, degree = _ANTIALIASED * file.antialiased, sh_degree_of(gaussians)
+    header = _HEADER.pack(MAGIC, _WRITTEN_VERSION, len(gaussians.means), degree, bits, flags, 0)
+    # These bytes seldom repeat, so searching for matches is slow and makes the file larger.
+    packer = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY)
+    parts = [packer.compress(header)]
+    for stream in streams:
+        parts += [*map(packer.compress, stream), packer.flush(zlib.Z_BLOCK)]
+    return b"".join([*parts, packer.flush()])
+
+
+def _quantised(gaussians: Gaussians, bits: int, packing: Packing) -> list[bytes]:
+    means, log_scales, quats, opacities, sh = q.arrays_of(_turned(gaussians, packing))
+    opacity_step, colour_step, scale_step, turn_step, sh_step = _STEPS[packing.coarseness]
+    positions = np.rint(means.astype(np.float64) * 2.0**bits).astype("<i4", order="C")
     largest, others = q.smallest_three(np.roll(quats, -1, axis=1))
     sizes = (np.rint(511 * np.abs(others) / turn_step) * turn_step).clip(max=511).astype(np.int64)
     fields = sizes | ((others < 0) & (sizes > 0)) << 9
@@ -58,14 +74,7 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
         (largest << 30 | (fields << _ROTATION_SHIFTS).sum(axis=1)).astype("<u4"),
         q.to_bytes(128 * sh[:, 1:] + 128, sh_step),
     ]
-    flags, degree = _ANTIALIASED * file.antialiased, sh_degree_of(gaussians)
-    header = _HEADER.pack(MAGIC, _WRITTEN_VERSION, len(means), degree, bits, flags, 0)
-    # These bytes seldom repeat, so searching for matches is slow and makes the file larger.
-    packer = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY)
-    parts = [packer.compress(header)]
-    for stream in streams:
-        parts += [packer.compress(stream.tobytes()), packer.flush(zlib.Z_BLOCK)]
-    return b"".join([*parts, packer.flush()])
+    return [stream.tobytes() for stream in streams]
 
 
 def read(path: Path, packing: Packing) -> SplatFile:
@@ -133,8 +142,10 @@ def _dequantised(streams: list[q.Bytes], bits: int) -> Gaussians:
         fields = words >> _ROTATION_SHIFTS
         others = (fields & 511) / 511 * np.where(fields & 512, -1, 1)
         xyzw = q.from_smallest_three(words[:, 0] >> 30, others)
-    sh = np.empty((count, 1 + rest.shape[1] // 3, 3), np.float32)
-    sh[:, 0], sh[:, 1:] = (colours / 255 - 0.5) / _COLOUR_SCALE, rest.reshape(sh[:, 1:].shape)
-    sh[:, 1:] = sh[:, 1:] / 128 - 1
+    sh = np.zeros((count, 1 + rest.shape[1] // 3, 3), np.float32)
+    sh[:, 1:] = rest.reshape(sh[:, 1:].shape)
+    sh -= 128
+    sh /= 128
+    sh[:, 0] = (colours / 255 - 0.5) / _COLOUR_SCALE
     logits = q.logits_of(opacities[:, 0] / 255)
     return gaussians_of(means, scales / 16 - 10, np.roll(xyzw, 1, axis=1), logits, sh)
