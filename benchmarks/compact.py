@@ -130,7 +130,8 @@ def formats(run: Path, score: Scorer, work: Path) -> None:
         seconds, loss = time.perf_counter() - began, whole - score(Subject.open(made.path).scene())
         print(
             f"| {suffix}{' --max-size' * bool(size)} | {made.gaussians:,} "
-            f"| {made.size / 1e6:.2f} MB | {full / made.size:.1f} | {loss:.2f} dB | {seconds:.1f} s |",
+            f"| {made.size / 1e6:.2f} MB | {full / made.size:.1f} "
+            f"| {loss:.2f} dB | {seconds:.1f} s |",
             flush=True,
         )
 
