@@ -9,6 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import IO
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,9 +40,10 @@ class PixelCache:
             return None
         assert self._file is not None
         offset, shape = self._on_disk[key]
-        pixels = torch.empty(shape, dtype=torch.uint8)
-        os.preadv(self._file.fileno(), [pixels.numpy().data], offset)
-        return pixels
+        # Not torch's memory: that is aligned, so the gap that one leaves is too small for the next.
+        pixels = np.empty(shape, np.uint8)
+        os.preadv(self._file.fileno(), [pixels.data], offset)
+        return torch.from_numpy(pixels)
 
     def put(self, key: Hashable, pixels: Tensor) -> None:
         self._in_memory[key] = _in_own_pages(pixels)

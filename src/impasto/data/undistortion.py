@@ -76,10 +76,12 @@ def _pinhole(lens: Lens) -> Camera:
 
 @lru_cache(maxsize=2)
 def _sampling_grid(lens: Lens, size: tuple[int, int]) -> Tensor:
-    centres = np.stack(np.meshgrid(*map(np.arange, size)), axis=2).reshape(-1, 2) + 0.5
-    bent = _bend(lens, _pinhole(lens).resized(*size).rays_through(centres)[:, :2])
-    grid = 2 * bent / [lens.width, lens.height] - 1
-    return torch.from_numpy(grid).float().reshape(1, size[1], size[0], 2)
+    camera, (width, height) = _pinhole(lens).resized(*size), size
+    across, grid = (np.arange(width) + 0.5 - camera.cx) / camera.fx, torch.empty(1, height, width, 2)
+    for row in range(height):  # all at once, the rays would take several times the photo's memory
+        slopes = np.column_stack([across, np.full(width, (row + 0.5 - camera.cy) / camera.fy)])
+        grid[0, row] = torch.from_numpy(2 * _bend(lens, slopes) / [lens.width, lens.height] - 1)
+    return grid
 
 
 def _moves_little(lens: Lens, plain: Camera) -> bool:

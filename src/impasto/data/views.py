@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from impasto.core.allocator import release_freed_memory
 from impasto.core.camera import Array, Camera
 from impasto.core.view import SeedPoints, View
 from impasto.data.capture import Photo
@@ -18,7 +19,7 @@ from impasto.data.masks import WHOLLY, coverage, read_mask
 from impasto.data.pixel_cache import PixelCache
 from impasto.data.undistortion import source_size, undistort
 
-_DECODED_AT_ONCE = 8  # for each thread
+_DECODED_AT_ONCE = 4  # for each thread
 
 
 class PhotoViews:
@@ -67,6 +68,7 @@ class PhotoViews:
                         self._cache.put(self._key(index, self._base_size(index)), future.result())
                     except UndecodableError as error:
                         failures[index] = error
+                release_freed_memory()
         return failures
 
     def _base_size(self, index: int) -> Size:
