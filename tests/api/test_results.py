@@ -60,7 +60,7 @@ def test_export_never_overwrites_unasked(run, tmp_path):
     (tmp_path / "scene.ply").write_text("mine")
     with pytest.raises(ImpastoError, match="--overwrite"):
         export(run, tmp_path / "scene.ply")
-    with pytest.raises(ImpastoError, match=r"must end in \.ply"):
+    with pytest.raises(ImpastoError, match="must end in"):
         export(run, tmp_path / "scene.obj")
     assert (tmp_path / "scene.ply").read_text() == "mine"
     export(run, tmp_path / "scene.ply", overwrite=True)

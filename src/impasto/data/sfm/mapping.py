@@ -15,13 +15,13 @@ from impasto.data.sfm.job import FEWEST_PHOTOS
 # COLMAP adjusts each bundle to convergence as the model grows. One thorough pass at the end gives
 # the same poses.
 _QUICK: dict[str, Any] = {
-    "ba_global_frames_ratio": 1.4,
-    "ba_global_points_ratio": 1.4,
+    "ba_global_frames_ratio": 1.6,
+    "ba_global_points_ratio": 1.6,
     "ba_global_max_refinements": 2,
-    "ba_global_max_num_iterations": 25,
+    "ba_global_max_num_iterations": 15,
     "ba_global_function_tolerance": 1e-4,
     "ba_local_max_refinements": 1,
-    "ba_local_max_num_iterations": 10,
+    "ba_local_max_num_iterations": 6,
     "ba_local_function_tolerance": 1e-3,
 }
 _LENIENT = {"abs_pose_min_num_inliers": 15, "init_min_num_inliers": 50, "init_min_tri_angle": 4}

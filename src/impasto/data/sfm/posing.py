@@ -29,7 +29,7 @@ class Effort:
 
 
 EFFORTS = (
-    Effort(Detail(side=1280, enlargement=1.5, count=4096), in_time=3, on_the_map=6, alike=10),
+    Effort(Detail(side=1280, enlargement=1.35, count=4096), in_time=3, on_the_map=6, alike=10),
     Effort(Detail(side=2400, enlargement=2.5, count=8192), in_time=5, on_the_map=10, alike=16),
 )
 ALIKE_FOR_STRAYS = 50
