@@ -18,6 +18,8 @@ from support.browser import likeness, screen, until
 from support.viewing import training, viewing
 
 WIDTH, HEIGHT = 900, 600
+CURVES_IN_VIEW = """Object.values(window.__viserTestpoints?.uplots ?? {}).map(
+    ({chart}) => chart.data[1][0] > 0 && chart.data[0].at(-1) <= chart.scales.x.max)"""
 
 
 @pytest.fixture
@@ -159,6 +161,7 @@ def test_a_saved_path_renders_from_its_first_keyframe(page, own_run, tmp_path):
 def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
     with training(capture, tmp_path) as served:
         visit(page, served)
+        until(page, lambda: page.evaluate(CURVES_IN_VIEW) == [True, True])
         page.get_by_role("button", name="Pause").click()
         page.get_by_text("Paused").wait_for()
         step, before = served.step, screen(page)

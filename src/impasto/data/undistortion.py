@@ -77,7 +77,10 @@ def _pinhole(lens: Lens) -> Camera:
 @lru_cache(maxsize=2)
 def _sampling_grid(lens: Lens, size: tuple[int, int]) -> Tensor:
     camera, (width, height) = _pinhole(lens).resized(*size), size
-    across, grid = (np.arange(width) + 0.5 - camera.cx) / camera.fx, torch.empty(1, height, width, 2)
+    across, grid = (
+        (np.arange(width) + 0.5 - camera.cx) / camera.fx,
+        torch.empty(1, height, width, 2),
+    )
     for row in range(height):  # all at once, the rays would take several times the photo's memory
         slopes = np.column_stack([across, np.full(width, (row + 0.5 - camera.cy) / camera.fy)])
         grid[0, row] = torch.from_numpy(2 * _bend(lens, slopes) / [lens.width, lens.height] - 1)

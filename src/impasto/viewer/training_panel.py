@@ -37,10 +37,11 @@ class TrainingPanel:
             self._end = gui.add_button("Stop and save", color="red")
             self._plots = {
                 name: gui.add_uplot(
-                    (np.zeros(1), np.zeros(1)),
-                    ({"label": "Step"}, {"label": label, "stroke": colour, "width": 1.5}),
+                    (np.arange(2.0), np.full(2, np.nan)),
+                    ({"label": "Progress"}, {"label": label, "stroke": colour, "width": 1.5}),
                     title=label,
-                    scales={"x": {"time": False}},
+                    # Fixed, as a page that opens late keeps the axis that the plot began with.
+                    scales={"x": {"time": False, "range": (0, 1)}},
                     legend={"show": False},
                     height=120,
                 )
@@ -78,9 +79,9 @@ class TrainingPanel:
         self._status.content = (
             f'<p style="margin: 0 0.8em 0.5em; font-size: 0.85em">{" · ".join(parts)}</p>'
         )
-        if self._history:
+        if len(self._history) > 1:
             each = 1 + len(self._history) // _MOST_POINTS
             lines = self._history[(len(self._history) - 1) % each :: each]
             for name, plot in self._plots.items():
-                columns = ([line.get(key, np.nan) for line in lines] for key in ("step", name))
+                columns = ([line.get(key, np.nan) for line in lines] for key in ("progress", name))
                 plot.data = tuple(np.array(column, float) for column in columns)
