@@ -71,8 +71,13 @@ def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, chang
     Image.linear_gradient("L").save(capture / "masks" / "3.png")
     device = request.getfixturevalue("emulated_gpu")
     options = TrainOptions(steps=Recipe().refine_every - 1, max_gaussians=100, **changes)
-    train(capture, tmp_path / "run", options, listener=lambda _: totals.append(len(device.waits)))
-    _, *later_steps = (after - before for before, after in itertools.pairwise(totals))
+
+    def count(event):
+        if isinstance(event, Stepped):
+            totals.append(len(device.waits))
+
+    train(capture, tmp_path / "run", options, listener=count)
+    later_steps = [after - before for before, after in itertools.pairwise(totals)]
     assert set(later_steps) == {1}, device.waits[-6:]
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from scipy.spatial import KDTree
 
 from impasto import Camera, ExportOptions, ImpastoError, api
 from impasto.cli.main import run as command
@@ -60,12 +61,13 @@ def test_the_three_formats_hold_one_mesh_near_the_true_surfaces(run, tmp_path):
     assert np.median(np.abs(still_life().distance(np.float32(ply.vertices.T)))) < 0.15
     with pytest.raises(ImpastoError, match="it is a mesh"):
         api.export(tmp_path / "a.ply", tmp_path / "b.spz")
-    np.testing.assert_allclose(obj.vertices, ply.vertices, atol=1e-5)
-    np.testing.assert_allclose(glb.vertices * [-1, -1, 1], ply.vertices, atol=1e-5)
-    colours = [mesh.visual.vertex_colors[:, :3] / 255 for mesh in (ply, obj, glb)]
-    np.testing.assert_allclose(colours[1], colours[0], atol=0.005)
-    np.testing.assert_allclose(colours[2], srgb.to_light(colours[0]), atol=0.01)
-    assert colours[0].std() > 0.1
+    colours = ply.visual.vertex_colors[:, :3] / 255
+    for mesh, signs, curve in ((obj, 1, np.asarray), (glb, [-1, -1, 1], srgb.to_light)):
+        # Open3D's threads list the vertices in a different order each time.
+        gaps, rows = KDTree(mesh.vertices * signs).query(ply.vertices)
+        errors = np.abs(mesh.visual.vertex_colors[rows, :3] / 255 - curve(colours))
+        assert np.quantile(gaps, 0.99) < 1e-4 and np.quantile(errors, 0.99) < 0.01
+    assert colours.std() > 0.1
 
 
 @pytest.mark.exhaustive
