@@ -1,7 +1,7 @@
 """A selector, which ranks the Gaussians, and a field over Gaussians and sizes, which changes them.
 
-Both are tables, with a level for each band of sizes. So taking a size costs nothing, where
-FlexGS's planes and networks cost more on a CPU than the render that they feed.
+Both are tables, with a level for each band of sizes. So taking a size costs nothing, and a
+step has none of FlexGS's planes or networks to evaluate.
 """
 
 from collections.abc import Sequence
