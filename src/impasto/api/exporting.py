@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 from impasto.export.splat_file import Exported, export_splats
 from impasto.ops.backend import choose_device
-from impasto.train.events import Listener, Notice, Working, ignore
+from impasto.train.events import Listener, Working, ignore, notifier
 from impasto.train.subject import Subject
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def export(
     """Write a run, or a splat file, in the format that the end of `out`'s name says."""
     options = options or ExportOptions()
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
-    scene = subject.scene_to_use(options.trim, lambda text: listener(Notice(text)))
+    scene = subject.scene_to_use(options.trim, notifier(listener))
     return export_splats(subject, scene, Path(out), options, overwrite=overwrite)
 
 
@@ -51,7 +51,7 @@ def export_mesh(
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
     return mesh_file.export_mesh(
         subject,
-        subject.scene_to_use(options.trim, lambda text: listener(Notice(text))),
+        subject.scene_to_use(options.trim, notifier(listener)),
         Path(out),
         options,
         overwrite=overwrite,

@@ -20,7 +20,7 @@ from impasto.export.camera_path import (
 )
 from impasto.export.default_path import default_path
 from impasto.ops.backend import choose_device
-from impasto.train.events import Listener, Notice, Working, ignore
+from impasto.train.events import Listener, Working, ignore, notifier
 from impasto.train.planning import parse_colour
 from impasto.train.subject import Subject
 
@@ -54,7 +54,7 @@ def render(
     target, options = Path(out), options or VideoOptions()
     video.check_target(target, overwrite=overwrite)
     subject = Subject.open(Path(source), choose_device(device), backend, up, spz_axes)
-    scene = subject.scene_to_use(options.trim, lambda text: listener(Notice(text)))
+    scene = subject.scene_to_use(options.trim, notifier(listener))
     colour = subject.background if options.background is None else parse_colour(options.background)
     path = _path_for(subject, options, listener)
     first = path.cameras[0]
@@ -91,7 +91,7 @@ def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> Ca
         Path(options.path),
         subject.origin,
         None if applied is None else np.array(applied),
-        lambda text: listener(Notice(text)),
+        notifier(listener),
     )
     fps, first = options.fps or path.fps, path.cameras[0]
     frames = _frame_count(options.seconds or len(path.cameras) / path.fps, fps)

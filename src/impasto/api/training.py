@@ -19,7 +19,7 @@ from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device, kernels_for
 from impasto.splat.formats.file import SplatFile
 from impasto.train.budget import Budget, Position
-from impasto.train.events import Listener, Notice, Started, ignore
+from impasto.train.events import Listener, Notice, Started, ignore, notifier
 from impasto.train.intake import (
     Intake,
     decoded,
@@ -94,7 +94,7 @@ def train(
     began += intake.seconds_preparing
     for warning in intake.capture.warnings:
         listener(Notice(warning))
-    cache = PixelCache(notify=lambda text: listener(Notice(text)))
+    cache = PixelCache(notify=notifier(listener))
     resolution = run.manifest.plan.resolution if resume else choose_resolution(options, chosen)
     capture = decoded(intake.capture, resolution, cache, listener)
     intake = replace(intake, capture=capture)

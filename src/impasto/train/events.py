@@ -67,5 +67,10 @@ def reporter(listener: Listener) -> Callable[[str, float], None]:
     return lambda stage, progress: listener(Working(stage, progress))
 
 
+def notifier(listener: Listener) -> Callable[[str], None]:
+    """The same, for their notices."""
+    return lambda text: listener(Notice(text))
+
+
 def ignore(event: Event) -> None:
     """The listener of a caller that has none."""

@@ -18,7 +18,7 @@ from impasto.splat.method import SplatMethod
 from impasto.splat.scene import SplatScene
 from impasto.splat.starting import start_splats
 from impasto.train.budget import Position
-from impasto.train.events import Listener, Notice
+from impasto.train.events import Listener, notifier
 from impasto.train.manifest import Manifest
 from impasto.train.run import CHECKPOINT, Run, damaged
 
@@ -53,7 +53,7 @@ def set_up(manifest: Manifest, device: torch.device, backend: BackendName) -> Se
 
 def begin(setup: Setup, views: ViewSource, init: SplatFile | None, listener: Listener) -> Method:
     start = _kind(setup).start
-    return start(views, init, setup, lambda text: listener(Notice(text)))
+    return start(views, init, setup, notifier(listener))
 
 
 def restore(run: Run, setup: Setup) -> tuple[Method, Position]:
