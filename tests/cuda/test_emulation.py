@@ -6,7 +6,7 @@ import pytest
 
 from impasto import ImpastoError
 from impasto.cuda.backend import CudaKernels
-from impasto.cuda.sources import programs
+from impasto.cuda.sources import headers, programs
 from impasto.ops.selfcheck import failures
 from support import emulator
 from support.sanitised import conformance_under, run_under
@@ -28,8 +28,14 @@ assert failures(kernels, host, ReferenceKernels()) == []
 
 
 def mutated(file, old, new, sanitiser=None):
-    assert programs()[file].count(old) == 1
-    return emulator.build(sanitiser, programs() | {file: programs()[file].replace(old, new)})
+    """A header is changed for blend.cu alone, which gets it in place of its #include."""
+    text = (programs() | headers())[file]
+    assert text.count(old) == 1
+    text = text.replace(old, new)
+    if file not in programs():
+        inline = text.replace("#pragma once", "")
+        file, text = "blend.cu", programs()["blend.cu"].replace(f'#include "{file}"', inline)
+    return emulator.build(sanitiser, programs() | {file: text})
 
 
 def caught(library):
@@ -60,8 +66,8 @@ def test_the_real_kernels_are_not_caught():
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("blend.cu", "    __syncthreads();\n", ""),
-        ("blend.cu", "__syncthreads_and(dark)", "false && dark"),
+        ("walk.h", "    __syncthreads();\n", ""),
+        ("walk.h", "__syncthreads_and(dark)", "false && dark"),
         ("loss.cu", "values[map];\n    }\n    __syncthreads();", "values[map];\n    }"),
         ("project_backward.cu", "  __syncthreads();\n", ""),
         ("adam.cu", "  __syncthreads();\n", ""),
@@ -74,7 +80,7 @@ def test_a_missing_barrier_is_caught(file, old, new):
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("blend.cu", "for (int i = 0; i < count; ++i)", "for (int i = 1; i < count; ++i)"),
+        ("walk.h", "for (int i = 0; i < count; ++i)", "for (int i = 1; i < count; ++i)"),
         ("loss.cu", "[column + tap]", "[column + tap + 1]"),
     ],
 )
@@ -91,7 +97,10 @@ def test_an_index_one_past_the_end_is_caught_by_asan():
 
 def test_a_plain_addition_in_place_of_an_atomic_is_caught_by_tsan():
     library = mutated(
-        "blend.cu", "atomicAdd(gradient + j, values[j])", "gradient[j] += values[j]", "thread"
+        "walk.h",
+        "atomicAdd(results + row * kResults + j, columns[j])",
+        "results[row * kResults + j] += columns[j]",
+        "thread",
     )
     report = run_under("thread", "-c", CHECK, library).stderr
     assert "data race" in report and "blend.cu" in report

@@ -31,8 +31,8 @@ def adapter(monkeypatch):
 
 @pytest.mark.parametrize("trial", [Trial(150), Trial(100, sh_degree=1, antialiased=False)])
 def test_every_kernel_agrees_with_the_reference(adapter, trial):
-    errors = differences(adapter, CPU, REFERENCE, trial)
-    assert len(errors) == 7 and max(errors.values()) < TOLERANCE, errors
+    errors = differences(adapter, CPU, REFERENCE, replace(trial, curvature=False))
+    assert len(errors) == 11 and max(errors.values()) < TOLERANCE, errors
 
 
 @pytest.mark.parametrize("form", FORMS)

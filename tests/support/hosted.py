@@ -20,9 +20,10 @@ class Hosted:
             with self._context():
                 sent = tree_map_only(torch.Tensor, self._send, arguments[: rates.start])
                 result = getattr(self._kernels, name)(*sent, *arguments[rates], **options)
-                if updates:
+                if updates or name.endswith("_add"):
+                    changed = 0 if updates else -1
                     for ours, theirs in zip(
-                        *map(tree_leaves, (arguments[0], sent[0])), strict=True
+                        *map(tree_leaves, (arguments[changed], sent[changed])), strict=True
                     ):
                         ours.copy_(theirs)
                 return tree_map_only(torch.Tensor, torch.Tensor.cpu, result)

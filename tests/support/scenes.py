@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from impasto.core.camera import Camera
-from impasto.core.gaussians import ActivatedGaussians, Gaussians, sh_count
+from impasto.core.gaussians import ActivatedGaussians, Gaussians, MovingGaussians, sh_count
 from impasto.core.splats import Lens
 from impasto.ops.reference import ReferenceKernels
 from impasto.ops.reference.projection import factored
@@ -33,6 +33,22 @@ def random_gaussians(count, seed=0, degree=3, size=-2.3):
         noise(seed + 3000, count) * 3,
         noise(seed + 4000, count, sh_count(degree), 3) * 0.5,
     )
+
+
+def random_moving(count, seed=0, degree=3):
+    """Alive for a while at times of about −2 to 2, and turned every way."""
+    still, times = random_gaussians(count, seed, degree), noise(seed + 5000, count, 2)
+    return MovingGaussians(
+        torch.cat([still.means, times[:, :1]], dim=1),
+        torch.cat([still.log_scales, times[:, 1:] / 2 - 0.5], dim=1),
+        noise(seed + 6000, count, 8),
+        still.opacity_logits,
+        still.sh,
+    )
+
+
+def noise_like(arrays, seed=0):
+    return arrays._make(noise(seed + i, *a.shape).to(a) for i, a in enumerate(arrays))
 
 
 def lens_for(width=70, height=45, degree=3, antialiased=False, eye=(1.0, -0.8, -3.0)):

@@ -1,4 +1,4 @@
-"""Three ways to describe 3D Gaussians. `project` takes any of them.
+"""Three ways to describe 3D Gaussians, any of which `project` takes, and one for 4D ones.
 
 N counts Gaussians and K = (degree + 1)² spherical-harmonic coefficients. Quaternions are
 (w, x, y, z), of any length but zero. A gradient has the same type as what it is the gradient of.
@@ -41,16 +41,37 @@ class FactoredGaussians(NamedTuple):
     sh: Tensor  # [N, K, 3]
 
 
+class MovingGaussians(NamedTuple):
+    """Gaussians in (x, y, z, t), before activation. Time is measured as a length."""
+
+    means: Tensor  # [N, 4]
+    log_scales: Tensor  # [N, 4]
+    rotors: Tensor  # [N, 8] as (1, xy, xz, yz, xt, yt, zt, xyzt), normalised on use
+    opacity_logits: Tensor  # [N]
+    sh: Tensor  # [N, K, 3]
+
+
+class Sliced(NamedTuple):
+    """Moving Gaussians at one moment. A row that is not alive has no opacity, and the rest of its
+    geometry means nothing."""
+
+    gaussians: FactoredGaussians
+    velocities: Tensor  # [N, 3]
+    rows: Tensor | None  # those that are alive, from a backend that can list them for free
+
+
 AnyGaussians = Gaussians | ActivatedGaussians | FactoredGaussians
 FORMS = (Gaussians, ActivatedGaussians, FactoredGaussians)  # as math/forms.h numbers them
 Form = TypeVar("Form", Gaussians, ActivatedGaussians, FactoredGaussians)
+Rows = TypeVar("Rows", Gaussians, ActivatedGaussians, FactoredGaussians, MovingGaussians)
+Learned = TypeVar("Learned", Gaussians, MovingGaussians)
 
 
-def take_rows(gaussians: Form, rows: Tensor) -> Form:
+def take_rows(gaussians: Rows, rows: Tensor) -> Rows:
     return type(gaussians)(*(array[rows] for array in gaussians))
 
 
-def with_sh_degree(gaussians: Gaussians, degree: int) -> Gaussians:
+def with_sh_degree(gaussians: Learned, degree: int) -> Learned:
     """With a copy of its SH, cut short or padded with zeros."""
     extra = sh_count(degree) - gaussians.sh.shape[1]
     return gaussians._replace(sh=pad(gaussians.sh, (0, 0, 0, extra)).clone())
@@ -74,5 +95,5 @@ def sh_count(degree: int) -> int:
     return (degree + 1) ** 2
 
 
-def sh_degree_of(gaussians: AnyGaussians) -> int:
+def sh_degree_of(gaussians: AnyGaussians | MovingGaussians) -> int:
     return math.isqrt(gaussians.sh.shape[1]) - 1

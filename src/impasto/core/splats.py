@@ -28,6 +28,10 @@ SPLAT_WIDTH = 10
 ABSGRAD = slice(10, 12)
 GRADIENT_WIDTH = 12
 
+# Symmetric matrices are packed as the rows of their lower triangles.
+CURVATURE_WIDTH = 45  # 9×9, over a splat's columns before its depth
+SPLITTING_WIDTH = 6  # 3×3
+
 BAND_STEP = 16  # a band of pixel rows starts at a multiple of this
 
 

@@ -1,11 +1,9 @@
 """The kernel interface over an extension module: allocates results and passes memory through."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from impasto.core.gaussians import (
@@ -27,26 +25,11 @@ from impasto.core.splats import (
     check_band,
 )
 from impasto.core.view import Colour
+from impasto.cpu.memory import array, arrays, empty, in_place
+from impasto.cpu.methods import CpuMethodKernels
 
 
-def _array(tensor: Tensor | None) -> NDArray[Any] | None:
-    """For inputs and fresh outputs: a tensor that is not contiguous is copied."""
-    return None if tensor is None else tensor.contiguous().numpy(force=tensor.requires_grad)
-
-
-def _arrays(tensors: Iterable[Tensor | None]) -> list[NDArray[Any] | None]:
-    return [_array(tensor) for tensor in tensors]
-
-
-def _in_place(parameter: Parameter, rates: Tensor) -> list[NDArray[Any]]:
-    return [array.detach().numpy() for array in (*parameter.flattened(), rates)]
-
-
-def _empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device="cpu")
-
-
-class CpuKernels:
+class CpuKernels(CpuMethodKernels):
     """Results repeat exactly, whatever the number of threads. ops/kernels.py has the contract."""
 
     def __init__(self, module: ModuleType) -> None:
@@ -55,11 +38,11 @@ class CpuKernels:
 
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
         most = len(gaussians.means if rows is None else rows)
-        visible, splats = _empty(most, dtype=torch.int64), _empty(most, SPLAT_WIDTH)
+        visible, splats = empty(most, dtype=torch.int64), empty(most, SPLAT_WIDTH)
         count = self._module.project(
             *self._scene(gaussians, rows, lens),
-            _array(visible),
-            _array(splats),
+            array(visible),
+            array(splats),
             torch.get_num_threads(),
         )
         return Projected(visible[:count], splats[:count])
@@ -68,12 +51,12 @@ class CpuKernels:
         self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
     ) -> tuple[Form, Tensor | None]:
         gradients = empty_gradients(gaussians, len(rows), lens.sh_degree)
-        d_pose = _empty(3, 4) if pose else None
+        d_pose = empty(3, 4) if pose else None
         self._module.project_backward(
             *self._scene(gaussians, rows, lens),
-            _array(d_splats),
-            _arrays(gradients),
-            _array(d_pose),
+            array(d_splats),
+            arrays(gradients),
+            array(d_pose),
             torch.get_num_threads(),
         )
         return gradients, d_pose
@@ -81,16 +64,16 @@ class CpuKernels:
     def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
         check_band(top, bottom)
         threads = torch.get_num_threads()
-        tiles: Tiles = self._module.bin_tiles(_array(splats), width, top, bottom, threads)
+        tiles: Tiles = self._module.bin_tiles(array(splats), width, top, bottom, threads)
         return tiles
 
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
     ) -> Planes:
         size = (tiles.bottom - tiles.top, tiles.width)
-        image = Planes(_empty(3, *size), _empty(*size), _empty(*size) if depth else None)
+        image = Planes(empty(3, *size), empty(*size), empty(*size) if depth else None)
         threads = torch.get_num_threads()
-        self._module.blend(_array(splats), tiles, background, _arrays(image), threads)
+        self._module.blend(array(splats), tiles, background, arrays(image), threads)
         return image
 
     def blend_backward(
@@ -103,22 +86,22 @@ class CpuKernels:
         *,
         absgrad: bool = False,
     ) -> Tensor:
-        d_splats = _empty(len(splats), GRADIENT_WIDTH)
+        d_splats = empty(len(splats), GRADIENT_WIDTH)
         self._module.blend_backward(
-            _array(splats),
+            array(splats),
             tiles,
-            _arrays(image),  # holds all that the kernel needs of the background
-            _arrays(d_image),
+            arrays(image),  # holds all that the kernel needs of the background
+            arrays(d_image),
             absgrad,
-            _array(d_splats),
+            array(d_splats),
             torch.get_num_threads(),
         )
         return d_splats
 
     def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
-        gradient = _empty(*image.shape)
+        gradient = empty(*image.shape)
         figures = self._module.photometric_loss(
-            _array(image), _array(target), ssim_weight, _array(gradient), torch.get_num_threads()
+            array(image), array(target), ssim_weight, array(gradient), torch.get_num_threads()
         )
         return Loss(torch.tensor(figures, dtype=torch.float64, device="cpu"), gradient)
 
@@ -131,10 +114,10 @@ class CpuKernels:
         betas: tuple[float, float],
     ) -> None:
         self._module.adam(
-            _in_place(parameter, rates),
+            in_place([*parameter.flattened(), rates]),
             betas,
-            _array(rows),
-            _array(gradient.reshape(len(rows), len(rates))),
+            array(rows),
+            array(gradient.reshape(len(rows), len(rates))),
             torch.get_num_threads(),
         )
 
@@ -150,8 +133,8 @@ class CpuKernels:
         gaussians = Gaussians._make(parameter.values for parameter in parameters)
         self._module.project_backward_adam(
             *self._scene(gaussians, rows, lens),
-            _array(d_splats),
-            [_in_place(*pair) for pair in zip(parameters, rates, strict=True)],
+            array(d_splats),
+            [in_place([*p.flattened(), rate]) for p, rate in zip(parameters, rates, strict=True)],
             betas,
             torch.get_num_threads(),
         )
@@ -159,4 +142,4 @@ class CpuKernels:
     @staticmethod
     def _scene(gaussians: AnyGaussians, rows: Tensor | None, lens: Lens) -> tuple[object, ...]:
         form = FORMS.index(type(gaussians))
-        return form, _arrays(gaussians), _array(rows), lens.values(), lens.sh_degree
+        return form, arrays(gaussians), array(rows), lens.values(), lens.sh_degree

@@ -11,10 +11,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.gaussians import (
-    FORMS,
-    MAX_SH_DEGREE,
     AnyGaussians,
-    FactoredGaussians,
     Form,
     Gaussians,
     empty_gradients,
@@ -35,24 +32,20 @@ from impasto.core.splats import (
 )
 from impasto.core.view import Colour
 from impasto.cuda.arguments import STRUCT_FLOATS
-from impasto.cuda.launcher import Grid, Launcher
+from impasto.cuda.calling import (
+    TILE_SIZE,
+    TileLists,
+    checked_rows,
+    gaussian_arrays,
+    grid_over,
+    visible_rows,
+)
+from impasto.cuda.launcher import Launcher
+from impasto.cuda.methods import CudaMethodKernels
 
-TILE_SIZE = 16  # as in tiles.h
 LOSS_BLOCK = (32, 16)  # as in loss.cu
 LARGEST_SIDE = 1 << 16
 NARROW_KEYS_BELOW = 1 << 15  # tiles
-
-_SHAPES = {"means": (3,), "log_scales": (3,), "scales": (3,), "quats": (4,), "factors": (3, 3)}
-
-
-@dataclass(frozen=True)
-class TileLists:
-    width: int
-    top: int
-    bottom: int
-    splat_count: int
-    starts: Tensor  # int64, of each tile's entries, and their end
-    listed: Tensor  # int32, the splat of each entry
 
 
 @dataclass(frozen=True)
@@ -65,17 +58,18 @@ class _Counted:
     entries: int
 
 
-class CudaKernels:
+class CudaKernels(CudaMethodKernels):
     name = "cuda"
 
     def __init__(self, launcher: Launcher) -> None:
-        self._launch, self._launch_over = launcher.launch, launcher.launch_over
-        self._device = launcher.device
+        super().__init__(launcher)
         self._counted: _Counted | None = None
 
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
-        form, means, shapes, quats, opacities, sh, length, sh_width = _arrays(gaussians, lens)
-        rows = None if rows is None else _rows(rows)
+        form, means, shapes, quats, opacities, sh, length, sh_width = gaussian_arrays(
+            gaussians, lens
+        )
+        rows = None if rows is None else checked_rows(rows)
         count, values = length if rows is None else len(rows), lens.values()
         size = lens.camera.width, lens.camera.height
 
@@ -101,15 +95,15 @@ class CudaKernels:
     def project_backward(
         self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
     ) -> tuple[Form, Tensor | None]:
-        arrays = _arrays(gaussians, lens)
+        arrays = gaussian_arrays(gaussians, lens)
         gradients = empty_gradients(gaussians, len(rows), lens.sh_degree)
         d_pose = torch.zeros(3, 4, device=self._device) if pose else None
-        outputs = _arrays(gradients, lens)[1:6]
+        outputs = gaussian_arrays(gradients, lens)[1:6]
         self._launch_over(
             "project_backward",
             len(rows),
             *arrays,
-            *_visible(lens, rows, d_splats),
+            *visible_rows(lens, rows, d_splats),
             *outputs,
             d_pose,
         )
@@ -120,7 +114,7 @@ class CudaKernels:
         _check_sides(width, bottom)
         check_array("splats", splats, len(splats), SPLAT_WIDTH)
         splats, count = splats.detach().contiguous(), len(splats)
-        across, down, _ = _grid(width, bottom - top, TILE_SIZE, TILE_SIZE)
+        across, down, _ = grid_over(width, bottom - top, TILE_SIZE, TILE_SIZE)
         tiles, narrow = across * down, across * down < NARROW_KEYS_BELOW
 
         order = splats[:, DEPTH].sort(stable=True).indices
@@ -174,7 +168,7 @@ class CudaKernels:
         check_array("target", target, *image.shape)
         slopes, gradient = self._empty(3, *image.shape), self._empty(*image.shape)
         figures = torch.zeros(2, dtype=torch.float64, device=self._device)
-        grid = _grid(width, height, *LOSS_BLOCK, planes)
+        grid = grid_over(width, height, *LOSS_BLOCK, planes)
         shared = image.contiguous(), target.contiguous(), height, width, image.numel(), ssim_weight
         self._launch("compare_windows", grid, *shared, slopes, figures)
         self._launch("spread_slopes", grid, *shared, slopes, gradient)
@@ -192,7 +186,7 @@ class CudaKernels:
         count, width = len(rows), len(rates)
         if width > stride:
             raise ValueError("there are more rates than columns")
-        update = _rows(rows), count, gradient.reshape(count, width).contiguous(), width
+        update = checked_rows(rows), count, gradient.reshape(count, width).contiguous(), width
         self._launch_over(
             "adam", count * width, *parameter, length, stride, *update, _rates([rates]), betas
         )
@@ -206,7 +200,7 @@ class CudaKernels:
         rates: Sequence[Tensor],
         betas: tuple[float, float],
     ) -> None:
-        *_, length, sh_width = _arrays(Gaussians._make(p.values for p in parameters), lens)
+        *_, length, sh_width = gaussian_arrays(Gaussians._make(p.values for p in parameters), lens)
         if [len(rate) for rate in rates] != [3, 3, 4, 1, 3 * sh_count(lens.sh_degree)]:
             raise ValueError("the parameters and their rates do not match the Gaussians")
         for parameter in parameters:
@@ -216,13 +210,10 @@ class CudaKernels:
             "project_backward_adam",
             len(rows),
             *arrays,
-            *_visible(lens, rows, d_splats),
+            *visible_rows(lens, rows, d_splats),
             _rates(rates),
             betas,
         )
-
-    def _empty(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        return torch.empty(shape, dtype=dtype, device=self._device)
 
     def _count_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tensor:
         count, counts = len(splats), self._empty(len(splats), dtype=torch.int32)
@@ -236,56 +227,10 @@ class CudaKernels:
         same = known.splats.data_ptr() == splats.data_ptr() and len(known.splats) == len(splats)
         return known.entries if same and known.splats._version == known.version else None
 
-    def _over_tiles(self, kernel: str, splats: Tensor, tiles: Tiles, *arguments: object) -> None:
-        if not isinstance(tiles, TileLists):
-            raise TypeError("these tiles are another backend's")
-        check_array("splats", splats, tiles.splat_count, SPLAT_WIDTH)
-        grid = _grid(tiles.width, tiles.bottom - tiles.top, TILE_SIZE, TILE_SIZE)
-        lists = tiles.starts, tiles.listed, tiles.width, tiles.top, tiles.bottom
-        self._launch(kernel, grid, splats.contiguous(), *lists, *arguments)
-
-
-def _grid(width: int, height: int, across: int, down: int, planes: int = 1) -> Grid:
-    return -(-width // across), -(-height // down), planes
-
 
 def _check_sides(*sides: int) -> None:
     if not all(0 < side <= LARGEST_SIDE for side in sides):
         raise ValueError(f"an image's sides must be from 1 to {LARGEST_SIDE} pixels")
-
-
-def _arrays(
-    gaussians: AnyGaussians, lens: Lens
-) -> tuple[int, Tensor, Tensor, Tensor | None, Tensor, Tensor, int, int]:
-    """The fields of `struct GaussianArrays`."""
-    length, coefficients = len(gaussians.means), gaussians.sh.shape[1]
-    shapes = {**_SHAPES, "sh": (coefficients, 3)}
-    for name, array in zip(gaussians._fields, gaussians, strict=True):
-        check_array(name, array, length, *shapes.get(name, ()))
-    if not 0 <= lens.sh_degree <= MAX_SH_DEGREE or sh_count(lens.sh_degree) > coefficients:
-        raise ValueError("sh has too few coefficients for this degree")
-    means, sizes, *_, opacities, sh = (array.contiguous() for array in gaussians)
-    quats = None if isinstance(gaussians, FactoredGaussians) else gaussians.quats.contiguous()
-    return (
-        FORMS.index(type(gaussians)),
-        means,
-        sizes,
-        quats,
-        opacities,
-        sh,
-        length,
-        3 * coefficients,
-    )
-
-
-def _rows(rows: Tensor) -> Tensor:
-    check_array("rows", rows, len(rows), dtype=torch.int64)
-    return rows.contiguous()
-
-
-def _visible(lens: Lens, rows: Tensor, d_splats: Tensor) -> tuple[object, ...]:
-    check_array("d_splats", d_splats, len(rows), GRADIENT_WIDTH)
-    return lens.sh_degree, _rows(rows), len(rows), lens.values(), d_splats.contiguous()
 
 
 def _planes(planes: Planes, tiles: Tiles) -> list[Tensor | None]:

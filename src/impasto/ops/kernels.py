@@ -5,12 +5,82 @@ from typing import Protocol
 
 from torch import Tensor
 
-from impasto.core.gaussians import AnyGaussians, Form
+from impasto.core.gaussians import (
+    AnyGaussians,
+    FactoredGaussians,
+    Form,
+    Gaussians,
+    MovingGaussians,
+    Sliced,
+)
 from impasto.core.splats import Lens, Loss, Parameter, Planes, Projected, Tiles
 from impasto.core.view import Colour
 
 
-class Kernels(Protocol):
+class CurvatureKernels(Protocol):
+    """Products with the Jacobian K of the image's colours, for Gauss-Newton.
+
+    `changes` and `totals` of Gaussians have every row, so that views can share them.
+    """
+
+    def project_tangent(
+        self, gaussians: Gaussians, lens: Lens, rows: Tensor, changes: Gaussians
+    ) -> Tensor:
+        """The first-order change in the splats [V, 10] of the visible `rows`."""
+
+    def project_backward_add(
+        self, gaussians: Gaussians, lens: Lens, rows: Tensor, d_splats: Tensor, totals: Gaussians
+    ) -> None:
+        """A shortcut for `project_backward`, then adding its gradients to those rows."""
+
+    def project_diagonal_add(
+        self, gaussians: Gaussians, lens: Lens, rows: Tensor, curvatures: Tensor, totals: Gaussians
+    ) -> None:
+        """Add the diagonal of Jᵀ·curvature·J, where J is a splat's Jacobian by its Gaussian."""
+
+    def blend_tangent(
+        self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor
+    ) -> Tensor:
+        """K·changes: the first-order change in the colours [3, H, W]."""
+
+    def blend_normal(
+        self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor, weights: Tensor
+    ) -> Tensor:
+        """Kᵀ·(weights · K·changes) as a [V, 12] gradient, with no image in between."""
+
+    def blend_curvature(
+        self, splats: Tensor, tiles: Tiles, background: Colour, image: Tensor, weights: Tensor
+    ) -> Tensor:
+        """[V, 45]: each splat's own block of Kᵀ·diag(weights)·K, given the blended colours."""
+
+
+class SplittingKernels(Protocol):
+    def splitting_add(
+        self, means: Tensor, lens: Lens, visible: Projected, d_splats: Tensor, totals: Tensor
+    ) -> None:
+        """Add one view's Σ ∂L/∂α · ∇²α, the Hessian being by the mean, to `totals` [N, 6]."""
+
+    def least_eigenpairs(self, matrices: Tensor) -> Tensor:
+        """[N, 4]: the least eigenvalue of each symmetric matrix [N, 6], then its unit vector."""
+
+
+class SlicingKernels(Protocol):
+    def slice(self, moving: MovingGaussians, time: float) -> Sliced:
+        """A row is alive while its opacity is above 1/255. The result shares the SH."""
+
+    def slice_backward(
+        self,
+        moving: MovingGaussians,
+        time: float,
+        rows: Tensor,
+        d_gaussians: FactoredGaussians,
+        d_velocities: Tensor,
+    ) -> MovingGaussians:
+        """From gradients of the living `rows` alone to theirs, for a loss that sees each factor A
+        only as A·Aᵀ."""
+
+
+class Kernels(CurvatureKernels, SplittingKernels, SlicingKernels, Protocol):
     """Lists of rows are int64 and strictly increasing. No kernel records an autograd graph."""
 
     @property

@@ -1,14 +1,14 @@
 """Runs every kernel of two backends on one small scene, and measures how far apart they are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
-from impasto.core.gaussians import Gaussians, sh_count
-from impasto.core.splats import Lens, Parameter, Planes
+from impasto.core.gaussians import Gaussians, MovingGaussians, sh_count, take_rows
+from impasto.core.splats import CURVATURE_WIDTH, SPLITTING_WIDTH, Lens, Parameter, Planes, Projected
 from impasto.ops.kernels import Kernels
 
 TOLERANCE = 5e-3  # allows for splats that flip at α = 1/255, and for stopping early
@@ -24,6 +24,7 @@ class Trial:
     sh_degree: int = 3
     antialiased: bool = True
     seed: int = 0
+    curvature: bool = True  # which the gsplat backend lacks
 
 
 def failures(kernels: Kernels, device: torch.device, oracle: Kernels) -> list[str]:
@@ -93,3 +94,43 @@ def _results(
     for name, parameters in (("adam", staged), ("project_backward_adam", fused)):
         moves = [p.values - start for p, start in zip(parameters, gaussians, strict=True)]
         yield name, [*moves, *(moment for p in parameters for moment in p[1:])]
+
+    splitting = noise(n, SPLITTING_WIDTH)
+    pairs = kernels.least_eigenpairs(splitting)
+    yield "least_eigenpairs", [pairs[:, 0], pairs[:, 1:].abs()]
+    splitting.zero_()
+    kernels.splitting_add(gaussians.means, lens, Projected(rows, splats), d_every[rows], splitting)
+    yield "splitting_add", [splitting]
+    yield from _slicing_results(kernels, gaussians, noise)
+    if not trial.curvature:
+        return
+
+    changes = Gaussians._make(noise(*array.shape) for array in gaussians)
+    yield "project_tangent", list(kernels.project_tangent(gaussians, lens, rows, changes).unbind(1))
+    seen, nudges = (splats, tiles, _BACKGROUND), splats * d_every[rows, :-2]
+    yield "blend_tangent", [kernels.blend_tangent(*seen, nudges)]
+    yield "blend_normal", list(kernels.blend_normal(*seen, nudges, photo).unbind(1))
+    yield "blend_curvature", [kernels.blend_curvature(*seen, image.colour, photo)]
+    for kernel, given in (
+        (kernels.project_backward_add, d_every),
+        (kernels.project_diagonal_add, noise(n, CURVATURE_WIDTH)),
+    ):
+        totals = Gaussians._make(map(torch.zeros_like, gaussians))
+        kernel(gaussians, lens, rows, given[rows], totals)
+        yield kernel.__name__, list(totals)
+
+
+def _slicing_results(
+    kernels: Kernels, gaussians: Gaussians, noise: Callable[..., Tensor]
+) -> Iterator[tuple[str, list[Tensor]]]:
+    n, time = len(gaussians.means), 0.3
+    moving = MovingGaussians(noise(n, 4), noise(n, 4) / 2 - 1, noise(n, 8), *gaussians[-2:])
+    sliced, velocities, _ = kernels.slice(moving, time)
+    alive = sliced.opacities.nonzero()[:, 0]
+    yield "slice", [alive, *take_rows(sliced, alive), velocities[alive]]
+    d_sliced = take_rows(type(sliced)._make(noise(*array.shape) for array in sliced), alive)
+    d_velocities = noise(n, 3)[alive]
+    yield (
+        "slice_backward",
+        list(kernels.slice_backward(moving, time, alive, d_sliced, d_velocities)),
+    )

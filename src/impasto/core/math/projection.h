@@ -47,7 +47,8 @@ struct PoseGradient {
 
 template <class S>
 struct Projection {
-  Splat<S> splat;  // all but its colour
+  Splat<S> splat;                  // all but its colour
+  Vec3<S> jacobian_x, jacobian_y;  // of its centre by the mean, as its covariance takes them
 
   IMPASTO_INLINE Projection(const Lens& lens, const Gaussian<S>& gaussian) {
     const Mat3<S> rotation = lens.rotation<S>();
@@ -131,7 +132,7 @@ struct Projection {
 
  private:
   S inverse_depth, slope_x, slope_y, held_x, held_y;
-  Vec3<S> jacobian_x, jacobian_y, axis_x, axis_y, normal;
+  Vec3<S> axis_x, axis_y, normal;
   S sharp_determinant, inverse_determinant, inverse_yy, lean, fade;
 };
 

@@ -102,4 +102,20 @@ IMPASTO_INLINE Mat3<S> outer(Vec3<S> column, Vec3<S> row) {
   return {column.x * row, column.y * row, column.z * row};
 }
 
+IMPASTO_INLINE constexpr int triangular(int n) { return n * (n + 1) / 2; }
+
+// A symmetric matrix, as the rows of its lower triangle.
+template <int N, class S>
+struct Symmetric {
+  S packed[N * (N + 1) / 2];
+
+  IMPASTO_INLINE S& operator()(int i, int j) { return packed[place(i, j)]; }
+  IMPASTO_INLINE S operator()(int i, int j) const { return packed[place(i, j)]; }
+
+ private:
+  static IMPASTO_INLINE int place(int i, int j) {
+    return i < j ? triangular(j) + i : triangular(i) + j;
+  }
+};
+
 }  // namespace impasto

@@ -43,11 +43,8 @@ void adam_batch(AdamArrays p, const Batch& rows, const float* gradients, const B
 }
 
 void adam(const AdamArrays& parameter, RowList rows, const float* gradients, int threads) {
-  parallel_chunks(threads, rows.count, 1024, [&](int64_t, int64_t first, int64_t end) {
-    for (; first < end; first += kLanes) {
-      const Batch places(first, end);
-      adam_batch(parameter, places.through(rows.rows), gradients, places);
-    }
+  parallel_batches(threads, rows.count, [&](const Batch& places) {
+    adam_batch(parameter, places.through(rows.rows), gradients, places);
   });
 }
 

@@ -24,4 +24,28 @@ IMPASTO_INLINE void store_gradients(const GaussianArrays& to, const Batch& rows,
   store_rows(to.quats, rows, source.quat_gradient(d));
 }
 
+// One batch of rows in the stored form, which stays in cache between two stages.
+template <int K>
+struct StagedRows {
+  alignas(64) float means[kLanes * 3], scales[kLanes * 3], quats[kLanes * 4], opacities[kLanes],
+      sh[kLanes * 3 * K];
+
+  GaussianArrays arrays() {
+    return {Form::kStored, kLanes, means, scales, quats, opacities, sh, 3 * K};
+  }
+
+  IMPASTO_INLINE void add_to(const GaussianArrays& totals, const Batch& rows) const {
+    for (int lane = 0; lane < rows.size; ++lane) {
+      const auto add = [&](float* __restrict to, int stride, const float* from, int width) {
+        for (int i = 0; i < width; ++i) to[rows.row[lane] * stride + i] += from[lane * width + i];
+      };
+      add(totals.means, 3, means, 3);
+      add(totals.shapes, 3, scales, 3);
+      add(totals.quats, 4, quats, 4);
+      add(totals.opacities, 1, opacities, 1);
+      add(totals.sh, totals.sh_width, sh, 3 * K);
+    }
+  }
+};
+
 }  // namespace impasto

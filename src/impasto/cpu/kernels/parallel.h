@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "rows.h"
+
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -60,6 +62,14 @@ template <class Task>
 void parallel_chunks(int threads, int64_t count, int64_t size, const Task& task) {
   parallel_for(threads, divide_up(count, size), [&](int64_t chunk) {
     task(chunk, chunk * size, std::min(count, (chunk + 1) * size));
+  });
+}
+
+// Calls task(batch) for consecutive batches of `count` positions.
+template <class Task>
+void parallel_batches(int threads, int64_t count, const Task& task) {
+  parallel_chunks(threads, count, 1024, [&](int64_t, int64_t first, int64_t end) {
+    for (; first < end; first += kLanes) task(Batch(first, end));
   });
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "gaussian_batch.h"
+#include "method_kernels.h"
 #include "parallel.h"
 
 #include "math/harmonics.h"
@@ -19,11 +20,7 @@ int64_t list_visible(const GaussianArrays& gaussians, const int64_t* candidates,
   for (; first < end; first += kLanes) {
     const Batch rows = Batch(first, end).through(candidates);
     const Projection projection(lens, load_gaussians(gaussians, rows).gaussian);
-    const unsigned seen = bits_of(projection.is_visible(lens));
-    for (int lane = 0; lane < rows.size; ++lane) {
-      visible[kept] = rows.row[lane];
-      kept += seen >> lane & 1;
-    }
+    kept += list_rows(rows, projection.is_visible(lens), visible + kept);
   }
   return kept;
 }
@@ -114,16 +111,32 @@ void project_backward(const GaussianArrays& gaussians, RowList visible, const Le
   }
 }
 
+void project_backward_add(const GaussianArrays& gaussians, RowList visible, const Lens& lens,
+                          int degree, const float* d_splats, const GaussianArrays& totals,
+                          int threads) {
+  with_sh_count(degree, [&](auto k) {
+    parallel_batches(threads, visible.count, [&](const Batch& places) {
+      const int64_t first = places.row[0];
+      for (const GaussianArrays* arrays : {&gaussians, &totals})
+        prefetch_rows(arrays->sh, arrays->sh_width, 3 * k.value, visible.rows, first + kLanes,
+                      visible.count);
+      StagedRows<k.value> staged;
+      backward_rows<k.value>(gaussians, visible.rows + first, 0, places.size, lens,
+                             d_splats + first * kSplatGradientWidth, staged.arrays(), nullptr);
+      staged.add_to(totals, places.through(visible.rows));
+    });
+  });
+}
+
 void project_backward_adam(const GaussianArrays& gaussians, RowList visible, const Lens& lens,
                            int degree, const float* d_splats,
                            const std::array<AdamArrays, 5>& parameters, int threads) {
   with_sh_count(degree, [&](auto k) {
     parallel_chunks(threads, visible.count, kChunk, [&](int64_t, int64_t first, int64_t end) {
-      alignas(64) float means[kLanes * 3], scales[kLanes * 3], quats[kLanes * 4], opacities[kLanes],
-          sh[kLanes * 3 * k.value];
-      const GaussianArrays gradients{Form::kStored, kLanes,    means, scales,
-                                     quats,         opacities, sh,    3 * k.value};
-      const float* arrays[] = {means, scales, quats, opacities, sh};
+      StagedRows<k.value> staged;
+      const GaussianArrays gradients = staged.arrays();
+      const float* arrays[] = {staged.means, staged.scales, staged.quats, staged.opacities,
+                               staged.sh};
       for (; first < end; first += kLanes) {
         const Batch places(0, end - first), rows = places.through(visible.rows + first);
         const AdamArrays& colour = parameters.back();

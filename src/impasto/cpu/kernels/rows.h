@@ -35,6 +35,17 @@ struct Batch {
   IMPASTO_INLINE Mask real_lanes() const { return lane_numbers() < float(size); }
 };
 
+// Writes the rows in `mask` to `list`, which has room for the whole batch, and returns how many.
+IMPASTO_INLINE int list_rows(const Batch& batch, Mask mask, int64_t* list) {
+  const unsigned bits = bits_of(mask);
+  int kept = 0;
+  for (int lane = 0; lane < batch.size; ++lane) {
+    list[kept] = batch.row[lane];
+    kept += bits >> lane & 1;
+  }
+  return kept;
+}
+
 // Starts fetching the first `width` floats of up to kLanes rows, from list[first] on.
 IMPASTO_INLINE void prefetch_rows(const float* array, int64_t stride, int width,
                                   const int64_t* list, int64_t first, int64_t end) {

@@ -84,7 +84,7 @@ class Tile {
     Floats depth;
     Brush<Floats> brush;
     uint64_t blocks;
-    int32_t slot;
+    int32_t splat, slot;
 
     // Calls paint(index, sample) for each vector of pixels that the splat may show in. The next
     // sample is begun first: one long chain of dependent operations would fill the scheduler.
@@ -131,6 +131,7 @@ class Tile {
                      {b.corner_u[i], b.corner_v[i], b.ux[i], b.uy[i], b.vy[i], b.log2_opacity[i],
                       b.shear[i]},
                      uint64_t(group.blocks[1][i]) << 32 | group.blocks[0][i],
+                     entries[first + i].splat,
                      entries[first + i].slot});
       }
     }

@@ -29,6 +29,12 @@ IMPASTO_INLINE float log_two(float x) { return log2f(x); }
 
 IMPASTO_INLINE int64 thread_index() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
+// This thread's entry of a list of rows, or −1 past its end or for a row that does not exist.
+IMPASTO_INLINE int64 listed_row(const int64* rows, int64 count, int64 length) {
+  const int64 i = thread_index();
+  return i < count && rows[i] >= 0 && rows[i] < length ? rows[i] : -1;
+}
+
 // A struct of nothing but floats, such as a Vec3 or a Splat, stands for that many columns.
 template <class Record>
 IMPASTO_INLINE Record load_row(const float* array, int64 row, int stride = sizeof(Record) / 4) {

@@ -44,8 +44,7 @@ struct Stage {
   // Returns this thread's row, once the K coefficients of every row are in `floats`.
   template <int K>
   IMPASTO_INLINE int64 load(const GaussianArrays& gaussians, const int64* list, int64 count) {
-    const int64 i = thread_index();
-    rows[threadIdx.x] = i < count && gaussians.has(list[i]) ? list[i] : -1;
+    rows[threadIdx.x] = listed_row(list, count, gaussians.length);
     __syncthreads();
     for_each<3 * K>([&](int slot, int column) {
       floats[slot][column] = gaussians.sh[rows[slot] * gaussians.sh_width + column];

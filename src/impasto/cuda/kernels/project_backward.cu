@@ -1,5 +1,5 @@
 // The backward pass of projection. Gradients are staged in shared memory, and from there the block
-// either writes them out or steps Adam with them.
+// writes them out, adds them to totals or steps Adam with them.
 #include "gaussians.h"
 #include "stepping.h"
 
@@ -54,6 +54,13 @@ IMPASTO_INLINE void step_columns(const Stage& stage, int first, const Parameter&
   });
 }
 
+template <int kWidth>
+IMPASTO_INLINE void add_columns(const Stage& stage, int first, float* totals, int stride = kWidth) {
+  stage.for_each<kWidth>([&](int slot, int column) {
+    totals[stage.rows[slot] * stride + column] += stage.floats[slot][first + column];
+  });
+}
+
 }  // namespace
 
 // `d_pose` is null, or 12 zeros.
@@ -85,6 +92,26 @@ project_backward(int form, const float* means, const float* shapes, const float*
   const float sum = warp_sums(values);
   const int lane = threadIdx.x % kWarp;
   if (lane % 2 == 0 && lane / 2 < 12) atomicAdd(d_pose + lane / 2, sum);
+}
+
+IMPASTO_KERNEL(64)
+project_backward_add(const float* means, const float* scales, const float* quats,
+                     const float* opacities, const float* sh, int64 length, int sh_width,
+                     int degree, const int64* rows, int64 count, Lens lens, const float* d_splats,
+                     float* d_means, float* d_scales, float* d_quats, float* d_opacities,
+                     float* d_sh) {
+  IMPASTO_SHARED(Stage, stage);
+  const GaussianArrays gaussians{Form::kStored, means, scales, quats,
+                                 opacities,     sh,    length, sh_width};
+  with_sh_count(degree, [&](auto k) {
+    constexpr int K = decltype(k)::value;
+    stage_gradients<K>(gaussians, rows, count, lens, d_splats, stage);
+    add_columns<3 * K>(stage, 0, d_sh, sh_width);
+  });
+  add_columns<3>(stage, Stage::kMeans, d_means);
+  add_columns<3>(stage, Stage::kShape, d_scales);
+  add_columns<4>(stage, Stage::kQuat, d_quats);
+  add_columns<1>(stage, Stage::kOpacity, d_opacities);
 }
 
 // `rates` has the columns of the five parameters, one after another.

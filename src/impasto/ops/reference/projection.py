@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from impasto.core.camera import Camera
 from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians, sh_count
 from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, Lens
 
@@ -52,6 +53,17 @@ def harmonics(directions: Tensor) -> Tensor:
     return torch.stack(terms, dim=1)
 
 
+def jacobians_of(points: Tensor, camera: Camera, rotation: Tensor) -> Tensor:
+    """[N, 2, 3]: of a splat's centre by its mean, for points in the camera's coordinates."""
+    focal, size = torch.tensor(
+        [[camera.fx, camera.fy], [camera.width, camera.height]], dtype=torch.float64
+    ).to(points)
+    limit, depths = JACOBIAN_REACH * size / (2 * focal), points[:, 2:]
+    held = (points[:, :2] / depths).clamp(-limit, limit)
+    jacobians: Tensor = (focal / depths)[..., None] * (rotation[:2] - held[..., None] * rotation[2])
+    return jacobians
+
+
 def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
     """Every Gaussian's splat, visible or not. `pose` stands in for the camera's own."""
     means, factors, opacities, sh = factored(gaussians)
@@ -62,9 +74,7 @@ def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
     slopes = points[:, :2] / depths
     centres = slopes * focal + means.new_tensor([camera.cx, camera.cy])
 
-    limit = JACOBIAN_REACH * means.new_tensor([camera.width, camera.height]) / (2 * focal)
-    held = slopes.clamp(-limit, limit)
-    jacobians = (focal / depths)[..., None] * (rotation[:2] - held[..., None] * rotation[2])
+    jacobians = jacobians_of(points, camera, rotation)
     across, down = (jacobians @ factors).unbind(1)  # the covariance is their Gram matrix
     xx, xy, yy = (across * across).sum(1), (across * down).sum(1), (down * down).sum(1) + BLUR
     sharp_determinant = torch.linalg.cross(across, down).square().sum(1)

@@ -1,0 +1,81 @@
+"""Checks the shapes of what kernels are given, and puts it in the order of their parameters."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import FORMS, MAX_SH_DEGREE, AnyGaussians, FactoredGaussians, sh_count
+from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, Lens, Tiles, check_array
+from impasto.cuda.launcher import Grid, Launcher
+
+TILE_SIZE = 16  # as in tiles.h
+
+_SHAPES = {"means": (3,), "log_scales": (3,), "scales": (3,), "quats": (4,), "factors": (3, 3)}
+
+
+@dataclass(frozen=True)
+class TileLists:
+    width: int
+    top: int
+    bottom: int
+    splat_count: int
+    starts: Tensor  # int64, of each tile's entries, and their end
+    listed: Tensor  # int32, the splat of each entry
+
+
+class Caller:
+    def __init__(self, launcher: Launcher) -> None:
+        self._launch, self._launch_over = launcher.launch, launcher.launch_over
+        self._device = launcher.device
+
+    def _empty(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.empty(shape, dtype=dtype, device=self._device)
+
+    def _over_tiles(self, kernel: str, splats: Tensor, tiles: Tiles, *arguments: object) -> None:
+        if not isinstance(tiles, TileLists):
+            raise TypeError("these tiles are another backend's")
+        check_array("splats", splats, tiles.splat_count, SPLAT_WIDTH)
+        grid = grid_over(tiles.width, tiles.bottom - tiles.top, TILE_SIZE, TILE_SIZE)
+        lists = tiles.starts, tiles.listed, tiles.width, tiles.top, tiles.bottom
+        self._launch(kernel, grid, splats.contiguous(), *lists, *arguments)
+
+
+def grid_over(width: int, height: int, across: int, down: int, planes: int = 1) -> Grid:
+    return -(-width // across), -(-height // down), planes
+
+
+def gaussian_arrays(
+    gaussians: AnyGaussians, lens: Lens
+) -> tuple[int, Tensor, Tensor, Tensor | None, Tensor, Tensor, int, int]:
+    """The fields of `struct GaussianArrays`."""
+    length, coefficients = len(gaussians.means), gaussians.sh.shape[1]
+    shapes = {**_SHAPES, "sh": (coefficients, 3)}
+    for name, array in zip(gaussians._fields, gaussians, strict=True):
+        check_array(name, array, length, *shapes.get(name, ()))
+    if not 0 <= lens.sh_degree <= MAX_SH_DEGREE or sh_count(lens.sh_degree) > coefficients:
+        raise ValueError("sh has too few coefficients for this degree")
+    means, sizes, *_, opacities, sh = (array.contiguous() for array in gaussians)
+    quats = None if isinstance(gaussians, FactoredGaussians) else gaussians.quats.contiguous()
+    return (
+        FORMS.index(type(gaussians)),
+        means,
+        sizes,
+        quats,
+        opacities,
+        sh,
+        length,
+        3 * coefficients,
+    )
+
+
+def checked_rows(rows: Tensor) -> Tensor:
+    check_array("rows", rows, len(rows), dtype=torch.int64)
+    return rows.contiguous()
+
+
+def visible_rows(
+    lens: Lens, rows: Tensor, d_splats: Tensor, width: int = GRADIENT_WIDTH
+) -> tuple[object, ...]:
+    check_array("d_splats", d_splats, len(rows), width)
+    return lens.sh_degree, checked_rows(rows), len(rows), lens.values(), d_splats.contiguous()

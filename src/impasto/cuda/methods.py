@@ -1,0 +1,145 @@
+"""The kernels that single methods add to the pipeline, on a GPU. None makes the host wait."""
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
+from impasto.core.splats import (
+    CURVATURE_WIDTH,
+    GRADIENT_WIDTH,
+    SPLAT_WIDTH,
+    SPLITTING_WIDTH,
+    Lens,
+    Projected,
+    Tiles,
+    check_array,
+)
+from impasto.core.view import Colour
+from impasto.cuda.calling import Caller, checked_rows, gaussian_arrays, visible_rows
+
+
+class CudaMethodKernels(Caller):
+    def project_tangent(
+        self, gaussians: Gaussians, lens: Lens, rows: Tensor, changes: Gaussians
+    ) -> Tensor:
+        result = self._empty(len(rows), SPLAT_WIDTH)
+        dense = Gaussians._make(array.contiguous() for array in changes)
+        self._over_rows("project_tangent", gaussians, lens, rows, result, SPLAT_WIDTH, dense)
+        return result
+
+    def project_backward_add(
+        self, gaussians: Gaussians, lens: Lens, rows: Tensor, d_splats: Tensor, totals: Gaussians
+    ) -> None:
+        kernel = "project_backward_add"
+        self._over_rows(kernel, gaussians, lens, rows, d_splats, GRADIENT_WIDTH, totals)
+
+    def project_diagonal_add(
+        self, gaussians: Gaussians, lens: Lens, rows: Tensor, curvatures: Tensor, totals: Gaussians
+    ) -> None:
+        kernel = "project_diagonal_add"
+        self._over_rows(kernel, gaussians, lens, rows, curvatures, CURVATURE_WIDTH, totals)
+
+    def blend_tangent(
+        self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor
+    ) -> Tensor:
+        result = self._empty(3, tiles.bottom - tiles.top, tiles.width)
+        changes = _checked("changes", changes, len(splats), SPLAT_WIDTH)
+        self._over_tiles("blend_tangent", splats, tiles, *background, changes, result)
+        return result
+
+    def blend_normal(
+        self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor, weights: Tensor
+    ) -> Tensor:
+        result = torch.zeros(len(splats), GRADIENT_WIDTH, device=self._device)
+        changes = _checked("changes", changes, len(splats), SPLAT_WIDTH)
+        weights = _colours("weights", weights, tiles)
+        self._over_tiles("blend_normal", splats, tiles, *background, changes, weights, result)
+        return result
+
+    def blend_curvature(
+        self, splats: Tensor, tiles: Tiles, background: Colour, image: Tensor, weights: Tensor
+    ) -> Tensor:
+        result = torch.zeros(len(splats), CURVATURE_WIDTH, device=self._device)
+        planes = _colours("image", image, tiles), _colours("weights", weights, tiles)
+        self._over_tiles("blend_curvature", splats, tiles, *planes, result)
+        return result
+
+    def splitting_add(
+        self, means: Tensor, lens: Lens, visible: Projected, d_splats: Tensor, totals: Tensor
+    ) -> None:
+        length, count = len(means), len(visible.rows)
+        check_array("totals", totals, length, SPLITTING_WIDTH)
+        self._launch_over(
+            "splitting_add",
+            count,
+            *(_checked("means", means, length, 3), length, checked_rows(visible.rows), count),
+            lens.values(),
+            _checked("splats", visible.splats, count, SPLAT_WIDTH),
+            _checked("d_splats", d_splats, count, GRADIENT_WIDTH),
+            totals,
+        )
+
+    def least_eigenpairs(self, matrices: Tensor) -> Tensor:
+        count, pairs = len(matrices), self._empty(len(matrices), 4)
+        matrices = _checked("matrices", matrices, count, SPLITTING_WIDTH)
+        self._launch_over("least_eigenpairs", count, matrices, count, pairs)
+        return pairs
+
+    def slice(self, moving: MovingGaussians, time: float) -> Sliced:
+        n = len(moving.means)
+        geometry = self._empty(n, 3), self._empty(n, 3, 3), self._empty(n)
+        velocities = self._empty(n, 3)
+        self._launch_over("slice", n, *_moving_arrays(moving), time, *geometry, velocities)
+        return Sliced(FactoredGaussians(*geometry, moving.sh), velocities, None)
+
+    def slice_backward(
+        self,
+        moving: MovingGaussians,
+        time: float,
+        rows: Tensor,
+        d_gaussians: FactoredGaussians,
+        d_velocities: Tensor,
+    ) -> MovingGaussians:
+        count = len(rows)
+        gradients = [self._empty(count, *parameter.shape[1:]) for parameter in moving[:-1]]
+        self._launch_over(
+            "slice_backward",
+            count,
+            *(*_moving_arrays(moving), time, checked_rows(rows), count),
+            _checked("means", d_gaussians.means, count, 3),
+            _checked("factors", d_gaussians.factors, count, 3, 3),
+            _checked("opacities", d_gaussians.opacities, count),
+            _checked("velocities", d_velocities, count, 3),
+            *gradients,
+        )
+        return MovingGaussians._make([*gradients, d_gaussians.sh])
+
+    def _over_rows(
+        self,
+        kernel: str,
+        gaussians: Gaussians,
+        lens: Lens,
+        rows: Tensor,
+        of_splats: Tensor,
+        width: int,
+        dense: Gaussians,
+    ) -> None:
+        if [array.shape for array in dense] != [array.shape for array in gaussians]:
+            raise ValueError("changes and totals must have the shapes of the Gaussians")
+        seen = *gaussian_arrays(gaussians, lens)[1:], *visible_rows(lens, rows, of_splats, width)
+        self._launch_over(kernel, len(rows), *seen, *dense)
+
+
+def _checked(name: str, array: Tensor, *shape: int) -> Tensor:
+    check_array(name, array, *shape)
+    return array.contiguous()
+
+
+def _colours(name: str, array: Tensor, tiles: Tiles) -> Tensor:
+    return _checked(name, array, 3, tiles.bottom - tiles.top, tiles.width)
+
+
+def _moving_arrays(moving: MovingGaussians) -> tuple[object, ...]:
+    n, shapes = len(moving.means), [(4,), (4,), (8,), ()]
+    named = zip(moving._fields, moving, shapes, strict=False)
+    return *(_checked(name, array, n, *shape) for name, array, shape in named), n

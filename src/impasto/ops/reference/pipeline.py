@@ -1,0 +1,148 @@
+"""The splat pipeline and its gradients, in plain torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import AnyGaussians, Form, Gaussians, finite_rows, sh_count, take_rows
+from impasto.core.splats import (
+    ABSGRAD,
+    COLOUR,
+    GRADIENT_WIDTH,
+    OPACITY,
+    SPLAT_WIDTH,
+    Lens,
+    Loss,
+    Parameter,
+    Planes,
+    Projected,
+    Tiles,
+    check_band,
+)
+from impasto.core.view import Colour
+from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
+from impasto.ops.reference.projection import is_visible, splats_of
+from impasto.ops.reference.similarity import ssim_map
+
+ADAM_EPSILON = 1e-15
+
+
+@dataclass(frozen=True)
+class Band:
+    width: int
+    top: int
+    bottom: int
+
+
+def has_colour(gaussians: AnyGaussians, lens: Lens) -> Tensor:
+    return finite_rows(gaussians.sh[:, : sh_count(lens.sh_degree)])
+
+
+def pose_of(gaussians: AnyGaussians, lens: Lens) -> Tensor:
+    return torch.tensor(lens.camera.camera_from_world).to(gaussians.means)
+
+
+class ReferencePipeline:
+    def _splats_of(self, gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
+        return splats_of(gaussians, lens, pose)
+
+    @torch.no_grad()
+    def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
+        every = torch.arange(len(gaussians.means), device=gaussians.means.device)
+        rows = every if rows is None else every[rows]
+        splats = self._splats_of(gaussians, lens, pose_of(gaussians, lens))
+        geometry = torch.stack([finite_rows(array) for array in gaussians[:-1]]).all(dim=0)
+        rows = rows[(geometry & is_visible(splats, lens))[rows]]
+        splats[~has_colour(gaussians, lens), OPACITY : COLOUR.stop] = 0
+        return Projected(rows, splats[rows])
+
+    def project_backward(
+        self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
+    ) -> tuple[Form, Tensor | None]:
+        form, (*geometry, sh) = type(gaussians), take_rows(gaussians, rows)
+        arrays = *geometry, sh[:, : sh_count(lens.sh_degree)], pose_of(gaussians, lens)
+        leaves = [array.detach().requires_grad_() for array in arrays]
+        drawn = has_colour(gaussians, lens)[rows]
+        with torch.enable_grad():
+            splats = self._splats_of(take_rows(form(*leaves[:-1]), drawn), lens, leaves[-1])
+        gradients = torch.autograd.grad(splats, leaves, d_splats[drawn, :SPLAT_WIDTH])
+        return form(*gradients[:-1]), gradients[-1] if pose else None
+
+    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+        check_band(top, bottom)
+        return Band(width, top, bottom)
+
+    @torch.no_grad()
+    def blend(
+        self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
+    ) -> Planes:
+        ordered = splats[depth_order(splats)]
+        planes = composite(ordered, pixel_offsets(ordered, tiles), splats.new_tensor(background))
+        return Planes(*planes) if depth else Planes(*planes[:2])
+
+    def blend_backward(
+        self,
+        splats: Tensor,
+        tiles: Tiles,
+        background: Colour,
+        image: Planes,
+        d_image: Planes,
+        *,
+        absgrad: bool = False,
+    ) -> Tensor:
+        order = depth_order(splats)
+        ordered = splats.detach()[order].requires_grad_()
+        with torch.enable_grad():
+            offsets = pixel_offsets(ordered, tiles)
+            planes = composite(ordered, offsets, splats.new_tensor(background))
+        d_planes = [
+            torch.zeros_like(plane) if d_plane is None else d_plane
+            for plane, d_plane in zip(planes, d_image, strict=True)
+        ]
+        d_ordered, d_offsets = torch.autograd.grad(planes, [ordered, offsets], d_planes)
+        d_splats = splats.new_zeros(len(splats), GRADIENT_WIDTH)
+        d_splats[order, :SPLAT_WIDTH] = d_ordered
+        if absgrad:
+            d_splats[order, ABSGRAD] = d_offsets.abs().sum(dim=(0, 1))
+        return d_splats
+
+    def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
+        leaf = image.detach().requires_grad_()
+        with torch.enable_grad():
+            l1, ssim = (leaf - target).abs().mean(), ssim_map(leaf, target).mean()
+            loss = (1 - ssim_weight) * l1 + ssim_weight * (1 - ssim)
+        squared_error = (leaf - target).square().mean()
+        return Loss(
+            torch.stack([loss, squared_error]).detach().double(), torch.autograd.grad(loss, leaf)[0]
+        )
+
+    @torch.no_grad()
+    def adam(
+        self,
+        parameter: Parameter,
+        rows: Tensor,
+        gradient: Tensor,
+        rates: Tensor,
+        betas: tuple[float, float],
+    ) -> None:
+        values, first, second = (array[:, : len(rates)] for array in parameter.flattened())
+        gradient = gradient.reshape(len(rows), len(rates))
+        first[rows] = torch.lerp(gradient, first[rows], betas[0])
+        second[rows] = torch.lerp(gradient**2, second[rows], betas[1])
+        values[rows] -= rates.to(values) * first[rows] / (second[rows].sqrt() + ADAM_EPSILON)
+
+    def project_backward_adam(
+        self,
+        parameters: Sequence[Parameter],
+        lens: Lens,
+        rows: Tensor,
+        d_splats: Tensor,
+        rates: Sequence[Tensor],
+        betas: tuple[float, float],
+    ) -> None:
+        gaussians = Gaussians._make(parameter.values for parameter in parameters)
+        gradients, _ = self.project_backward(gaussians, lens, rows, d_splats)
+        for parameter, gradient, rate in zip(parameters, gradients, rates, strict=True):
+            self.adam(parameter, rows, gradient, rate, betas)
