@@ -95,11 +95,11 @@ def trained(scene: Path, run: Path, *flags: str) -> Path:
 
 
 def elasticity(
-    scene: Path, runs: Path, score: Scorer, budget: tuple[str, str], work: Path
+    scene: Path, runs: Path, score: Scorer, flags: tuple[str, ...], work: Path
 ) -> Curves:
     count = round(DIRECT_SHARE * len(api.load_scene(runs / "ordinary").gaussians().means))
-    elastic = trained(scene, runs / "elastic", *budget, "--elastic")
-    direct = trained(scene, runs / "direct", *budget, "--max-gaussians", str(count))
+    elastic = trained(scene, runs / "elastic", *flags, "--elastic")
+    direct = trained(scene, runs / "direct", *flags[:2], "--max-gaussians", str(count))
     curves = Curves(
         score.curve(elastic), score.curve(runs / "ordinary"), score(api.load_scene(direct))
     )
@@ -155,6 +155,7 @@ def main(
     scenes: tyro.conf.Positional[list[Path]],
     runs: Path,
     budget: float = 300,
+    max_gaussians: int = 150_000,
     many: int = 1_000_000,
     plot: Path | None = None,
 ) -> None:
@@ -164,11 +165,12 @@ def main(
         scenes: Capture folders.
         runs: A folder to keep the runs in, or that holds them already.
         budget: Seconds for each run.
+        max_gaussians: The count of the ordinary and elastic runs.
         many: The size of a large scene whose export is timed, as a whole command.
         plot: A picture to draw the curves in.
     """
     tune_process()
-    found, flags = {}, ("--time-budget", str(budget))
+    found, flags = {}, ("--time-budget", str(budget), "--max-gaussians", str(max_gaussians))
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         for scene in scenes:

@@ -10,6 +10,7 @@ from impasto import TrainOptions
 from impasto.api import train
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module, runnable_instruction_sets
+from impasto.data.demo.filming import make_moving_capture
 from impasto.data.demo.make import make_demo_capture
 from impasto.ops import backend
 from support.browser import FLAGS
@@ -110,3 +111,18 @@ def run(capture, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     train(capture, folder, TrainOptions(steps=700, test_every=8, max_gaussians=3000))
     return folder
+
+
+@pytest.fixture(scope="session")
+def moving_capture(tmp_path_factory):
+    """The moving demo scene, small. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("moving_capture")
+    make_moving_capture(folder, moments=7, width=64, height=48)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def moving_run(moving_capture, tmp_path_factory):
+    """A finished dynamic run on `moving_capture`. Tests that change it must copy it first."""
+    options = TrainOptions(method="dynamic", steps=2000, max_gaussians=4000)
+    return train(moving_capture, tmp_path_factory.mktemp("moving_run"), options).folder

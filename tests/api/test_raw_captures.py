@@ -10,11 +10,12 @@ import pytest
 from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
-from impasto import ImpastoError, TrainOptions, api
+from impasto import ImpastoError, PrepareOptions, TrainOptions, api
 from impasto.cli.main import run as command
 from impasto.data.colmap_library import pycolmap
 from impasto.data.read import read_capture
 from impasto.train.events import Notice, Stepped, Working
+from impasto.train.run import Run
 from support.captures import write_video
 
 SHORT = TrainOptions(steps=300, test_every=5, max_gaussians=4000, resolution=160)
@@ -79,6 +80,17 @@ def test_a_messy_folder_is_posed_upright_and_centred(walk, tmp_path):
         api.prepare(raw, raw, overwrite=True)
     assert command(["prepare", str(walk), "--out", str(prepared.folder), "--overwrite"]) == 0
     assert len(list((prepared.folder / "images").iterdir())) == 12
+
+
+def test_one_video_gives_a_dynamic_run_its_times(walk, tmp_path, cache):
+    pictures = [np.array(Image.open(path)) for path in sorted((walk / "images").iterdir())]
+    video = write_video(tmp_path / "walk.mp4", pictures)
+    project = api.prepare(video, tmp_path / "project", PrepareOptions(dynamic=True)).folder
+    options = TrainOptions(method="dynamic", steps=20, max_gaussians=2000)
+    for name, data in (("a", video), ("b", project)):
+        run = Run.open(api.train(data, tmp_path / name, options).folder)
+        times = [photo.camera.time for photo in run.manifest.train]
+        assert times == pytest.approx([0.04 * index for index in range(len(pictures))])
 
 
 def test_a_video_trains_and_its_run_outlives_the_cache(walk, tmp_path, cache):

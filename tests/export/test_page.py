@@ -75,3 +75,22 @@ def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
         touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     further = ours(eye=2 * framing.eye - framing.target)
     until(page, lambda: likeness(shot := screen(page), further) > likeness(shot, ours()) + 3)
+
+
+def test_a_moving_scene_plays_and_is_sliced_as_we_do(page, moving_run, tmp_path):
+    opened(page, moving_run, tmp_path / "a.html")
+    subject, slider = Subject.open(moving_run), page.get_by_label("Time")
+    until(page, lambda: float(slider.input_value()) > 0.05)
+    page.get_by_text("Pause").click()
+    page.add_style_tag(content="#clock { opacity: 0 }")
+
+    def ours(time):
+        camera = replace(subject.framing.camera(*SIZE), time=time)
+        return as_pixels(subject.scene().render(camera, RenderOptions()).colour)
+
+    for time in (0.9, 0.1):
+        slider.fill(str(time))
+        until(page, lambda time=time: likeness(screen(page), ours(time)) > 36)
+        assert likeness(screen(page), ours(1 - time)) < 31
+    page.get_by_text("Play").click()
+    until(page, lambda: likeness(screen(page), ours(0.1)) < 31)

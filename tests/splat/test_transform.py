@@ -41,7 +41,7 @@ def test_importance_adds_up_to_what_is_covered():
 
 def test_the_cost_of_removal_is_the_change_in_the_pictures():
     gaussians = random_gaussians(40)
-    estimate = replace(ONLOOKERS, cameras=CAMERAS[:1] * 400).cost_of_removal(gaussians) / 400
+    estimate = replace(ONLOOKERS, cameras=CAMERAS[:1] * 400).importance_and_cost(gaussians)[1] / 400
     for row in estimate.topk(5).indices:
         without = gaussians._replace(
             opacity_logits=gaussians.opacity_logits.index_fill(0, row, -30)

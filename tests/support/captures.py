@@ -45,6 +45,18 @@ def blender_capture(folder, size=48):
     return folder
 
 
+def rig_capture(folder, cameras, films):
+    """Neural 3D Video's layout."""
+    folder.mkdir(exist_ok=True)
+    rows = []
+    for number, (c, pictures) in enumerate(zip(cameras, films, strict=True)):
+        write_video(folder / f"cam{number:02}.mp4", pictures)
+        axes = c.rotation[1], c.rotation[0], -c.rotation[2]
+        rows.append([*np.column_stack([*axes, c.eye, (c.height, c.width, c.fx)]).ravel(), 1, 9])
+    np.save(folder / "poses_bounds.npy", np.array(rows))
+    return folder
+
+
 def walk_capture(folder, count=12):
     """The demo scene from a quarter of the way round it."""
     stage, first = still_life(), orbit(1, 320, 240)[0]

@@ -10,10 +10,12 @@ import torch
 from PIL import Image
 
 from impasto import RenderOptions, VideoOptions, api
+from impasto.core.protocols import TIME, VELOCITY
 from impasto.splat.formats.table import read_splat_file
 from impasto.train.pictures import as_pixels
 from impasto.train.run import Run
 from impasto.train.subject import Subject
+from impasto.viewer.pictures import MODES
 from support.browser import likeness, screen, until
 from support.viewing import training, viewing
 
@@ -173,4 +175,30 @@ def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
         page.get_by_role("button", name="Stop and save").click()
         trained = served.outcome.result()
     assert not trained.finished and Run.open(tmp_path).load_checkpoint()[1].step == trained.steps
+    assert served.notices == []
+
+
+def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, tmp_path):
+    file = api.export(moving_run, tmp_path / "a.i4d").path
+    subject = Subject.open(file)
+    first, last = (
+        subject.scene().render(
+            replace(subject.framing.camera(WIDTH, HEIGHT), time=time),
+            RenderOptions(layers=(VELOCITY,)),
+        )
+        for time in (0, 1)
+    )
+    with viewing(file) as served:
+        visit(page, served)
+        until(page, lambda: likeness(screen(page), as_pixels(first.colour)) > 38)
+        assert likeness(screen(page), as_pixels(last.colour)) < 32
+        choose(page, "Speed", "4×")
+        page.get_by_role("checkbox", name="Loop").first.click()
+        page.get_by_role("checkbox", name="Play").click()
+        until(page, lambda: likeness(screen(page), as_pixels(last.colour)) > 38)
+        until(page, lambda: not page.get_by_role("checkbox", name="Play").is_checked())
+        still = read_splat_file(downloaded(page, "Download")).gaussians
+        assert torch.equal(still.means, subject.scene().gaussians({TIME: 1}).means)
+        choose(page, "Show", "Velocity")
+        until(page, lambda: likeness(screen(page), as_pixels(MODES["Velocity"](last))) > 38)
     assert served.notices == []

@@ -3,7 +3,7 @@
 from impasto.api.demonstrating import demo
 from impasto.api.diagnosing import doctor
 from impasto.api.evaluating import evaluate
-from impasto.api.exporting import export, export_mesh
+from impasto.api.exporting import export, export_mesh, export_sequence
 from impasto.api.loading import load_scene
 from impasto.api.preparing import prepare
 from impasto.api.rendering import render
@@ -16,6 +16,7 @@ __all__ = [
     "evaluate",
     "export",
     "export_mesh",
+    "export_sequence",
     "load_scene",
     "open_viewer",
     "prepare",

@@ -8,7 +8,8 @@ from impasto.api.evaluating import evaluate
 from impasto.api.exporting import export
 from impasto.api.training import Trained, train
 from impasto.core.errors import ImpastoError
-from impasto.core.options import TrainOptions
+from impasto.core.options import MethodName, TrainOptions
+from impasto.data.demo.filming import make_moving_capture
 from impasto.data.demo.make import make_demo_capture
 from impasto.export.splat_file import Exported
 from impasto.train.evaluation import Evaluation
@@ -27,19 +28,25 @@ def demo(
     out: str | PathLike[str],
     *,
     time_budget: float = 60.0,
-    resolution: int = 400,
+    resolution: int | None = None,
+    method: MethodName = "splat",
     listener: Listener = ignore,
 ) -> Demo:
     """Ray-trace the built-in capture into the new folder `out`, then train, score and export it."""
     folder = Path(out)
-    options = TrainOptions(time_budget=time_budget, resolution=resolution, test_every=8)
+    moving = method == "dynamic"
+    width = (320 if moving else 400) if resolution is None else resolution
+    held_out = None if moving else 8
+    options = TrainOptions(
+        method=method, time_budget=time_budget, resolution=width, test_every=held_out
+    )
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise ImpastoError(f"{folder} exists and is not empty. Choose another --out.")
     capture = folder / "capture"
-    make_demo_capture(capture, width=resolution, height=resolution * 3 // 4)
+    make = make_moving_capture if moving else make_demo_capture
+    make(capture, width=width, height=width * 3 // 4)
     trained = train(capture, folder / "run", options, listener=listener)
     if not trained.finished:
         return Demo(capture, trained, None, None)
-    return Demo(
-        capture, trained, evaluate(trained.folder), export(trained.folder, folder / "demo.ply")
-    )
+    file = folder / ("demo.i4d" if moving else "demo.ply")
+    return Demo(capture, trained, evaluate(trained.folder), export(trained.folder, file))

@@ -4,10 +4,16 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
-from impasto.export.splat_file import Exported, export_splats
+from impasto.core.protocols import Scene
+from impasto.core.timing import moves, time_at
+from impasto.export.camera_path import MOST_FRAMES
+from impasto.export.splat_file import Exported, export_splats, holds_motion, numbered
+from impasto.export.target import check_vacant
 from impasto.ops.backend import choose_device
-from impasto.train.events import Listener, Working, ignore, notifier
+from impasto.splat.dynamic.scene import held_at
+from impasto.train.events import Listener, Notice, Working, ignore, notifier
 from impasto.train.subject import Subject
 
 if TYPE_CHECKING:
@@ -28,8 +34,40 @@ def export(
     """Write a run, or a splat file, in the format that the end of `out`'s name says."""
     options = options or ExportOptions()
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
-    scene = subject.scene_to_use(options.trim, notifier(listener))
+    scene = _scene(subject, options, listener, may_move=holds_motion(Path(out)))
     return export_splats(subject, scene, Path(out), options, overwrite=overwrite)
+
+
+def export_sequence(
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    frames: int,
+    options: ExportOptions | None = None,
+    *,
+    up: UpName | None = None,
+    device: DeviceName = "cpu",
+    backend: BackendName = "auto",
+    overwrite: bool = False,
+    listener: Listener = ignore,
+) -> list[Exported]:
+    """Write a moving scene at evenly spaced times: scene.spz as scene_0000.spz and so on."""
+    options = options or ExportOptions()
+    if options.time is not None:
+        raise ImpastoError("--time and --sequence both choose the moments. Give only one.")
+    if not 2 <= frames <= MOST_FRAMES:
+        raise ImpastoError(f"--sequence is {frames}. Give from 2 to {MOST_FRAMES:,} frames.")
+    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
+    scene, made = subject.scene_to_use(options.trim, notifier(listener)), []
+    if not moves(scene.time_range):
+        raise ImpastoError(f"{subject.name} does not move. Leave out --sequence.")
+    paths = [numbered(Path(out), index, frames) for index in range(frames)]
+    for path in paths:
+        check_vacant(path, overwrite=overwrite)
+    for index, path in enumerate(paths):
+        held = held_at(scene, time_at(scene.time_range, index / (frames - 1)))
+        made.append(export_splats(subject, held, path, options, overwrite=overwrite))
+        listener(Working("Exporting", len(made) / frames))
+    return made
 
 
 def export_mesh(
@@ -51,9 +89,22 @@ def export_mesh(
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
     return mesh_file.export_mesh(
         subject,
-        subject.scene_to_use(options.trim, notifier(listener)),
+        _scene(subject, options, listener, may_move=False),
         Path(out),
         options,
         overwrite=overwrite,
         report=lambda done: listener(Working("Fusing depth", done)),
     )
+
+
+def _scene(
+    subject: Subject, options: ExportOptions, listener: Listener, *, may_move: bool
+) -> Scene:
+    scene, time = subject.scene_to_use(options.trim, notifier(listener)), options.time
+    if time is not None:
+        subject.check_time(time)
+    elif moves(scene.time_range) and not may_move:
+        time = time_at(scene.time_range, 0.5)
+        text = f"This format holds one moment, so it gets the middle one, --time {time:g}."
+        listener(Notice(f"{text} To keep the motion, export .i4d or .html, or add --sequence."))
+    return scene if time is None else held_at(scene, time)

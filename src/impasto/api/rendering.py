@@ -1,16 +1,18 @@
 """`impasto render`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 
+from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
 from impasto.core.protocols import RenderOptions
+from impasto.core.timing import TimeRange, moves, playing_seconds, range_of, time_at
 from impasto.export.camera_path import (
     LONGEST_SIDE,
     MOST_FRAMES,
@@ -56,7 +58,9 @@ def render(
     subject = Subject.open(Path(source), choose_device(device), backend, up, spz_axes)
     scene = subject.scene_to_use(options.trim, notifier(listener))
     colour = subject.background if options.background is None else parse_colour(options.background)
-    path = _path_for(subject, options, listener)
+    if options.time is not None:
+        subject.check_time(options.time)
+    path = _in_time(_path_for(subject, options, listener), scene.time_range, options)
     first = path.cameras[0]
     scale = (options.resolution or max(first.width, first.height)) / max(first.width, first.height)
     step = 2 if video.is_video(target) else 1  # H.264 stores colour for pixels two by two
@@ -81,8 +85,10 @@ def render(
 def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> CameraPath:
     if options.path is None:
         fps = options.fps or FPS
-        frames = _frame_count(options.seconds or SECONDS, fps)
-        cameras = [] if subject.run is None else subject.onlookers()
+        times = subject.scene().time_range
+        usual = playing_seconds(times) if moves(times) and options.time is None else SECONDS
+        frames = _frame_count(options.seconds or usual, fps)
+        cameras = [] if subject.run is None else _distinct(subject.onlookers())
         tall = 2 * sum(camera.height > camera.width for camera in cameras) > len(cameras)
         size = SIZE[::-1] if tall else SIZE
         return default_path(subject.framing, subject.layout, cameras, frames, fps, size)
@@ -98,6 +104,22 @@ def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> Ca
     if frames == len(path.cameras) or len(path.cameras) == 1:
         return CameraPath([*path.cameras] * (frames // len(path.cameras)), fps)
     return path_through(path.cameras, frames, fps, (first.width, first.height), loop=False)
+
+
+def _distinct(cameras: list[Camera]) -> list[Camera]:
+    """A fixed camera that took many photos counts once."""
+    return list({camera.camera_from_world.tobytes(): camera for camera in cameras}.values())
+
+
+def _in_time(path: CameraPath, time_range: TimeRange, options: VideoOptions) -> CameraPath:
+    """Time follows the path's own, if that changes, and otherwise runs from first to last."""
+    cameras, shares = path.cameras, np.linspace(0, 1, len(path.cameras)).tolist()
+    if options.path is not None and moves(range_of(cameras)):
+        shares = [camera.time for camera in cameras]
+    times = [time_at(time_range, s) if options.time is None else options.time for s in shares]
+    if options.still_camera:
+        cameras = [cameras[0]] * len(cameras)
+    return CameraPath([replace(c, time=t) for c, t in zip(cameras, times, strict=True)], path.fps)
 
 
 def _frame_count(seconds: float, fps: float) -> int:

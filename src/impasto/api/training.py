@@ -34,7 +34,7 @@ from impasto.train.manifest import Manifest
 from impasto.train.methods import begin, read_splats, restore, set_up
 from impasto.train.metrics import MetricsLog, require_tensorboard
 from impasto.train.pictures import save_thumbnails
-from impasto.train.planning import check_background, choose_resolution, make_plan
+from impasto.train.planning import check_background, check_times, choose_resolution, make_plan
 from impasto.train.resident import ResidentViews
 from impasto.train.run import METRICS, TENSORBOARD, THUMBNAILS, Run, check_vacant, exclusive
 
@@ -82,6 +82,11 @@ def train(
     # All that can fail on bad input comes before the folder is touched.
     chosen = choose_device(device)
     kernels_for(chosen, backend)
+    if (
+        backend == "gsplat"
+        and (Run.open(folder).manifest.options if resume else options).optimizer == "lm"
+    ):
+        raise ImpastoError("gsplat has no kernels for --optimizer lm. Leave out --backend gsplat.")
     if resume:
         run = Run.open(folder)
         _require_same_options(run, options)
@@ -92,7 +97,8 @@ def train(
         check_background(options)
         init, intake = _read_init(options), take_in(Path(data), options, listener)
     began += intake.seconds_preparing
-    for warning in intake.capture.warnings:
+    hints = () if resume else check_times(intake.capture, options)
+    for warning in intake.capture.warnings + hints:
         listener(Notice(warning))
     cache = PixelCache(notify=notifier(listener))
     resolution = run.manifest.plan.resolution if resume else choose_resolution(options, chosen)

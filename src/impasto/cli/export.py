@@ -1,10 +1,11 @@
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tyro.conf import Positional
 
 from impasto.cli.console import report
+from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 
 if TYPE_CHECKING:
@@ -20,33 +21,35 @@ def main(
     device: DeviceName = "cpu",
     backend: BackendName = "auto",
     overwrite: bool = False,
+    sequence: int | None = None,
 ) -> int:
     """Write a scene as a file that other programs open, or as a web page.
 
     Args:
         source: A run folder or a splat file.
-        out: The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb or .html.
+        out: The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb, .html or .i4d.
         mesh: Write a coloured surface instead, as .obj, .ply or .glb. It needs Open3D.
         up: The axis that points up in the source, if it opens on its side.
         device: Where to render the views that rank and compare Gaussians.
         backend: Whose kernels to use on a GPU; auto means our own.
         overwrite: Replace the file if it exists.
+        sequence: Write a moving scene as this many numbered files, evenly spaced in time.
     """
-    from impasto.api import export, export_mesh
+    from impasto.api import export, export_mesh, export_sequence
     from impasto.cli.progress import ProgressDisplay
     from impasto.export.splat_file import Exported
 
+    if mesh and sequence is not None:
+        raise ImpastoError("--sequence is for splats. Export each mesh with its own --time.")
     with closing(ProgressDisplay()) as display:
-        made = (export_mesh if mesh else export)(
-            source,
-            out,
-            options,
-            up=up,
-            device=device,
-            backend=backend,
-            overwrite=overwrite,
-            listener=display,
-        )
+        settings: dict[str, Any] = {"up": up, "device": device, "backend": backend}
+        settings |= {"overwrite": overwrite, "listener": display}
+        if sequence is None:
+            made = (export_mesh if mesh else export)(source, out, options, **settings)
+        else:
+            *others, made = export_sequence(source, out, sequence, options, **settings)
+            total = _size(sum(file.size for file in (*others, made)))
+            report(f"Wrote {sequence:,} files from {others[0].path} on, {total} in all. The last:")
     if isinstance(made, Exported):
         summarise(made)
     else:

@@ -11,6 +11,7 @@ from impasto.core.errors import ImpastoError
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 BackendName = Literal["auto", "native", "gsplat"]
+MethodName = Literal["splat", "dynamic"]
 SpzAxes = Literal["rub", "ply"]
 UpName = Literal["x", "y", "z", "minus-x", "minus-y", "minus-z"]
 UP_AXES = {
@@ -20,15 +21,15 @@ UP_AXES = {
 
 _MOST_MESH_DETAIL = 1000
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
-          "batch_size": 1, "frames": 3, "mesh_detail": 16}  # fmt: skip
+          "batch_size": 1, "frames": 3, "mesh_detail": 16, "lm_cache": 0}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
     """The choices that shape a run. They are stored with it, and `--resume` keeps them."""
 
-    method: Literal["splat"] = "splat"
-    """What to train."""
+    method: MethodName = "splat"
+    """What to train: Gaussians that hold still, or that move."""
 
     time_budget: float | None = None
     """Seconds for the whole command, less any posing. With neither this nor --steps, 300."""
@@ -57,8 +58,14 @@ class TrainOptions:
     sh_degree: Literal[0, 1, 2, 3] = 3
     """Degree of the spherical harmonics that give view-dependent colour."""
 
-    density: Literal["classic", "mcmc"] = "classic"
+    density: Literal["classic", "mcmc", "steep"] = "classic"
     """How Gaussians are added and removed."""
+
+    optimizer: Literal["adam", "lm"] = "adam"
+    """With lm, Levenberg-Marquardt takes over from Adam once the scene has grown."""
+
+    lm_cache: int = 256
+    """Megabytes of projected views that lm may keep. It computes the others again."""
 
     antialiased: bool = False
     """Fade splats that are smaller than a pixel, as Mip-Splatting does."""
@@ -80,6 +87,18 @@ class TrainOptions:
             raise ImpastoError("--time-budget and --steps both set the length. Give only one.")
         if self.time_budget is not None and not 0 < self.time_budget < math.inf:
             raise ImpastoError(f"--time-budget is {self.time_budget}. Give seconds above zero.")
+        static = {"elastic": False, "optimizer": "adam", "density": "classic"}
+        for name, only in static.items() if self.method == "dynamic" else ():
+            if getattr(self, name) != only:
+                raise ImpastoError(
+                    f"{flag(name)} is for scenes that hold still. With --method dynamic, leave "
+                    "it out."
+                )
+        if self.elastic and self.optimizer == "lm":
+            raise ImpastoError(
+                "--elastic and --optimizer lm both take the end of the run. Train with one, and "
+                "then with the other and --init."
+            )
         _check_fields(self)
 
 
@@ -90,6 +109,9 @@ class PrepareOptions:
 
     frames: int | None = None
     """The most frames to take from video. By default two a second, from 120 to 400."""
+
+    dynamic: bool = False
+    """Take frames evenly in time, ten a second within those counts, for --method dynamic."""
 
     def __post_init__(self) -> None:
         _check_fields(self)
@@ -128,6 +150,12 @@ class VideoOptions:
     trim: bool = True
     """Apply the crop and the floater removal that were set in the viewer."""
 
+    time: float | None = None
+    """Hold a moving scene at this time, while the camera flies."""
+
+    still_camera: bool = False
+    """Hold the camera where the path begins, while time runs."""
+
     def __post_init__(self) -> None:
         if self.seconds is not None and not 0 < self.seconds < math.inf:
             raise ImpastoError(f"--seconds is {self.seconds}. Give a length above zero.")
@@ -158,6 +186,9 @@ class ExportOptions:
 
     mesh_detail: int = 200
     """With --mesh, how many voxels span the distance from a camera to the subject."""
+
+    time: float | None = None
+    """Export this moment of a moving scene, held still."""
 
     def __post_init__(self) -> None:
         if self.keep is not None and self.max_size is not None:
@@ -198,6 +229,8 @@ def _check_fields(options: object) -> None:
         value = getattr(options, name)
         if name in _LEAST and value is not None and value < _LEAST[name]:
             raise ImpastoError(f"{flag(name)} is {value}. Use {_LEAST[name]} or more.")
+        if name == "time" and value is not None and not math.isfinite(value):
+            raise ImpastoError(f"--time is {value}. Give one of the capture's times.")
         if get_origin(hint) is Literal and value not in get_args(hint):
             choices = ", ".join(map(str, get_args(hint)))
             raise ImpastoError(f"{flag(name)} is {value!r}. Choose from: {choices}.")

@@ -12,6 +12,9 @@ from impasto.core.trim import Trim
 from impasto.core.view import Colour, SeedPoints, View
 
 KEEP = "keep"  # the name of the control, if a scene has it, for the fraction of itself to use
+TIME = "time"  # among the controls given to `Scene.gaussians`, the moment to take of one that moves
+# The layer [3, H, W] of a scene that moves: distance over its whole time range, in camera axes.
+VELOCITY = "velocity"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Control:
 class RenderOptions:
     background: Colour = (0.0, 0.0, 0.0)
     controls: Mapping[str, float] = field(default_factory=dict)  # by Control.name
+    layers: tuple[str, ...] = ()  # that are wanted, if the scene has them
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from impasto.core.camera import Array
+from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
 from impasto.data.blender_fields import REMEDY, Fields, read_intrinsics
 from impasto.data.capture import Mask
@@ -44,6 +44,15 @@ def read_transforms(path: Path) -> Listing:
     if found := find_file(path.parent, cloud):
         return replace(listing, seeds=read_point_cloud(found))
     return replace(listing, warnings=(f"{path} names {cloud} for seed points, which is missing.",))
+
+
+def frame_of(name: str, camera: Camera) -> dict[str, Any]:
+    """The entry of "frames" that reads back as this photo."""
+    matrix = np.eye(4)
+    matrix[:3] = np.column_stack([camera.rotation.T * [1, -1, -1], camera.eye])
+    lens = {"fl_x": camera.fx, "fl_y": camera.fy, "cx": camera.cx, "cy": camera.cy}
+    fields = {"file_path": name, "time": camera.time, "transform_matrix": matrix.tolist()}
+    return {**fields, **lens, "w": camera.width, "h": camera.height}
 
 
 def _document(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """LLFF's poses_bounds.npy: a row for each photo, in the order of their names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tokenize import TokenError
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from impasto.core.camera import Array
 from impasto.core.errors import ImpastoError
-from impasto.data.files import IMAGE_FOLDERS, files_under
+from impasto.data.files import IMAGE_FOLDERS, VIDEO_SUFFIXES, files_under, is_file
 from impasto.data.lenses import Lens
 from impasto.data.limits import MAX_PHOTOS, is_image_side, require_at_most
 from impasto.data.listing import Entry, Listing, pose_from_axes
@@ -29,6 +30,24 @@ def read_llff(path: Path) -> Listing:
         )
     entries = zip(found[folder], rows[:, :15].reshape(-1, 3, 5), strict=True)
     return Listing(path, tuple(_entry(path, root / folder, *entry) for entry in entries))
+
+
+def rig_videos(folder: Path) -> list[str]:
+    """Neural 3D Video's layout has a video for each pose, beside the file, in place of photos."""
+    if not is_file(folder / POSES_FILE) or any(files_under(folder / f) for f in IMAGE_FOLDERS):
+        return []
+    return [name for name in files_under(folder, VIDEO_SUFFIXES) if "/" not in name]
+
+
+def read_rig(path: Path, videos: Sequence[str]) -> list[Entry]:
+    rows = _read_rows(path)
+    if len(rows) != len(videos):
+        raise ImpastoError(
+            f"{path} has {len(rows)} poses, and its folder has {len(videos)} videos. It stores no "
+            "names, so the counts must match."
+        )
+    blocks = rows[:, :15].reshape(-1, 3, 5)
+    return [_entry(path, path.parent, *pair) for pair in zip(videos, blocks, strict=True)]
 
 
 def _read_rows(path: Path) -> Array:

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from plyfile import PlyData, PlyElement
 
+from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
 from impasto.core.ply_files import read_ply_elements
 from impasto.core.view import SeedPoints
@@ -33,3 +35,10 @@ def read_point_cloud(path: Path) -> SeedPoints | None:
     finite = np.isfinite(positions).all(axis=1)
     levels = np.rint(np.nan_to_num(colours[finite])).clip(0, 255).astype(np.uint8)
     return SeedPoints(positions[finite], levels) if finite.any() else None
+
+
+def write_point_cloud(path: Path, points: SeedPoints) -> None:
+    fields = [(axis, "<f8") for axis in "xyz"] + [(name, "u1") for name in _COLOURS]
+    rows = np.rec.fromarrays([*points.positions.T, *points.colours.T], np.dtype(fields))
+    with atomic_write(path) as file:
+        PlyData([PlyElement.describe(rows, "vertex")]).write(file)

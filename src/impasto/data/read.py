@@ -1,5 +1,6 @@
 """From a path to a Capture: recognise its format, split it, and check its photos."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,8 +13,9 @@ from impasto.data.colmap import find_models, read_colmap
 from impasto.data.files import is_file, reading
 from impasto.data.inspection import Inspector
 from impasto.data.listing import Entry, Listing, some_of
-from impasto.data.llff import POSES_FILE, read_llff
+from impasto.data.llff import POSES_FILE, read_llff, rig_videos
 from impasto.data.masks import unmatched_masks
+from impasto.data.sfm.job import CONTENTS, Contents
 
 
 def has_poses(path: Path) -> bool:
@@ -63,7 +65,8 @@ def _reader_for(path: Path) -> Callable[[], Listing] | None:
         return partial(read_transforms, path / TRAIN_FILE)
     if models := find_models(path):
         return partial(_model_or_transforms, path, models)
-    return next(filter(None, (_file_reader(path / name) for name in (LONE_FILE, POSES_FILE))), None)
+    names = (LONE_FILE,) if rig_videos(path) else (LONE_FILE, POSES_FILE)
+    return next(filter(None, (_file_reader(path / name) for name in names)), None)
 
 
 def _file_reader(path: Path) -> Callable[[], Listing] | None:
@@ -73,7 +76,7 @@ def _file_reader(path: Path) -> Callable[[], Listing] | None:
 def _model_or_transforms(root: Path, models: Sequence[Path]) -> Listing:
     """The model has seed points, but the file converted from it may have gained more."""
     if not is_file(root / LONE_FILE):
-        return read_colmap(root, models)
+        return _with_times(read_colmap(root, models), root)
     try:
         listing = read_transforms(root / LONE_FILE)
         if listing.seeds or listing.test or any(entry.mask for entry in listing.train):
@@ -83,6 +86,17 @@ def _model_or_transforms(root: Path, models: Sequence[Path]) -> Listing:
         cause = f" {error}"
     warning = f"Using the COLMAP model in {root}, not its {LONE_FILE}.{cause}"
     return _warn(read_colmap(root, models), warning)
+
+
+def _with_times(listing: Listing, root: Path) -> Listing:
+    """COLMAP stores none, so `prepare` lists those of a video's frames beside the model."""
+    try:
+        photos = Contents.read(root).photos if is_file(root / CONTENTS) else []
+        times = {photo.name: float(photo.time) for photo in photos if photo.time is not None}
+    except (ValueError, KeyError, TypeError) as error:
+        return _warn(listing, f"Ignoring {root / CONTENTS}, which is damaged ({error!r:.100}).")
+    timed = tuple(replace(entry, time=times.get(entry.name, 0.0)) for entry in listing.train)
+    return replace(listing, train=timed)
 
 
 def _warn(listing: Listing, warning: str) -> Listing:
@@ -117,8 +131,22 @@ def _split(listing: Listing, test_every: int | None, unlisted: Sequence[str]) ->
     if listing.test:
         return _warn(listing, "Ignoring --test-every: the capture has a test split of its own.")
     held_out = set(sorted([*(entry.name for entry in listing.train), *unlisted])[::test_every])
+    if cameras := _fixed_cameras(listing.train):
+        held_out = {name for names in cameras[::test_every] for name in names}
     return replace(
         listing,
         train=tuple(entry for entry in listing.train if entry.name not in held_out),
         test=tuple(entry for entry in listing.train if entry.name in held_out),
     )
+
+
+def _fixed_cameras(entries: Sequence[Entry]) -> list[list[str]]:
+    """The names in each folder, if there are several and each holds one pose at changing times."""
+    folders: dict[str, list[Entry]] = {}
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        folders.setdefault(posixpath.dirname(entry.name), []).append(entry)
+    for group in folders.values():
+        poses = {e.camera_from_world.tobytes() for e in group if e.camera_from_world is not None}
+        if len(folders) == 1 or len(poses) > 1 or len({entry.time for entry in group}) == 1:
+            return []
+    return [[entry.name for entry in group] for group in folders.values()]

@@ -14,6 +14,7 @@ from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.framing import field_of_view, focal_for
+from impasto.core.timing import TimeRange, fraction_of, moves, range_of
 from impasto.data.files import is_file, read_text
 from impasto.data.listing import pose_from_axes
 
@@ -44,10 +45,12 @@ def glide(keyframes: Sequence[Camera], loop: bool) -> Callable[[float, int, int]
     eyes = CubicSpline(times, [key.eye for key in keys], bc_type="clamped")
     turns = RotationSpline(times, Rotation.from_matrix([key.rotation.T for key in keys]))
     angles = PchipInterpolator(times, [field_of_view(key) for key in keys])
+    moments = [key.time for key in keys]
 
     def camera(fraction: float, width: int, height: int) -> Camera:
         time = first + span * fraction
-        return camera_at(turns(time).as_matrix().T, eyes(time), angles(time), width, height)
+        placed = camera_at(turns(time).as_matrix().T, eyes(time), angles(time), width, height)
+        return replace(placed, time=float(np.interp(time, times, moments)))
 
     return camera
 
@@ -59,12 +62,15 @@ def path_through(
     return CameraPath([flight(t, *size) for t in np.linspace(0, 1, frames, endpoint=not loop)], fps)
 
 
-def path_to_json(path: CameraPath, origin: Vector) -> bytes:
+def path_to_json(path: CameraPath, origin: Vector, time_range: TimeRange = (0.0, 0.0)) -> bytes:
+    timed = moves(range_of(path.cameras))
+
     def entry(camera: Camera) -> dict[str, Any]:
         pose = np.eye(4)
         pose[:3] = np.column_stack([camera.rotation.T * _FLIP, camera.eye + origin])
         angle, aspect = np.degrees(field_of_view(camera)), camera.width / camera.height
-        return {"camera_to_world": pose.ravel().tolist(), "fov": angle, "aspect": aspect}
+        timing = {"render_time": fraction_of(time_range, camera.time)} if timed else {}
+        return {"camera_to_world": pose.ravel().tolist(), "fov": angle, "aspect": aspect, **timing}
 
     fields = {
         _OURS: 1,
@@ -81,7 +87,10 @@ def path_to_json(path: CameraPath, origin: Vector) -> bytes:
 def read_path(
     file: Path, origin: Vector, applied: Array | None, notify: Callable[[str], None]
 ) -> CameraPath:
-    """In the scene's coordinates. `applied` is the "applied_transform" of the capture's poses."""
+    """In the scene's coordinates. `applied` is the "applied_transform" of the capture's poses.
+
+    Its cameras' times are fractions of a scene's range, as nerfstudio's are.
+    """
     try:
         fields = json.loads(read_text(file))
         if (kind := str(fields.get("camera_type", "perspective"))).lower() != "perspective":
@@ -117,8 +126,8 @@ def read_path(
 def _camera(entry: dict[str, Any], to_scene: Array, size: tuple[int, int]) -> Camera:
     matrix = np.array(entry["camera_to_world"], float).reshape(-1, 4)[:3]
     angle, time = np.radians(float(entry["fov"])), float(entry.get("render_time") or 0)
-    if not (np.isfinite(matrix).all() and 0 < angle < np.pi):
-        raise ValueError("a frame's pose or field of view is impossible")
+    if not (np.isfinite(matrix).all() and 0 < angle < np.pi and np.isfinite(time)):
+        raise ValueError("a frame's time, pose or field of view is impossible")
     matrix = to_scene[:3] @ np.vstack([matrix, [0, 0, 0, 1]])
     pose = pose_from_axes(matrix[:, :3] * _FLIP, matrix[:, 3])
     if pose is None:

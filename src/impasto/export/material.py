@@ -9,13 +9,15 @@ from torch import Tensor
 
 from impasto.core.camera import Camera, spread_indices
 from impasto.core.errors import ImpastoError
-from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of, take_rows
+from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import KEEP, RenderOptions, Scene
 from impasto.core.view import psnr_of
+from impasto.splat.dynamic.scene import MovingScene, plain
 from impasto.splat.elastic.scene import ElasticScene
-from impasto.splat.formats.file import SplatFile, sound_rows
+from impasto.splat.formats.file import SplatFile
 from impasto.splat.mending import mended
+from impasto.splat.motion import Motion
 from impasto.splat.scene import SplatScene
 from impasto.splat.transform import transformed
 from impasto.splat.usage import SIDE, Onlookers, Usage
@@ -30,30 +32,42 @@ class Material:
     def __init__(
         self, subject: Subject, scene: Scene, controls: Mapping[str, float], *, upright: bool
     ) -> None:
+        scene = plain(scene)
         if not isinstance(scene, SplatScene):
             raise ImpastoError(f"{subject.name} is not made of Gaussians. Export it with --mesh.")
         self._scene, self._controls, self._background = scene, controls, subject.background
         self._elastic = isinstance(scene, ElasticScene) and bool(scene.levels)
         self._move = subject.upright_move() if upright else None
-        cameras, found = subject.onlookers(), scene.gaussians(controls)
+        motion = scene.motion if isinstance(scene, MovingScene) else None
+        cameras, found = subject.onlookers(), SplatFile(scene.gaussians(controls), motion=motion)
+        sound = self._placed(found)
+        self.dropped = len(found.gaussians.means) - len(sound.gaussians.means) + subject.unsound
+        if sound.motion is not None:
+            sound = sound.of_rows(sound.motion.ever_shows(sound.gaussians))
+        self._all, self.whole = sound, sound.gaussians
         if self._move is not None:
             cameras = [camera.moved(*self._move) for camera in cameras]
-        self._onlookers = Onlookers(scene.kernels, cameras, scene.near, scene.antialiased)
+        settings = scene.near, scene.antialiased, sound.motion
+        self._onlookers = Onlookers(scene.kernels, cameras, *settings)
         self.near, self._depth = scene.near, subject.framing.distance
         self._mended: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
-        self.whole = self._placed(found)
-        self.dropped = len(found.means) - len(self.whole.means) + subject.unsound
-        self.placement = replace(subject.placement(self._move), antialiased=scene.antialiased)
+        self.placement = replace(
+            subject.placement(self._move),
+            antialiased=scene.antialiased,
+            background=subject.background,
+        )
 
     def keeping(self, fraction: float, degree: int) -> tuple[SplatFile, LazyUsage]:
         """An elastic model at that size, or the most important Gaussians of any other."""
         return self._file(*self._part(fraction, lambda: self._by_importance), degree)
 
     def best_of(self, fraction: float, degree: int, mending: int) -> tuple[SplatFile, LazyUsage]:
-        """The same, but by their worth, and then mended for that many steps."""
+        """The same, but by their worth, and then mended for that many steps if they hold still."""
         file, usage = self._file(*self._part(fraction, lambda: self._by_worth), degree)
         count, lowered = len(file.gaussians.means), degree < sh_degree_of(self.whole)
-        if not (mending and (lowered or (fraction < 1 and not self._elastic))):
+        if file.motion is not None or not (
+            mending and (lowered or (fraction < 1 and not self._elastic))
+        ):
             return file, usage
         # Rows come in order of worth, so a size just below the last one needs no mending again.
         last = None if self._elastic or fraction == 1 else self._mended.get((degree, mending))
@@ -64,33 +78,39 @@ class Material:
         gaussians = Gaussians._make(array[:count].cpu() for array in last)
         return replace(file, gaussians=gaussians), usage
 
-    def _part(self, fraction: float, ranking: Callable[[], Tensor]) -> tuple[Gaussians, LazyUsage]:
+    def _part(self, fraction: float, ranking: Callable[[], Tensor]) -> tuple[SplatFile, LazyUsage]:
         if fraction == 1:
-            return self.whole, lambda: self._usage
+            return self._all, lambda: self._usage
         if self._elastic:
-            sized = self._placed(self._scene.gaussians({**self._controls, KEEP: fraction}))
-            return sized, cache(lambda: self._onlookers.usage(sized))
+            controls = {**self._controls, KEEP: fraction}
+            sized = self._placed(SplatFile(self._scene.gaussians(controls)))
+            return sized, cache(lambda: self._onlookers.usage(sized.gaussians))
         rows = ranking()[: count_kept(len(self.whole.means), fraction)]
-        return take_rows(self.whole, rows), lambda: self._usage.of_rows(rows.cpu())
+        return self._all.of_rows(rows), lambda: self._usage.of_rows(rows.cpu())
 
-    def _file(self, part: Gaussians, usage: LazyUsage, degree: int) -> tuple[SplatFile, LazyUsage]:
-        part = Gaussians._make(array.cpu() for array in part)
-        part = usage().lowered(part, degree) if degree < sh_degree_of(part) else part
-        return replace(self.placement, gaussians=part), usage
+    def _file(self, part: SplatFile, usage: LazyUsage, degree: int) -> tuple[SplatFile, LazyUsage]:
+        rows = Gaussians._make(array.cpu() for array in part.gaussians)
+        rows = usage().lowered(rows, degree) if degree < sh_degree_of(rows) else rows
+        motion = part.motion and part.motion.to(rows.means.device)
+        return replace(self.placement, gaussians=rows, motion=motion), usage
 
-    def scene_of(self, gaussians: Gaussians) -> SplatScene:
+    def scene_of(self, gaussians: Gaussians, motion: Motion | None = None) -> SplatScene:
         like, device = self._scene, self.whole.means.device
         model = Gaussians._make(array.to(device) for array in gaussians)
-        return SplatScene(model, like.kernels, like.near, like.up, like.antialiased)
+        still = SplatScene(model, like.kernels, like.near, like.up, like.antialiased)
+        return still if motion is None else MovingScene.of(still, motion)
 
-    def psnr(self, gaussians: Gaussians) -> float:
+    def psnr(self, gaussians: Gaussians, motion: Motion | None = None) -> float:
         """Against the whole, uncompressed scene."""
-        pairs = zip(self._images(gaussians), self._whole_images, strict=True)
+        pairs = zip(self._images(gaussians, motion), self._whole_images, strict=True)
         return fmean(psnr_of((ours - theirs).square().mean().item()) for ours, theirs in pairs)
 
-    def _placed(self, gaussians: Gaussians) -> Gaussians:
-        sound = sound_rows(gaussians)
-        return sound if self._move is None else sound_rows(transformed(sound, *self._move))
+    def _placed(self, found: SplatFile) -> SplatFile:
+        sound = found.sound()
+        if self._move is None:
+            return sound
+        motion = sound.motion and sound.motion.turned(self._move[0])
+        return SplatFile(transformed(sound.gaussians, *self._move), motion=motion).sound()
 
     @cached_property
     def _usage(self) -> Usage:
@@ -102,16 +122,14 @@ class Material:
 
     @cached_property
     def _by_worth(self) -> Tensor:
-        return self._onlookers.worth(self.whole, self._usage.weights.to(self.whole.means)).argsort(
-            descending=True, stable=True
-        )
+        return self._onlookers.worth(self.whole).argsort(descending=True, stable=True)
 
     @cached_property
     def _whole_images(self) -> list[Tensor]:
-        return self._images(self.whole)
+        return self._images(self.whole, self._all.motion)
 
-    def _images(self, gaussians: Gaussians) -> list[Tensor]:
-        scene = self.scene_of(gaussians)
+    def _images(self, gaussians: Gaussians, motion: Motion | None) -> list[Tensor]:
+        scene = self.scene_of(gaussians, motion)
         every: list[Camera] = list(self._onlookers.cameras)
         cameras = (every[i].within(2 * SIDE) for i in spread_indices(len(every), COMPARED_VIEWS))
         options = RenderOptions(self._background)
@@ -121,4 +139,4 @@ class Material:
 def scene_keeping(subject: Subject, options: ExportOptions) -> Scene:
     material = Material(subject, subject.scene(), {}, upright=False)
     file, _ = material.keeping(options.keep or 1.0, options.sh_degree)
-    return material.scene_of(file.gaussians)
+    return material.scene_of(file.gaussians, file.motion)

@@ -1,4 +1,4 @@
-"""One HTML page that holds a scene, as SPZ, and the player in `player/` that draws it."""
+"""One HTML page that holds a scene, as SPZ or I4D, and the player in `player/` that draws it."""
 
 import base64
 import html
@@ -10,12 +10,16 @@ from importlib.resources import files
 from pathlib import Path
 
 from impasto.core.framing import FIELD_OF_VIEW
+from impasto.core.timing import playing_seconds
 from impasto.core.view import Colour
-from impasto.splat.formats import spz
+from impasto.splat.formats import i4d, spz
 from impasto.splat.formats.file import Packing, SplatFile
 from impasto.splat.formats.table import Format
 
-_SCRIPTS = {"worker": ("spz.js", "worker.js"), "player": ("renderer.js", "orbit.js", "main.js")}
+_SCRIPTS = {
+    "worker": ("spz.js", "i4d.js", "worker.js"),
+    "player": ("renderer.js", "orbit.js", "clock.js", "main.js"),
+}
 _DATA = re.compile(rb'<script id="splats"[^>]*>([^<]*)<')
 
 
@@ -24,10 +28,13 @@ def page_format(title: str, background: Colour, near: float) -> Format:
         assert file.framing is not None
         view = {name: vector.tolist() for name, vector in vars(file.framing).items()}
         settings = {**view, "fieldOfView": FIELD_OF_VIEW, "background": background, "near": near}
+        plain = replace(packing, spz_axes="ply")
+        content = spz.encode(file, plain) if file.motion is None else i4d.encode(file, plain)
+        settings["seconds"] = file.motion and playing_seconds(file.motion.time_range)
         parts = {
             "title": html.escape(title),
             "settings": json.dumps(settings),
-            "splats": base64.b64encode(spz.encode(file, replace(packing, spz_axes="ply"))).decode(),
+            "splats": base64.b64encode(content).decode(),
             **{name: "\n".join(map(_source, names)) for name, names in _SCRIPTS.items()},
         }
         page = re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], _source("page.html"))
@@ -44,6 +51,7 @@ def _read_back(path: Path, packing: Packing) -> SplatFile:
     found = _DATA.search(path.read_bytes())
     assert found is not None
     with tempfile.NamedTemporaryFile() as copy:
-        copy.write(base64.b64decode(found[1]))
+        copy.write(content := base64.b64decode(found[1]))
         copy.flush()
-        return spz.read(Path(copy.name), Packing(spz_axes="ply"))
+        read = i4d.read if content.startswith(i4d.MAGIC) else spz.read
+        return read(Path(copy.name), Packing(spz_axes="ply"))

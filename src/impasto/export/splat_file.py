@@ -15,8 +15,9 @@ from impasto.export.fitting import Attempt, Setting, best_within
 from impasto.export.material import Material
 from impasto.export.page import page_format
 from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.splat.formats import i4d
 from impasto.splat.formats.file import COARSENESSES, FormatError, Packing
-from impasto.splat.formats.table import FORMATS, Format
+from impasto.splat.formats.table import FORMATS, MOVING_FORMAT, Format
 from impasto.train.subject import Subject
 
 PAGE = ".html"
@@ -44,7 +45,7 @@ def export_splats(
     overwrite: bool,
     controls: Mapping[str, float] | None = None,
 ) -> Exported:
-    """`scene` is the subject's, perhaps trimmed."""
+    """`scene` is the subject's, perhaps trimmed or held still."""
     check_vacant(path, overwrite=overwrite)
     material = Material(subject, scene, controls or {}, upright=options.upright)
     kind = _format_of(path, subject, material.near)
@@ -70,9 +71,8 @@ def export_splats(
         with writing(Path(tempfile.gettempdir())), tempfile.NamedTemporaryFile() as copy:
             copy.write(attempt.content)
             copy.flush()
-            return material.psnr(
-                kind.read(Path(copy.name), Packing(spz_axes=options.spz_axes)).gaussians
-            )
+            back = kind.read(Path(copy.name), Packing(spz_axes=options.spz_axes))
+        return material.psnr(back.gaussians, back.motion)
 
     if limit is None:
         chosen: Attempt | None = encode(Setting(degree, 0), options.keep or 1.0)
@@ -91,6 +91,17 @@ def export_splats(
     )
 
 
+def numbered(path: Path, index: int, count: int) -> Path:
+    """With the number before the whole of its format's ending."""
+    ending = next((end for end in SUFFIXES if path.name.lower().endswith(end)), path.suffix)
+    cut, digits = len(path.name) - len(ending), max(4, len(str(count - 1)))
+    return path.parent / f"{path.name[:cut]}_{index:0{digits}}{path.name[cut:]}"
+
+
+def holds_motion(path: Path) -> bool:
+    return path.suffix.lower() in (PAGE, i4d.SUFFIX)
+
+
 def _is_page(path: Path) -> bool:
     return path.suffix.lower() == PAGE
 
@@ -98,10 +109,10 @@ def _is_page(path: Path) -> bool:
 def _format_of(path: Path, subject: Subject, near: float) -> Format:
     if _is_page(path):
         return page_format(path.stem, subject.background, near)
-    for suffix, kind in FORMATS.items():
+    for suffix, kind in (FORMATS | {i4d.SUFFIX: MOVING_FORMAT}).items():
         if path.name.lower().endswith(suffix):
             return kind
     raise ImpastoError(
-        f"Cannot export to {path}: its name must end in {', '.join(SUFFIXES)}. "
-        "For a mesh, add --mesh."
+        f"Cannot export to {path}: its name must end in {', '.join(SUFFIXES)}, or "
+        f"{i4d.SUFFIX} if it moves. For a mesh, add --mesh."
     )

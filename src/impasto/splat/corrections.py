@@ -63,16 +63,16 @@ class Exposures(PhotoParameters):
         super().__init__(np.tile(np.eye(3), (photos, 1, 1)))
 
     def expose(self, index: int, colours: Tensor) -> None:
-        colours *= self._gains(index, colours)
+        colours *= self.gains(index, colours)
 
     def learn(self, index: int, colours: Tensor, d_colours: Tensor, progress: float) -> None:
         """From the exposed colours [V, 3] and their gradient, which becomes the plain ones'."""
         fetched = self.fetch(index, (colours * d_colours).sum(dim=0))
-        d_colours *= self._gains(index, colours)
+        d_colours *= self.gains(index, colours)
         if fetched is not None and progress < 1:
             self.descend(*fetched, EXPOSURE_RATE, progress)
 
-    def _gains(self, index: int, like: Tensor) -> Tensor:
+    def gains(self, index: int, like: Tensor) -> Tensor:
         return torch.from_numpy(np.exp(self.values[index])).to(like, non_blocking=True)
 
 

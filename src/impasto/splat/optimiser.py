@@ -2,29 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import Gaussians, sh_count
+from impasto.core.gaussians import Learned, sh_count
 from impasto.core.splats import Lens, Parameter
 from impasto.ops.kernels import Kernels
 from impasto.splat.recipe import Recipe
 from impasto.splat.table import RowTable
 
 
-class RowGradients(NamedTuple):
+class RowGradients(NamedTuple, Generic[Learned]):
     rows: Tensor  # [V], increasing
-    gradients: Gaussians  # V rows each
+    gradients: Learned  # V rows each
 
 
-def mean_over_views(parts: Sequence[RowGradients]) -> RowGradients:
+def mean_over_views(parts: Sequence[RowGradients[Learned]]) -> RowGradients[Learned]:
     """On the union of the views' rows; a view that does not see a row adds zero to it."""
     if len(parts) == 1:
         return parts[0]
     rows = torch.cat([part.rows for part in parts]).unique()
-    total = Gaussians._make(a.new_zeros(len(rows), *a.shape[1:]) for a in parts[0].gradients)
+    first = parts[0].gradients
+    total = type(first)._make(a.new_zeros(len(rows), *a.shape[1:]) for a in first)
     for part in parts:
         places = torch.searchsorted(rows, part.rows)
         for sums, gradient in zip(total, part.gradients, strict=True):
@@ -36,20 +37,25 @@ def moment_names(parameter: str) -> tuple[str, str]:
     return f"{parameter}.first", f"{parameter}.second"
 
 
-class Optimiser:
+class Optimiser(Generic[Learned]):
     """With B views a step, rates grow by √B and betas are raised to the power B."""
 
     def __init__(
-        self, kernels: Kernels, table: RowTable, recipe: Recipe, depth: float, batch_size: int
+        self,
+        kernels: Kernels,
+        table: RowTable[Learned],
+        recipe: Recipe,
+        depth: float,
+        batch_size: int,
     ) -> None:
         self._kernels = kernels
-        self._table = table
+        self._table: RowTable[Learned] = table
         self._recipe = recipe
         self._depth = depth
         self._boost = math.sqrt(batch_size)
         self._betas = (recipe.betas[0] ** batch_size, recipe.betas[1] ** batch_size)
 
-    def step(self, update: RowGradients, progress: float, sh_degree: int) -> None:
+    def step(self, update: RowGradients[Learned], progress: float, sh_degree: int) -> None:
         rates = self._rates(progress, sh_degree)
         for parameter, gradient, rate in zip(
             self._parameters(), update.gradients, rates, strict=True
@@ -72,6 +78,12 @@ class Optimiser:
             * math.pow(recipe.final_mean_rate, progress)
         )
 
+    def turn_rate(self, progress: float) -> float:
+        return self._decay(progress) * self._recipe.quat_rate
+
+    def _decay(self, progress: float) -> float:
+        return self._boost * math.pow(self._recipe.final_other_rates, progress)
+
     def _parameters(self) -> list[Parameter]:
         table = self._table
         return [
@@ -82,10 +94,11 @@ class Optimiser:
     def _rates(self, progress: float, sh_degree: int) -> Sequence[Tensor]:
         r = self._recipe
         varying = 3 * (sh_count(sh_degree) - 1)
-        others = [r.scale_rate] * 3 + [r.quat_rate] * 4 + [r.opacity_rate]
+        axes, _, turns = (array.shape[1] for array in self._table.gaussians[:3])
+        others = [r.scale_rate] * axes + [r.quat_rate] * turns + [r.opacity_rate]
         others += [r.colour_rate] * 3 + [r.varying_colour_rate] * varying
-        decay = self._boost * r.final_other_rates**progress
-        rates = torch.tensor([self.mean_rate(progress)] * 3 + [decay * rate for rate in others])
+        decay = self._decay(progress)
+        rates = torch.tensor([self.mean_rate(progress)] * axes + [decay * rate for rate in others])
         if progress > 1 - r.cooling:
             rates *= (1 - progress) / r.cooling
-        return rates.split_with_sizes([3, 3, 4, 1, 3 + varying])
+        return rates.split_with_sizes([axes, axes, turns, 1, 3 + varying])

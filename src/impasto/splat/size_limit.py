@@ -5,13 +5,16 @@ from a harmless one. From anywhere else it is a fog over the scene. But on plain
 edge of what was photographed, only large Gaussians close the gaps.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from impasto.core.camera import Camera
+from impasto.core.gaussians import Learned
 from impasto.splat.table import RowTable
 
 # Scales as fractions of the distance from the nearest camera.
@@ -24,16 +27,18 @@ WIDTH_ALONE = 0.5
 ROOM_TAKEN = 0.6
 _SAMPLE, _NEAREST = 1024, 6
 
+LONGEST_LIFE = 30.0  # a moving Gaussian's fourth scale, in typical depths
+
 _LIMITS = "largest_log_scales"
 _MOST_CAMERAS = 128
 _ROWS_AT_ONCE = 4096  # on a CPU, to stay in cache
 
 
 def set_size_limits(
-    table: RowTable, cameras: Sequence[Camera], near: float, depth: float, shrink: bool
+    table: RowTable[Learned], cameras: Sequence[Camera], near: float, depth: float, shrink: bool
 ) -> None:
     """Without `shrink`, a scale that is already over its limit may stay as it is."""
-    means, log_scales, *_ = table.gaussians
+    means, log_scales = (array[:, :3] for array in table.gaussians[:2])
     eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
     distances = _distances(means, torch.from_numpy(eyes).to(means), 1).clamp(min=near)
     widths = WIDTH_IN_A_CROWD * distances
@@ -42,11 +47,17 @@ def set_size_limits(
     widest = WIDTH_ALONE * distances[large].clamp(max=depth)  # stray far points get no more
     widths[large] = (ROOM_TAKEN * room).minimum(widest).maximum(widths[large])
     limits = torch.stack([widths, widths, THICKNESS * distances], dim=1).log()
-    table.inherited[_LIMITS] = limits if shrink else limits.maximum(log_scales)
+    every = table.gaussians.log_scales
+    limits = pad(limits, (0, every.shape[1] - 3), value=math.log(LONGEST_LIFE * depth))
+    table.inherited[_LIMITS] = limits if shrink else limits.maximum(every)
 
 
-def enforce_size_limits(table: RowTable) -> None:
-    table.gaussians.log_scales.clamp_(max=table.inherited[_LIMITS])
+def size_limits(table: RowTable[Learned]) -> Tensor | None:
+    return table.inherited.get(_LIMITS)
+
+
+def enforce_size_limits(table: RowTable[Learned]) -> None:
+    table.gaussians.log_scales.clamp_(max=size_limits(table))
 
 
 def _distances(points: Tensor, others: Tensor, nearest: int) -> Tensor:

@@ -1,14 +1,17 @@
 """Makes the method that a new run starts with."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows, with_sh_degree
 from impasto.core.protocols import ViewSource
+from impasto.core.timing import time_at
+from impasto.ops.reference.projection import LEAST_ALPHA
 from impasto.ops.setup import Setup
-from impasto.splat.formats.file import SplatFile, sound_rows
+from impasto.splat.formats.file import SplatFile
 from impasto.splat.method import Beginning, SplatMethod
 from impasto.splat.seeding import gaussians_at, starting_points, typical_depth
 from impasto.splat.table import RowTable, morton_order
@@ -20,6 +23,21 @@ SEEDED_SHARE = 0.5  # of the most Gaussians; the rest of the room is for density
 def start_splats(
     views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
 ) -> SplatMethod:
+    if init is not None and init.motion is not None:
+        notify(f"{setup.options.init} moves. Starting from its middle moment.")
+        middle = init.motion.applied(init.gaussians, time_at(init.motion.time_range, 0.5))
+        alive = take_rows(middle, ~(middle.opacity_logits.sigmoid() <= LEAST_ALPHA))
+        init = replace(init, gaussians=alive, motion=None)
+    first, depth = first_gaussians(views, init, setup, notify)
+    table = RowTable.of(Gaussians._make(array.to(setup.device) for array in first.gaussians))
+    beginning = Beginning(len(table), depth, first.antialiased, trained=init is not None)
+    return SplatMethod(table, beginning, setup)
+
+
+def first_gaussians(
+    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
+) -> tuple[SplatFile, float]:
+    """On the host and sorted in space, with their typical depth."""
     options, plan = setup.options, setup.plan
     if init is None:
         most = max(1, int(SEEDED_SHARE * plan.max_gaussians))
@@ -30,35 +48,32 @@ def start_splats(
                 "No camera of the capture sees any of its points, or its photos are all "
                 "transparent. Check that the poses, points and photos belong together."
             )
-        gaussians = gaussians_at(points, depth, options.sh_degree)
+        first = SplatFile(gaussians_at(points, depth, options.sh_degree))
     else:
-        gaussians = _adapted(init, setup, notify)
-        depth = typical_depth(list(views.cameras), gaussians.means.double().numpy())
+        first = _adapted(init, setup, notify)
+        depth = typical_depth(list(views.cameras), first.gaussians.means.double().numpy())
         if depth is None:
             raise ImpastoError(
                 f"No camera of the capture sees any Gaussian of {options.init}. "
                 "--init needs a scene in the capture's own coordinates."
             )
-    order = morton_order(gaussians.means)
-    table = RowTable.of(Gaussians._make(array[order].to(setup.device) for array in gaussians))
-    antialiased = options.antialiased or (init is not None and init.antialiased)
-    beginning = Beginning(len(table), depth, antialiased, trained=init is not None)
-    return SplatMethod(table, beginning, setup)
+    ordered = first.of_rows(morton_order(first.gaussians.means))
+    return replace(ordered, antialiased=options.antialiased or first.antialiased), depth
 
 
-def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> Gaussians:
+def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> SplatFile:
     """In the run's frame, at its SH degree, and within its count."""
-    options, plan, frame = setup.options, setup.plan, setup.frame
-    gaussians = sound_rows(init.gaussians)
+    options, plan, frame, file = setup.options, setup.plan, setup.frame, init.sound()
     for note in init.notes:
         notify(note)
-    if dropped := len(init.gaussians.means) - len(gaussians.means):
+    if dropped := len(init.gaussians.means) - len(file.gaussians.means):
         notify(f"Left out {dropped:,} Gaussians of {options.init} that are not finite.")
-    if len(gaussians.means) > plan.max_gaussians:
+    if len(file.gaussians.means) > plan.max_gaussians:
         notify(f"Keeping the {plan.max_gaussians:,} most opaque Gaussians of {options.init}.")
-        gaussians = take_rows(gaussians, gaussians.opacity_logits.topk(plan.max_gaussians).indices)
-    if sh_degree_of(gaussians) > options.sh_degree:
+        file = file.of_rows(file.gaussians.opacity_logits.topk(plan.max_gaussians).indices)
+    if sh_degree_of(file.gaussians) > options.sh_degree:
         notify(f"Dropping the SH of {options.init} above degree {options.sh_degree}.")
     turn = np.eye(3) if init.rotation is None else init.rotation
-    moved = transformed(gaussians, turn, np.subtract(init.offset, frame.origin))
-    return with_sh_degree(moved, options.sh_degree)
+    moved = transformed(file.gaussians, turn, np.subtract(init.offset, frame.origin))
+    motion = file.motion and file.motion.turned(turn)
+    return replace(file, gaussians=with_sh_degree(moved, options.sh_degree), motion=motion)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +27,7 @@ SEARCH_RANGE, SEARCH_DEPTHS, SEARCH_RAYS, SEARCH_VIEWS = (0.05, 200), 160, 60, 8
 
 def points_from_photos(views: ViewSource, random: np.random.Generator) -> SeedPoints:
     """Each of some random pixels takes the depth at which other photos look most like it."""
-    sweep, sources = _Sweep(views, random), spread_indices(len(views.cameras), SOURCE_VIEWS)
+    sweep, sources = Sweep(views, random), spread_indices(len(views.cameras), SOURCE_VIEWS)
     distances = _focus_distances(views.cameras)
     if not np.isfinite(distances).all():
         distances = np.where(np.isfinite(distances), distances, sweep.subject_distance())
@@ -42,13 +44,19 @@ def points_from_photos(views: ViewSource, random: np.random.Generator) -> SeedPo
     return SeedPoints(np.concatenate(positions), np.concatenate(colours))
 
 
-class _Sweep:
+class Sweep:
     def __init__(self, views: ViewSource, random: np.random.Generator) -> None:
         self._views, self._random = views, random
-        self._eyes = np.array([camera.eye for camera in views.cameras])
-        # Any photo with alpha can rule a point out, from however far round it was taken.
-        some = map(self._small, spread_indices(len(self._eyes), 8))
-        self._silhouettes = [view for view in some if view.has_alpha]
+
+    @cached_property
+    def _eyes(self) -> Array:
+        return np.array([camera.eye for camera in self._views.cameras])
+
+    @cached_property
+    def _silhouettes(self) -> list[View]:
+        """Any photo with alpha can rule a point out, from however far round it was taken."""
+        some = map(self.small, spread_indices(len(self._eyes), 8))
+        return [view for view in some if view.has_alpha]
 
     def subject_distance(self) -> float:
         spread = _spread(self._eyes)
@@ -65,9 +73,24 @@ class _Sweep:
         return float(np.median(depths or bounds))
 
     def along_rays(self, index: int, rays: int, bounds: Array, baseline: float) -> SeedPoints:
-        """Each ray tries one depth between each two `bounds`."""
-        view, random = self._small(index), self._random
-        cells = random.permutation(np.argwhere(view.opaque().numpy())[:, ::-1])[:rays]
+        view = self.small(index)
+        cells = self._random.permutation(np.argwhere(view.opaque().numpy())[:, ::-1])[:rays]
+        others = self._neighbours(index, baseline)
+        found, costs = self.best_depths(view, cells, bounds, others, self._silhouettes)
+        best = costs.argsort()[: math.ceil(KEPT_SHARE * len(cells))]
+        return SeedPoints(found.positions[best], found.colours[best])
+
+    def best_depths(
+        self,
+        view: View,
+        cells: NDArray[np.intp],
+        bounds: Array,
+        others: Sequence[int],
+        silhouettes: Sequence[View] = (),
+    ) -> tuple[SeedPoints, Array]:
+        """A point for each pixel (x, y), which tries one depth between each two `bounds`, and how
+        far the other photos are from agreeing with it."""
+        random = self._random
         colour = view.pixels.numpy()[:3, cells[:, 1], cells[:, 0]].T
         depths = bounds[:-1] + np.diff(bounds) * random.random((len(cells), 1))
         points = (
@@ -75,15 +98,15 @@ class _Sweep:
         )
 
         costs = random.random(depths.shape)  # less than one level of colour: it only breaks ties
-        for other in self._neighbours(index, baseline):
-            seen, inside = _look_up(self._small(other), points)
+        for other in others:
+            seen, inside = _look_up(self.small(other), points)
             mismatch = np.abs(seen[..., :3] - colour[:, None].astype(np.float32)).mean(axis=2)
             costs += np.where(inside, mismatch.clip(max=WORST_MISMATCH), WORST_MISMATCH / 2)
-        for silhouette in self._silhouettes:
+        for silhouette in silhouettes:
             seen, inside = _look_up(silhouette, points)
             costs += WORST_MISMATCH * np.where(inside, NEIGHBOURS * (seen[..., 3] == 0), 1)
-        best = costs.min(axis=1).argsort()[: math.ceil(KEPT_SHARE * len(cells))]
-        return SeedPoints(points[best, costs[best].argmin(axis=1)], colour[best])
+        chosen = points[np.arange(len(cells)), costs.argmin(axis=1)]
+        return SeedPoints(chosen, colour), costs.min(axis=1)
 
     def _neighbours(self, index: int, baseline: float) -> list[int]:
         """The nearest that are over `baseline` away, or else the furthest."""
@@ -92,9 +115,11 @@ class _Sweep:
         others: list[int] = gaps.argsort()[first : first + NEIGHBOURS].tolist()
         return others
 
-    def _small(self, index: int) -> View:
+    def small(self, index: int) -> View:
         camera = self._views.cameras[index]
-        return self._views.view(index, max(1.0, max(camera.width, camera.height) / SIDE))
+        view = self._views.view(index, max(1.0, max(camera.width, camera.height) / SIDE))
+        mask = None if view.mask is None else view.mask.cpu()
+        return replace(view, pixels=view.pixels.cpu(), mask=mask)
 
 
 def _focus_distances(cameras: Sequence[Camera]) -> Array:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from typing import Any, Generic
+
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import Gaussians
+from impasto.core.gaussians import Gaussians, Learned
 
 IDS = "ids"
 _EARNED = "earned."
 
 
-class RowTable:
+class RowTable(Generic[Learned]):
     """Named arrays of equal length, with an id for each row that is never reused.
 
     `inherited` arrays, such as parameters, are copied to a row's offspring. `earned` ones, such as
@@ -19,27 +21,34 @@ class RowTable:
     """
 
     def __init__(
-        self, inherited: dict[str, Tensor], earned: dict[str, Tensor], next_id: int
+        self,
+        inherited: dict[str, Tensor],
+        earned: dict[str, Tensor],
+        next_id: int,
+        form: Any = Gaussians,
     ) -> None:
+        self._form: type[Learned] = form
         self.inherited = inherited
         self.earned = earned
         self.next_id = next_id
 
     @classmethod
-    def of(cls, gaussians: Gaussians) -> RowTable:
+    def of(cls, gaussians: Learned) -> RowTable[Learned]:
         count = len(gaussians.means)
         ids = torch.arange(count, device=gaussians.means.device)
         arrays = {name: array.clone(memory_format=torch.contiguous_format)
                   for name, array in gaussians._asdict().items()}  # fmt: skip
-        return cls({IDS: ids, **arrays}, {}, count)
+        return cls({IDS: ids, **arrays}, {}, count, type(gaussians))
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor], next_id: int) -> RowTable:
+    def from_tensors(
+        cls, tensors: dict[str, Tensor], next_id: int, form: Any = Gaussians
+    ) -> RowTable[Learned]:
         """The inverse of `tensors`."""
-        inherited = {name: tensors[name] for name in (IDS, *Gaussians._fields)}
+        inherited = {name: tensors[name] for name in (IDS, *form._fields)}
         inherited |= {n: a for n, a in tensors.items() if not n.startswith(_EARNED)}
         earned = {n.removeprefix(_EARNED): a for n, a in tensors.items() if n not in inherited}
-        return cls(inherited, earned, next_id)
+        return cls(inherited, earned, next_id, form)
 
     def tensors(self) -> dict[str, Tensor]:
         return self.inherited | {_EARNED + name: array for name, array in self.earned.items()}
@@ -52,9 +61,9 @@ class RowTable:
         return self.inherited[IDS]
 
     @property
-    def gaussians(self) -> Gaussians:
+    def gaussians(self) -> Learned:
         """The table's own memory, until the next `rearrange`."""
-        return Gaussians._make(self.inherited[name] for name in Gaussians._fields)
+        return self._form._make(self.inherited[name] for name in self._form._fields)
 
     def tally(self, name: str, *shape: int) -> Tensor:
         """The earned array of this name, which starts as zeros."""
@@ -78,12 +87,23 @@ class RowTable:
             self.ids[offspring] = self.next_id + torch.arange(len(offspring), device=new.device)
             self.next_id += len(offspring)
 
+    def append(self, gaussians: Learned) -> None:
+        """New rows that are nobody's offspring. Other inherited arrays copy the first row's."""
+        count, device = len(self), self.ids.device
+        if count == 0:  # nothing to copy, and nothing left to train
+            return
+        places = torch.arange(count + len(gaussians.means), device=device)
+        self.rearrange(torch.where(places < count, places, 0), places >= count)
+        for array, new in zip(self.gaussians, gaussians, strict=True):
+            array[count:] = new.to(device)
+
 
 def morton_order(points: Tensor, bits: int = 6) -> Tensor:
     """A permutation that puts neighbours in space near each other, and so in the same cache lines.
 
     Each axis is cut at quantiles, so that a few distant points do not use up its bits.
     """
+    points = points[:, :3]
     if len(points) == 0:
         return torch.arange(0, device=points.device)
     sample = points[:: 1 + len(points) // (64 << bits)].T.sort(dim=1).values

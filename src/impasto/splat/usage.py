@@ -17,9 +17,10 @@ from impasto.core.gaussians import (
     sh_degree_of,
     with_sh_degree,
 )
-from impasto.core.splats import COLOUR, OPACITY, Lens, Planes, Projected
+from impasto.core.splats import DEPTH, OPACITY, Lens, Planes, Projected
 from impasto.ops.kernels import Kernels
 from impasto.ops.reference.projection import harmonics
+from impasto.splat.motion import Motion
 
 SIDE = 512  # pixels on the longer side of the images, at most
 FEWEST_VIEWS, MOST_PROJECTIONS = 24, 30_000_000  # large scenes are measured from fewer cameras
@@ -33,29 +34,33 @@ class Onlookers:
     cameras: Sequence[Camera]
     near: float
     antialiased: bool
+    motion: Motion | None = None  # of the Gaussians that they are shown, each at its own time
+    side: int = SIDE
 
     def importance(self, gaussians: Gaussians) -> Tensor:
-        """Σ α·T over all pixels: the gradient of the summed image by a colour channel."""
+        """Σ α·T over all pixels."""
         total = torch.zeros_like(gaussians.opacity_logits)
         for _, visible, d_splats in self._gradients(gaussians, noisy=False):
-            total.index_add_(0, visible.rows, d_splats[:, COLOUR.start])
+            total.index_add_(0, visible.rows, d_splats[:, DEPTH])
         return total
 
-    def cost_of_removal(self, gaussians: Gaussians) -> Tensor:
-        """To first order, the squared change in colour and alpha if each Gaussian alone were gone.
+    def worth(self, gaussians: Gaussians) -> Tensor:
+        """What to keep Gaussians by. The cost of removal alone would drop both of two twins."""
+        importance, cost = self.importance_and_cost(gaussians)
+        worth: Tensor = importance.clamp(min=0).sqrt() * cost ** (1 / 3)
+        return worth
+
+    def importance_and_cost(self, gaussians: Gaussians) -> tuple[Tensor, Tensor]:
+        """The cost is, to first order, the squared change in colour and alpha if one were gone.
 
         For an image of random signs v, the mean of (v·J)² is |J|², so one backward pass gives it.
         Unlike importance, it is low for a Gaussian that hides only more of its own colour.
         """
-        total = torch.zeros_like(gaussians.opacity_logits)
+        importance, cost = gaussians.opacity_logits.new_zeros(2, len(gaussians.means))
         for _, (rows, splats), d_splats in self._gradients(gaussians, noisy=True):
-            total.index_add_(0, rows, (splats[:, OPACITY] * d_splats[:, OPACITY]).square())
-        return total
-
-    def worth(self, gaussians: Gaussians, importance: Tensor | None = None) -> Tensor:
-        """What to keep Gaussians by. The cost of removal alone would drop both of two twins."""
-        importance = self.importance(gaussians) if importance is None else importance
-        return importance.clamp(min=0).sqrt() * self.cost_of_removal(gaussians) ** (1 / 3)
+            importance.index_add_(0, rows, d_splats[:, DEPTH])
+            cost.index_add_(0, rows, (splats[:, OPACITY] * d_splats[:, OPACITY]).square())
+        return importance, cost
 
     def usage(self, gaussians: Gaussians) -> Usage:
         weights = torch.zeros_like(gaussians.opacity_logits)
@@ -64,8 +69,8 @@ class Onlookers:
             weights.new_zeros(_VARYING, _VARYING),
         )
         for camera, (rows, _), d_splats in self._gradients(gaussians, noisy=False):
-            seen = (d_splats[:, COLOUR.start] > 0).nonzero()[:, 0]
-            rows, weight = rows[seen], d_splats[seen, COLOUR.start]
+            seen = (d_splats[:, DEPTH] > 0).nonzero()[:, 0]
+            rows, weight = rows[seen], d_splats[seen, DEPTH]
             offsets = gaussians.means[rows] - torch.from_numpy(camera.eye).to(weights)
             basis = harmonics(offsets / offsets.norm(dim=1, keepdim=True))[:, 1:]
             weighted = weight[:, None] * basis
@@ -79,21 +84,25 @@ class Onlookers:
     def _gradients(
         self, gaussians: Gaussians, *, noisy: bool
     ) -> Iterator[tuple[Camera, Projected, Tensor]]:
+        """Splats are blended at no depth, so that the depth image's gradient disturbs no other,
+        and comes back as each one's importance."""
         kernels, random = self.kernels, torch.Generator().manual_seed(0)
         most = max(FEWEST_VIEWS, MOST_PROJECTIONS // max(1, len(gaussians.means)))
         for index in spread_indices(len(self.cameras), most):
             camera, degree = (
-                self.cameras[index].within(SIDE),
+                self.cameras[index].within(self.side),
                 sh_degree_of(gaussians) if noisy else 0,
             )
-            visible = kernels.project(gaussians, Lens(camera, self.near, degree, self.antialiased))
+            now = gaussians if self.motion is None else self.motion.applied(gaussians, camera.time)
+            visible = kernels.project(now, Lens(camera, self.near, degree, self.antialiased))
             tiles = kernels.bin_tiles(visible.splats, camera.width, 0, camera.height)
-            image = kernels.blend(visible.splats, tiles, _GREY)
-            d_image = torch.ones(4, camera.height, camera.width)
+            visible.splats[:, DEPTH] = 0
+            image = kernels.blend(visible.splats, tiles, _GREY, depth=True)
+            signs = torch.zeros(4, camera.height, camera.width)
             if noisy:
-                d_image = d_image.random_(2, generator=random).mul_(2).sub_(1)
-            d_image = d_image.to(image.colour)
-            planes = Planes(d_image[:3], d_image[3] if noisy else None)
+                signs = signs.random_(2, generator=random).mul_(2).sub_(1)
+            signs = signs.to(image.colour)
+            planes = Planes(signs[:3], signs[3], torch.ones_like(signs[3]))
             yield (
                 camera,
                 visible,

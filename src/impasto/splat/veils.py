@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
-from impasto.core.gaussians import Gaussians
+from impasto.core.gaussians import AnyGaussians
 from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, Lens, mean_depth
 from impasto.ops.kernels import Kernels
 
@@ -18,10 +18,16 @@ LEAST_ANGLE = 0.015  # of its size on the screen, in focal lengths
 MOST_OPACITY = 0.5
 
 
-def find_veils(kernels: Kernels, gaussians: Gaussians, camera: Camera, near: float) -> Tensor:
+def find_veils(
+    kernels: Kernels,
+    gaussians: AnyGaussians,
+    camera: Camera,
+    near: float,
+    candidates: Tensor | None = None,
+) -> Tensor:
     """The rows whose centres this camera sees well in front of what it sees there."""
     camera = camera.within(SIDE)
-    rows, splats = kernels.project(gaussians, Lens(camera, near, 0))
+    rows, splats = kernels.project(gaussians, Lens(camera, near, 0), candidates)
     tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
     _, alpha, depth = kernels.blend(splats, tiles, (0.0, 0.0, 0.0), depth=True)
     assert alpha is not None and depth is not None

@@ -135,4 +135,5 @@ def below(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
 
 def _preparation(options: TrainOptions) -> PrepareOptions:
     usual = PrepareOptions()
-    return replace(usual, resolution=max(usual.resolution, options.resolution or 0))
+    resolution = max(usual.resolution, options.resolution or 0)
+    return replace(usual, resolution=resolution, dynamic=options.method == "dynamic")

@@ -11,9 +11,13 @@ from impasto.core.options import BackendName
 from impasto.core.protocols import Method, Scene, State, ViewSource
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
+from impasto.splat.dynamic.method import DynamicMethod
+from impasto.splat.dynamic.scene import MovingScene, plain
+from impasto.splat.dynamic.starting import start_dynamic
 from impasto.splat.elastic.method import ElasticMethod
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.formats.table import is_loose_sog, read_splat_file
+from impasto.splat.lm.method import LmMethod
 from impasto.splat.method import SplatMethod
 from impasto.splat.scene import SplatScene
 from impasto.splat.starting import start_splats
@@ -35,14 +39,25 @@ def _start_elastic(
     return ElasticMethod(start_splats(views, init, setup, notify), setup)
 
 
+def _start_lm(
+    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
+) -> Method:
+    return LmMethod(start_splats(views, init, setup, notify), setup)
+
+
 METHODS = {
     "splat": MethodKind(start_splats, SplatMethod.from_state),
     "elastic": MethodKind(_start_elastic, ElasticMethod.from_state),
+    "dynamic": MethodKind(start_dynamic, DynamicMethod.from_state),
+    "lm": MethodKind(_start_lm, LmMethod.from_state),
 }
 
 
 def _kind(setup: Setup) -> MethodKind:
-    return METHODS["elastic" if setup.options.elastic else setup.options.method]
+    options = setup.options
+    return METHODS[
+        "elastic" if options.elastic else "lm" if options.optimizer == "lm" else options.method
+    ]
 
 
 def set_up(manifest: Manifest, device: torch.device, backend: BackendName) -> Setup:
@@ -81,6 +96,7 @@ def read_splats(source: Path) -> SplatFile:
     if is_splat_file(source):
         return read_splat_file(source)
     run = Run.open(source)
-    scene = scene_of(run)
+    scene = plain(scene_of(run))
     assert isinstance(scene, SplatScene)
-    return SplatFile(scene.model, scene.antialiased, run.manifest.frame.origin)
+    motion = scene.motion if isinstance(scene, MovingScene) else None
+    return SplatFile(scene.model, scene.antialiased, run.manifest.frame.origin, motion=motion)

@@ -6,6 +6,7 @@ from PIL import ImageColor
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
+from impasto.core.timing import moves, range_of
 from impasto.core.view import Colour
 from impasto.data.capture import Capture
 
@@ -57,6 +58,19 @@ def _effort(options: TrainOptions, device: torch.device) -> float:
 def check_background(options: TrainOptions) -> None:
     """So that a mistyped colour is refused before minutes of posing."""
     parse_colour(options.background or "black")
+
+
+def check_times(capture: Capture, options: TrainOptions) -> tuple[str, ...]:
+    """Refuses a dynamic run with no times, and returns a hint for a static one that has some."""
+    timed = moves(range_of(photo.camera for photo in capture.train))
+    if options.method == "dynamic" and not timed:
+        raise ImpastoError(
+            f"--method dynamic needs a time for each photo, and {capture.root} has none that "
+            "differ. Give one video, synchronised videos with a poses_bounds.npy, or a transforms "
+            'file with a "time" in each frame.'
+        )
+    hint = "The photos have times. If anything in them moves, train with --method dynamic."
+    return (hint,) if timed and options.method != "dynamic" else ()
 
 
 def parse_colour(name: str) -> Colour:

@@ -17,6 +17,7 @@ from impasto.core.gaussians import Gaussians
 from impasto.core.naming import natural_key
 from impasto.core.options import UP_AXES, BackendName, SpzAxes, UpName
 from impasto.core.protocols import Scene
+from impasto.core.timing import moves, time_at
 from impasto.core.trim import Trim
 from impasto.core.view import Colour, View
 from impasto.data.capture import Photo
@@ -24,7 +25,8 @@ from impasto.data.files import is_file
 from impasto.data.images import UndecodableError
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import CPU, kernels_for
-from impasto.splat.formats.file import SplatFile, gaussians_of, sound_rows
+from impasto.splat.dynamic.scene import MovingScene
+from impasto.splat.formats.file import SplatFile, gaussians_of
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.scene import SplatScene
 from impasto.train.intake import photo_root_if_at_hand
@@ -32,6 +34,8 @@ from impasto.train.methods import is_splat_file, scene_of
 from impasto.train.pictures import THUMBNAIL_SIZE, thumbnail_name
 from impasto.train.run import THUMBNAILS, Run
 from impasto.train.survey import Layout, framing_from_outside, survey
+
+_TIME_SLACK = 0.1  # of the range, which covers a held-out frame just beyond either end
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,8 @@ class Subject:
         backend: BackendName,
         up: Array | None,
     ) -> Subject:
-        model = Gaussians._make(array.to(device) for array in sound_rows(file.gaussians))
+        sound = file.sound()
+        model = Gaussians._make(array.to(device) for array in sound.gaussians)
         scene = SplatScene(model, kernels_for(device, backend), 0, USUAL_UP, file.antialiased)
         framing = file.framing
         if framing is None or up is not None:
@@ -92,8 +97,10 @@ class Subject:
                 scene, next(u for u in (up, file.up, USUAL_UP) if u is not None)
             )
         scene = replace(scene, near=NEAR_PLANE * framing.distance, up=unit(framing.up))
+        if sound.motion is not None:
+            scene = MovingScene.of(scene, sound.motion)
         subject = cls(
-            path.stem, lambda: scene, framing, Layout.AROUND, file.offset, (0.0, 0.0, 0.0)
+            path.stem, lambda: scene, framing, Layout.AROUND, file.offset, file.background
         )
         unsound = len(file.gaussians.means) - len(model.means)
         return replace(subject, rotation=file.rotation, notes=file.notes, unsound=unsound)
@@ -138,10 +145,23 @@ class Subject:
         notify("Applying the trim that was set in the viewer; --no-trim leaves it out.")
         return self.scene().trimmed(saved)
 
+    def check_time(self, time: float) -> None:
+        first, last = times = self.scene().time_range
+        if not moves(times):
+            raise ImpastoError(f"{self.name} does not move. Leave out --time.")
+        slack = _TIME_SLACK * (last - first)
+        if not first - slack <= time <= last + slack:
+            raise ImpastoError(
+                f"--time is {time:g}, and {self.name} runs from {first:g} to {last:g}. "
+                "Give a time between them."
+            )
+
     def onlookers(self) -> list[Camera]:
         """Its training cameras in order of name, or for a file some all round it."""
         if self.run is None:
-            return self.framing.all_round()
+            around, times = self.framing.all_round(), self.scene().time_range
+            shares = np.random.default_rng(0).permutation(np.linspace(0, 1, len(around))).tolist()
+            return [replace(c, time=time_at(times, s)) for c, s in zip(around, shares, strict=True)]
         cameras, photos = self.cameras(), self.run.manifest.train
         order = sorted(range(len(photos)), key=lambda index: natural_key(photos[index].name))
         return [cameras[index] for index in order]

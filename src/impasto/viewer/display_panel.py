@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from impasto.core.protocols import RenderOptions
-from impasto.viewer.pictures import MODES
+from impasto.core.protocols import VELOCITY, RenderOptions
+from impasto.core.timing import moves
+from impasto.viewer.pictures import MODES, MOVING_MODE
 from impasto.viewer.showing import Client, Showing
 
 
@@ -12,7 +13,9 @@ class DisplayPanel:
         gui, scene = client.gui, showing.scene
         red, green, blue = (round(255 * level) for level in showing.subject.background)
         with gui.add_folder("Display", order=1):
-            self._mode = gui.add_dropdown("Show", list(MODES))
+            self._mode = gui.add_dropdown(
+                "Show", [mode for mode in MODES if mode != MOVING_MODE or moves(scene.time_range)]
+            )
             self._sliders = {
                 control.name: gui.add_slider(
                     control.label, control.low, control.high, control.step, control.default
@@ -24,7 +27,7 @@ class DisplayPanel:
             self._in_browser = gui.add_checkbox(
                 "Draw in browser",
                 False,
-                visible=scene.gaussians() is not None,
+                visible=not moves(scene.time_range) and scene.gaussians() is not None,
                 hint="On this browser's own GPU, with no view-dependent colour",
             )
         handles: list[Any] = [self._mode, self._background, self._in_browser]
@@ -37,10 +40,11 @@ class DisplayPanel:
 
     @property
     def in_browser(self) -> bool:
-        return self._in_browser.value and self.mode == "Colour"
+        return self._in_browser.visible and self._in_browser.value and self.mode == "Colour"
 
     @property
     def options(self) -> RenderOptions:
         red, green, blue = (level / 255 for level in self._background.value)
         controls = {name: min(max(s.min, s.value), s.max) for name, s in self._sliders.items()}
-        return RenderOptions((red, green, blue), controls)
+        layers = (VELOCITY,) if self.mode == MOVING_MODE else ()
+        return RenderOptions((red, green, blue), controls, layers)

@@ -1,6 +1,7 @@
 """Keyframes, and the camera path through them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import viser
 from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.framing import field_of_view
+from impasto.core.timing import moves, range_of, time_at
 from impasto.export.camera_path import glide, path_through, path_to_json
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing, set_value, tell
@@ -45,7 +47,8 @@ class PathPanel:
         self._root.visible = not any(session.is_flying for session in self._sessions.values())
 
     def _add(self, client: Client) -> None:
-        camera = self._showing.stage.camera_of(client)
+        session = self._sessions.get(client.client_id)
+        camera = None if session is None else session.camera()
         if camera is not None and len(self._keyframes) < MOST_KEYFRAMES:
             self._keyframes.append(camera)
             self._draw()
@@ -63,16 +66,21 @@ class PathPanel:
         if (session := self._sessions.get(client.client_id)) is None:
             return
         seconds, flight = self._length(), glide(self._keyframes, self._loop.value)
+        timed, times = moves(range_of(self._keyframes)), self._showing.scene.time_range
 
         def camera(time: float, width: int, height: int) -> Camera | None:
-            return flight(time / seconds, width, height) if time <= seconds else None
+            if time > seconds:
+                return None
+            flown = flight(time / seconds, width, height)
+            # As `impasto render` does with a path whose own time stands still.
+            return flown if timed else replace(flown, time=time_at(times, time / seconds))
 
         session.fly(None if session.is_flying else camera)
 
     def _save(self, client: Client) -> None:
         subject, frames = self._showing.subject, round(FPS * self._length())
         path = path_through(self._keyframes, frames, FPS, SIZE, loop=self._loop.value)
-        content = path_to_json(path, subject.origin)
+        content = path_to_json(path, subject.origin, self._showing.scene.time_range)
         client.send_file_download("camera_path.json", content, save_immediately=True)
         if subject.run is not None:
             saved = subject.run.save_camera_path(content)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.protocols import Render, RenderOptions, Scene
+from impasto.core.protocols import VELOCITY, Render, RenderOptions, Scene
 from impasto.core.view import View
 from impasto.data.images import resize
 
@@ -31,10 +31,18 @@ def _depth(render: Render) -> Tensor:
     return _DEPTH_TABLE.to(nearness)[:, levels] * render.alpha
 
 
+def _velocity(render: Render) -> Tensor:
+    """Grey stands still. Red, green and blue rise with motion right, down and away."""
+    velocities = render.layers.get(VELOCITY, torch.zeros_like(render.colour))
+    return render.alpha * (0.5 + 0.5 * (velocities / render.depth.clamp(min=1e-20)).tanh())
+
+
+MOVING_MODE = "Velocity"
 MODES: dict[str, Callable[[Render], Tensor]] = {
     "Colour": lambda render: render.colour,
     "Depth": _depth,
     "Alpha": lambda render: render.alpha.expand(3, -1, -1),
+    MOVING_MODE: _velocity,
 }
 
 

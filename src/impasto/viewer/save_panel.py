@@ -10,7 +10,11 @@ import viser
 from PIL import Image
 
 from impasto.core.options import ExportOptions
-from impasto.export.splat_file import SUFFIXES, export_splats
+from impasto.core.protocols import TIME
+from impasto.core.timing import moves
+from impasto.export.splat_file import SUFFIXES, export_splats, holds_motion
+from impasto.splat.dynamic.scene import held_at
+from impasto.splat.formats import i4d
 from impasto.train.pictures import as_pixels
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing
@@ -25,8 +29,9 @@ class SavePanel:
         with gui.add_folder("Save", order=5):
             gui.add_button("Snapshot").on_click(showing.later(self._snapshot))
             splats = showing.scene.gaussians() is not None
+            self._suffixes = SUFFIXES + (i4d.SUFFIX,) * moves(showing.scene.time_range)
             self._suffix = gui.add_dropdown(
-                "Format", SUFFIXES, initial_value=".ply", visible=splats
+                "Format", self._suffixes, initial_value=".ply", visible=splats
             )
             gui.add_button("Download", visible=splats).on_click(showing.later(self._download))
 
@@ -41,17 +46,16 @@ class SavePanel:
 
     def _download(self, client: Client) -> None:
         showing, session = self._showing, self._sessions.get(client.client_id)
-        if session is None or self._suffix.value not in SUFFIXES:
+        if session is None or self._suffix.value not in self._suffixes:
             return
         showing.refresh()
         with tempfile.TemporaryDirectory() as folder:
+            target, scene = Path(folder, self._stem + self._suffix.value), showing.scene
+            controls = dict(session.controls)
+            if (time := controls.pop(TIME, None)) is not None and not holds_motion(target):
+                scene = held_at(scene, time)
             exported = export_splats(
-                showing.subject,
-                showing.scene,
-                Path(folder, self._stem + self._suffix.value),
-                ExportOptions(),
-                overwrite=False,
-                controls=session.controls,
+                showing.subject, scene, target, ExportOptions(), overwrite=False, controls=controls
             )
             for path in filter(None, (exported.path, exported.sidecar)):
                 client.send_file_download(path.name, path.read_bytes(), save_immediately=True)

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
-from impasto.core.protocols import RenderOptions
+from impasto.core.protocols import TIME, RenderOptions
+from impasto.core.timing import moves
 from impasto.core.view import View
 from impasto.train.pictures import as_pixels
 from impasto.viewer.browser_splats import BrowserSplats
@@ -17,6 +18,7 @@ from impasto.viewer.pacing import Resolution
 from impasto.viewer.photos_panel import PhotosPanel
 from impasto.viewer.pictures import MODES, comparison
 from impasto.viewer.showing import Client, Showing
+from impasto.viewer.time_panel import TimePanel
 
 REST_SECONDS = 0.1  # without a change, before the frame is drawn in full
 MOVING_QUALITY, RESTING_QUALITY = 80, 95  # of JPEG
@@ -43,6 +45,7 @@ class Session:
         self.client, self._showing = client, showing
         self._display, self._photos = DisplayPanel(client, showing), PhotosPanel(client, showing)
         self._splats, self._resolution = BrowserSplats(client, showing), Resolution()
+        self._time = TimePanel(client, showing)
         self._flight: tuple[Flight, float] | None = None
         self._drawn: tuple[object, ...] | None = None
         self._changed = self._refresh_due = 0.0
@@ -55,7 +58,7 @@ class Session:
 
     @property
     def is_moving(self) -> bool:
-        return self._sharp_scene is None
+        return self._sharp_scene is None or self._time.is_playing
 
     @property
     def is_flying(self) -> bool:
@@ -63,13 +66,16 @@ class Session:
 
     @property
     def controls(self) -> Mapping[str, float]:
-        return self._display.options.controls
+        """With the moment that it shows, if the scene moves."""
+        timing = {TIME: self._time.now()} if moves(self._showing.scene.time_range) else {}
+        return {**self._display.options.controls, **timing}
 
     def fly(self, flight: Flight | None) -> None:
         self._flight = None if flight is None else (flight, time.monotonic())
 
     def camera(self) -> Camera | None:
         camera = self._showing.stage.camera_of(self.client)
+        camera = camera and replace(camera, time=self._time.now())
         if camera is None or self._flight is None:
             return camera
         flight, began = self._flight
@@ -110,7 +116,13 @@ class Session:
         if (camera := self.camera()) is None:
             return None
         settings = self._photos.photo_at(camera), self._display.options, self._display.mode
-        pose = camera.camera_from_world.tobytes(), camera.fy, camera.width, camera.height
+        pose = (
+            camera.camera_from_world.tobytes(),
+            camera.fy,
+            camera.width,
+            camera.height,
+            camera.time,
+        )
         key = *pose, id(settings[0]), *settings[1:], self._photos.wipe, self._showing.trim_number
         return _Request(camera, *settings, self._photos.wipe, key)
 

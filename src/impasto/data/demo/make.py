@@ -15,7 +15,7 @@ from impasto.data.demo.colmap_writer import write_text_model
 from impasto.data.demo.photograph import photograph, sample_seeds
 from impasto.data.demo.still_life import orbit, still_life
 
-_SEED_COUNT = 6000
+SEED_COUNT = 6000
 _BATCH_PIXELS = 250_000
 _MAX_THREADS = 4  # more would only queue for the interpreter lock
 
@@ -32,16 +32,13 @@ def make_demo_capture(
 
     `on_view(done, total)` is called on the caller's thread after each image is written.
     """
-    if min(views, width, height) < 1:
-        raise ImpastoError(
-            f"Cannot make {views} views of {width}×{height} in {folder}. Use positive numbers."
-        )
+    check_size(folder, views, width, height)
     stage, cameras = still_life(), orbit(views, width, height)
     names = [f"view_{index:03}.png" for index in range(views)]
     per_batch = max(1, _BATCH_PIXELS // (width * height))
     batches = [cameras[start : start + per_batch] for start in range(0, views, per_batch)]
 
-    pool = ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_THREADS))
+    pool = ThreadPoolExecutor(tracing_threads())
     try:
         images = chain.from_iterable(pool.map(partial(photograph, stage), batches))
         for done, (name, image) in enumerate(zip(names, images, strict=True), start=1):
@@ -51,5 +48,16 @@ def make_demo_capture(
                 on_view(done, views)
     finally:
         pool.shutdown(cancel_futures=True)
-    seeds = sample_seeds(stage, cameras, _SEED_COUNT)
+    seeds = sample_seeds(stage, cameras, SEED_COUNT)
     write_text_model(folder / "sparse" / "0", dict(zip(names, cameras, strict=True)), seeds)
+
+
+def check_size(folder: Path, views: int, width: int, height: int) -> None:
+    if min(views, width, height) < 1:
+        raise ImpastoError(
+            f"Cannot make {views} views of {width}×{height} in {folder}. Use positive numbers."
+        )
+
+
+def tracing_threads() -> int:
+    return min(torch.get_num_threads(), _MAX_THREADS)

@@ -8,6 +8,7 @@ from impasto.data.demo.materials import Material
 from impasto.data.demo.stage import WORLD_UP, Body, Light, Stage, in_world, placed
 from impasto.data.demo.vectors import column, unit
 
+PEAR, PLUM = 8, 9  # among the bodies
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
@@ -50,9 +51,13 @@ def still_life() -> Stage:
     )
 
 
+def focal_length(width: int, height: int) -> float:
+    return min(1.15 * width, 1.55 * height)
+
+
 def orbit(views: int, width: int, height: int) -> list[Camera]:
     """One turn round the table, at heights and distances that never repeat."""
-    focal = min(1.15 * width, 1.55 * height)
+    focal = focal_length(width, height)
     target = in_world(0, 0, 0.48)[:, 0]
     cameras = []
     for index in range(views):

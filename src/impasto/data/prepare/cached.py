@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-from dataclasses import astuple
 from pathlib import Path
 
 from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
@@ -28,8 +27,11 @@ _REVISION = 1  # raise it when the same source would give other photos, or other
 
 
 def key_of(source: Source, options: PrepareOptions) -> str:
-    files = [(file.name, file.digest) for file in source.photos + source.videos]
-    content = json.dumps([_REVISION, astuple(options), files]).encode()
+    every = source.photos + source.videos + ((source.rig,) if source.rig else ())
+    files = [(file.name, file.digest) for file in every]
+    # Runs hold keys, so a new option that is left at its default may not change them.
+    settings = [options.resolution, options.frames, *(["dynamic"] if options.dynamic else [])]
+    content = json.dumps([_REVISION, settings, files]).encode()
     return hashlib.sha256(content).hexdigest()[:24]
 
 
@@ -42,7 +44,7 @@ def cached_photos(source: Source, options: PrepareOptions, report: Report) -> Pa
             "folder of your own, or run `impasto prepare` and train on what it makes."
         )
     project = cache / PROJECTS / key_of(source, options)
-    if not has_its_photos(project):
+    if not has_its_photos(project) or (source.rig and not is_posed(project)):
         shutil.rmtree(project, ignore_errors=True)  # whatever a cache cleaner left of it
         with staging(project.parent) as staged:
             gather(source, staged, options, report)

@@ -16,7 +16,7 @@ from impasto.data.prepare.source import SourceFile
 from impasto.data.sfm.job import IMAGES, RawPhoto
 from impasto.data.video import Video
 
-FRAMES_A_SECOND = 2.0  # at most, by default, and within these counts
+FRAMES_A_SECOND, DYNAMIC_FRAMES_A_SECOND = 2.0, 10.0  # at most, by default, and within these counts
 DEFAULT_COUNTS = (120, 400)
 LEAST_MOVE = 0.015  # of the longer side; closer frames add nothing
 BLURRED = 0.3  # of the sharpness of the chosen frames around it
@@ -43,7 +43,7 @@ def gather_frames(
     """Returns the frames, and notes for the user. Each video is decoded twice, and never held."""
     videos = [Video(file.path) for file in files]
     seconds = sum(video.seconds for video in videos)
-    most = options.frames or int(np.clip(FRAMES_A_SECOND * seconds, *DEFAULT_COUNTS))
+    most = frame_count(options, seconds)
     folders = project_names([file.name for file in files], [False] * len(files))
 
     def progress(passes: int, number: int) -> Callable[[float], None]:
@@ -52,6 +52,8 @@ def gather_frames(
 
     surveys = [_survey(video, progress(0, number)) for number, video in enumerate(videos)]
     step = LEAST_MOVE
+    if options.dynamic:  # what moves may be small, so every frame counts as a move of that much
+        surveys = [Survey(np.full_like(s.moved, 1.001 * step), s.sharpness) for s in surveys]
     while sum(len(_stretches(survey, step)) for survey in surveys) > max(most, len(videos)):
         step *= 1.02
     photos, notes = [], []
@@ -63,7 +65,8 @@ def gather_frames(
                 name = f"{folder}frame_{index:06}.jpg"
                 picture = video.picture(frame, options.resolution)
                 save_image(project / IMAGES / name, picture)
-                photos.append(RawPhoto(name, *picture.size, device=folder))
+                moment = time if len(videos) == 1 else None
+                photos.append(RawPhoto(name, *picture.size, device=folder, time=moment))
                 report(time)
         notes.append(
             f"Took {len(chosen)} of the {len(survey.moved):,} frames of {video.path.name}."
@@ -71,6 +74,11 @@ def gather_frames(
         if video.damaged:
             notes.append(f"Part of {video.path.name} is damaged or missing, and was skipped.")
     return photos, notes
+
+
+def frame_count(options: PrepareOptions, seconds: float) -> int:
+    rate = DYNAMIC_FRAMES_A_SECOND if options.dynamic else FRAMES_A_SECOND
+    return options.frames or int(np.clip(rate * seconds, *DEFAULT_COUNTS))
 
 
 def choose_frames(survey: Survey, step: float) -> set[int]:

@@ -10,11 +10,13 @@ from pathlib import Path
 from impasto.core.atomic import PARTIAL_SUFFIX, writing
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions
+from impasto.data.blender import LONE_FILE
 from impasto.data.colmap_binary import read_shots
 from impasto.data.listing import some_of
 from impasto.data.prepare.child import solve
 from impasto.data.prepare.frames import gather_frames
 from impasto.data.prepare.photos import gather_photos
+from impasto.data.prepare.rig import gather_rig
 from impasto.data.prepare.source import Source, too_few
 from impasto.data.sfm.job import CONTENTS, FEWEST_PHOTOS, IMAGES, MASKS, Contents
 
@@ -25,7 +27,7 @@ ADVICE = (
     "Move your feet between photos instead of only turning, let each share two thirds of its view "
     "with the last, keep the subject still and sharp, and keep something textured in the picture."
 )
-_PARTS = (CONTENTS, IMAGES, MASKS, SPARSE)
+_PARTS = (CONTENTS, IMAGES, MASKS, SPARSE, LONE_FILE)
 _MODEL_FILES = ("cameras.bin", "images.bin", "points3D.bin")
 _STAGING_PREFIX = ".impasto-"
 
@@ -44,7 +46,8 @@ def make_project(
     _check_vacant(folder, source, overwrite=overwrite)
     with staging(folder) as staged:
         gather(source, staged, options, report)
-        pose(source, staged, report)
+        if not is_posed(staged):
+            pose(source, staged, report)
         with writing(folder), staging(folder) as replaced:
             # Masks that the user added to the project stay, unless the photos bring their own.
             for name in (part for part in _PARTS if (staged / part).exists()):
@@ -56,7 +59,11 @@ def make_project(
 
 def gather(source: Source, project: Path, options: PrepareOptions, report: Report) -> None:
     """The same source and options always give the same photos."""
-    if source.videos:
+    if source.rig is not None:
+        photos, notes = gather_rig(
+            source, project, options, lambda done: report("Reading videos", done)
+        )
+    elif source.videos:
         photos, notes = gather_frames(
             source.videos, project, options, lambda done: report("Choosing frames", done)
         )
@@ -83,7 +90,8 @@ def pose(source: Source, project: Path, report: Report) -> None:
 
 
 def is_posed(project: Path) -> bool:
-    return all((project / SPARSE / "0" / name).exists() for name in _MODEL_FILES)
+    model = all((project / SPARSE / "0" / name).exists() for name in _MODEL_FILES)
+    return model or (project / LONE_FILE).exists()
 
 
 def has_its_photos(project: Path) -> bool:
@@ -95,7 +103,8 @@ def has_its_photos(project: Path) -> bool:
 
 def describe(source: Source, project: Path) -> Prepared:
     contents = Contents.read(project)
-    posed = {shot.name for shot in read_shots(project / SPARSE / "0" / "images.bin")}
+    shots = contents.photos if source.rig else read_shots(project / SPARSE / "0" / "images.bin")
+    posed = {shot.name for shot in shots}
     left_out = [photo.name for photo in contents.photos if photo.name not in posed]
     notes = [*source.notes, *contents.notes]
     if left_out:

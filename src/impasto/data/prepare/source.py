@@ -9,13 +9,12 @@ from pathlib import Path
 
 from impasto.core.errors import ImpastoError
 from impasto.data.capture import Mask
-from impasto.data.files import PHOTO_SUFFIXES, files_under, reading
+from impasto.data.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES, files_under, reading
 from impasto.data.limits import MAX_UNPOSED_PHOTOS, require_at_most
 from impasto.data.listing import some_of
+from impasto.data.llff import POSES_FILE, rig_videos
 from impasto.data.masks import find_mask, unmatched_masks
 from impasto.data.sfm.job import FEWEST_PHOTOS
-
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp", ".mpg")
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Source:
     photos: tuple[SourceFile, ...]
     videos: tuple[SourceFile, ...]  # only where there are no photos
     notes: tuple[str, ...]
+    rig: SourceFile | None = None  # the poses of the videos, if they are from fixed cameras
 
 
 def find_source(path: Path) -> Source:
@@ -42,6 +42,9 @@ def find_source(path: Path) -> Source:
             raise too_few(path, 1)
         if not path.is_dir():
             return Source(path, (), _files(path.parent, [path.name], masked=False), ())
+        if rig := rig_videos(path):
+            (poses,) = _files(path, [POSES_FILE], masked=False)
+            return Source(path, (), _files(path, rig, masked=False), (), poses)
         photos, videos = files_under(path), files_under(path, VIDEO_SUFFIXES)
         if videos and len(photos) < FEWEST_PHOTOS:
             notes = [f"Using the videos, and not {some_of(photos)}."] if photos else []

@@ -24,6 +24,7 @@ class RawPhoto:
     focal: float | None = None  # pixels
     taken: float | None = None  # seconds, on the device's own clock
     place: list[float] | None = None  # degrees north and east
+    time: float | None = None  # seconds into its video, if the project has one clock
 
 
 @dataclass(frozen=True)

@@ -30,18 +30,21 @@ function play() {
     // The field of view spans the shorter side, so that the subject fits a phone held upright.
     const focal = Math.min(width, height) / 2 / Math.tan(settings.fieldOfView / 2);
     renderer.draw({ ...settings, eye: orbit.eye, axes: orbit.axes, focal });
+    if (clock.playing) update();
   }
 
   function update() {
-    const forward = orbit.axes[2];
-    if (!workerIsBusy && sortedFor !== String(forward)) {
-      [workerIsBusy, sortedFor] = [true, String(forward)];
-      worker.postMessage({ forward });
+    if (!workerIsBusy) clock.tick();
+    const request = { forward: orbit.axes[2], time: clock.time };
+    if (!workerIsBusy && sortedFor !== JSON.stringify(request)) {
+      [workerIsBusy, sortedFor] = [true, JSON.stringify(request)];
+      worker.postMessage(request);
     }
     if (!frameIsDue) requestAnimationFrame(draw);
     frameIsDue = true;
   }
 
+  const clock = new Clock(settings.seconds, update);
   const orbit = new Orbit(canvas, settings, () => {
     message.hidden ||= message.textContent === HINT;
     update();
@@ -54,9 +57,10 @@ function play() {
         renderer.load(data.scene);
         message.textContent = HINT;
         setTimeout(() => (message.hidden ||= message.textContent === HINT), 4000);
-      } else renderer.setOrder(data.order);
+      } else renderer.setOrder(data.order, data.time);
       workerIsBusy = false;
-      update();
+      // While playing, the next frame asks for the next order, or the worker would never rest.
+      if (!(clock.playing && frameIsDue)) update();
     } catch (error) {
       fail(error.message);
     }

@@ -3,13 +3,13 @@
 const VERTEX_SHADER = `#version 300 es
 precision highp float;
 precision highp int;
-uniform highp sampler2D shapes, colours;
+uniform highp sampler2D shapes, colours, motions;
 uniform int coefficients;
-uniform bool antialiased;
+uniform bool antialiased, moving;
 uniform mat3 cameraFromWorld;
 uniform vec3 eye;
 uniform vec2 size;
-uniform float focal, near;
+uniform float focal, near, time;
 in uint row;
 out vec2 sigmas;
 flat out vec4 paint;
@@ -41,12 +41,18 @@ vec3 colourFrom(vec3 direction) {
 void main() {
   gl_Position = vec4(0, 0, 2, 1); // out of sight, unless it gets to the end
   vec4 mean = texel(shapes, 3 * int(row));
+  vec4 sizes = texel(shapes, 3 * int(row) + 1);
+  if (moving) {
+    vec4 motion = texel(motions, int(row));
+    float age = time - motion.w, lives = age / sizes.w;
+    mean = vec4(mean.xyz + age * motion.xyz, mean.w * exp(-0.5 * lives * lives));
+  }
   vec3 point = cameraFromWorld * (mean.xyz - eye);
   if (point.z <= near) return;
 
   // The rows of the projection's Jacobian, in the Gaussian's own scaled axes.
   vec2 slope = point.xy / point.z, limit = 0.65 * size / focal, held = clamp(slope, -limit, limit);
-  vec3 scales = texel(shapes, 3 * int(row) + 1).xyz * focal / point.z;
+  vec3 scales = sizes.xyz * focal / point.z;
   vec4 back = texel(shapes, 3 * int(row) + 2) * vec4(-1, -1, -1, 1);
   vec3 across = scales * turned(back, vec3(1, 0, -held.x) * cameraFromWorld);
   vec3 down = scales * turned(back, vec3(0, 1, -held.y) * cameraFromWorld);
@@ -122,10 +128,12 @@ class Renderer {
     return this.gl.getUniformLocation(this.program, name);
   }
 
-  load({ shapes, colours, coefficients, antialiased }) {
+  load({ shapes, colours, motions, coefficients, antialiased }) {
     const gl = this.gl;
     this.upload(0, "shapes", gl.RGBA32F, gl.FLOAT, shapes);
     this.upload(1, "colours", gl.RGBA8, gl.UNSIGNED_BYTE, colours);
+    if (motions) this.upload(2, "motions", gl.RGBA32F, gl.FLOAT, motions);
+    gl.uniform1i(this.uniform("moving"), Boolean(motions));
     gl.uniform1i(this.uniform("coefficients"), coefficients);
     gl.uniform1i(this.uniform("antialiased"), antialiased);
   }
@@ -142,7 +150,9 @@ class Renderer {
     gl.uniform1i(this.uniform(name), unit);
   }
 
-  setOrder(order) {
+  // An order is right for one time only, so the two are set together.
+  setOrder(order, time) {
+    this.gl.uniform1f(this.uniform("time"), time);
     this.gl.bufferData(this.gl.ARRAY_BUFFER, order, this.gl.DYNAMIC_DRAW);
     this.count = order.length;
   }

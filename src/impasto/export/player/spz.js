@@ -1,9 +1,6 @@
 // Unpacks SPZ version 3 into the two tables that the renderer keeps in textures.
 
-async function gunzip(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+async function gunzip(bytes) {
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
@@ -21,11 +18,13 @@ function unpackRotation(word, xyzw) {
   xyzw[largest] = Math.sqrt(Math.max(0, 1 - squares));
 }
 
+const padded = (texels, rowTexels) => 4 * rowTexels * Math.max(1, Math.ceil(texels / rowTexels));
+
 // `shapes` has 12 floats a Gaussian: mean and opacity, scales and a spare, and the rotation.
 // `colours` has four bytes for each of its SH coefficients, as the file stores them.
 // Both are padded to whole rows of `rowTexels` texels.
-async function decodeSpz(base64, rowTexels) {
-  const bytes = await gunzip(base64);
+async function decodeSpz(file, rowTexels) {
+  const bytes = await gunzip(file);
   const view = new DataView(bytes.buffer);
   const count = view.getUint32(8, true);
   const coefficients = (bytes[12] + 1) ** 2;
@@ -33,9 +32,8 @@ async function decodeSpz(base64, rowTexels) {
   const [positions, opacities, constants, scales, rotations, varying] = [0, 9, 10, 13, 16, 20].map(
     (bytesBefore) => 16 + bytesBefore * count,
   );
-  const padded = (texels) => 4 * rowTexels * Math.max(1, Math.ceil(texels / rowTexels));
-  const shapes = new Float32Array(padded(3 * count));
-  const colours = new Uint8Array(padded(coefficients * count));
+  const shapes = new Float32Array(padded(3 * count, rowTexels));
+  const colours = new Uint8Array(padded(coefficients * count, rowTexels));
   const xyzw = [0, 0, 0, 0];
   for (let i = 0; i < count; i++) {
     for (let axis = 0; axis < 3; axis++) {

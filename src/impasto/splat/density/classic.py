@@ -6,10 +6,13 @@ threshold to tune. Every split is along the longest axis. And a small steady pen
 opacity resets, from which a short run has no time to recover.
 """
 
+from abc import abstractmethod
+
 import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
+from impasto.core.gaussians import Gaussians, Learned
 from impasto.core.random import random_key, uniform
 from impasto.core.splats import ABSGRAD, OPACITY, Projected
 from impasto.ops.reference.projection import rotation_matrices
@@ -24,7 +27,9 @@ SPLIT_LENGTH = 0.55
 SPLIT_WIDTH = 0.85
 
 
-class ClassicDensity(DensityControl):
+class Halving(DensityControl[Learned]):
+    """Subclasses say which Gaussians to split, and along which direction."""
+
     reads_absgrad = True
 
     def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:
@@ -33,30 +38,65 @@ class ClassicDensity(DensityControl):
         self.table.tally("pull").index_add_(0, visible.rows, pull)
         d_splats[:, OPACITY] += OPACITY_PENALTY / max(1, len(self.table))
 
+    def room(self, target: int, most_growth: float) -> int:
+        return room_to_grow(self._alive(), target, most_growth)
+
     def refine(self, step: int, target: int, most_growth: float) -> None:
-        alive = self.table.gaussians.opacity_logits.sigmoid() > DEAD_OPACITY
-        parents = self._draw_parents(step, alive, room_to_grow(alive, target, most_growth))
-        shifts = self._halve(parents)
+        alive = self._alive()
+        (weights, directions), room = self._proposals(), room_to_grow(alive, target, most_growth)
+        parents = self._draw_parents(step, torch.where(alive, weights, 0), room)
+        shifts = self._halve(parents, directions[parents])
         alive[parents] = False
         sources = torch.cat([alive.nonzero()[:, 0], parents, parents])
         new = torch.arange(len(sources), device=sources.device) >= len(sources) - 2 * len(parents)
         self.regroup(sources, new, torch.cat([shifts, -shifts]))
 
-    def _draw_parents(self, step: int, alive: Tensor, count: int) -> Tensor:
+    @abstractmethod
+    def _proposals(self) -> tuple[Tensor, Tensor]:
+        """Each row's weight in the draw, and a unit direction in its own scaled axes."""
+
+    @abstractmethod
+    def _rotations(self, rows: Tensor) -> Tensor: ...
+
+    def _alive(self) -> Tensor:
+        return self._opacities() > DEAD_OPACITY
+
+    def _opacities(self) -> Tensor:
+        return self.table.gaussians.opacity_logits.sigmoid()
+
+    def _take_pull(self) -> Tensor:
+        pull = self.table.tally("pull").clone()
+        self.table.tally("pull").zero_()
+        return pull
+
+    def _draw_parents(self, step: int, weights: Tensor, count: int) -> Tensor:
         """Without replacement: those whose exponential clocks, run at their weights, ring first."""
-        pull = self.table.tally("pull")
-        weights = torch.where(alive, pull.square(), 0)
-        pull.zero_()
         clocks = -uniform(random_key(self.seed, step, "split"), self.table.ids, 1)[:, 0].log()
         return (weights / clocks).topk(min(count, int((weights > 0).sum()))).indices
 
-    def _halve(self, parents: Tensor) -> Tensor:
+    def _halve(self, parents: Tensor, directions: Tensor) -> Tensor:
         """Give the parents their halves' scales and opacity, and return each one's shift."""
-        _, log_scales, quats, opacity_logits, _ = self.table.gaussians
+        log_scales, opacity_logits = (
+            self.table.gaussians.log_scales,
+            self.table.gaussians.opacity_logits,
+        )
         scales, opacities = log_scales[parents].exp(), opacity_logits[parents].sigmoid()
-        longest = torch.nn.functional.one_hot(scales.argmax(dim=1), 3).bool()
-        log_scales[parents] += torch.where(longest, SPLIT_LENGTH, SPLIT_WIDTH).log()
+        log_scales[parents] += self._shrinkage(directions).log()
         # The halves overlap only in part.
         opacity_logits[parents] = ((opacities + shared_opacity(opacities, 2)) / 2).logit(1e-4)
-        axes = (rotation_matrices(quats[parents]) * (scales * longest)[:, None]).sum(dim=2)
-        return SPLIT_SHIFT * axes
+        return SPLIT_SHIFT * (self._rotations(parents) * (scales * directions)[:, None]).sum(dim=2)
+
+    def _shrinkage(self, directions: Tensor) -> Tensor:
+        return SPLIT_WIDTH + (SPLIT_LENGTH - SPLIT_WIDTH) * directions.square()
+
+
+class ClassicDensity(Halving[Gaussians]):
+    def _proposals(self) -> tuple[Tensor, Tensor]:
+        return self._take_pull().square(), longest_axes(self.table.gaussians.log_scales)
+
+    def _rotations(self, rows: Tensor) -> Tensor:
+        return rotation_matrices(self.table.gaussians.quats[rows])
+
+
+def longest_axes(log_scales: Tensor) -> Tensor:
+    return torch.zeros_like(log_scales).scatter_(1, log_scales.argmax(dim=1, keepdim=True), 1)

@@ -2,34 +2,41 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Generic
 
 import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
+from impasto.core.gaussians import Learned
 from impasto.core.splats import Projected
+from impasto.ops.backend import kernels_for
+from impasto.ops.kernels import Kernels
 from impasto.splat.optimiser import RowGradients
 from impasto.splat.table import RowTable, morton_order
 
 
-class DensityControl(ABC):
+class DensityControl(ABC, Generic[Learned]):
     """Its whole state lives in the table, so that checkpoints and `rearrange` take care of it."""
 
     reads_absgrad = False
     penalises_parameters = False  # if so, the optimiser cannot take its shortcut
 
-    def __init__(self, table: RowTable, seed: int, depth: float) -> None:
-        self.table = table
+    def __init__(
+        self, table: RowTable[Learned], seed: int, depth: float, kernels: Kernels | None = None
+    ) -> None:
+        self.table: RowTable[Learned] = table
+        self.kernels = kernels or kernels_for(table.ids.device)
         self.seed = seed
         self.depth = depth  # of a typical point from a camera that sees it: the scene's unit
 
-    def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:  # noqa: B027
+    def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:
         """Read one view's splat gradients, and perhaps add to them."""
 
-    def penalise(self, update: RowGradients) -> None:  # noqa: B027
+    def penalise(self, update: RowGradients[Learned]) -> None:
         """Add to the gradients that the optimiser is about to follow."""
 
-    def after_step(self, step: int, mean_rate: float) -> None:  # noqa: B027
+    def after_step(self, step: int, mean_rate: float) -> None:
         """Change the parameters directly."""
 
     @abstractmethod

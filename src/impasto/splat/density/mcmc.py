@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from impasto.core.gaussians import Gaussians
 from impasto.core.random import normal, random_key, uniform
 from impasto.ops.reference.projection import rotation_matrices
 from impasto.splat.density.control import DensityControl, room_to_grow, shared_opacity
@@ -32,10 +33,10 @@ def copy_shrinkage(opacities: Tensor, copies: Tensor) -> Tensor:
     return (opacities / total).to(opacities.dtype)
 
 
-class McmcDensity(DensityControl):
+class McmcDensity(DensityControl[Gaussians]):
     penalises_parameters = True
 
-    def penalise(self, update: RowGradients) -> None:
+    def penalise(self, update: RowGradients[Gaussians]) -> None:
         gaussians, count = self.table.gaussians, max(1, len(self.table))
         opacities = gaussians.opacity_logits[update.rows].sigmoid()
         scales = gaussians.log_scales.index_select(0, update.rows).exp()

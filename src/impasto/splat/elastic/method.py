@@ -25,9 +25,12 @@ from impasto.splat.usage import Onlookers
 
 WHOLE_SHARE = 0.55  # of the run; a model from --init needs none of it
 AT_THE_FLOOR = 0.75  # of a level's steps; the others are at any size that it serves
-RECIPE = Recipe(mean_rate=4e-4, final_mean_rate=0.03, final_other_rates=0.1, betas=(0.9, 0.99))
+RECIPE = Recipe(
+    mean_rate=4e-4, final_mean_rate=0.03, final_other_rates=0.1, cooling=0.2, betas=(0.9, 0.99)
+)
 BOLDNESS, BOLDNESS_POWER = 0.3, -0.35  # times those rates, and the power of the floor in that
 SPARE_FADING = 2.0  # of the opacity logit of rows past the floor, whose work the others take on
+RANKING_SIDE = 256  # pixels; on a slow machine, full views would leave a level no time to train
 _PREFIX = "elastic."
 
 
@@ -35,7 +38,9 @@ class ElasticMethod:
     def __init__(self, whole: SplatMethod, setup: Setup) -> None:
         self._whole, self._setup = whole, setup
         self._levels: list[Gaussians] = []
-        self._table: RowTable | None = None  # of the last level, which is the one in training
+        self._table: RowTable[Gaussians] | None = (
+            None  # of the last level, which is the one in training
+        )
 
     @classmethod
     def from_state(cls, state: State, setup: Setup) -> ElasticMethod:
@@ -77,7 +82,9 @@ class ElasticMethod:
         scene = self._whole.scene()
         size = level_size(len(scene.model.means), len(self._levels))
         above = at_size(scene.model, self._levels, size)
-        onlookers = Onlookers(scene.kernels, views.cameras, scene.near, scene.antialiased)
+        onlookers = Onlookers(
+            scene.kernels, views.cameras, scene.near, scene.antialiased, side=RANKING_SIDE
+        )
         ranking = onlookers.worth(above).argsort(descending=True, stable=True)
         self._table = RowTable.of(take_rows(above, ranking))
         self._levels.append(self._table.gaussians)

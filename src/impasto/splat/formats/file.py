@@ -1,7 +1,7 @@
 """What every splat file holds, and what its writer is asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ from impasto.core.frame import Vector
 from impasto.core.framing import Framing
 from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, finite_rows, sh_count, take_rows
 from impasto.core.options import SpzAxes
+from impasto.core.view import Colour
+from impasto.splat.motion import Motion
 from impasto.splat.usage import Usage
 
 MAX_GAUSSIANS = 100_000_000
@@ -34,6 +36,18 @@ class SplatFile:
     up: Array | None = None  # all that other programs' files say of that
     rotation: Array | None = None  # [3, 3], if it was stood upright
     notes: tuple[str, ...] = ()  # for the user, from reading it
+    motion: Motion | None = None  # of a scene that moves, whose Gaussians are each at their peak
+    background: Colour = (0.0, 0.0, 0.0)
+
+    def of_rows(self, rows: torch.Tensor) -> "SplatFile":
+        motion = self.motion and self.motion.of_rows(rows)
+        return replace(self, gaussians=take_rows(self.gaussians, rows), motion=motion)
+
+    def sound(self) -> "SplatFile":
+        sound = _are_sound(self.gaussians)
+        if self.motion is not None:
+            sound &= self.motion.is_sound()
+        return self if sound.all() else self.of_rows(sound)
 
 
 @dataclass(frozen=True)
@@ -45,11 +59,15 @@ class Packing:
 
 def sound_rows(gaussians: Gaussians) -> Gaussians:
     """Without the rows that hold a NaN, an infinity or a zero quaternion."""
+    return SplatFile(gaussians).sound().gaussians
+
+
+def _are_sound(gaussians: Gaussians) -> torch.Tensor:
     sound = (gaussians.quats != 0).any(dim=1)
     for array in gaussians:
         if not array.sum().isfinite():  # which is far quicker to rule out than row by row
             sound &= finite_rows(array)
-    return gaussians if sound.all() else take_rows(gaussians, sound)
+    return sound
 
 
 def gaussians_of(*arrays: ArrayLike) -> Gaussians:

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 import zstandard
+from torch import Tensor
 
 from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of, take_rows
 from impasto.splat.formats import quantising as q
@@ -36,7 +37,7 @@ _ROTATION_SHIFTS = np.array([20, 10, 0])
 _STEPS = ((1, 1, 1, 1, 2), (8, 2, 2, 16, 8), (16, 3, 3, 32, 16), (16, 4, 4, 32, 32))
 
 
-def encode(file: SplatFile, packing: Packing) -> bytes:
+def encode(file: SplatFile, packing: Packing, order: Tensor | None = None) -> bytes:
     gaussians = file.gaussians
     # As many fractional bits as the detail needs, but never so many that a position wraps.
     reach = float(np.abs(gaussians.means.numpy()).max(initial=1e-30))
@@ -44,7 +45,7 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
         raise FormatError(f"SPZ holds no coordinate beyond {_LARGEST_POSITION:,}")
     step = q.position_step(gaussians.log_scales.numpy(), packing.coarseness)
     bits = max(0, min(math.ceil(-math.log2(step)), int(math.log2(_LARGEST_POSITION / reach)), 24))
-    batches = q.space_order(gaussians).split(_ROWS_AT_ONCE)
+    batches = (q.space_order(gaussians) if order is None else order).split(_ROWS_AT_ONCE)
     streams = zip(
         *(_quantised(take_rows(gaussians, rows), bits, packing) for rows in batches), strict=True
     )
@@ -79,23 +80,28 @@ def _quantised(gaussians: Gaussians, bits: int, packing: Packing) -> list[bytes]
 
 def read(path: Path, packing: Packing) -> SplatFile:
     with path.open("rb") as raw:
-        zipped = raw.peek(2).startswith(GZIP_MAGIC)
-        source: BinaryIO = gzip.open(raw) if zipped else raw  # type: ignore[assignment]  # noqa: SIM115
-        magic, version, count, degree, bits, flags, stored = _HEADER.unpack(
-            _take(source, _HEADER.size)
-        )
-        if magic != MAGIC:
-            raise FormatError("it is not an SPZ file")
-        if version not in ((2, 3) if zipped else (4,)):
-            raise FormatError(f"it is SPZ version {version}, and impasto reads 2 to 4")
-        if degree > 4 or bits > 31:
-            raise FormatError("its header is damaged")
-        widths = [9, 1, 3, 3, 3 if version == 2 else 4, 3 * (sh_count(degree) - 1)]
-        check_count(count, sum(widths))
-        sizes = [count * width for width in widths]
-        parts = [_take(source, size) for size in sizes] if zipped else _unzstd(raw, stored, sizes)
-        if zipped:
-            source.read(1)  # at the end, gzip checks its sum
+        return decode(raw, packing)
+
+
+def decode(raw: BinaryIO, packing: Packing) -> SplatFile:
+    """From where the stream stands to its end."""
+    start = raw.tell()
+    zipped = raw.read(2) == GZIP_MAGIC
+    raw.seek(start)
+    source: BinaryIO = gzip.open(raw) if zipped else raw  # type: ignore[assignment]  # noqa: SIM115
+    magic, version, count, degree, bits, flags, stored = _HEADER.unpack(take(source, _HEADER.size))
+    if magic != MAGIC:
+        raise FormatError("it is not an SPZ file")
+    if version not in ((2, 3) if zipped else (4,)):
+        raise FormatError(f"it is SPZ version {version}, and impasto reads 2 to 4")
+    if degree > 4 or bits > 31:
+        raise FormatError("its header is damaged")
+    widths = [9, 1, 3, 3, 3 if version == 2 else 4, 3 * (sh_count(degree) - 1)]
+    check_count(count, sum(widths))
+    sizes = [count * width for width in widths]
+    parts = [take(source, size) for size in sizes] if zipped else _unzstd(raw, stored, sizes)
+    if zipped:
+        source.read(1)  # at the end, gzip checks its sum
     streams = [
         np.frombuffer(p, np.uint8).reshape(count, w) for p, w in zip(parts, widths, strict=True)
     ]
@@ -107,7 +113,7 @@ def _turned(gaussians: Gaussians, packing: Packing) -> Gaussians:
     return transformed(gaussians, _HALF_TURN) if packing.spz_axes == "rub" else gaussians
 
 
-def _take(source: BinaryIO, size: int) -> bytes:
+def take(source: BinaryIO, size: int) -> bytes:
     """In pieces, so that a false count allocates no more than the file holds."""
     found = io.BytesIO()
     while found.tell() < size:
@@ -117,13 +123,13 @@ def _take(source: BinaryIO, size: int) -> bytes:
 
 
 def _unzstd(raw: BinaryIO, stored: int, sizes: list[int]) -> list[bytes]:
-    raw.seek(struct.unpack("<I", _take(raw, 4))[0])
-    table = list(struct.iter_unpack("<QQ", _take(raw, 16 * stored)))
+    raw.seek(struct.unpack("<I", take(raw, 4))[0])
+    table = list(struct.iter_unpack("<QQ", take(raw, 16 * stored)))
     if [size for _, size in table] != [size for size in sizes if size]:
         raise FormatError("its table of streams does not match its header")
     unpacker = zstandard.ZstdDecompressor()
     try:
-        parts = [_take(unpacker.stream_reader(_take(raw, packed)), size) for packed, size in table]
+        parts = [take(unpacker.stream_reader(take(raw, packed)), size) for packed, size in table]
     except zstandard.ZstdError as error:
         raise FormatError(f"it is damaged ({error})") from error
     return parts + [b""] * (len(sizes) - len(parts))

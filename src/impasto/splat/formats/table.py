@@ -19,6 +19,7 @@ from impasto.splat.formats import (
     dot_splat,
     gltf_reader,
     gltf_writer,
+    i4d,
     ply,
     sog_reader,
     sog_writer,
@@ -55,13 +56,15 @@ FORMATS = {
     ".sog": Format(sog_writer.encode, sog_reader.read, adjustable=True),
     ".glb": Format(gltf_writer.encode, gltf_reader.read),
 }
+MOVING_FORMAT = Format(i4d.encode, i4d.read, adjustable=True)
 _READERS: dict[str, Reader] = {suffix: known.read for suffix, known in FORMATS.items()}
-_READERS |= {".gltf": gltf_reader.read, ".json": sog_reader.read_loose}
+_READERS |= {".gltf": gltf_reader.read, ".json": sog_reader.read_loose, i4d.SUFFIX: i4d.read}
 _SIGNATURES = {
     ".ply": (b"ply\n", b"ply\r"),
     ".spz": (spz.GZIP_MAGIC + b"\x08", spz.MAGIC),
     ".sog": (b"PK\x03\x04",),
     ".glb": (gltf_writer.MAGIC,),
+    i4d.SUFFIX: (i4d.MAGIC,),
 }
 # What a damaged header, or JSON of the wrong shape, makes the parsers and their libraries raise.
 _DAMAGE = (
@@ -91,8 +94,8 @@ def read_splat_file(path: Path, spz_axes: SpzAxes = "rub") -> SplatFile:
     suffix = path.suffix.lower()
     if suffix not in _READERS or not path.is_file():
         raise ImpastoError(
-            f"{path} is not a splat file. impasto reads {', '.join(FORMATS)}, .gltf, and the "
-            "meta.json of an unzipped SOG."
+            f"{path} is not a splat file. impasto reads {', '.join(FORMATS)}, .gltf, {i4d.SUFFIX}, "
+            "and the meta.json of an unzipped SOG."
         )
     try:
         _check_signature(path, suffix)

@@ -1,0 +1,227 @@
+"""Trains Gaussians with Adam, whether they hold still or move."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import Generic
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import AnyGaussians, Learned, sh_degree_of
+from impasto.core.protocols import State, ViewSource
+from impasto.core.readback import Readback
+from impasto.core.splats import COLOUR, Lens, Loss, Planes
+from impasto.core.view import Colour, View, psnr_of
+from impasto.ops.setup import Setup
+from impasto.splat.corrections import POSES_FROM, Corrections, Poses
+from impasto.splat.density import DensityControl
+from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
+from impasto.splat.recipe import Recipe
+from impasto.splat.size_limit import enforce_size_limits, set_size_limits
+from impasto.splat.table import RowTable
+from impasto.splat.veils import find_veils
+
+_DEAD_LOGIT = -20.0
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """What was measured when the run began, and holds to its end."""
+
+    count: int
+    depth: float  # of a typical point from a camera that sees it
+    antialiased: bool
+    trained: bool  # whether the Gaussians came from --init
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One view, rendered and differentiated as far back as its splats."""
+
+    photo: int
+    lens: Lens
+    drawn: AnyGaussians
+    rows: Tensor
+    d_splats: Tensor
+    loss: Loss
+
+
+def restored(
+    state: State, form: type[Learned], device: torch.device
+) -> tuple[RowTable[Learned], Beginning, dict[str, Tensor]]:
+    """The inverse of `Descent.state`: the table, the beginning and the photos' corrections."""
+    corrections = {n: a for n, a in state.tensors.items() if n.startswith(Corrections.PREFIX)}
+    rows = {n: a.to(device) for n, a in state.tensors.items() if n not in corrections}
+    table: RowTable[Learned] = RowTable.from_tensors(rows, state.values["next_id"], form)
+    return table, Beginning(**state.values["beginning"]), corrections
+
+
+class Descent(ABC, Generic[Learned]):
+    """Every random choice follows from the seed and the step, so there is no generator to save."""
+
+    def __init__(
+        self,
+        table: RowTable[Learned],
+        beginning: Beginning,
+        setup: Setup,
+        recipe: Recipe,
+        density: DensityControl[Learned],
+        step: int,
+        corrections: dict[str, Tensor] | None,
+    ) -> None:
+        self._table: RowTable[Learned] = table
+        self._density: DensityControl[Learned] = density
+        self.beginning, self.steps, self._recipe = beginning, step, recipe
+        self._options, self._plan, self._frame = setup.options, setup.plan, setup.frame
+        self._kernels, self._readback = setup.kernels, Readback()
+        options, depth = setup.options, beginning.depth
+        self._optimiser: Optimiser[Learned] = Optimiser(
+            self._kernels, table, recipe, depth, options.batch_size
+        )
+        self._corrections = Corrections(options.exposure, options.refine_poses, corrections or {})
+
+    @abstractmethod
+    def _at(self, gaussians: Learned, time: float) -> tuple[AnyGaussians, Tensor | None]:
+        """What to project at that time, and which of its rows, if not all."""
+
+    @abstractmethod
+    def _backward(self, view: Pass, *, pose: bool) -> tuple[Learned, Tensor | None]:
+        """The gradients of the view's rows of the table, and of its pose on request."""
+
+    def state(self) -> State:
+        values = {"step": self.steps, "next_id": self._table.next_id}
+        tensors = self._table.tensors() | self._corrections.tensors()
+        return State(tensors, {**values, "beginning": asdict(self.beginning)})
+
+    def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
+        refining, turns = progress < self._recipe.refine_until, self._turns(views)
+        own = self._table.gaussians
+        passes = [self._differentiate(own, views, turn, progress, refining) for turn in turns]
+        if self.steps == 0 or (self._is_due(turns) and not self._surveys_later(progress)):
+            self._survey(views)
+        self._descend(passes, progress, refining)
+        enforce_size_limits(self._table)
+        self.steps += 1
+        if refining:
+            self._control_density(views, progress, turns)
+        return self._figures(passes, len(self._table))
+
+    def _survey(self, views: ViewSource) -> None:
+        """Measure again whatever depends on a Gaussian's surroundings."""
+        near, first = self._frame.near, self.beginning
+        set_size_limits(self._table, views.cameras, near, first.depth, not first.trained)
+
+    def _surveys_later(self, progress: float) -> bool:
+        """Whether `_refine` will do so at the end of this step."""
+        return False
+
+    def _turns(self, views: ViewSource) -> range:
+        self._corrections.attach(views.cameras, self.beginning.depth)
+        size = self._options.batch_size
+        return range(self.steps * size, (self.steps + 1) * size)
+
+    def _figures(self, passes: list[Pass], count: int) -> dict[str, float]:
+        loss, error = self._readback.swap(torch.stack([p.loss.figures for p in passes]).mean(0))
+        return {"loss": loss, "psnr": psnr_of(error), "gaussians": count}
+
+    def _differentiate(
+        self, gaussians: Learned, views: ViewSource, turn: int, progress: float, refining: bool
+    ) -> Pass:
+        kernels, recipe = self._kernels, self._recipe
+        exposures = self._corrections.exposures
+        photo, view = self._view(views, turn, progress)
+        lens = self._lens(photo, view, min(recipe.sh_degree(progress), sh_degree_of(gaussians)))
+        camera, background = lens.camera, self._background(view, turn)
+
+        drawn, candidates = self._at(gaussians, camera.time)
+        rows, splats = visible = kernels.project(drawn, lens, candidates)
+        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        if exposures is not None:  # after binning, which would count changed splats again
+            exposures.expose(photo, splats[:, COLOUR])
+        image = kernels.blend(splats, tiles, background)
+        target = view.target_for(image.colour, background)
+        loss = kernels.photometric_loss(image.colour, target, recipe.ssim_weight)
+        if view.mask is not None:
+            loss.gradient.mul_(view.mask)  # SSIM's windows reach over the mask's edge
+        absgrad = refining and self._density.reads_absgrad
+        d_splats = kernels.blend_backward(
+            splats, tiles, background, image, Planes(loss.gradient), absgrad=absgrad
+        )
+        if exposures is not None:
+            exposures.learn(photo, splats[:, COLOUR], d_splats[:, COLOUR], progress)
+        if refining:
+            self._density.observe(camera, visible, d_splats)
+        return Pass(photo, lens, drawn, rows, d_splats, loss)
+
+    def _view(self, views: ViewSource, turn: int, progress: float) -> tuple[int, View]:
+        epoch, place = divmod(turn, len(views.cameras))
+        photo = _shuffled(len(views.cameras), self._options.seed, epoch)[place]
+        side = max(views.cameras[photo].width, views.cameras[photo].height)
+        return photo, views.view(photo, self._recipe.downscale(progress, side))
+
+    def _lens(self, photo: int, view: View, degree: int) -> Lens:
+        poses = self._corrections.poses
+        camera = view.camera if poses is None else poses.corrected(photo, view.camera)
+        return Lens(camera, self._frame.near, degree, self.beginning.antialiased)
+
+    def _background(self, view: View, turn: int) -> Colour:
+        """A changing background leaves no way to fake emptiness with haze, or paint with holes.
+
+        Only for a photo with no alpha does a colour that the user named mean "empty".
+        """
+        if self._options.background is not None and not view.has_alpha:
+            return self._plan.background
+        return tuple(np.random.default_rng([self._options.seed, turn, 1]).random(3).tolist())
+
+    def _descend(self, passes: list[Pass], progress: float, refining: bool) -> None:
+        poses, parts = self._poses_to_learn(progress), []
+        for view in passes:
+            gradients, d_pose = self._backward(view, pose=poses is not None)
+            parts.append(RowGradients(view.rows, gradients))
+            if poses is not None and d_pose is not None:
+                # In a batch, no projection comes between two of these for a Readback to rely on.
+                poses.learn(view.photo, d_pose if len(passes) == 1 else d_pose.cpu(), progress)
+        update = mean_over_views(parts)
+        if refining:
+            self._density.penalise(update)
+        self._follow(update, progress, passes[0].lens.sh_degree)
+
+    def _follow(self, update: RowGradients[Learned], progress: float, sh_degree: int) -> None:
+        self._optimiser.step(update, progress, sh_degree)
+
+    def _poses_to_learn(self, progress: float) -> Poses | None:
+        return self._corrections.poses if progress >= POSES_FROM else None
+
+    def _is_due(self, turns: range) -> bool:
+        return turns.stop // self._recipe.refine_every > turns.start // self._recipe.refine_every
+
+    def _control_density(self, views: ViewSource, progress: float, turns: range) -> None:
+        recipe = self._recipe
+        self._density.after_step(self.steps, self._optimiser.mean_rate(progress))
+        if self._is_due(turns) and progress >= recipe.refine_from:
+            self._kill_veils(views, turns.stop // recipe.refine_every)
+            target = recipe.target_count(progress, self.beginning.count, self._plan.max_gaussians)
+            self._refine(views, target)
+
+    def _refine(self, views: ViewSource, target: int) -> None:
+        self._density.refine(self.steps, target, self._recipe.most_growth)
+
+    def _kill_veils(self, views: ViewSource, refinement: int) -> None:
+        """Density control then removes them. Each refinement looks from the next few cameras."""
+        gaussians, count = self._table.gaussians, self._recipe.veil_cameras
+        order = _shuffled(len(views.cameras), self._options.seed, 0)
+        for turn in range(refinement * count, refinement * count + min(count, len(order))):
+            camera = views.cameras[order[turn % len(order)]]
+            drawn, candidates = self._at(gaussians, camera.time)
+            veils = find_veils(self._kernels, drawn, camera, self._frame.near, candidates)
+            gaussians.opacity_logits.index_fill_(0, veils, _DEAD_LOGIT)
+
+
+@lru_cache(maxsize=2)
+def _shuffled(count: int, seed: int, epoch: int) -> list[int]:
+    order: list[int] = np.random.default_rng([seed, epoch]).permutation(count).tolist()
+    return order

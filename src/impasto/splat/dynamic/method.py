@@ -1,0 +1,142 @@
+"""Trains Gaussians in space and time: a slice before `project`, and its gradient after."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import FactoredGaussians, MovingGaussians
+from impasto.core.protocols import State, ViewSource
+from impasto.core.timing import TimeRange, fraction_of
+from impasto.ops.setup import Setup
+from impasto.splat.descent import Beginning, Descent, Pass, restored
+from impasto.splat.drawing import Drawing
+from impasto.splat.dynamic import priors
+from impasto.splat.dynamic.births import Births
+from impasto.splat.dynamic.density import MovingDensity
+from impasto.splat.dynamic.scene import RotorScene
+from impasto.splat.optimiser import RowGradients
+from impasto.splat.recipe import Recipe
+from impasto.splat.table import RowTable
+
+CHANGES: dict[str, Any] = {"refine_every": 200}  # to the static recipe
+VELOCITY_RATE, MOST_TURN = 0.4, 1.0  # in rates of the mean, and of turns in space
+BIRTH_PHOTOS = 8  # that each refinement looks at
+NEWBORN_LIFE = 1.5  # times the shortest
+_LOCAL_VELOCITIES = "local_velocities"
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Time and space share one rotation, so time is measured as a length."""
+
+    time_range: TimeRange
+    span: float  # the length of the whole range
+    shortest_life: float
+
+
+class DynamicMethod(Descent[MovingGaussians]):
+    def __init__(
+        self,
+        table: RowTable[MovingGaussians],
+        beginning: Beginning,
+        timeline: Timeline,
+        setup: Setup,
+        step: int = 0,
+        corrections: dict[str, Tensor] | None = None,
+    ) -> None:
+        recipe = replace(Recipe.for_trained() if beginning.trained else Recipe(), **CHANGES)
+        density = MovingDensity(table, setup.options.seed, beginning.depth, setup.kernels)
+        density.span, density.shortest_life = timeline.span, timeline.shortest_life
+        self._timeline = timeline
+        self._moving_density = density
+        self._velocities: dict[float, Tensor] = {}  # of this step's slices, by their time
+        super().__init__(table, beginning, setup, recipe, density, step, corrections)
+
+    @classmethod
+    def from_state(cls, state: State, setup: Setup) -> DynamicMethod:
+        table, beginning, corrections = restored(state, MovingGaussians, setup.device)
+        fields = state.values["timeline"]
+        timeline = Timeline(**{**fields, "time_range": tuple(fields["time_range"])})
+        return cls(table, beginning, timeline, setup, state.values["step"], corrections)
+
+    def state(self) -> State:
+        state = super().state()
+        return replace(state, values={**state.values, "timeline": asdict(self._timeline)})
+
+    def scene(self) -> RotorScene:
+        drawing = Drawing(self._kernels, self._frame.near, self.beginning.antialiased)
+        span, time_range = self._timeline.span, self._timeline.time_range
+        return RotorScene(
+            self._table.gaussians, span, drawing, np.array(self._frame.up), time_range
+        )
+
+    def _length(self, time: float) -> float:
+        return self._timeline.span * fraction_of(self._timeline.time_range, time)
+
+    def _at(
+        self, gaussians: MovingGaussians, time: float
+    ) -> tuple[FactoredGaussians, Tensor | None]:
+        now, self._velocities[time], alive = self._kernels.slice(gaussians, self._length(time))
+        return now, alive
+
+    def _backward(self, view: Pass, *, pose: bool) -> tuple[MovingGaussians, Tensor | None]:
+        kernels, moving, rows = self._kernels, self._table.gaussians, view.rows
+        time, drawn = view.lens.camera.time, FactoredGaussians._make(view.drawn)
+        d_slice, d_pose = kernels.project_backward(drawn, view.lens, rows, view.d_splats, pose=pose)
+        d_velocities = priors.consistency_gradient(
+            self._velocities[time].index_select(0, rows),
+            self._table.inherited[_LOCAL_VELOCITIES].index_select(0, rows),
+        )
+        gradients = kernels.slice_backward(moving, self._length(time), rows, d_slice, d_velocities)
+        logits = moving.opacity_logits.index_select(0, rows)
+        gradients.opacity_logits.add_(priors.entropy_gradient(logits))
+        return gradients, d_pose
+
+    def _follow(
+        self, update: RowGradients[MovingGaussians], progress: float, sh_degree: int
+    ) -> None:
+        """A turn into time moves a Gaussian by the angle times its life. At one rate for all, the
+        lasting ones would shake, so each is turned only as far as moves it like its mean."""
+        moving, rows, optimiser = self._table.gaussians, update.rows, self._optimiser
+        before = moving.rotors.index_select(0, rows)
+        super()._follow(update, progress, sh_degree)
+        after = moving.rotors.index_select(0, rows)
+        lives = (
+            moving.log_scales[:, 3].index_select(0, rows).exp_().clamp_(max=self._timeline.span / 2)
+        )
+        reach = VELOCITY_RATE * optimiser.mean_rate(progress) / optimiser.turn_rate(progress)
+        shares = lives.reciprocal_().mul_(reach).clamp_(max=MOST_TURN)
+        after[:, 4:] = torch.lerp(before[:, 4:], after[:, 4:], shares[:, None])
+        moving.rotors.index_copy_(0, rows, after)
+        shortest = math.log(self._timeline.shortest_life)
+        self._table.gaussians.log_scales[:, 3].clamp_(min=shortest)
+        self._velocities.clear()
+
+    def _survey(self, views: ViewSource) -> None:
+        super()._survey(views)
+        local = priors.local_velocities(self._kernels, self._table.gaussians)
+        self._table.inherited[_LOCAL_VELOCITIES] = local
+
+    def _surveys_later(self, progress: float) -> bool:
+        return self._recipe.refine_from <= progress < self._recipe.refine_until
+
+    def _refine(self, views: ViewSource, target: int) -> None:
+        """Births come first, and take at most half of the room."""
+        random = np.random.default_rng([self._options.seed, self.steps, 4])
+        births, scene = Births(views, self.beginning.depth, self._plan.background), self.scene()
+        photos = random.permutation(len(views.cameras))[:BIRTH_PHOTOS].tolist()
+        life = NEWBORN_LIFE * self._timeline.shortest_life
+        found = [births.missing_from(scene, p, life, random) for p in photos]
+        room = self._moving_density.room(target, self._recipe.most_growth) // 2
+        born = MovingGaussians._make(
+            torch.cat(arrays)[:room] for arrays in zip(*found, strict=True)
+        )
+        super()._refine(views, target - len(born.means))
+        self._table.append(born)
+        self._survey(views)

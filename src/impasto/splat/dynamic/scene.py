@@ -1,0 +1,94 @@
+"""Moving Gaussians as Scenes: as they are trained, and as files hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from impasto.core.camera import Array, Camera
+from impasto.core.gaussians import Gaussians, MovingGaussians, take_rows
+from impasto.core.protocols import TIME, Control, Render, RenderOptions, Scene
+from impasto.core.timing import TimeRange, fraction_of
+from impasto.core.trim import Trim
+from impasto.ops.reference.projection import LEAST_ALPHA
+from impasto.splat.drawing import Drawing, bounds_of, degree_control
+from impasto.splat.dynamic.conversion import to_motion
+from impasto.splat.motion import Motion
+from impasto.splat.scene import SplatScene
+
+
+@dataclass(frozen=True)
+class MovingScene(SplatScene):
+    """`model` has each Gaussian at its peak, which is also where a trim judges it."""
+
+    motion: Motion = field(kw_only=True)
+
+    @classmethod
+    def of(cls, still: SplatScene, motion: Motion) -> MovingScene:
+        settings = still.kernels, still.near, still.up, still.antialiased, motion.time_range
+        return cls(still.model, *settings, motion=motion.to(still.model.means.device))
+
+    def at(self, time: float) -> SplatScene:
+        """That moment, held still."""
+        every = self.motion.applied(self.model, time)
+        alive = take_rows(every, every.opacity_logits.sigmoid() > LEAST_ALPHA)
+        return SplatScene(alive, self.kernels, self.near, self.up, self.antialiased)
+
+    def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians:
+        return self.at(controls[TIME]).model if controls and TIME in controls else self.model
+
+    def trimmed(self, trim: Trim) -> MovingScene:
+        if not trim:
+            return self
+        kept = self._kept(trim)
+        return replace(self, model=take_rows(self.model, kept), motion=self.motion.of_rows(kept))
+
+    def render(self, camera: Camera, options: RenderOptions) -> Render:
+        drawing = Drawing(self.kernels, self.near, self.antialiased)
+        now = self.motion.applied(self.model, camera.time)
+        alive = (now.opacity_logits.sigmoid() > LEAST_ALPHA).nonzero()[:, 0]
+        return drawing.render(now, camera, options, alive, self.motion.velocities)
+
+
+@dataclass(frozen=True)
+class RotorScene:
+    model: MovingGaussians
+    span: float  # the length that stands for the whole of `time_range`
+    drawing: Drawing
+    up: Array
+    time_range: TimeRange
+
+    @cached_property
+    def plain(self) -> MovingScene:
+        gaussians, motion = to_motion(self.model, self.span, self.time_range)
+        kernels = self.drawing.kernels
+        still = SplatScene(gaussians, kernels, self.drawing.near, self.up, self.drawing.antialiased)
+        return MovingScene.of(still, motion)
+
+    def bounds(self) -> Array:
+        return bounds_of(self.model.means[:, :3])
+
+    def controls(self) -> Sequence[Control]:
+        return [degree_control(self.model)]
+
+    def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians:
+        return self.plain.gaussians(controls)
+
+    def trimmed(self, trim: Trim) -> RotorScene | MovingScene:
+        return self.plain.trimmed(trim) if trim else self
+
+    def render(self, camera: Camera, options: RenderOptions) -> Render:
+        time = self.span * fraction_of(self.time_range, camera.time)
+        now, velocities, alive = self.drawing.kernels.slice(self.model, time)
+        return self.drawing.render(now, camera, options, alive, velocities, self.span)
+
+
+def plain(scene: Scene) -> Scene:
+    """As a file would hold it."""
+    return scene.plain if isinstance(scene, RotorScene) else scene
+
+
+def held_at(scene: Scene, time: float) -> Scene:
+    moving = plain(scene)
+    return moving.at(time) if isinstance(moving, MovingScene) else scene

@@ -1,0 +1,139 @@
+"""The least-squares problem of some photos, linearised where the Gaussians are."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import Gaussians
+from impasto.core.splats import Lens, Planes, Tiles
+from impasto.core.view import Colour, View
+from impasto.ops.kernels import Kernels
+from impasto.splat.lm.objective import Misfit, Objective
+from impasto.splat.lm.vectors import Work, joined, parted
+
+_BYTES_A_SPLAT = 96  # its row and its columns, and about three entries in tiles
+
+
+class Shot(NamedTuple):
+    """A photo as one iteration compares it."""
+
+    lens: Lens
+    view: View
+    background: Colour
+    gains: Tensor | None = None  # [3] of its exposure
+
+
+class Drawn(NamedTuple):
+    lens: Lens
+    rows: Tensor
+    seen: tuple[Tensor, Tiles, Colour]  # splats, tiles and background, as blending takes them
+
+
+class _Compared(NamedTuple):
+    drawn: Drawn
+    image: Planes
+    target: Tensor
+    mask: Tensor | None
+
+    def masked(self, planes: Tensor) -> Tensor:
+        return planes if self.mask is None else planes.mul_(self.mask)
+
+
+@dataclass(frozen=True)
+class Problem:
+    kernels: Kernels
+    gaussians: Gaussians
+    shot: Callable[[int], Shot]
+    objective: Objective
+    cache_bytes: int
+    report: Callable[[Tensor, Tensor], None] = lambda image, target: None
+
+    def cost(self, vector: Tensor, photos: Sequence[int]) -> Work[float]:
+        costs = []
+        for photo in photos:
+            costs.append(self._misfit(self._compared(photo, parted(vector, self.gaussians))).cost)
+            yield
+        return torch.stack(costs).sum().item()
+
+    def along(self, step: Tensor, photos: Sequence[int]) -> Work[list[float]]:
+        """The cost, and the model's first and second derivatives by the length of the step."""
+        kernels, terms = self.kernels, []
+        for photo in photos:
+            compared = self._compared(photo, self.gaussians)
+            (lens, rows, seen), misfit = compared.drawn, self._misfit(compared)
+            changes = kernels.project_tangent(
+                self.gaussians, lens, rows, parted(step, self.gaussians)
+            )
+            change = kernels.blend_tangent(*seen, changes)
+            products = misfit.gradient * change, self._weights(compared) * change.square()
+            terms.append(
+                torch.stack([misfit.cost, *(p.sum(dtype=torch.float64) for p in products)])
+            )
+            yield
+        return torch.stack(terms).sum(dim=0).tolist()
+
+    def linearised(
+        self, photos: Sequence[int]
+    ) -> Work[tuple[Tensor, Tensor, Callable[[Tensor], Work[Tensor]]]]:
+        """The gradient g, the diagonal of H = Kᵀ·weights·K, and the product with H."""
+        kernels, gaussians = self.kernels, self.gaussians
+        gradient = joined(gaussians).zero_()
+        diagonal, room = torch.zeros_like(gradient), self.cache_bytes
+        cache: dict[int, tuple[Drawn, Tensor]] = {}
+        for photo in photos:
+            compared = self._compared(photo, gaussians)
+            (lens, rows, seen), image = compared.drawn, compared.image
+            self.report(image.colour, compared.target)
+            d_image, weights = Planes(self._misfit(compared).gradient), self._weights(compared)
+            d_splats = kernels.blend_backward(*seen, image, d_image)
+            kernels.project_backward_add(
+                gaussians, lens, rows, d_splats, parted(gradient, gaussians)
+            )
+            yield
+            blocks = kernels.blend_curvature(*seen, image.colour, weights)
+            kernels.project_diagonal_add(gaussians, lens, rows, blocks, parted(diagonal, gaussians))
+            if (room := room - weights.nbytes - _BYTES_A_SPLAT * len(rows)) >= 0:
+                # A projection may be a slice of room for every Gaussian.
+                cache[photo] = Drawn(lens, rows.clone(), (seen[0].clone(), *seen[1:])), weights
+            yield
+
+        def product(vector: Tensor) -> Work[Tensor]:
+            total = torch.zeros_like(vector)
+            changes, totals = parted(vector, gaussians), parted(total, gaussians)
+            for photo in photos:
+                (lens, rows, seen), weights = cache.get(photo) or self._again(photo)
+                nudges = kernels.project_tangent(gaussians, lens, rows, changes)
+                d_splats = kernels.blend_normal(*seen, nudges, weights)
+                kernels.project_backward_add(gaussians, lens, rows, d_splats, totals)
+                yield
+            return total
+
+        return gradient, diagonal, product
+
+    def _again(self, photo: int) -> tuple[Drawn, Tensor]:
+        compared = self._compared(photo, self.gaussians)
+        return compared.drawn, self._weights(compared)
+
+    def _misfit(self, compared: _Compared) -> Misfit:
+        cost, gradient = self.objective.misfit(self.kernels, compared.image.colour, compared.target)
+        return Misfit(cost, compared.masked(gradient))
+
+    def _weights(self, compared: _Compared) -> Tensor:
+        return compared.masked(self.objective.weights(compared.image.colour, compared.target))
+
+    def _compared(self, photo: int, gaussians: Gaussians) -> _Compared:
+        lens, view, background, gains = self.shot(photo)
+        rows, splats = self.kernels.project(gaussians, lens)
+        tiles = self.kernels.bin_tiles(splats, lens.camera.width, 0, lens.camera.height)
+        image = self.kernels.blend(splats, tiles, background)
+        target = view.over(background)
+        if gains is not None:  # which belong to the subject, and not to what shows through it
+            assert image.alpha is not None
+            behind = torch.tensor(background).to(target)[:, None, None] * (1 - image.alpha)
+            target = behind + (target - behind) / gains[:, None, None]
+        if view.mask is not None:
+            target = torch.where(view.mask, target, image.colour)
+        return _Compared(Drawn(lens, rows, (splats, tiles, background)), image, target, view.mask)

@@ -1,0 +1,58 @@
+"""What a 4D Gaussian does: it keeps its shape, moves in a straight line, and fades in and out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Array
+from impasto.core.gaussians import Gaussians
+from impasto.core.timing import TimeRange, fraction_of
+from impasto.ops.reference.projection import LEAST_ALPHA
+
+_MOST_OPACITY = 1 - 1e-6
+
+
+@dataclass(frozen=True)
+class Motion:
+    """For Gaussians that are each given at their peak. Time is a fraction of `time_range` here."""
+
+    peaks: Tensor  # [N] when each is most opaque
+    lives: Tensor  # [N] standard deviations in time
+    velocities: Tensor  # [N, 3]
+    time_range: TimeRange
+
+    def of_rows(self, rows: Tensor) -> Motion:
+        return Motion(self.peaks[rows], self.lives[rows], self.velocities[rows], self.time_range)
+
+    def to(self, device: torch.device) -> Motion:
+        peaks, lives, velocities = (a.to(device) for a in (self.peaks, self.lives, self.velocities))
+        return Motion(peaks, lives, velocities, self.time_range)
+
+    def turned(self, turn: Array) -> Motion:
+        matrix = torch.from_numpy(turn).to(self.velocities)
+        return replace(self, velocities=self.velocities @ matrix.T)
+
+    def is_sound(self) -> Tensor:
+        return (self.peaks + self.lives + self.velocities.sum(dim=1)).isfinite() & (self.lives > 0)
+
+    def applied(self, gaussians: Gaussians, time: float) -> Gaussians:
+        """Every row at that time, however faint."""
+        ages = fraction_of(self.time_range, time) - self.peaks
+        opacities = gaussians.opacity_logits.sigmoid() * _fading(ages / self.lives)
+        return gaussians._replace(
+            means=gaussians.means + ages[:, None] * self.velocities,
+            opacity_logits=opacities.logit(1 - _MOST_OPACITY),
+        )
+
+    def ever_shows(self, gaussians: Gaussians) -> Tensor:
+        """Whether each is drawn at any time in the range."""
+        outside = self.peaks - self.peaks.clamp(0, 1)
+        return gaussians.opacity_logits.sigmoid() * _fading(outside / self.lives) > LEAST_ALPHA
+
+
+def _fading(deviations: Tensor) -> Tensor:
+    # Further out, the exponential is a denormal, which is slow and no less invisible.
+    return deviations.square().clamp_(max=40).mul_(-0.5).exp_()

@@ -1,0 +1,43 @@
+from dataclasses import replace
+
+import pytest
+
+from impasto import ImpastoError, TrainOptions, api
+from impasto.splat.lm.method import ADAM_SHARE
+from impasto.train.run import Run
+from support.resuming import checkpoint_after_stops
+
+OPTIONS = TrainOptions(steps=1000, max_gaussians=1500, optimizer="lm")
+
+
+def lm_state(folder):
+    return Run.open(folder).load_checkpoint()[0].values["lm"]
+
+
+@pytest.mark.parametrize("changes", [{}, {"exposure": True, "refine_poses": True}], ids=str)
+def test_it_fits_the_photos_better_than_adam_left_them(capture, tmp_path, changes):
+    options = replace(OPTIONS, **changes)
+    alone = replace(options, optimizer="adam", steps=round(ADAM_SHARE * options.steps))
+    both, first = (api.train(capture, tmp_path / o.optimizer, o).folder for o in (options, alone))
+    assert lm_state(both)["iterations"] >= 1
+    assert api.evaluate(both, sheets=False).psnr > api.evaluate(first, sheets=False).psnr + 0.3
+
+
+def test_resuming_in_the_middle_of_an_iteration_gives_the_same_bytes(capture, tmp_path):
+    whole = checkpoint_after_stops(capture, tmp_path / "whole", OPTIONS)
+    first = round(ADAM_SHARE * OPTIONS.steps)
+    stops = first, first + 30, first + 31, OPTIONS.steps - 40
+    assert checkpoint_after_stops(capture, tmp_path / "stopped", OPTIONS, stops) == whole
+
+
+def test_it_takes_a_whole_run_after_init_and_ends_by_the_clock(capture, run, tmp_path):
+    options = TrainOptions(time_budget=4, optimizer="lm", init=run, test_every=8)
+    assert api.train(capture, tmp_path, options).finished
+    assert lm_state(tmp_path)["iterations"] >= 1
+
+
+def test_what_it_cannot_do_is_refused_at_once():
+    with pytest.raises(ImpastoError, match="--elastic and --optimizer lm"):
+        replace(OPTIONS, elastic=True)
+    with pytest.raises(ImpastoError, match="--optimizer is for scenes that hold still"):
+        replace(OPTIONS, method="dynamic")

@@ -1,0 +1,70 @@
+import pytest
+import torch
+
+from impasto import TrainOptions, api
+from impasto.core.gaussians import take_rows
+from impasto.core.splats import CENTRE, COLOUR, OPACITY, WHITENING, Planes
+from impasto.ops.reference.blending import depth_order, pixel_offsets
+from impasto.ops.reference.methods import packed, unpacked
+from impasto.ops.reference.projection import LEAST_ALPHA, jacobians_of
+from impasto.splat.density import SteepDensity
+from impasto.splat.table import RowTable
+from support.scenes import BACKGROUND, REFERENCE, doubled, lens_for, noise, random_gaussians
+
+
+def test_a_split_changes_the_loss_as_its_matrix_says():
+    gaussians, lens = doubled(random_gaussians(12, size=-1.2)), lens_for(30, 24)
+    gaussians.opacity_logits.clamp_(max=2)
+    rows, splats = visible = REFERENCE.project(gaussians, lens)
+    seen, slopes = (splats, REFERENCE.bin_tiles(splats, 30, 0, 24), BACKGROUND), noise(1, 3, 24, 30)
+    d_splats = REFERENCE.blend_backward(*seen, REFERENCE.blend(*seen), Planes(slopes.double()))
+    totals = torch.zeros(12, 6).double()
+    REFERENCE.splitting_add(gaussians.means, lens, visible, d_splats, totals)
+
+    order = depth_order(splats)
+    ordered, pose = splats[order], torch.tensor(lens.camera.camera_from_world)
+    points = gaussians.means[rows[order]] @ pose[:, :3].T + pose[:, 3]
+    jacobians = jacobians_of(points, lens.camera, pose[:, :3])
+
+    def alphas(shifts):
+        dx, dy = (pixel_offsets(ordered, seen[1]) - shifts).unbind(3)
+        ux, uy, vy = ordered[:, WHITENING].unbind(1)
+        return ordered[:, OPACITY] * torch.exp(-((ux * dx + uy * dy) ** 2 + (vy * dy) ** 2) / 2)
+
+    def loss(shifts):
+        """Both halves share their parent's place in the order, and its cut-off."""
+        both = (alphas(shifts) + alphas(-shifts)) / 2 * (alphas(0) >= LEAST_ALPHA)
+        light = torch.nn.functional.pad(1 - both, (1, 0), value=1).cumprod(dim=2)
+        image = (both * light[..., :-1]) @ ordered[:, COLOUR] + light[..., -1:] * torch.tensor(
+            BACKGROUND
+        )
+        return (image.permute(2, 0, 1) * slopes).sum()
+
+    for place, row in enumerate(rows[order].tolist()):
+        step, shifts = 1e-4 * noise(row, 3).double(), torch.zeros_like(ordered[:, CENTRE])
+        shifts[place] = jacobians[place] @ step
+        predicted = (step @ unpacked(totals)[row] @ step / 2).item()
+        assert (loss(shifts) - loss(0 * shifts)).item() == pytest.approx(predicted, 1e-3, 1e-13)
+
+
+def test_only_a_saddle_is_split_and_symmetrically_along_its_least_eigenvector():
+    gaussians = random_gaussians(10)
+    gaussians.opacity_logits.fill_(1), gaussians.log_scales.fill_(-2)
+    table, down = RowTable.of(gaussians), torch.tensor([2.0, -1, 2]) / 3
+    table.tally("pull").fill_(1)
+    table.tally("splitting", 6)[:] = packed(torch.eye(3)[None])
+    table.tally("splitting", 6)[6] = packed((torch.eye(3) - 3 * down.outer(down))[None])
+    SteepDensity(table, 0, 3.0).refine(1, 15, 1.0)
+
+    assert sorted(table.ids.tolist()) == [0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11]
+    shifts = take_rows(table.gaussians, table.ids >= 10).means - gaussians.means[6]
+    torch.testing.assert_close(shifts[0], -shifts[1])
+    assert (shifts[0] @ down).abs().item() == pytest.approx(shifts[0].norm().item())
+    assert not table.tally("splitting", 6).any()
+
+
+def test_a_run_grows_to_its_cap_and_learns(capture, run, tmp_path):
+    options = TrainOptions(steps=700, test_every=8, max_gaussians=3000, density="steep")
+    score = api.evaluate(api.train(capture, tmp_path, options).folder, sheets=False)
+    assert 2500 < score.gaussians <= 3000
+    assert score.psnr > api.evaluate(run, sheets=False).psnr - 1
