@@ -60,6 +60,20 @@ def test_the_compact_benchmarks_report_every_part(capture, run, tmp_path):
     assert all(part in printed for part in parts) and (tmp_path / "a.png").exists()
 
 
+def test_the_methods_benchmarks_report_every_part(
+    capture, run, moving_capture, moving_run, tmp_path
+):
+    def printed(script, *words):
+        return subprocess.check_output([sys.executable, BENCHMARKS / script, *words], text=True)
+
+    flags = "--budgets", "5", "--counts", "500", "--steps", "5", "--plot", tmp_path / "a.png"
+    assert printed("optimisers.py", capture, *flags).count(" dB |") == 5
+    assert printed("flexgs.py", capture, run, "--budget", "1").count(" dB |") == 4
+    shutil.copytree(moving_run, tmp_path / "dynamic")
+    report = printed("dynamic.py", moving_capture, "--runs", tmp_path, "--no-static")
+    assert report.count(" dB |") == 2 and "held still" in report and "60 frames" in report
+
+
 def test_the_gpu_benchmark_needs_only_torch_numpy_and_pillow(tmp_path):
     paths = BENCHMARKS, Path(__file__).parent, tmp_path / "report.md"
     subprocess.check_call([sys.executable, "-c", ON_THE_EMULATOR, *paths])

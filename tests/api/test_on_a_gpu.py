@@ -13,6 +13,7 @@ from impasto import ExportOptions, ImpastoError, TrainOptions, rasterize
 from impasto.api import evaluate, export, load_scene, train
 from impasto.cli.main import run as impasto
 from impasto.cuda.backend import CudaKernels
+from impasto.data.demo.filming import make_moving_capture
 from impasto.ops import backend
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.recipe import Recipe
@@ -43,7 +44,9 @@ def test_the_second_device_is_as_strict_as_a_gpu(emulated_gpu):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"density": "mcmc"}, {"batch_size": 2, "steps": 65}, CORRECTED], ids=str
+    "changes",
+    [{}, {"density": "mcmc"}, {"density": "steep"}, {"batch_size": 2, "steps": 65}, CORRECTED],
+    ids=str,
 )
 def test_a_run_follows_the_cpus_and_then_scores_and_exports(
     capture, tmp_path, emulated_gpu, changes
@@ -97,6 +100,39 @@ def test_an_elastic_run_trains_and_shrinks_on_the_device(tmp_path, request):
         export(plain, tmp_path / "a.splat", ExportOptions(max_size="1kB"), device="cuda").size
         <= 1000
     )
+
+
+def test_levenberg_marquardt_follows_the_cpus(tmp_path, request):
+    capture = blender_capture(tmp_path / "capture", size=16)
+    (capture / "transforms_test.json").replace(capture / "transforms_train.json")  # four views
+    first = train(capture, tmp_path / "first", TrainOptions(steps=20, max_gaussians=100)).folder
+    options = TrainOptions(steps=35, optimizer="lm", init=first, exposure=True)
+    request.getfixturevalue("emulated_gpu")
+    runs = [
+        first,
+        *(train(capture, tmp_path / d, options, device=d).folder for d in ("cuda", "cpu")),
+    ]
+    before, ours, theirs = (evaluate(run, device="cpu", sheets=False).psnr for run in runs)
+    assert before + 0.5 < ours == pytest.approx(theirs, abs=0.1)
+
+
+def test_a_dynamic_run_trains_and_exports_on_the_device(tmp_path, request):
+    make_moving_capture(capture := tmp_path / "capture", moments=2, width=16, height=12)
+    device, waits = request.getfixturevalue("emulated_gpu"), []
+    options = TrainOptions(method="dynamic", steps=110, batch_size=2, max_gaussians=100)
+    ours = train(capture, tmp_path / "gpu", options).folder
+    theirs = train(capture, tmp_path / "cpu", options, device="cpu").folder
+    assert evaluate(ours).psnr == pytest.approx(evaluate(theirs, device="cpu").psnr, abs=1)
+    for name, sized in (("a.i4d", ExportOptions(keep=0.9, upright=True)), ("a.ply", None)):
+        assert export(ours, tmp_path / name, sized, device="cuda").psnr > 20
+    assert export(tmp_path / "a.i4d", tmp_path / "a.html", device="cuda").psnr > 30
+
+    def count(event):
+        if isinstance(event, Stepped):
+            waits.append(len(device.waits))
+
+    train(capture, tmp_path / "brief", replace(options, steps=6, batch_size=1), listener=count)
+    assert {after - before for before, after in itertools.pairwise(waits)} == {1}
 
 
 def test_a_run_resumes_on_the_other_device(capture, tmp_path, emulated_gpu):

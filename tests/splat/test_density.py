@@ -21,8 +21,8 @@ def table_of(count, dead=0):
 
 def pull_at(control, pulls):
     d_splats = torch.zeros(len(pulls), 12)
-    d_splats[:, 10] = pulls
-    control.observe(lens_for().camera, Projected(torch.arange(len(pulls)), None), d_splats)
+    d_splats[:, 10], d_splats[:, 5] = pulls, 1  # too opaque, so that a split would help
+    control.observe(lens_for().camera, Projected(torch.arange(len(pulls)), torch.ones(len(pulls), 10)), d_splats)
 
 
 @pytest.mark.parametrize("kind", DENSITY_CONTROLS.values())

@@ -17,7 +17,7 @@ from impasto.core.view import Colour
 from impasto.splat.dynamic.scene import RotorScene
 from impasto.splat.stereo import DEPTHS, LEAST_BASELINE, NEIGHBOURS, Sweep
 
-LEAST_ERROR = 0.15  # of a pixel's colour, on average over its channels
+LEAST_ERROR = 0.07  # of a pixel's colour, on average over its channels
 MOST_A_PHOTO = 60
 WORST_MISMATCH = 25.0  # of 255, on average over the other photos; less than not being seen costs
 DEPTH_RANGE = (0.25, 2.0)  # of the typical depth

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +23,7 @@ from impasto.splat.optimiser import RowGradients
 from impasto.splat.recipe import Recipe
 from impasto.splat.table import RowTable
 
-CHANGES: dict[str, Any] = {"refine_every": 200}  # to the static recipe
+REFINE_EVERY = 200  # views; a short-lived Gaussian shows in few of them
 VELOCITY_RATE, MOST_TURN = 0.4, 1.0  # in rates of the mean, and of turns in space
 BIRTH_PHOTOS = 8  # that each refinement looks at
 NEWBORN_LIFE = 1.5  # times the shortest
@@ -50,7 +49,9 @@ class DynamicMethod(Descent[MovingGaussians]):
         step: int = 0,
         corrections: dict[str, Tensor] | None = None,
     ) -> None:
-        recipe = replace(Recipe.for_trained() if beginning.trained else Recipe(), **CHANGES)
+        recipe = replace(
+            Recipe.for_trained() if beginning.trained else Recipe(), refine_every=REFINE_EVERY
+        )
         density = MovingDensity(table, setup.options.seed, beginning.depth, setup.kernels)
         density.span, density.shortest_life = timeline.span, timeline.shortest_life
         self._timeline = timeline

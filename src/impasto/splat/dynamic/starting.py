@@ -23,8 +23,8 @@ from impasto.splat.table import RowTable
 SPAN = 3.0  # the whole capture, as a length in typical depths
 FIRST_LIFE = 1.0  # of the span
 # The shortest life, in gaps between moments and in photos. A Gaussian that fell between moments
-# would never be trained, and one that only a photo or two saw could be anywhere along their rays.
-LEAST_GAPS, LEAST_PHOTOS = 0.5, 2.5
+# would never be trained, and one that only one photo saw could be anywhere along its ray.
+LEAST_GAPS, LEAST_PHOTOS = 0.5, 1.5
 
 
 def start_dynamic(
