@@ -1,9 +1,10 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from impasto.core.camera import Camera
+from impasto.core.camera import Camera, distinct_poses, spread_cameras
 from support.scenes import lens_for
 
 CAMERA = lens_for(70, 45).camera
@@ -34,3 +35,11 @@ def test_a_moved_origin_and_json_change_no_pixel():
     origin = np.array([3.0, -4, 5])
     moved = Camera.from_json(json.loads(json.dumps(CAMERA.relative_to(origin).to_json())))
     assert moved.pixels_of(POINTS - origin)[0] == pytest.approx(CAMERA.pixels_of(POINTS)[0])
+
+
+def test_a_few_of_a_rigs_photos_cover_its_times_and_its_cameras():
+    rig = [Camera.looking_at((x, 0, -4), (0, 0, 0), (0, -1, 0), 9, 9, 9) for x in range(8)]
+    photos = [replace(camera, time=time) for camera in rig for time in range(16)]
+    chosen = spread_cameras(photos, 8)
+    assert [camera.time for camera in chosen] == list(range(0, 16, 2))
+    assert len(distinct_poses(photos)) == 8 and len(distinct_poses(chosen)) > 3

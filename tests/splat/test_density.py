@@ -22,7 +22,9 @@ def table_of(count, dead=0):
 def pull_at(control, pulls):
     d_splats = torch.zeros(len(pulls), 12)
     d_splats[:, 10], d_splats[:, 5] = pulls, 1  # too opaque, so that a split would help
-    control.observe(lens_for().camera, Projected(torch.arange(len(pulls)), torch.ones(len(pulls), 10)), d_splats)
+    control.observe(
+        lens_for().camera, Projected(torch.arange(len(pulls)), torch.ones(len(pulls), 10)), d_splats
+    )
 
 
 @pytest.mark.parametrize("kind", DENSITY_CONTROLS.values())

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from impasto.core.camera import Camera
+from impasto.core.camera import distinct_poses
 from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
 from impasto.core.protocols import RenderOptions
@@ -88,7 +88,7 @@ def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> Ca
         times = subject.scene().time_range
         usual = playing_seconds(times) if moves(times) and options.time is None else SECONDS
         frames = _frame_count(options.seconds or usual, fps)
-        cameras = [] if subject.run is None else _distinct(subject.onlookers())
+        cameras = [] if subject.run is None else distinct_poses(subject.onlookers())
         tall = 2 * sum(camera.height > camera.width for camera in cameras) > len(cameras)
         size = SIZE[::-1] if tall else SIZE
         return default_path(subject.framing, subject.layout, cameras, frames, fps, size)
@@ -104,11 +104,6 @@ def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> Ca
     if frames == len(path.cameras) or len(path.cameras) == 1:
         return CameraPath([*path.cameras] * (frames // len(path.cameras)), fps)
     return path_through(path.cameras, frames, fps, (first.width, first.height), loop=False)
-
-
-def _distinct(cameras: list[Camera]) -> list[Camera]:
-    """A fixed camera that took many photos counts once."""
-    return list({camera.camera_from_world.tobytes(): camera for camera in cameras}.values())
 
 
 def _in_time(path: CameraPath, time_range: TimeRange, options: VideoOptions) -> CameraPath:

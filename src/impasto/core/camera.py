@@ -132,3 +132,16 @@ def meeting_point(cameras: Sequence[Camera]) -> Array | None:
 
 def spread_indices(count: int, most: int) -> list[int]:
     return list(range(count)) if count <= most else [i * count // most for i in range(most)]
+
+
+def spread_cameras(cameras: Sequence[Camera], most: int) -> list[Camera]:
+    """Evenly through the list; or, if their times differ, evenly through time and from all over."""
+    if len(cameras) > most and len({camera.time for camera in cameras}) > 1:
+        shuffled = (cameras[i] for i in np.random.default_rng(0).permutation(len(cameras)))
+        cameras = sorted(shuffled, key=lambda camera: camera.time)
+    return [cameras[index] for index in spread_indices(len(cameras), most)]
+
+
+def distinct_poses(cameras: Sequence[Camera]) -> list[Camera]:
+    """A fixed camera that took many photos counts once."""
+    return list({camera.camera_from_world.tobytes(): camera for camera in cameras}.values())

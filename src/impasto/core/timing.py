@@ -6,7 +6,7 @@ from impasto.core.camera import Camera
 
 TimeRange = tuple[float, float]
 
-NORMALISED_SECONDS = 5.0
+NORMALISED_SECONDS, MOST_SECONDS = 5.0, 40.0
 
 
 def range_of(cameras: Iterable[Camera]) -> TimeRange:
@@ -28,6 +28,6 @@ def time_at(time_range: TimeRange, fraction: float) -> float:
 
 
 def playing_seconds(time_range: TimeRange) -> float:
-    """Times are taken as seconds, unless they span so little that they must be fractions."""
+    """Times are taken as seconds, unless their span suggests fractions, or a finer unit."""
     span = time_range[1] - time_range[0]
-    return span if span > 1 else NORMALISED_SECONDS
+    return min(span, MOST_SECONDS) if span > 1 else NORMALISED_SECONDS

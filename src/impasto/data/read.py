@@ -85,7 +85,7 @@ def _model_or_transforms(root: Path, models: Sequence[Path]) -> Listing:
     except ImpastoError as error:
         cause = f" {error}"
     warning = f"Using the COLMAP model in {root}, not its {LONE_FILE}.{cause}"
-    return _warn(read_colmap(root, models), warning)
+    return _warn(_with_times(read_colmap(root, models), root), warning)
 
 
 def _with_times(listing: Listing, root: Path) -> Listing:

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from torch import Tensor
 
-from impasto.core.camera import Camera, spread_indices
+from impasto.core.camera import spread_cameras
 from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of
 from impasto.core.options import ExportOptions
@@ -130,8 +130,9 @@ class Material:
 
     def _images(self, gaussians: Gaussians, motion: Motion | None) -> list[Tensor]:
         scene = self.scene_of(gaussians, motion)
-        every: list[Camera] = list(self._onlookers.cameras)
-        cameras = (every[i].within(2 * SIDE) for i in spread_indices(len(every), COMPARED_VIEWS))
+        cameras = (
+            c.within(2 * SIDE) for c in spread_cameras(self._onlookers.cameras, COMPARED_VIEWS)
+        )
         options = RenderOptions(self._background)
         return [scene.render(camera, options).colour.clamp_(0, 1) for camera in cameras]
 

@@ -8,6 +8,7 @@ import numpy as np
 import trimesh
 
 from impasto.core import srgb
+from impasto.core.camera import distinct_poses
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.options import ExportOptions
@@ -55,7 +56,12 @@ def export_mesh(
         side = np.full(3, SUBJECT_SIDE * framing.distance)
         scene = scene.trimmed(Trim(Box(framing.target, framing.axes(), side)))
     vertices, faces, colours = fuse(
-        scene, subject.onlookers(), framing.target, framing.distance, options.mesh_detail, report
+        scene,
+        distinct_poses(subject.onlookers()),
+        framing.target,
+        framing.distance,
+        options.mesh_detail,
+        report,
     )
     if len(faces) == 0:
         raise ImpastoError(

@@ -218,7 +218,11 @@ class Descent(ABC, Generic[Learned]):
             camera = views.cameras[order[turn % len(order)]]
             drawn, candidates = self._at(gaussians, camera.time)
             veils = find_veils(self._kernels, drawn, camera, self._frame.near, candidates)
-            gaussians.opacity_logits.index_fill_(0, veils, _DEAD_LOGIT)
+            gaussians.opacity_logits.index_fill_(0, self._truly_faint(veils), _DEAD_LOGIT)
+
+    def _truly_faint(self, rows: Tensor) -> Tensor:
+        """Of rows whose splats were faint."""
+        return rows
 
 
 @lru_cache(maxsize=2)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from impasto.core.camera import Camera, spread_indices
+from impasto.core.camera import Camera, spread_cameras
 from impasto.core.gaussians import (
     MAX_SH_DEGREE,
     SH_CONSTANT,
@@ -88,9 +88,11 @@ class Onlookers:
         and comes back as each one's importance."""
         kernels, random = self.kernels, torch.Generator().manual_seed(0)
         most = max(FEWEST_VIEWS, MOST_PROJECTIONS // max(1, len(gaussians.means)))
-        for index in spread_indices(len(self.cameras), most):
+        if self.motion is not None:  # a Gaussian may show at one moment only
+            most = max(most, len({camera.time for camera in self.cameras}))
+        for whole in spread_cameras(self.cameras, most):
             camera, degree = (
-                self.cameras[index].within(self.side),
+                whole.within(self.side),
                 sh_degree_of(gaussians) if noisy else 0,
             )
             now = gaussians if self.motion is None else self.motion.applied(gaussians, camera.time)

@@ -16,6 +16,7 @@ from impasto.data.pixel_cache import PixelCache
 from impasto.data.read import has_poses, read_capture
 from impasto.data.views import PhotoViews
 from impasto.train.events import Listener, Notice, reporter
+from impasto.train.planning import has_no_times
 from impasto.train.run import Run
 
 
@@ -36,7 +37,10 @@ def take_in(data: Path, options: TrainOptions, listener: Listener) -> Intake:
     from impasto.data.prepare.cached import cached_project
     from impasto.data.prepare.source import find_source
 
-    prepared = cached_project(find_source(data), _preparation(options), reporter(listener))
+    source = find_source(data)
+    if options.method == "dynamic" and source.rig is None and len(source.videos) != 1:
+        raise has_no_times(data)
+    prepared = cached_project(source, _preparation(options), reporter(listener))
     capture = read_capture(prepared.folder, options.test_every, prepared.left_out)
     capture = replace(capture, warnings=prepared.notes + capture.warnings)
     return Intake(capture, data, prepared.folder.name, time.monotonic() - began)
@@ -47,11 +51,22 @@ def take_in_again(run: Run, data: Path, listener: Listener) -> Intake:
     manifest, began = run.manifest, time.monotonic()
     if manifest.prepared is None:
         capture = read_capture(data, manifest.options.test_every)
+        if manifest.options.test_every is not None:
+            capture = _split_as(capture, manifest.train, manifest.test)
         return Intake(capture, capture.root)
     root = photo_root(run, data, listener)
     train, test = below(root, manifest.train), below(root, manifest.test)
     capture = Capture(root, train, test, None, has_alpha=False, warnings=())
     return Intake(capture, data, manifest.prepared, time.monotonic() - began)
+
+
+def _split_as(capture: Capture, train: tuple[Photo, ...], test: tuple[Photo, ...]) -> Capture:
+    """The run's own split holds, whatever --test-every would choose now."""
+    by_name = {photo.name: photo for photo in capture.train + capture.test}
+    if by_name.keys() != {photo.name for photo in train + test}:
+        return capture
+    train, test = (tuple(by_name[photo.name] for photo in part) for part in (train, test))
+    return replace(capture, train=train, test=test)
 
 
 def photo_root(run: Run, data: Path | None, listener: Listener) -> Path:

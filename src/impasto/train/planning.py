@@ -1,5 +1,7 @@
 """Settles what the user left open: length, resolution, Gaussian count and background."""
 
+from pathlib import Path
+
 import torch
 from PIL import ImageColor
 
@@ -64,13 +66,17 @@ def check_times(capture: Capture, options: TrainOptions) -> tuple[str, ...]:
     """Refuses a dynamic run with no times, and returns a hint for a static one that has some."""
     timed = moves(range_of(photo.camera for photo in capture.train))
     if options.method == "dynamic" and not timed:
-        raise ImpastoError(
-            f"--method dynamic needs a time for each photo, and {capture.root} has none that "
-            "differ. Give one video, synchronised videos with a poses_bounds.npy, or a transforms "
-            'file with a "time" in each frame.'
-        )
+        raise has_no_times(capture.root)
     hint = "The photos have times. If anything in them moves, train with --method dynamic."
     return (hint,) if timed and options.method != "dynamic" else ()
+
+
+def has_no_times(data: Path) -> ImpastoError:
+    return ImpastoError(
+        f"--method dynamic needs a time for each photo, and {data} has none that differ. Give one "
+        'video, synchronised videos with a poses_bounds.npy, or a transforms file with a "time" in '
+        "each frame."
+    )
 
 
 def parse_colour(name: str) -> Colour:

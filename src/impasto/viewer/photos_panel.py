@@ -1,5 +1,6 @@
 """The capture's cameras in one client: their frustums, and their photos beside the scene."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ import viser
 
 from impasto.core.camera import Camera, spread_indices
 from impasto.core.framing import field_of_view
+from impasto.core.timing import fraction_of
 from impasto.core.view import View
 from impasto.viewer.showing import Client, Showing, printable, set_value
 from impasto.viewer.stage import DISTANCE
@@ -19,8 +21,8 @@ _IN_THE_WAY = 0.15  # of that distance; a closer frustum would fill the view and
 
 
 class PhotosPanel:
-    def __init__(self, client: Client, showing: Showing) -> None:
-        self._showing, self._cameras = showing, showing.subject.cameras()
+    def __init__(self, client: Client, showing: Showing, stop_at: Callable[[float], None]) -> None:
+        self._showing, self._cameras, self._stop_at = showing, showing.subject.cameras(), stop_at
         self._photo: View | None = None
         self._frustums = client.scene.add_frame("/cameras", show_axes=False, visible=False)
         self._nodes: list[viser.CameraFrustumHandle] = []
@@ -44,14 +46,16 @@ class PhotosPanel:
         return self._wipe.value
 
     def photo_at(self, camera: Camera) -> View | None:
-        """The photo that was last gone to, for as long as the camera stays there."""
+        """The photo that was last gone to, for as long as the camera stays there and then."""
         photo = self._photo
         if photo is not None:
             off = (
                 np.linalg.norm(camera.eye - photo.camera.eye) * self._showing.stage.scale / DISTANCE
             )
             turned = np.linalg.norm(camera.rotation[2] - photo.camera.rotation[2])
-            photo = photo if off + turned < _AT_THE_PHOTO else None
+            times = self._showing.scene.time_range
+            later = abs(fraction_of(times, camera.time) - fraction_of(times, photo.camera.time))
+            photo = photo if off + turned < _AT_THE_PHOTO and later < 1e-6 else None
         self._wipe.visible = photo is not None
         self._frustums.visible = self._shown.value and photo is None
         if self._frustums.visible and self._nodes:
@@ -89,5 +93,6 @@ class PhotosPanel:
 
     def _go_to(self, index: int, client: Client) -> None:
         self._showing.stage.move(client, self._cameras[index])
+        self._stop_at(self._cameras[index].time)
         set_value(self._chosen, list(self._labels)[index])
         self._photo = self._showing.subject.photo(index, _RESOLUTION)

@@ -43,9 +43,9 @@ class Session:
 
     def __init__(self, client: Client, showing: Showing) -> None:
         self.client, self._showing = client, showing
-        self._display, self._photos = DisplayPanel(client, showing), PhotosPanel(client, showing)
+        self._display, self._time = DisplayPanel(client, showing), TimePanel(client, showing)
+        self._photos = PhotosPanel(client, showing, self._time.stop_at)
         self._splats, self._resolution = BrowserSplats(client, showing), Resolution()
-        self._time = TimePanel(client, showing)
         self._flight: tuple[Flight, float] | None = None
         self._drawn: tuple[object, ...] | None = None
         self._changed = self._refresh_due = 0.0

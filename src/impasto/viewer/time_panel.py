@@ -29,6 +29,11 @@ class TimePanel:
     def is_playing(self) -> bool:
         return moves(self._range) and self._play.value
 
+    def stop_at(self, moment: float) -> None:
+        if moves(self._range):
+            self._share = fraction_of(self._range, moment)
+            set_value(self._play, False)
+
     def now(self) -> float:
         """In the capture's units. It follows the wall clock, so slow frames are skipped."""
         if not moves(self._range):
@@ -42,8 +47,9 @@ class TimePanel:
         moment = time_at(self._range, self._share)
         behind = abs(self._share - fraction_of(self._range, self._shown)) > 1e-9
         if behind and (clock >= self._slider_due or not self.is_playing):
-            self._shown, self._slider_due = moment, clock + _SLIDER_SECONDS
-            set_value(self._slider, moment)
+            self._shown = min(max(moment, self._range[0]), self._range[1])
+            self._slider_due = clock + _SLIDER_SECONDS
+            set_value(self._slider, self._shown)
         return moment
 
     def _advance(self, clock: float) -> None:

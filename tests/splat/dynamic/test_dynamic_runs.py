@@ -84,8 +84,9 @@ def test_init_keeps_the_motion_or_takes_one_moment(moving_capture, moving_run, t
 
 
 def test_a_capture_with_no_times_is_refused_and_nothing_is_written(capture, tmp_path):
-    with pytest.raises(ImpastoError, match="needs a time for each photo"):
-        api.train(capture, tmp_path / "run", BRIEF)
+    for data in (capture, shutil.copytree(capture / "images", tmp_path / "unposed")):
+        with pytest.raises(ImpastoError, match=f"needs a time for each photo, and {data} has"):
+            api.train(data, tmp_path / "run", BRIEF)
     assert not (tmp_path / "run").exists()
 
 
@@ -103,7 +104,11 @@ def test_videos_from_fixed_cameras_train_with_one_camera_held_out(tmp_path):
         )
         assert photo.camera.fx == pytest.approx(camera.fx)
     assert api.evaluate(run, sheets=False).psnr > 15
-    assert len(api.prepare(capture, tmp_path / "project").posed) == 15
+    project = tmp_path / "project"
+    assert len(api.prepare(capture, project).posed) == 15
+    (project / "sparse").mkdir()
+    api.prepare(capture, project, overwrite=True)
+    assert not (project / "sparse").exists()
 
     (capture / "cam04.mp4").unlink()
     with pytest.raises(ImpastoError, match="5 poses, and its folder has 4 videos"):

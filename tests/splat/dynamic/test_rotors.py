@@ -5,11 +5,12 @@ import torch
 
 from impasto.core.gaussians import Gaussians
 from impasto.ops.backend import kernels_for
-from impasto.ops.reference.projection import factored
+from impasto.ops.reference.projection import factored, rotation_matrices
 from impasto.ops.reference.slicing import normalised, rotor_matrices, slices_of
 from impasto.splat.dynamic import priors
 from impasto.splat.dynamic.conversion import from_motion, rotors_of, to_motion
-from support.scenes import REFERENCE, doubled, noise, noise_like, random_moving
+from impasto.splat.motion import Motion
+from support.scenes import REFERENCE, doubled, noise, noise_like, random_gaussians, random_moving
 
 
 def covariances(factors):
@@ -111,3 +112,11 @@ def test_neighbours_are_near_in_time_too_and_never_oneself():
     others = (velocities.sum(dim=1, keepdim=True) - velocities).view(18, 3) / 8
     found = priors.local_velocities(kernels_for(), moving)
     torch.testing.assert_close(found, others, atol=1e-3, rtol=1e-3)
+
+
+def test_a_round_seed_keeps_the_axis_that_lies_across_its_surface():
+    seeds = random_gaussians(50)
+    seeds.log_scales.fill_(-3)
+    still = Motion(torch.zeros(50), torch.ones(50), torch.zeros(50, 3), (0, 1))
+    normals = rotor_matrices(from_motion(seeds, still, 3.0).rotors)[:, :3, 2]
+    assert (normals * rotation_matrices(seeds.quats)[:, :, 2]).sum(dim=1).abs().min() > 0.999

@@ -12,7 +12,7 @@ from gsplat import export_splats
 from PIL import Image
 
 from impasto.core.errors import ImpastoError
-from impasto.splat.formats.file import SplatFile
+from impasto.splat.formats.file import Packing, SplatFile
 from impasto.splat.formats.palette import centres_of, cluster
 from impasto.splat.formats.table import FORMATS, read_splat_file
 from support.scenes import random_gaussians
@@ -118,6 +118,16 @@ def unzipped(tmp_path, gaussians):
     with zipfile.ZipFile(write_splats(tmp_path / "a.sog", SplatFile(gaussians))) as archive:
         archive.extractall(tmp_path / "loose")
     return tmp_path / "loose", json.loads((tmp_path / "loose/meta.json").read_text())
+
+
+def test_a_sogs_range_is_the_scenes_box_however_coarse():
+    gaussians = random_gaussians(300)
+    content = FORMATS[".sog"].encode(SplatFile(gaussians), Packing(coarseness=3))
+    means = json.loads(zipfile.ZipFile(io.BytesIO(content)).read("meta.json"))["means"]
+    logs = torch.tensor([means["mins"], means["maxs"]])
+    torch.testing.assert_close(
+        logs.sign() * logs.abs().expm1(), torch.stack(gaussians.means.aminmax(dim=0))
+    )
 
 
 def test_a_loose_sog_of_version_3_is_read(tmp_path):

@@ -41,3 +41,8 @@ def test_what_it_cannot_do_is_refused_at_once():
         replace(OPTIONS, elastic=True)
     with pytest.raises(ImpastoError, match="--optimizer is for scenes that hold still"):
         replace(OPTIONS, method="dynamic")
+
+
+def test_a_run_too_short_for_every_photo_still_finishes_an_iteration(capture, run, tmp_path):
+    api.train(capture, tmp_path, TrainOptions(steps=18, optimizer="lm", init=run))
+    assert lm_state(tmp_path)["iterations"] >= 1

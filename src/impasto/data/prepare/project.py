@@ -50,7 +50,8 @@ def make_project(
             pose(source, staged, report)
         with writing(folder), staging(folder) as replaced:
             # Masks that the user added to the project stay, unless the photos bring their own.
-            for name in (part for part in _PARTS if (staged / part).exists()):
+            # Poses of either kind go, since they would describe photos that are gone.
+            for name in (part for part in _PARTS if part != MASKS or (staged / part).exists()):
                 for here, there in ((folder, replaced), (staged, folder)):
                     if (here / name).exists():
                         (here / name).rename(there / name)

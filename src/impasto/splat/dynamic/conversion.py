@@ -39,7 +39,10 @@ def from_motion(gaussians: Gaussians, motion: Motion, span: float) -> MovingGaus
     """On the host. The fourth axis is the one nearest to time, and the third is the thinnest."""
     count, lives = len(motion.lives), motion.lives.double()
     whole = torch.zeros(count, 4, 4, dtype=torch.float64)
-    whole[:, :3, :3] = factored(Gaussians._make(a.double() for a in gaussians)).factors
+    wide = Gaussians._make(array.double() for array in gaussians)
+    # Equal scales would lose the order of their axes, which says where a seed's surface lies.
+    ranked = wide._replace(log_scales=wide.log_scales - 1e-6 * torch.arange(3))
+    whole[:, :3, :3] = factored(ranked).factors
     whole[:, :3, 3], whole[:, 3, 3] = lives[:, None] * motion.velocities, span * lives
     axes, scales, _ = torch.linalg.svd(whole)
     timely = (axes[:, 3] * scales).abs().argmax(dim=1, keepdim=True)

@@ -22,6 +22,7 @@ from impasto.splat.dynamic.scene import RotorScene
 from impasto.splat.optimiser import RowGradients
 from impasto.splat.recipe import Recipe
 from impasto.splat.table import RowTable
+from impasto.splat.veils import MOST_OPACITY
 
 REFINE_EVERY = 200  # views; a short-lived Gaussian shows in few of them
 VELOCITY_RATE, MOST_TURN = 0.4, 1.0  # in rates of the mean, and of turns in space
@@ -123,6 +124,10 @@ class DynamicMethod(Descent[MovingGaussians]):
         super()._survey(views)
         local = priors.local_velocities(self._kernels, self._table.gaussians)
         self._table.inherited[_LOCAL_VELOCITIES] = local
+
+    def _truly_faint(self, rows: Tensor) -> Tensor:
+        """A solid Gaussian is faint too, while it fades in or out."""
+        return rows[self._table.gaussians.opacity_logits[rows].sigmoid() < MOST_OPACITY]
 
     def _surveys_later(self, progress: float) -> bool:
         return self._recipe.refine_from <= progress < self._recipe.refine_until

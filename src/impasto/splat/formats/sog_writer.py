@@ -86,13 +86,16 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
 
 
 def _positions(means: q.Floats, step: float) -> tuple[q.Floats, q.Floats, Any]:
-    """The format spreads 65,535 steps over its range, so a wider range makes them cheaper."""
+    """Viewers take the range for the scene's box, so it is the true one, and precision that is not
+    needed is saved as low bits of zero."""
     logs = np.sign(means) * np.log1p(np.abs(means.astype(np.float64)))
     if len(logs) == 0:
         return np.zeros(3), np.ones(3), np.zeros((0, 3), int)
     low, stretch = logs.min(axis=0), 1 + np.quantile(np.abs(means), 0.9, axis=0)
-    high = np.maximum(logs.max(axis=0), low + np.minimum(65535 * step / stretch, 80))
-    return low, high, np.rint(65535 * q.fractions(logs, low, high)).astype(int)
+    high = np.maximum(logs.max(axis=0), low + 1e-6)
+    spare_bits = np.log2(65535 * step / stretch / (high - low)).round().clip(0, 12)
+    places = np.rint(65535 * q.fractions(logs, low, high) / 2**spare_bits) * 2**spare_bits
+    return low, high, places.clip(max=65535).astype(int)
 
 
 def _palette(rest: q.Floats, usage: Usage, step: _Steps) -> tuple[q.Floats, q.Bytes, Any]:

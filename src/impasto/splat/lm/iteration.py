@@ -59,8 +59,10 @@ def iterate(
     With no time to solve for every photo, it leaves out those that it checks first, so that a step
     which suits only the others is rejected.
     """
-    checked = photos[-max(1, round(settings.checked_share * len(photos))) :]
-    reserve = (2 + MOST_TRIES) * len(checked)
+    searching = 2 + MOST_TRIES  # passes over a checked photo, with one to spare
+    most = min(len(photos), passes_left() / (_LEAST_PASSES + searching * settings.checked_share))
+    checked = photos[-max(1, round(settings.checked_share * most)) :]
+    reserve = searching * len(checked)
     affordable = (passes_left() - reserve) / _LEAST_PASSES
     solved = sorted(photos[: int(min(len(photos), max(1, affordable)))])
     count = -(-len(solved) // settings.batch_views)

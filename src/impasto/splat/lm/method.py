@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
+from impasto.core.camera import spread_indices
 from impasto.core.protocols import State, ViewSource
 from impasto.core.view import psnr_of
 from impasto.ops.setup import Setup
@@ -26,7 +27,8 @@ from impasto.splat.scene import SplatScene
 
 ADAM_SHARE = 0.7  # of the run, which holds Adam's whole schedule; none after --init
 SETTINGS = Settings()
-_SPARE_TIME = 1.25  # times the seconds that passes have taken
+_TRIAL_PHOTOS = 2
+_SPARE_TIME = 1.1  # times the seconds that passes have taken
 
 
 class LmMethod:
@@ -75,8 +77,6 @@ class LmMethod:
         if self._deadline is None:
             assert self._setup.plan.steps is not None
             return self._setup.plan.steps - self._adam.steps
-        if self._timed == 0:
-            return np.inf
         return (self._deadline - time.monotonic()) * self._timed / (_SPARE_TIME * self._seconds)
 
     def _iterate(self, views: ViewSource) -> Iterator[None]:
@@ -94,6 +94,8 @@ class LmMethod:
         def constrain(vector: Tensor) -> None:
             parted(vector, gaussians).log_scales.clamp_(max=limits)
 
+        if self._deadline is not None:  # so that the first iteration, too, can be fitted to it
+            yield from problem.linearised(spread_indices(len(views.cameras), _TRIAL_PHOTOS))
         while True:
             random = np.random.default_rng([options.seed, self._iterations, 3])
             photos = random.permutation(len(views.cameras)).tolist()
