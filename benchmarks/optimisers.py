@@ -56,8 +56,8 @@ def draw(rows: Sequence[tuple[str, Sequence[float], dict[str, Curves]]], path: P
 def main(
     scenes: tyro.conf.Positional[list[Path]],
     budgets: tuple[float, ...] = (21, 30, 60),
-    counts: tuple[int, ...] = (10_000, 20_000, 40_000),
-    steps: int = 2000,
+    counts: tuple[int, ...] = (5_000, 10_000, 20_000),
+    steps: int = 1500,
     plot: Path | None = None,
 ) -> None:
     """Compare optimisers and density controls, with every eighth photo held out.

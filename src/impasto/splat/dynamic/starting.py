@@ -24,7 +24,7 @@ SPAN = 3.0  # the whole capture, as a length in typical depths
 FIRST_LIFE = 1.0  # of the span
 # The shortest life, in gaps between moments and in photos. A Gaussian that fell between moments
 # would never be trained, and one that only one photo saw could be anywhere along its ray.
-LEAST_GAPS, LEAST_PHOTOS = 0.5, 1.5
+LEAST_GAPS, LEAST_PHOTOS = 0.5, 2.0
 
 
 def start_dynamic(
