@@ -55,9 +55,9 @@ def draw(rows: Sequence[tuple[str, Sequence[float], dict[str, Curves]]], path: P
 
 def main(
     scenes: tyro.conf.Positional[list[Path]],
-    budgets: tuple[float, ...] = (21, 30, 60),
+    budgets: tuple[float, ...] = (20, 28, 40),
     counts: tuple[int, ...] = (5_000, 10_000, 20_000),
-    steps: int = 1500,
+    steps: int = 1000,
     plot: Path | None = None,
 ) -> None:
     """Compare optimisers and density controls, with every eighth photo held out.

@@ -12,9 +12,13 @@ from impasto.splat.formats.table import sidecar_of
 def check_vacant(path: Path, *, overwrite: bool) -> None:
     for target in (path, sidecar_of(path)):
         if target.exists() and not overwrite:
-            raise ImpastoError(
-                f"{target} already exists. Add --overwrite to replace it, or choose another name."
-            )
+            raise already_exists(target)
+
+
+def already_exists(path: Path) -> ImpastoError:
+    return ImpastoError(
+        f"{path} already exists. Add --overwrite to replace it, or choose another name."
+    )
 
 
 def write_with_sidecar(path: Path, content: bytes, placement: SplatFile | None) -> Path | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from impasto.core.atomic import atomic_write, writing
 from impasto.core.errors import ImpastoError
+from impasto.export.target import already_exists
 from impasto.train.pictures import as_pixels, save_picture
 
 VIDEO_SUFFIX = ".mp4"
@@ -32,9 +33,7 @@ def check_target(path: Path, *, overwrite: bool) -> None:
     else:
         taken = False
     if taken and not overwrite:
-        raise ImpastoError(
-            f"{path} already exists. Add --overwrite to replace it, or choose another name."
-        )
+        raise already_exists(path)
 
 
 def write_frames(folder: Path, images: Iterable[Tensor]) -> None:

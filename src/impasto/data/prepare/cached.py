@@ -11,7 +11,6 @@ from impasto.core.options import PrepareOptions
 from impasto.data.prepare.project import (
     SPARSE,
     Prepared,
-    Report,
     commit,
     describe,
     gather,
@@ -21,6 +20,7 @@ from impasto.data.prepare.project import (
     staging,
 )
 from impasto.data.prepare.source import Source
+from impasto.data.sfm.job import Report
 
 PROJECTS = "prepared"
 _REVISION = 1  # raise it when the same source would give other photos, or other names

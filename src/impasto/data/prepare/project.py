@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +18,7 @@ from impasto.data.prepare.frames import gather_frames
 from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.rig import gather_rig
 from impasto.data.prepare.source import Source, too_few
-from impasto.data.sfm.job import CONTENTS, FEWEST_PHOTOS, IMAGES, MASKS, Contents
-
-Report = Callable[[str, float], None]  # a stage, and how much of it is done
+from impasto.data.sfm.job import CONTENTS, FEWEST_PHOTOS, IMAGES, MASKS, Contents, Report
 
 SPARSE = "sparse"
 ADVICE = (

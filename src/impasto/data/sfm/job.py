@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from impasto.core.atomic import atomic_write
+
+Report = Callable[[str, float], None]  # a stage, and how much of it is done
 
 FEWEST_PHOTOS = 3
 IMAGES, MASKS, CONTENTS = "images", "masks", "prepared.json"  # in the project

@@ -1,6 +1,6 @@
 """From photos to their largest model: quickly first, and harder for whatever that leaves out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import combinations
@@ -12,11 +12,10 @@ import numpy as np
 from impasto.data.colmap_library import pycolmap
 from impasto.data.sfm import database, mapping, pairs
 from impasto.data.sfm.features import Detail, Features, find_features
-from impasto.data.sfm.job import RawPhoto
+from impasto.data.sfm.job import RawPhoto, Report
 from impasto.data.sfm.matching import match
 from impasto.data.sfm.pairs import Pair
 
-Report = Callable[[str, float], None]  # a stage, and how much of it is done
 Item = TypeVar("Item")
 
 

@@ -76,10 +76,7 @@ class Halving(DensityControl[Learned]):
 
     def _halve(self, parents: Tensor, directions: Tensor) -> Tensor:
         """Give the parents their halves' scales and opacity, and return each one's shift."""
-        log_scales, opacity_logits = (
-            self.table.gaussians.log_scales,
-            self.table.gaussians.opacity_logits,
-        )
+        _, log_scales, _, opacity_logits, _ = self.table.gaussians
         scales, opacities = log_scales[parents].exp(), opacity_logits[parents].sigmoid()
         log_scales[parents] += self._shrinkage(directions).log()
         # The halves overlap only in part.

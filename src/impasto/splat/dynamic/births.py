@@ -12,7 +12,6 @@ import torch
 from impasto.core.camera import Camera
 from impasto.core.gaussians import SH_CONSTANT, MovingGaussians
 from impasto.core.protocols import RenderOptions, ViewSource
-from impasto.core.timing import fraction_of
 from impasto.core.view import Colour
 from impasto.splat.dynamic.scene import RotorScene
 from impasto.splat.stereo import DEPTHS, LEAST_BASELINE, NEIGHBOURS, Sweep
@@ -46,7 +45,7 @@ class Births:
 
         count, positions = int(agreed.sum()), points.positions[agreed]
         widths = WIDTH * view.camera.pixels_of(positions)[1] / view.camera.fx
-        time = scene.span * fraction_of(scene.time_range, view.camera.time)
+        time = scene.timeline.length_at(view.camera.time)
         scales = np.column_stack([widths, widths, widths, np.full(count, life)])
         sh = torch.zeros(count, *scene.model.sh.shape[1:])
         sh[:, 0] = torch.from_numpy((points.colours[agreed] / 255 - 0.5) / SH_CONSTANT)

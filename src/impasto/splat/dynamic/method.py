@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from torch import Tensor
 
 from impasto.core.gaussians import FactoredGaussians, MovingGaussians
 from impasto.core.protocols import State, ViewSource
-from impasto.core.timing import TimeRange, fraction_of
 from impasto.ops.setup import Setup
 from impasto.splat.descent import Beginning, Descent, Pass, restored
 from impasto.splat.drawing import Drawing
@@ -19,6 +18,7 @@ from impasto.splat.dynamic import priors
 from impasto.splat.dynamic.births import Births
 from impasto.splat.dynamic.density import MovingDensity
 from impasto.splat.dynamic.scene import RotorScene
+from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.optimiser import RowGradients
 from impasto.splat.recipe import Recipe
 from impasto.splat.table import RowTable
@@ -29,15 +29,6 @@ VELOCITY_RATE, MOST_TURN = 0.4, 1.0  # in rates of the mean, and of turns in spa
 BIRTH_PHOTOS = 8  # that each refinement looks at
 NEWBORN_LIFE = 1.5  # times the shortest
 _LOCAL_VELOCITIES = "local_velocities"
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """Time and space share one rotation, so time is measured as a length."""
-
-    time_range: TimeRange
-    span: float  # the length of the whole range
-    shortest_life: float
 
 
 class DynamicMethod(Descent[MovingGaussians]):
@@ -53,10 +44,8 @@ class DynamicMethod(Descent[MovingGaussians]):
         recipe = replace(
             Recipe.for_trained() if beginning.trained else Recipe(), refine_every=REFINE_EVERY
         )
-        density = MovingDensity(table, setup.options.seed, beginning.depth, setup.kernels)
-        density.span, density.shortest_life = timeline.span, timeline.shortest_life
-        self._timeline = timeline
-        self._moving_density = density
+        density = MovingDensity(table, setup.options.seed, beginning.depth, setup.kernels, timeline)
+        self._timeline, self._moving_density = timeline, density
         self._velocities: dict[float, Tensor] = {}  # of this step's slices, by their time
         super().__init__(table, beginning, setup, recipe, density, step, corrections)
 
@@ -73,18 +62,14 @@ class DynamicMethod(Descent[MovingGaussians]):
 
     def scene(self) -> RotorScene:
         drawing = Drawing(self._kernels, self._frame.near, self.beginning.antialiased)
-        span, time_range = self._timeline.span, self._timeline.time_range
-        return RotorScene(
-            self._table.gaussians, span, drawing, np.array(self._frame.up), time_range
-        )
-
-    def _length(self, time: float) -> float:
-        return self._timeline.span * fraction_of(self._timeline.time_range, time)
+        return RotorScene(self._table.gaussians, self._timeline, drawing, np.array(self._frame.up))
 
     def _at(
         self, gaussians: MovingGaussians, time: float
     ) -> tuple[FactoredGaussians, Tensor | None]:
-        now, self._velocities[time], alive = self._kernels.slice(gaussians, self._length(time))
+        now, self._velocities[time], alive = self._kernels.slice(
+            gaussians, self._timeline.length_at(time)
+        )
         return now, alive
 
     def _backward(self, view: Pass, *, pose: bool) -> tuple[MovingGaussians, Tensor | None]:
@@ -95,7 +80,9 @@ class DynamicMethod(Descent[MovingGaussians]):
             self._velocities[time].index_select(0, rows),
             self._table.inherited[_LOCAL_VELOCITIES].index_select(0, rows),
         )
-        gradients = kernels.slice_backward(moving, self._length(time), rows, d_slice, d_velocities)
+        gradients = kernels.slice_backward(
+            moving, self._timeline.length_at(time), rows, d_slice, d_velocities
+        )
         logits = moving.opacity_logits.index_select(0, rows)
         gradients.opacity_logits.add_(priors.entropy_gradient(logits))
         return gradients, d_pose

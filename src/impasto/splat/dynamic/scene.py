@@ -9,11 +9,12 @@ from functools import cached_property
 from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import Gaussians, MovingGaussians, take_rows
 from impasto.core.protocols import TIME, Control, Render, RenderOptions, Scene
-from impasto.core.timing import TimeRange, fraction_of
+from impasto.core.timing import TimeRange
 from impasto.core.trim import Trim
 from impasto.ops.reference.projection import LEAST_ALPHA
 from impasto.splat.drawing import Drawing, bounds_of, degree_control
 from impasto.splat.dynamic.conversion import to_motion
+from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.motion import Motion
 from impasto.splat.scene import SplatScene
 
@@ -54,14 +55,17 @@ class MovingScene(SplatScene):
 @dataclass(frozen=True)
 class RotorScene:
     model: MovingGaussians
-    span: float  # the length that stands for the whole of `time_range`
+    timeline: Timeline
     drawing: Drawing
     up: Array
-    time_range: TimeRange
+
+    @property
+    def time_range(self) -> TimeRange:
+        return self.timeline.time_range
 
     @cached_property
     def plain(self) -> MovingScene:
-        gaussians, motion = to_motion(self.model, self.span, self.time_range)
+        gaussians, motion = to_motion(self.model, self.timeline.span, self.time_range)
         kernels = self.drawing.kernels
         still = SplatScene(gaussians, kernels, self.drawing.near, self.up, self.drawing.antialiased)
         return MovingScene.of(still, motion)
@@ -79,9 +83,9 @@ class RotorScene:
         return self.plain.trimmed(trim) if trim else self
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
-        time = self.span * fraction_of(self.time_range, camera.time)
+        time = self.timeline.length_at(camera.time)
         now, velocities, alive = self.drawing.kernels.slice(self.model, time)
-        return self.drawing.render(now, camera, options, alive, velocities, self.span)
+        return self.drawing.render(now, camera, options, alive, velocities, self.timeline.span)
 
 
 def plain(scene: Scene) -> Scene:

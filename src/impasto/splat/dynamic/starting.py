@@ -3,28 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import MovingGaussians
 from impasto.core.protocols import ViewSource
-from impasto.core.timing import range_of
 from impasto.core.view import SeedPoints, View
 from impasto.ops.setup import Setup
 from impasto.splat.descent import Beginning
 from impasto.splat.dynamic.conversion import from_motion
-from impasto.splat.dynamic.method import DynamicMethod, Timeline
+from impasto.splat.dynamic.method import DynamicMethod
+from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.motion import Motion
 from impasto.splat.starting import first_gaussians
 from impasto.splat.table import RowTable
 
-SPAN = 3.0  # the whole capture, as a length in typical depths
-FIRST_LIFE = 1.0  # of the span
-# The shortest life, in gaps between moments and in photos. A Gaussian that fell between moments
-# would never be trained, and one that only one photo saw could be anywhere along its ray.
-LEAST_GAPS, LEAST_PHOTOS = 0.5, 2.0
+FIRST_LIFE = 1.0  # of the whole time range
 
 
 def start_dynamic(
@@ -32,12 +27,10 @@ def start_dynamic(
 ) -> DynamicMethod:
     """Gaussians that come with no motion stand still, and last throughout."""
     first, depth = first_gaussians(_Viewpoints.of(views), init, setup, notify)
-    time_range, count, span = range_of(views.cameras), len(first.gaussians.means), SPAN * depth
-    gap = np.median(np.diff(np.unique([camera.time for camera in views.cameras])))
-    between = LEAST_GAPS * float(gap) / (time_range[1] - time_range[0])
-    timeline = Timeline(time_range, span, span * max(between, LEAST_PHOTOS / len(views.cameras)))
+    timeline, count = Timeline.of(views.cameras, depth), len(first.gaussians.means)
     lasting = torch.full((count,), 0.5), torch.full((count,), FIRST_LIFE), torch.zeros(count, 3)
-    moving = from_motion(first.gaussians, first.motion or Motion(*lasting, time_range), span)
+    motion = first.motion or Motion(*lasting, timeline.time_range)
+    moving = from_motion(first.gaussians, motion, timeline.span)
     table = RowTable.of(MovingGaussians._make(array.to(setup.device) for array in moving))
     beginning = Beginning(count, depth, first.antialiased, trained=init is not None)
     return DynamicMethod(table, beginning, timeline, setup)
