@@ -113,3 +113,14 @@ def test_videos_from_fixed_cameras_train_with_one_camera_held_out(tmp_path):
     (capture / "cam04.mp4").unlink()
     with pytest.raises(ImpastoError, match="5 poses, and its folder has 4 videos"):
         api.train(capture, tmp_path / "other", BRIEF)
+
+
+def test_a_run_that_split_a_rig_photo_by_photo_resumes_so(moving_capture, tmp_path, monkeypatch):
+    capture, at_once = shutil.copytree(moving_capture, tmp_path / "capture"), threading.Event()
+    (capture / "transforms_test.json").unlink()
+    at_once.set()
+    with monkeypatch.context() as patch:
+        patch.setattr("impasto.data.read._fixed_cameras", lambda entries: [])
+        api.train(capture, tmp_path / "run", TrainOptions(steps=3, test_every=5), stop=at_once)
+    assert api.train(capture, tmp_path / "run", resume=True).finished
+    assert len(Run.open(tmp_path / "run").manifest.test) == 17
