@@ -46,10 +46,16 @@ def read_transforms(path: Path) -> Listing:
     return replace(listing, warnings=(f"{path} names {cloud} for seed points, which is missing.",))
 
 
-def frame_of(name: str, camera: Camera) -> dict[str, Any]:
-    """The entry of "frames" that reads back as this photo."""
+def transform_matrix(camera: Camera) -> Array:
+    """World from camera [4, 4], for axes right, up and back."""
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([camera.rotation.T * [1, -1, -1], camera.eye])
+    return matrix
+
+
+def frame_of(name: str, camera: Camera) -> dict[str, Any]:
+    """The entry of "frames" that reads back as this photo."""
+    matrix = transform_matrix(camera)
     lens = {"fl_x": camera.fx, "fl_y": camera.fy, "cx": camera.cx, "cy": camera.cy}
     fields = {"file_path": name, "time": camera.time, "transform_matrix": matrix.tolist()}
     return {**fields, **lens, "w": camera.width, "h": camera.height}

@@ -15,6 +15,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.framing import field_of_view, focal_for
 from impasto.core.timing import TimeRange, fraction_of, moves, range_of
+from impasto.data.blender import transform_matrix
 from impasto.data.files import is_file, read_text
 from impasto.data.listing import pose_from_axes
 
@@ -66,8 +67,8 @@ def path_to_json(path: CameraPath, origin: Vector, time_range: TimeRange = (0.0,
     timed = moves(range_of(path.cameras))
 
     def entry(camera: Camera) -> dict[str, Any]:
-        pose = np.eye(4)
-        pose[:3] = np.column_stack([camera.rotation.T * _FLIP, camera.eye + origin])
+        pose = transform_matrix(camera)
+        pose[:3, 3] += origin
         angle, aspect = np.degrees(field_of_view(camera)), camera.width / camera.height
         timing = {"render_time": fraction_of(time_range, camera.time)} if timed else {}
         return {"camera_to_world": pose.ravel().tolist(), "fov": angle, "aspect": aspect, **timing}

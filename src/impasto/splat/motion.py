@@ -12,7 +12,7 @@ from impasto.core.gaussians import Gaussians
 from impasto.core.timing import TimeRange, fraction_of
 from impasto.ops.reference.projection import LEAST_ALPHA
 
-_MOST_OPACITY = 1 - 1e-6
+_MARGIN = 1e-6  # of an opacity from 0 and 1, so that its logit stays finite
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Motion:
         opacities = gaussians.opacity_logits.sigmoid() * _fading(ages / self.lives)
         return gaussians._replace(
             means=gaussians.means + ages[:, None] * self.velocities,
-            opacity_logits=opacities.logit(1 - _MOST_OPACITY),
+            opacity_logits=opacities.logit(_MARGIN),
         )
 
     def ever_shows(self, gaussians: Gaussians) -> Tensor:

@@ -4,9 +4,9 @@ This defines what is right. It takes memory in proportion to pixels times splats
 """
 
 from impasto.ops.reference.methods import ReferenceMethodKernels
-from impasto.ops.reference.pipeline import ADAM_EPSILON, Band
+from impasto.ops.reference.pipeline import Band
 
-__all__ = ["ADAM_EPSILON", "Band", "ReferenceKernels"]
+__all__ = ["Band", "ReferenceKernels"]
 
 
 class ReferenceKernels(ReferenceMethodKernels):
