@@ -5,6 +5,15 @@ from contextlib import nullcontext
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+# The arguments that kernels change in place. One whose name ends in _add changes its last.
+_CHANGED = {
+    "adam": (0,),
+    "project_backward_adam": (0,),
+    "adam_touched": (0, 1),
+    "learn_probes": (0, 1, 2),
+    "encode_backward_add": (3, 4),
+}
+
 
 class Hosted:
     """Copies each call's tensors to the device, and its results and changes back."""
@@ -20,11 +29,9 @@ class Hosted:
             with self._context():
                 sent = tree_map_only(torch.Tensor, self._send, arguments[: rates.start])
                 result = getattr(self._kernels, name)(*sent, *arguments[rates], **options)
-                if updates or name.endswith("_add"):
-                    changed = 0 if updates else -1
-                    for ours, theirs in zip(
-                        *map(tree_leaves, (arguments[changed], sent[changed])), strict=True
-                    ):
+                for place in _CHANGED.get(name, (-1,) if name.endswith("_add") else ()):
+                    leaves = map(tree_leaves, (arguments[place], sent[place]))
+                    for ours, theirs in zip(*leaves, strict=True):
                         ours.copy_(theirs)
                 return tree_map_only(torch.Tensor, torch.Tensor.cpu, result)
 

@@ -25,11 +25,12 @@ from impasto.core.splats import (
     check_band,
 )
 from impasto.core.view import Colour
+from impasto.cpu.fields import CpuFieldKernels
 from impasto.cpu.memory import array, arrays, empty, in_place
 from impasto.cpu.methods import CpuMethodKernels
 
 
-class CpuKernels(CpuMethodKernels):
+class CpuKernels(CpuMethodKernels, CpuFieldKernels):
     """Results repeat exactly, whatever the number of threads. ops/kernels.py has the contract."""
 
     def __init__(self, module: ModuleType) -> None:

@@ -1,11 +1,20 @@
 """Passes tensors' memory to an extension module."""
 
 from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+
+class Caller:
+    _module: ModuleType
+
+    def _run(self, kernel: str, *arguments: object) -> int | None:
+        count: int | None = getattr(self._module, kernel)(*arguments, torch.get_num_threads())
+        return count
 
 
 def array(tensor: Tensor | None) -> NDArray[Any] | None:

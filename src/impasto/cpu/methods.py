@@ -1,19 +1,16 @@
 """The kernels that single methods add to the pipeline, over an extension module."""
 
-from types import ModuleType
-
 import torch
 from torch import Tensor
 
+from impasto.core.codes import CODE_WIDTH, Codes, Comparison
 from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
 from impasto.core.splats import CURVATURE_WIDTH, GRADIENT_WIDTH, SPLAT_WIDTH, Lens, Projected, Tiles
 from impasto.core.view import Colour
-from impasto.cpu.memory import array, arrays, empty, in_place
+from impasto.cpu.memory import Caller, array, arrays, empty, in_place
 
 
-class CpuMethodKernels:
-    _module: ModuleType
-
+class CpuMethodKernels(Caller):
     def project_tangent(
         self, gaussians: Gaussians, lens: Lens, rows: Tensor, changes: Gaussians
     ) -> Tensor:
@@ -65,6 +62,25 @@ class CpuMethodKernels:
         self._run("least_eigenpairs", array(matrices), array(pairs))
         return pairs
 
+    def blend_codes(self, splats: Tensor, tiles: Tiles, codes: Codes, atoms: int) -> Tensor:
+        image = empty(atoms, tiles.bottom - tiles.top, tiles.width).zero_()
+        self._run("blend_codes", array(splats), tiles, *arrays([*codes, image]))
+        return image
+
+    def blend_codes_backward(
+        self, splats: Tensor, tiles: Tiles, indices: Tensor, d_image: Tensor
+    ) -> Tensor:
+        result = empty(len(splats), CODE_WIDTH)
+        self._run("blend_codes_backward", array(splats), tiles, *arrays([indices, d_image, result]))
+        return result
+
+    def blend_cosines(
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
+    ) -> Tensor:
+        result = empty(comparison.products.shape[1], tiles.bottom - tiles.top, tiles.width)
+        self._run("blend_cosines", array(splats), tiles, *arrays([*codes, *comparison, result]))
+        return result
+
     def slice(self, moving: MovingGaussians, time: float) -> Sliced:
         n = len(moving.means)
         geometry, velocities = (empty(n, 3), empty(n, 3, 3), empty(n)), empty(n, 3)
@@ -84,10 +100,6 @@ class CpuMethodKernels:
         given = array(rows), arrays([*d_gaussians[:-1], d_velocities])
         self._run("slice_backward", arrays(moving[:-1]), time, *given, arrays(gradients))
         return MovingGaussians._make([*gradients, d_gaussians.sh])
-
-    def _run(self, kernel: str, *arguments: object) -> int | None:
-        count: int | None = getattr(self._module, kernel)(*arguments, torch.get_num_threads())
-        return count
 
 
 def _seen(gaussians: Gaussians, lens: Lens, rows: Tensor, of_splats: Tensor) -> tuple[object, ...]:

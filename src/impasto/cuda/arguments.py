@@ -10,6 +10,7 @@ from torch import Tensor
 from impasto.cuda.sources import Parameter, Signature
 
 _ELEMENTS = {
+    "byte": torch.uint8,
     "short": torch.int16,
     "int": torch.int32,
     "int64": torch.int64,

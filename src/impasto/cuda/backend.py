@@ -40,6 +40,7 @@ from impasto.cuda.calling import (
     grid_over,
     visible_rows,
 )
+from impasto.cuda.fields import CudaFieldKernels
 from impasto.cuda.launcher import Launcher
 from impasto.cuda.methods import CudaMethodKernels
 
@@ -58,7 +59,7 @@ class _Counted:
     entries: int
 
 
-class CudaKernels(CudaMethodKernels):
+class CudaKernels(CudaMethodKernels, CudaFieldKernels):
     name = "cuda"
 
     def __init__(self, launcher: Launcher) -> None:

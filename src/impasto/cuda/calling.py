@@ -69,9 +69,13 @@ def gaussian_arrays(
     )
 
 
+def checked(name: str, array: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    check_array(name, array, *shape, dtype=dtype)
+    return array.contiguous()
+
+
 def checked_rows(rows: Tensor) -> Tensor:
-    check_array("rows", rows, len(rows), dtype=torch.int64)
-    return rows.contiguous()
+    return checked("rows", rows, len(rows), dtype=torch.int64)
 
 
 def visible_rows(

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from impasto.core.codes import CODE_WIDTH, Codes, Comparison
 from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
 from impasto.core.splats import (
     CURVATURE_WIDTH,
@@ -15,7 +16,7 @@ from impasto.core.splats import (
     check_array,
 )
 from impasto.core.view import Colour
-from impasto.cuda.calling import Caller, checked_rows, gaussian_arrays, visible_rows
+from impasto.cuda.calling import Caller, checked, checked_rows, gaussian_arrays, visible_rows
 
 
 class CudaMethodKernels(Caller):
@@ -43,7 +44,7 @@ class CudaMethodKernels(Caller):
         self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor
     ) -> Tensor:
         result = self._empty(3, tiles.bottom - tiles.top, tiles.width)
-        changes = _checked("changes", changes, len(splats), SPLAT_WIDTH)
+        changes = checked("changes", changes, len(splats), SPLAT_WIDTH)
         self._over_tiles("blend_tangent", splats, tiles, *background, changes, result)
         return result
 
@@ -51,7 +52,7 @@ class CudaMethodKernels(Caller):
         self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor, weights: Tensor
     ) -> Tensor:
         result = torch.zeros(len(splats), GRADIENT_WIDTH, device=self._device)
-        changes = _checked("changes", changes, len(splats), SPLAT_WIDTH)
+        changes = checked("changes", changes, len(splats), SPLAT_WIDTH)
         weights = _colours("weights", weights, tiles)
         self._over_tiles("blend_normal", splats, tiles, *background, changes, weights, result)
         return result
@@ -72,18 +73,41 @@ class CudaMethodKernels(Caller):
         self._launch_over(
             "splitting_add",
             count,
-            *(_checked("means", means, length, 3), length, checked_rows(visible.rows), count),
+            *(checked("means", means, length, 3), length, checked_rows(visible.rows), count),
             lens.values(),
-            _checked("splats", visible.splats, count, SPLAT_WIDTH),
-            _checked("d_splats", d_splats, count, GRADIENT_WIDTH),
+            checked("splats", visible.splats, count, SPLAT_WIDTH),
+            checked("d_splats", d_splats, count, GRADIENT_WIDTH),
             totals,
         )
 
     def least_eigenpairs(self, matrices: Tensor) -> Tensor:
         count, pairs = len(matrices), self._empty(len(matrices), 4)
-        matrices = _checked("matrices", matrices, count, SPLITTING_WIDTH)
+        matrices = checked("matrices", matrices, count, SPLITTING_WIDTH)
         self._launch_over("least_eigenpairs", count, matrices, count, pairs)
         return pairs
+
+    def blend_codes(self, splats: Tensor, tiles: Tiles, codes: Codes, atoms: int) -> Tensor:
+        image = torch.zeros(atoms, tiles.bottom - tiles.top, tiles.width, device=self._device)
+        size = len(splats), codes.indices.shape[1]
+        indices = checked("indices", codes.indices, *size, dtype=torch.int16)
+        given = indices, checked("weights", codes.weights, *size), size[1], atoms
+        self._over_tiles("blend_codes", splats, tiles, *given, image)
+        return image
+
+    def blend_codes_backward(
+        self, splats: Tensor, tiles: Tiles, indices: Tensor, d_image: Tensor
+    ) -> Tensor:
+        result, atoms = torch.zeros(len(splats), CODE_WIDTH, device=self._device), len(d_image)
+        indices = checked("indices", indices, *result.shape, dtype=torch.int16)
+        d_image = checked("d_image", d_image, atoms, tiles.bottom - tiles.top, tiles.width)
+        self._over_tiles("blend_codes_backward", splats, tiles, indices, atoms, d_image, result)
+        return result
+
+    def blend_cosines(
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
+    ) -> Tensor:
+        image = self.blend_codes(splats, tiles, codes, len(comparison.gram))
+        return torch.cat([comparison.cosines(rows) for rows in image.split(128, dim=1)], dim=1)
 
     def slice(self, moving: MovingGaussians, time: float) -> Sliced:
         n = len(moving.means)
@@ -106,10 +130,10 @@ class CudaMethodKernels(Caller):
             "slice_backward",
             count,
             *(*_moving_arrays(moving), time, checked_rows(rows), count),
-            _checked("means", d_gaussians.means, count, 3),
-            _checked("factors", d_gaussians.factors, count, 3, 3),
-            _checked("opacities", d_gaussians.opacities, count),
-            _checked("velocities", d_velocities, count, 3),
+            checked("means", d_gaussians.means, count, 3),
+            checked("factors", d_gaussians.factors, count, 3, 3),
+            checked("opacities", d_gaussians.opacities, count),
+            checked("velocities", d_velocities, count, 3),
             *gradients,
         )
         return MovingGaussians._make([*gradients, d_gaussians.sh])
@@ -130,16 +154,11 @@ class CudaMethodKernels(Caller):
         self._launch_over(kernel, len(rows), *seen, *dense)
 
 
-def _checked(name: str, array: Tensor, *shape: int) -> Tensor:
-    check_array(name, array, *shape)
-    return array.contiguous()
-
-
 def _colours(name: str, array: Tensor, tiles: Tiles) -> Tensor:
-    return _checked(name, array, 3, tiles.bottom - tiles.top, tiles.width)
+    return checked(name, array, 3, tiles.bottom - tiles.top, tiles.width)
 
 
 def _moving_arrays(moving: MovingGaussians) -> tuple[object, ...]:
     n, shapes = len(moving.means), [(4,), (4,), (8,), ()]
     named = zip(moving._fields, moving, shapes, strict=False)
-    return *(_checked(name, array, n, *shape) for name, array, shape in named), n
+    return *(checked(name, array, n, *shape) for name, array, shape in named), n

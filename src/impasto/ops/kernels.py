@@ -5,6 +5,7 @@ from typing import Protocol
 
 from torch import Tensor
 
+from impasto.core.codes import Codes, Comparison
 from impasto.core.gaussians import (
     AnyGaussians,
     FactoredGaussians,
@@ -15,6 +16,7 @@ from impasto.core.gaussians import (
 )
 from impasto.core.splats import Lens, Loss, Parameter, Planes, Projected, Tiles
 from impasto.core.view import Colour
+from impasto.ops.field_kernels import FieldKernels
 
 
 class CurvatureKernels(Protocol):
@@ -80,7 +82,26 @@ class SlicingKernels(Protocol):
         only as A·Aᵀ."""
 
 
-class Kernels(CurvatureKernels, SplittingKernels, SlicingKernels, Protocol):
+class CodeKernels(Protocol):
+    """`codes` has a row for each splat."""
+
+    def blend_codes(self, splats: Tensor, tiles: Tiles, codes: Codes, atoms: int) -> Tensor:
+        """The coefficients [atoms, H, W], over no background."""
+
+    def blend_codes_backward(
+        self, splats: Tensor, tiles: Tiles, indices: Tensor, d_image: Tensor
+    ) -> Tensor:
+        """The gradient [V, 4] of the weights of codes that have four."""
+
+    def blend_cosines(
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
+    ) -> Tensor:
+        """A shortcut for `blend_codes`, then `comparison.cosines`: [Q, H, W], for Q up to 8."""
+
+
+class Kernels(
+    CodeKernels, CurvatureKernels, SplittingKernels, SlicingKernels, FieldKernels, Protocol
+):
     """Lists of rows are int64 and strictly increasing. No kernel records an autograd graph."""
 
     @property

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
+from impasto.core.codes import Codes, Comparison
 from impasto.core.gaussians import Gaussians, MovingGaussians, sh_count, take_rows
 from impasto.core.splats import CURVATURE_WIDTH, SPLITTING_WIDTH, Lens, Parameter, Planes, Projected
+from impasto.ops.field_check import field_results
 from impasto.ops.kernels import Kernels
 
 TOLERANCE = 5e-3  # allows for splats that flip at α = 1/255, and for stopping early
@@ -24,7 +26,7 @@ class Trial:
     sh_degree: int = 3
     antialiased: bool = True
     seed: int = 0
-    curvature: bool = True  # which the gsplat backend lacks
+    curvature: bool = True  # and the kernels of fields, all of which the gsplat backend lacks
 
 
 def failures(kernels: Kernels, device: torch.device, oracle: Kernels) -> list[str]:
@@ -105,6 +107,17 @@ def _results(
     if not trial.curvature:
         return
 
+    codes = Codes(noise(n, 4).mul(4).abs().clamp(max=5).short(), noise(n, 4).sigmoid()).of_rows(
+        rows
+    )
+    atoms = noise(6, 9)
+    yield "blend_codes", [kernels.blend_codes(splats, tiles, codes, 6)]
+    d_codes = kernels.blend_codes_backward(splats, tiles, codes.indices, noise(6, height, width))
+    yield "blend_codes_backward", [d_codes]
+    cosines = kernels.blend_cosines(splats, tiles, codes, Comparison(atoms @ atoms.T, atoms[:, :2]))
+    assert image.alpha is not None  # where almost nothing is drawn, a cosine can jump
+    yield "blend_cosines", [cosines * image.alpha]
+    yield from field_results(kernels, noise)
     changes = Gaussians._make(noise(*array.shape) for array in gaussians)
     yield "project_tangent", list(kernels.project_tangent(gaussians, lens, rows, changes).unbind(1))
     seen, nudges = (splats, tiles, _BACKGROUND), splats * d_every[rows, :-2]

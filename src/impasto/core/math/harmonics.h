@@ -36,18 +36,13 @@ IMPASTO_INLINE void varying_harmonics(S x, S y, S z, S* basis) {
   }
 }
 
-template <int K>
-struct ShCount {
-  static constexpr int value = K;
-};
-
 // Calls `body` with the number of SH coefficients as a compile-time constant.
 template <class Body>
 IMPASTO_INLINE void with_sh_count(int degree, const Body& body) {
-  if (degree == 0) return body(ShCount<1>{});
-  if (degree == 1) return body(ShCount<4>{});
-  if (degree == 2) return body(ShCount<9>{});
-  body(ShCount<16>{});
+  if (degree == 0) return body(Constant<1>{});
+  if (degree == 1) return body(Constant<4>{});
+  if (degree == 2) return body(Constant<9>{});
+  body(Constant<16>{});
 }
 
 // A Gaussian's colour along `offset`, which points to it from the eye. `sh` holds K triples of red,

@@ -14,6 +14,11 @@ constexpr float kLog2E = 1.44269504f;
 constexpr float kLn2 = 0.693147181f;
 constexpr float kLargestFloat = 3.4e38f;
 
+template <int N>
+struct Constant {
+  static constexpr int value = N;
+};
+
 template <class S>
 IMPASTO_INLINE S clamp(S x, float low, float high) {
   return minimum(maximum(x, S(low)), S(high));

@@ -163,4 +163,5 @@ IMPASTO_DEFINE_MODULE(IMPASTO_MODULE, m) {
   m.def("adam", bound_adam, unlocked);
   m.def("project_backward_adam", bound_project_backward_adam, unlocked);
   define_method_kernels(m);
+  define_field_kernels(m);
 }

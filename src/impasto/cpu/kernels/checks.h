@@ -43,9 +43,10 @@ T* data(const Array& array, const char* name, std::initializer_list<int64_t> sha
   if (fits) return static_cast<T*>(array.data());
   std::string sizes;
   for (int64_t size : shape) sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
-  throw std::invalid_argument(std::string(name) + " must be " +
-                              (std::is_same_v<T, float> ? "float32" : "int64") + " of shape [" +
-                              sizes + "], and contiguous");
+  const char* types[] = {"uint8", "int16", "float32", "int64"};
+  const char* type = types[std::countr_zero(sizeof(T))];
+  throw std::invalid_argument(std::string(name) + " must be " + type + " of shape [" + sizes +
+                              "], and contiguous");
 }
 
 inline GaussianArrays gaussians_of(int form_number, const Arrays& arrays) {
@@ -87,5 +88,6 @@ inline const float* splats_of(const Array& splats, const Tiles& tiles) {
 }
 
 void define_method_kernels(nb::module_& m);
+void define_field_kernels(nb::module_& m);
 
 }  // namespace impasto

@@ -113,6 +113,44 @@ void bound_slice_backward(const FourArrays& moving, float time, const Array& row
                  slices_of(d_slices, alive.count), moving_of(gradients, alive.count), threads);
 }
 
+Codes codes_of(const Tiles& tiles, const Array& indices, const Array& weights, int64_t channels) {
+  const int64_t count = tiles.splat_count(), width = length(indices, 1);
+  const int16_t* first = data<int16_t>(indices, "indices", {count, width});
+  int faults = 0;  // negative if any is out of range
+  for (int64_t i = 0; i < count * width; ++i) faults |= first[i] | (int(channels) - 1 - first[i]);
+  require(channels <= kMostChannels && width <= kMostChannels && faults >= 0,
+          "codes must name atoms of a dictionary of up to 512");
+  return {first, data(weights, "weights", {count, width}), int(width), int(channels)};
+}
+
+float* channels_of(const Array& image, const Tiles& tiles) {
+  return data(image, "image", {length(image), tiles.bottom - tiles.top, tiles.width});
+}
+
+void bound_blend_codes(const Array& splats, const Tiles& tiles, const Array& indices,
+                       const Array& weights, const Array& image, int threads) {
+  blend_codes(splats_of(splats, tiles), tiles, codes_of(tiles, indices, weights, length(image)),
+              channels_of(image, tiles), threads);
+}
+
+void bound_blend_cosines(const Array& splats, const Tiles& tiles, const Array& indices,
+                         const Array& weights, const Array& gram, const Array& products,
+                         const Array& cosines, int threads) {
+  const int64_t atoms = length(gram), count = length(cosines);
+  require(count <= kMostCosines, "at most 8 cosines are blended at once");
+  blend_cosines(splats_of(splats, tiles), tiles, codes_of(tiles, indices, weights, atoms),
+                data(gram, "gram", {atoms, atoms}), data(products, "products", {atoms, count}),
+                int(count), channels_of(cosines, tiles), threads);
+}
+
+void bound_blend_codes_backward(const Array& splats, const Tiles& tiles, const Array& indices,
+                                const Array& d_image, const Array& d_weights, int threads) {
+  blend_codes_backward(splats_of(splats, tiles), tiles,
+                       codes_of(tiles, indices, d_weights, length(d_image)),
+                       channels_of(d_image, tiles),
+                       data(d_weights, "d_weights", {tiles.splat_count(), kCodeWidth}), threads);
+}
+
 }  // namespace
 
 void define_method_kernels(nb::module_& m) {
@@ -125,6 +163,9 @@ void define_method_kernels(nb::module_& m) {
   m.def("blend_curvature", bound_blend_curvature, unlocked);
   m.def("splitting_add", bound_splitting_add, unlocked);
   m.def("least_eigenpairs", bound_least_eigenpairs, unlocked);
+  m.def("blend_codes", bound_blend_codes, unlocked);
+  m.def("blend_cosines", bound_blend_cosines, unlocked);
+  m.def("blend_codes_backward", bound_blend_codes_backward, unlocked);
   m.def("slice", bound_slice, unlocked);
   m.def("slice_backward", bound_slice_backward, unlocked);
 }

@@ -32,6 +32,25 @@ void splitting_add(const float* means, RowList visible, const Lens& lens, const 
 
 void least_eigenpairs(const float* matrices, int64_t count, float* pairs, int threads);
 
+constexpr int kCodeWidth = 4, kMostChannels = 512, kMostCosines = 8;
+constexpr float kLeastSquare = 1e-12f;
+
+struct Codes {
+  const int16_t* indices;
+  const float* weights;
+  int width, channels;
+};
+
+// `image` starts as zeros.
+void blend_codes(const float* splats, const Tiles& tiles, const Codes& codes, float* image,
+                 int threads);
+
+void blend_cosines(const float* splats, const Tiles& tiles, const Codes& codes, const float* gram,
+                   const float* products, int count, float* cosines, int threads);
+
+void blend_codes_backward(const float* splats, const Tiles& tiles, const Codes& codes,
+                          const float* d_image, float* d_weights, int threads);
+
 // Gaussians in space and time without their SH, or their gradients.
 struct MovingArrays {
   int64_t count;

@@ -88,6 +88,8 @@ IMPASTO_INLINE Floats lane_numbers() {
 
 IMPASTO_INLINE Ints truncate(Floats x) { return __builtin_convertvector(x.raw, Ints); }
 IMPASTO_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, RawFloats); }
+IMPASTO_INLINE Words to_words(Floats x) { return Words(truncate(x)); }
+IMPASTO_INLINE Floats to_floats(Words x) { return to_floats(Ints(x)); }
 IMPASTO_INLINE Floats absolute(Floats x) { return RawFloats(Ints(x.raw) & 0x7fffffff); }
 
 IMPASTO_INLINE Floats select(Mask mask, Floats a, Floats b) {

@@ -15,11 +15,14 @@
 namespace impasto {
 
 using int64 = long long;
+using byte = unsigned char;
 
 constexpr int kWarp = 32;
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
 IMPASTO_INLINE float select(bool condition, float a, float b) { return condition ? a : b; }
+IMPASTO_INLINE unsigned to_words(float x) { return unsigned(x); }
+IMPASTO_INLINE float to_floats(unsigned x) { return float(x); }
 IMPASTO_INLINE float absolute(float x) { return fabsf(x); }
 IMPASTO_INLINE float minimum(float a, float b) { return fminf(a, b); }
 IMPASTO_INLINE float maximum(float a, float b) { return fmaxf(a, b); }

@@ -3,11 +3,12 @@
 This defines what is right. It takes memory in proportion to pixels times splats, and is for tests.
 """
 
+from impasto.ops.reference.fields import ReferenceFieldKernels
 from impasto.ops.reference.methods import ReferenceMethodKernels
 from impasto.ops.reference.pipeline import Band
 
 __all__ = ["Band", "ReferenceKernels"]
 
 
-class ReferenceKernels(ReferenceMethodKernels):
+class ReferenceKernels(ReferenceMethodKernels, ReferenceFieldKernels):
     name = "reference"

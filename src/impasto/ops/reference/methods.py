@@ -1,9 +1,13 @@
 """The kernels that single methods add to the pipeline, in plain torch."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.autograd.functional import jvp
+from torch.nn.functional import pad
 
+from impasto.core.codes import Codes, Comparison
 from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced, take_rows
 from impasto.core.splats import (
     COLOUR,
@@ -22,6 +26,8 @@ from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
 from impasto.ops.reference.pipeline import ReferencePipeline, has_colour, pose_of
 from impasto.ops.reference.projection import LEAST_ALPHA, jacobians_of, splats_of
 from impasto.ops.reference.slicing import slices_of
+
+_BLACK = (0.0, 0.0, 0.0)
 
 
 def packed(matrices: Tensor) -> Tensor:
@@ -120,6 +126,31 @@ class ReferenceMethodKernels(ReferencePipeline):
         return torch.cat([values[:, :1], vectors[:, :, 0]], dim=1)
 
     @torch.no_grad()
+    def blend_codes(self, splats: Tensor, tiles: Tiles, codes: Codes, atoms: int) -> Tensor:
+        dense = codes.weights.new_zeros(len(splats), 3 * math.ceil(atoms / 3))
+        dense = dense.scatter_add(1, codes.indices.long(), codes.weights)
+        planes = []
+        for three in dense.split(3, dim=1):
+            painted = splats.clone()
+            painted[:, COLOUR] = three
+            planes.append(self.blend(painted, tiles, _BLACK).colour)
+        return torch.cat(planes)[:atoms]
+
+    def blend_codes_backward(
+        self, splats: Tensor, tiles: Tiles, indices: Tensor, d_image: Tensor
+    ) -> Tensor:
+        image, columns = self.blend(splats, tiles, _BLACK), []
+        for three in pad(d_image, (0, 0, 0, 0, 0, -len(d_image) % 3)).split(3):
+            columns.append(
+                self.blend_backward(splats, tiles, _BLACK, image, Planes(three))[:, COLOUR]
+            )
+        return torch.cat(columns, dim=1).gather(1, indices.long())
+
+    def blend_cosines(
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
+    ) -> Tensor:
+        return comparison.cosines(self.blend_codes(splats, tiles, codes, len(comparison.gram)))
+
     def slice(self, moving: MovingGaussians, time: float) -> Sliced:
         gaussians, velocities, _ = slices_of(moving, time)
         opacities = torch.where(gaussians.opacities > LEAST_ALPHA, gaussians.opacities, 0)

@@ -94,8 +94,12 @@ def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
 def reach_of(splats: Tensor) -> Tensor:
     """[V, 2]: half the sides of the box outside which α < 1/255; NaN if it is so everywhere."""
     ux, uy, vy = splats[:, WHITENING].unbind(1)
-    radius = (2 * (splats[:, OPACITY] / LEAST_ALPHA).log()).sqrt()
-    return radius[:, None] * torch.stack([torch.hypot(uy, vy) / (ux * vy), 1 / vy], dim=1)
+    down = vertical_reach(splats)
+    return torch.stack([down * torch.hypot(uy, vy) / ux, down], dim=1)
+
+
+def vertical_reach(splats: Tensor) -> Tensor:
+    return (2 * (splats[:, OPACITY] / LEAST_ALPHA).log()).sqrt() / splats[:, WHITENING.stop - 1]
 
 
 def is_visible(splats: Tensor, lens: Lens) -> Tensor:
