@@ -1,17 +1,20 @@
 import importlib
 import os
+import shutil
 import sys
+from functools import partial
 
 import pytest
 from chromium import REMEDY, find_chromium
 from playwright.sync_api import sync_playwright
 
-from impasto import TrainOptions
-from impasto.api import train
+from impasto import EmbedOptions, TrainOptions
+from impasto.api import embed, train
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module, runnable_instruction_sets
 from impasto.data.demo.filming import make_moving_capture
 from impasto.data.demo.make import make_demo_capture
+from impasto.nerf.recipe import Recipe as FieldRecipe
 from impasto.ops import backend
 from support.browser import FLAGS
 from support.captures import walk_capture
@@ -126,3 +129,30 @@ def moving_run(moving_capture, tmp_path_factory):
     """A finished dynamic run on `moving_capture`. Tests that change it must copy it first."""
     options = TrainOptions(method="dynamic", steps=2000, max_gaussians=4000)
     return train(moving_capture, tmp_path_factory.mktemp("moving_run"), options).folder
+
+
+@pytest.fixture(scope="session")
+def small_batches():
+    """Fields in this process take an eighth of their usual samples, which tiny photos can spare."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("impasto.nerf.method.Recipe", partial(FieldRecipe, samples=1 << 12))
+        yield
+
+
+@pytest.fixture(scope="session")
+def field_run(capture, tmp_path_factory, small_batches):
+    """A finished radiance field of `capture`. Tests that change it must copy it first."""
+    options = TrainOptions(method="nerf", steps=900, test_every=8, hash_bits=13)
+    return train(capture, tmp_path_factory.mktemp("field_run"), options).folder
+
+
+@pytest.fixture(scope="session")
+def embedded_run(run, tmp_path_factory):
+    """A copy of `run` with a language field from true masks. Tests must not change it."""
+    from support.models import tiny_dino  # transformers takes seconds to import
+    from support.segmenting import true_masks
+
+    folder = shutil.copytree(run, tmp_path_factory.mktemp("embedded") / "run")
+    with true_masks(folder):
+        embed(folder, EmbedOptions(encoder=tiny_dino(folder.parent / "dino"), views=8))
+    return folder

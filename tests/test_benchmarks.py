@@ -89,3 +89,23 @@ def test_the_gpu_benchmark_calls_gsplat_as_gsplat_expects(monkeypatch):
 
     stages = gsplat_step_seconds("cpu", 50, 20, 16, 1)
     assert list(stages) == ["forward", "loss and backward", "Adam", "whole step"]
+
+
+def test_the_benchmarks_of_fields_workers_and_language_run(
+    capture, run, field_run, embedded_run, tmp_path
+):
+    def printed(script, *words):
+        return subprocess.check_output([sys.executable, BENCHMARKS / script, *words], text=True)
+
+    shutil.copytree(field_run, tmp_path / f"{capture.name}-cells-1-9")
+    shutil.copytree(field_run, tmp_path / f"{capture.name}--no-compact-13-9")
+    common = capture, "--runs", tmp_path, "--steps", "9"
+    assert " dB |" in printed("nerf.py", "cells", *common, "--counts", "1")
+    assert "| compact | 6 |" in printed(
+        "nerf.py", "compact", *common, "--probed", "6", "--plain", "13"
+    )
+    assert "Forward and backward" in printed("nerf.py", "network", "--rows", "100")
+    assert "all-gather" in printed(
+        "distributed.py", "speed", capture, run, "--steps", "3", "--rounds", "1"
+    )
+    assert "dense channels" in printed("language.py", "cost", embedded_run)

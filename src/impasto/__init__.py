@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from impasto.core.camera import Camera
     from impasto.core.errors import ImpastoError
     from impasto.core.options import (
+        EmbedOptions,
         ExportOptions,
         PrepareOptions,
         ServerOptions,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Camera",
+    "EmbedOptions",
     "ExportOptions",
     "ImpastoError",
     "PrepareOptions",
@@ -34,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "Camera": "core.camera",
+    "EmbedOptions": "core.options",
     "ExportOptions": "core.options",
     "ImpastoError": "core.errors",
     "PrepareOptions": "core.options",

@@ -2,20 +2,24 @@
 
 import itertools
 import json
+import shutil
 import threading
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 from PIL import Image
 
-from impasto import ExportOptions, ImpastoError, TrainOptions, rasterize
+from impasto import EmbedOptions, ExportOptions, ImpastoError, TrainOptions, api, rasterize
 from impasto.api import evaluate, export, load_scene, train
 from impasto.cli.main import run as impasto
 from impasto.cuda.backend import CudaKernels
 from impasto.data.demo.filming import make_moving_capture
+from impasto.nerf.recipe import Recipe as FieldRecipe
 from impasto.ops import backend
 from impasto.splat.formats.table import read_splat_file
+from impasto.splat.language.encoding import Encoder
 from impasto.splat.recipe import Recipe
 from impasto.train.events import Started, Stepped
 from support.captures import blender_capture
@@ -195,3 +199,46 @@ def test_wrong_kernels_are_refused_at_first_use_and_by_the_doctor(
     assert impasto(["doctor", "--json"]) == 1
     findings = json.loads(capsys.readouterr().out)["findings"]
     assert [f["subject"] for f in findings if f["status"] == "failed"] == ["CUDA kernels"]
+
+
+@pytest.mark.parametrize(
+    "changes", [{"compact": True, "hash_bits": 6}, {"cells": 2, "hash_bits": 8}], ids=str
+)
+def test_a_field_follows_the_cpus_and_then_scores_and_exports(
+    tmp_path, request, monkeypatch, changes
+):
+    monkeypatch.setattr("impasto.nerf.method.GPU_BATCH", 1)
+    monkeypatch.setattr(
+        "impasto.nerf.method.Recipe", partial(FieldRecipe, samples=1000, first_rays=64)
+    )
+    capture, options = (
+        blender_capture(tmp_path / "capture", size=16),
+        TrainOptions(method="nerf", steps=10, **changes),
+    )
+    request.getfixturevalue("emulated_gpu")
+    ours, theirs = [], []
+    run = train(capture, tmp_path / "gpu", options, listener=ours.append).folder
+    train(capture, tmp_path / "cpu", options, listener=theirs.append, device="cpu")
+    assert losses_of(ours)[1:4] == pytest.approx(losses_of(theirs)[:3], rel=0.05)
+    assert evaluate(run).psnr == pytest.approx(evaluate(run, device="cpu").psnr, abs=0.05)
+    files = [api.export_field(run, tmp_path / f"{d}.nerf", device=d).path for d in ("cuda", "cpu")]
+    assert files[0].read_bytes() == files[1].read_bytes()
+
+
+def test_a_language_field_is_fitted_and_asked_on_the_device(
+    embedded_run, tmp_path, request, monkeypatch
+):
+    from support.segmenting import true_masks
+
+    folder, like = shutil.copytree(embedded_run, tmp_path / "run"), ("view_001", 32, 20)
+    right = api.query(folder, like=like, views=0)
+    encoder = Encoder(str(embedded_run.parent / "dino"), torch.device("cpu"))
+    monkeypatch.setattr("impasto.splat.language.targets.Encoder", lambda *a: encoder)
+    monkeypatch.setattr("impasto.splat.language.fitting.STEPS_A_VIEW", 1)
+    with true_masks(folder):
+        request.getfixturevalue("emulated_gpu")
+        assert api.query(folder, like=like, views=0).gaussians == pytest.approx(
+            right.gaussians, abs=2
+        )
+        api.embed(folder, EmbedOptions(views=2), overwrite=True)
+    assert api.query(folder, like=like, views=0).found

@@ -50,7 +50,8 @@ def test_a_messy_folder_is_posed_upright_and_centred(walk, tmp_path):
                 image.save(raw / path.name)
     noise(raw / "stranger.png", 0)
     before, events = listing(raw), []
-    prepared = api.prepare(raw, tmp_path / "project", listener=events.append)
+    prepared = api.prepare(raw, tmp_path / "project", listener=events.append, nerfstudio=True)
+    assert len(read_capture(prepared.folder / "nerfstudio").train) == len(prepared.posed)
 
     assert (len(prepared.posed), prepared.left_out) == (12, ("stranger.png",))
     assert any(isinstance(event, Notice) and "stranger.png" in event.text for event in events)

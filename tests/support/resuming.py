@@ -5,15 +5,20 @@ from impasto.train.events import Stepped
 from impasto.train.run import CHECKPOINT
 
 
+def stopping_at(step):
+    """Arguments for `train`."""
+    stop = threading.Event()
+
+    def listener(event):
+        if isinstance(event, Stepped) and event.step == step:
+            stop.set()
+
+    return {"stop": stop, "listener": listener}
+
+
 def checkpoint_after_stops(capture, folder, options, stops=()):
     """The last checkpoint's bytes, of a run that was stopped and resumed at each of those steps."""
     for turn, step in enumerate((*stops, None)):
-        stop = threading.Event()
-
-        def listener(event, stop=stop, step=step):
-            if isinstance(event, Stepped) and event.step == step:
-                stop.set()
-
-        trained = train(capture, folder, options, resume=turn > 0, listener=listener, stop=stop)
+        trained = train(capture, folder, options, resume=turn > 0, **stopping_at(step))
         assert trained.finished == (step is None)
     return (folder / CHECKPOINT).read_bytes()

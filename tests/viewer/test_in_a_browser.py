@@ -10,10 +10,12 @@ import torch
 from PIL import Image
 
 from impasto import RenderOptions, VideoOptions, api
-from impasto.core.protocols import TIME, VELOCITY
+from impasto.core.protocols import MASK, TIME, VELOCITY
 from impasto.splat.formats.table import read_splat_file
+from impasto.train.highlights import heat_map, spotlight
 from impasto.train.pictures import as_pixels
 from impasto.train.run import Run
+from impasto.train.searching import Search
 from impasto.train.subject import Subject
 from impasto.viewer.pictures import MODES
 from support.browser import likeness, screen, until
@@ -202,3 +204,40 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
         choose(page, "Show", "Velocity")
         until(page, lambda: likeness(screen(page), as_pixels(MODES["Velocity"](last))) > 38)
     assert served.notices == []
+
+
+def test_a_click_picks_a_thing_and_words_that_cannot_be_read_say_so(page, embedded_run):
+    subject = Subject.open(embedded_run)
+    camera = subject.framing.camera(WIDTH, HEIGHT)
+    answer = Search(subject).at(camera, 450, 270).render(camera, RenderOptions(layers=(MASK,)))
+    assert 0.01 < answer.layers[MASK].float().mean() < 0.5
+    with viewing(embedded_run) as served:
+        visit(page, served)
+
+        def shows(picture):
+            until(page, lambda: likeness(screen(page), as_pixels(picture)) > 30)
+
+        shows(answer.colour)
+        page.get_by_label("Click to pick").check()
+        until(
+            page,
+            lambda: (
+                page.mouse.click(450, 270) or likeness(screen(page), as_pixels(answer.colour)) < 20
+            ),
+        )
+        shows(spotlight(answer))
+        choose(page, "Show as", "Heat map")
+        shows(heat_map(answer))
+        page.get_by_role("button", name="Clear").first.click()
+        shows(answer.colour)
+        page.get_by_label("Find").fill("vase")
+        page.get_by_role("button", name="Search").click()
+        page.get_by_text("does not read text").wait_for(state="attached")
+
+
+def test_a_radiance_field_shows_and_downloads(page, field_run):
+    with viewing(field_run) as served:
+        visit(page, served)
+        right = as_pixels(direct(field_run).colour)
+        until(page, lambda: likeness(screen(page), right) > 30)
+        assert Subject.open(downloaded(page, "Download")).scene().model.design.voxels > 0

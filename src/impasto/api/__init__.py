@@ -2,10 +2,12 @@
 
 from impasto.api.demonstrating import demo
 from impasto.api.diagnosing import doctor
+from impasto.api.embedding import embed
 from impasto.api.evaluating import evaluate
-from impasto.api.exporting import export, export_mesh, export_sequence
+from impasto.api.exporting import export, export_field, export_mesh, export_points, export_sequence
 from impasto.api.loading import load_scene
 from impasto.api.preparing import prepare
+from impasto.api.querying import query
 from impasto.api.rendering import render
 from impasto.api.training import train
 from impasto.api.viewing import open_viewer, view
@@ -13,13 +15,17 @@ from impasto.api.viewing import open_viewer, view
 __all__ = [
     "demo",
     "doctor",
+    "embed",
     "evaluate",
     "export",
+    "export_field",
     "export_mesh",
+    "export_points",
     "export_sequence",
     "load_scene",
     "open_viewer",
     "prepare",
+    "query",
     "render",
     "train",
     "view",

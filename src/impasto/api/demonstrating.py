@@ -5,12 +5,13 @@ from os import PathLike
 from pathlib import Path
 
 from impasto.api.evaluating import evaluate
-from impasto.api.exporting import export
+from impasto.api.exporting import export, export_field
 from impasto.api.training import Trained, train
 from impasto.core.errors import ImpastoError
 from impasto.core.options import MethodName, TrainOptions
 from impasto.data.demo.filming import make_moving_capture
 from impasto.data.demo.make import make_demo_capture
+from impasto.export.field_file import ExportedField
 from impasto.export.splat_file import Exported
 from impasto.train.evaluation import Evaluation
 from impasto.train.events import Listener, ignore
@@ -21,7 +22,7 @@ class Demo:
     capture: Path
     trained: Trained
     evaluation: Evaluation | None  # these two are None if training was stopped
-    exported: Exported | None
+    exported: Exported | ExportedField | None
 
 
 def demo(
@@ -48,5 +49,10 @@ def demo(
     trained = train(capture, folder / "run", options, listener=listener)
     if not trained.finished:
         return Demo(capture, trained, None, None)
+    evaluation = evaluate(trained.folder)
+    if method == "nerf":
+        return Demo(
+            capture, trained, evaluation, export_field(trained.folder, folder / "demo.nerf")
+        )
     file = folder / ("demo.i4d" if moving else "demo.ply")
-    return Demo(capture, trained, evaluate(trained.folder), export(trained.folder, file))
+    return Demo(capture, trained, evaluation, export(trained.folder, file))

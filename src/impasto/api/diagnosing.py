@@ -15,7 +15,12 @@ from impasto.ops import backend
 from impasto.ops.reference import ReferenceKernels
 from impasto.ops.selfcheck import failures
 
-_EXTRAS = {"gsplat": "--backend gsplat", "open3d": "--mesh", "tensorboard": "--tensorboard"}
+_EXTRAS = {
+    "gsplat": "--backend gsplat",
+    "open3d": "--mesh",
+    "tensorboard": "--tensorboard",
+    "transformers": "`embed`",
+}
 
 
 @dataclass(frozen=True)

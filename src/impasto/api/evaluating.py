@@ -14,9 +14,10 @@ from impasto.export.material import scene_keeping
 from impasto.ops.backend import choose_device
 from impasto.train.evaluation import Evaluation, score_views
 from impasto.train.events import ignore
-from impasto.train.intake import below, photo_root
+from impasto.train.intake import photos_at_hand
 from impasto.train.methods import scene_of
 from impasto.train.run import EVALUATION, Run
+from impasto.train.sharded import ShardedScene
 from impasto.train.subject import Subject
 
 
@@ -39,27 +40,23 @@ def evaluate(
     if resolution is not None and resolution < 1:
         raise ImpastoError(f"--resolution is {resolution}. Give a number of pixels above zero.")
     opened = Run.open(Path(run))
-    manifest, whole = opened.manifest, scene_of(opened, choose_device(device), backend)
-    scene = whole
+    manifest, chosen = opened.manifest, choose_device(device)
+    sharded = ShardedScene.of(opened, chosen, backend) if keep is None else None
+    scene = whole = sharded or scene_of(opened, chosen, backend)
     if keep is not None:
         scene = scene_keeping(Subject.of_run(opened, lambda: whole), ExportOptions(keep=keep))
-    root = photo_root(opened, None if data is None else Path(data), ignore)
-    photos = below(root, manifest.test or manifest.train)
-    if missing := [photo.path for photo in photos if not photo.path.is_file()]:
-        raise ImpastoError(
-            f"Cannot score {run}: {missing[0]} is missing. If the capture has moved, give its "
-            "folder with --data."
-        )
+    photos = photos_at_hand(opened, data, manifest.test or manifest.train, ignore)
     views = PhotoViews(
         photos,
         resolution=resolution or manifest.options.resolution,
         origin=np.array(manifest.frame.origin),
     )
     folder, gaussians = opened.folder / EVALUATION if sheets else None, scene.gaussians()
+    count = None if gaussians is None else len(gaussians.means)
     evaluation = Evaluation(
         "test" if manifest.test else "train",
         score_views(scene, views, manifest.plan.background, folder),
-        None if gaussians is None else len(gaussians.means),
+        count if sharded is None else sum(sharded.sizes),
         folder,
     )
     if folder is not None:

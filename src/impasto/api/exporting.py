@@ -1,5 +1,7 @@
 """`impasto export`."""
 
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,12 +10,17 @@ from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 from impasto.core.protocols import Scene
 from impasto.core.timing import moves, time_at
+from impasto.export import field_file, points
 from impasto.export.camera_path import MOST_FRAMES
+from impasto.export.sharded_ply import can_stream, export_sharded_ply
 from impasto.export.splat_file import Exported, export_splats, holds_motion, numbered
 from impasto.export.target import check_vacant
 from impasto.ops.backend import choose_device
 from impasto.splat.dynamic.scene import held_at
+from impasto.splat.language.scene import QueriedScene
 from impasto.train.events import Listener, Notice, Working, ignore, notifier
+from impasto.train.searching import Search
+from impasto.train.sharded import ShardedScene
 from impasto.train.subject import Subject
 
 if TYPE_CHECKING:
@@ -33,9 +40,14 @@ def export(
 ) -> Exported:
     """Write a run, or a splat file, in the format that the end of `out`'s name says."""
     options = options or ExportOptions()
-    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
-    scene = _scene(subject, options, listener, may_move=holds_motion(Path(out)))
-    return export_splats(subject, scene, Path(out), options, overwrite=overwrite)
+    path, opening = Path(out), (choose_device(device), backend, up, options.spz_axes)
+    subject = Subject.open(Path(source), *opening, partial(can_stream, path, options))
+    scene = _chosen(subject, options, listener)
+    time = _moment(subject, options, listener, may_move=holds_motion(path))
+    if isinstance(scene, ShardedScene):
+        return export_sharded_ply(subject, scene, time or 0.0, path, options, overwrite=overwrite)
+    scene = scene if time is None else held_at(scene, time)
+    return export_splats(subject, scene, path, options, overwrite=overwrite)
 
 
 def export_sequence(
@@ -57,7 +69,7 @@ def export_sequence(
     if not 2 <= frames <= MOST_FRAMES:
         raise ImpastoError(f"--sequence is {frames}. Give from 2 to {MOST_FRAMES:,} frames.")
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
-    scene, made = subject.scene_to_use(options.trim, notifier(listener)), []
+    scene, made = _chosen(subject, options, listener), []
     if not moves(scene.time_range):
         raise ImpastoError(f"{subject.name} does not move. Leave out --sequence.")
     paths = [numbered(Path(out), index, frames) for index in range(frames)]
@@ -89,7 +101,7 @@ def export_mesh(
     subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
     return mesh_file.export_mesh(
         subject,
-        _scene(subject, options, listener, may_move=False),
+        _still_scene(subject, options, listener),
         Path(out),
         options,
         overwrite=overwrite,
@@ -97,14 +109,81 @@ def export_mesh(
     )
 
 
-def _scene(
+def export_points(
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    options: ExportOptions | None = None,
+    *,
+    up: UpName | None = None,
+    device: DeviceName = "cpu",
+    backend: BackendName = "auto",
+    overwrite: bool = False,
+    listener: Listener = ignore,
+) -> points.ExportedPoints:
+    """Write coloured points on the surface of a run or a file, as a PLY."""
+    options = options or ExportOptions()
+    options.check_suit_a_mesh()
+    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
+    return points.export_points(
+        subject,
+        _still_scene(subject, options, listener),
+        Path(out),
+        options,
+        overwrite=overwrite,
+        report=lambda done: listener(Working("Finding the surface", done)),
+    )
+
+
+def export_field(
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    options: ExportOptions | None = None,
+    *,
+    up: UpName | None = None,
+    device: DeviceName = "cpu",
+    backend: BackendName = "auto",
+    overwrite: bool = False,
+    listener: Listener = ignore,
+) -> field_file.ExportedField:
+    """Write a run of `--method nerf` as a .nerf file, which `view` and `render` open."""
+    options = options or ExportOptions()
+    subject = Subject.open(Path(source), choose_device(device), backend, up)
+    scene = subject.scene_to_use(options.trim, notifier(listener))
+    return field_file.export_field(subject, scene, Path(out), options, overwrite=overwrite)
+
+
+def _chosen(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:
+    """The scene as it was trimmed, and then with only, or without, what was asked for."""
+    if options.wanted is None:
+        return subject.scene_to_use(options.trim, notifier(listener))
+    answer = Search(subject, trim=options.trim).asked(options.wanted, options.level)
+    asked = replace(subject, scene=lambda: answer).scene_to_use(options.trim, notifier(listener))
+    assert isinstance(asked, QueriedScene)
+    selected = asked.selected()
+    if not selected.any():
+        raise ImpastoError(
+            f"{options.wanted!r} was not found in {subject.name}. Try other words with `impasto "
+            "query`, or point at it."
+        )
+    keeping = options.select is not None or options.select_like is not None
+    return asked.part(selected if keeping else ~asked.matching())
+
+
+def _still_scene(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:
+    scene = _chosen(subject, options, listener)
+    time = _moment(subject, options, listener, may_move=False)
+    return scene if time is None else held_at(scene, time)
+
+
+def _moment(
     subject: Subject, options: ExportOptions, listener: Listener, *, may_move: bool
-) -> Scene:
-    scene, time = subject.scene_to_use(options.trim, notifier(listener)), options.time
+) -> float | None:
+    """The time to hold the scene at, if any."""
+    scene, time = subject.scene(), options.time
     if time is not None:
         subject.check_time(time)
     elif moves(scene.time_range) and not may_move:
         time = time_at(scene.time_range, 0.5)
         text = f"This format holds one moment, so it gets the middle one, --time {time:g}."
         listener(Notice(f"{text} To keep the motion, export .i4d or .html, or add --sequence."))
-    return scene if time is None else held_at(scene, time)
+    return time

@@ -24,7 +24,8 @@ def main(
         time_budget: Seconds of training.
         resolution: Width of the photos in pixels. By default 400, or 320 if the scene moves.
         view: End in the viewer, if there is a terminal.
-        method: With dynamic, things on the table move, and thirteen cameras film them.
+        method: With dynamic, things on the table move, and thirteen cameras film them. With nerf,
+            it trains a radiance field.
     """
     from impasto.api import demo
     from impasto.cli.progress import ProgressDisplay

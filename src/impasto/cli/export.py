@@ -9,6 +9,9 @@ from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 
 if TYPE_CHECKING:
+    from impasto.export.field_file import ExportedField
+    from impasto.export.mesh_file import ExportedMesh
+    from impasto.export.points import ExportedPoints
     from impasto.export.splat_file import Exported
 
 
@@ -22,38 +25,46 @@ def main(
     backend: BackendName = "auto",
     overwrite: bool = False,
     sequence: int | None = None,
+    points: bool = False,
 ) -> int:
     """Write a scene as a file that other programs open, or as a web page.
 
     Args:
-        source: A run folder or a splat file.
-        out: The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb, .html or .i4d.
+        source: A run folder, a splat file or a .nerf file.
+        out: The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb, .html or .i4d;
+            for a radiance field, .nerf.
         mesh: Write a coloured surface instead, as .obj, .ply or .glb. It needs Open3D.
         up: The axis that points up in the source, if it opens on its side.
         device: Where to render the views that rank and compare Gaussians.
         backend: Whose kernels to use on a GPU; auto means our own.
         overwrite: Replace the file if it exists.
         sequence: Write a moving scene as this many numbered files, evenly spaced in time.
+        points: Write coloured points on the surface instead, as .ply.
     """
-    from impasto.api import export, export_mesh, export_sequence
+    from impasto import api
     from impasto.cli.progress import ProgressDisplay
-    from impasto.export.splat_file import Exported
+    from impasto.nerf.file import is_field_file
 
-    if mesh and sequence is not None:
-        raise ImpastoError("--sequence is for splats. Export each mesh with its own --time.")
+    if mesh and points:
+        raise ImpastoError("--mesh and --points are different files. Give only one.")
+    if (mesh or points) and sequence is not None:
+        raise ImpastoError("--sequence is for splats. Export each surface with its own --time.")
+    made: Any
     with closing(ProgressDisplay()) as display:
         settings: dict[str, Any] = {"up": up, "device": device, "backend": backend}
         settings |= {"overwrite": overwrite, "listener": display}
-        if sequence is None:
-            made = (export_mesh if mesh else export)(source, out, options, **settings)
-        else:
-            *others, made = export_sequence(source, out, sequence, options, **settings)
+        if sequence is not None:
+            *others, made = api.export_sequence(source, out, sequence, options, **settings)
             total = _size(sum(file.size for file in (*others, made)))
             report(f"Wrote {sequence:,} files from {others[0].path} on, {total} in all. The last:")
-    if isinstance(made, Exported):
-        summarise(made)
-    else:
-        report(f"Wrote {out}: {made.triangles:,} triangles, {_size(made.size)}.")
+        elif mesh or points:
+            made = (api.export_mesh if mesh else api.export_points)(
+                source, out, options, **settings
+            )
+        else:
+            write = api.export_field if is_field_file(out) else api.export
+            made = write(source, out, options, **settings)
+    summarise(made)
     if made.sidecar is not None:
         why = (
             "was stood upright"
@@ -64,12 +75,25 @@ def main(
     return 0
 
 
-def summarise(made: "Exported") -> None:
-    likeness = f"PSNR {made.psnr:.1f} dB against the uncompressed scene"
-    content = f"{made.gaussians:,} Gaussians of SH degree {made.sh_degree}"
-    report(f"Wrote {made.path}: {content}, {_size(made.size)}, {likeness}.")
-    if made.dropped:
-        report(f"Left out {made.dropped:,} with a NaN, an infinity or a zero quaternion.")
+def summarise(made: "Exported | ExportedField | ExportedMesh | ExportedPoints") -> None:
+    from impasto.export.field_file import ExportedField
+    from impasto.export.points import ExportedPoints
+    from impasto.export.splat_file import Exported
+
+    size = _size(made.size)
+    if isinstance(made, Exported):
+        likeness = f"PSNR {made.psnr:.1f} dB against the uncompressed scene"
+        content = f"{made.gaussians:,} Gaussians of SH degree {made.sh_degree}"
+        report(f"Wrote {made.path}: {content}, {size}, {likeness}.")
+        if made.dropped:
+            report(f"Left out {made.dropped:,} with a NaN, an infinity or a zero quaternion.")
+    elif isinstance(made, ExportedField):
+        cells = f" in {made.cells} cells" if made.cells > 1 else ""
+        report(f"Wrote {made.path}: a {'compact ' * made.compact}radiance field{cells}, {size}.")
+    elif isinstance(made, ExportedPoints):
+        report(f"Wrote {made.path}: {made.points:,} points, {size}.")
+    else:
+        report(f"Wrote {made.path}: {made.triangles:,} triangles, {size}.")
 
 
 def _size(count: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tyro
 
-from impasto.cli import demo, doctor, evaluate, export, prepare, render, train, view
+from impasto.cli import demo, doctor, embed, evaluate, export, prepare, query, render, train, view
 from impasto.cli.console import INTERRUPTED, say
 from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
@@ -22,10 +22,12 @@ def run(arguments: Sequence[str] | None = None) -> int:
                 "view": view.main,
                 "export": export.main,
                 "render": render.main,
+                "embed": embed.main,
+                "query": query.main,
                 "doctor": doctor.main,
             },
             prog="impasto",
-            description="Train Gaussian splats from photos or video.",
+            description="Train Gaussian splats and radiance fields from photos or video.",
             args=arguments,
             config=(tyro.conf.OmitArgPrefixes,),
         )

@@ -5,7 +5,13 @@ from tyro.conf import Positional
 
 from impasto.cli import BEGAN
 from impasto.cli.console import INTERRUPTED, command, is_attended, report
-from impasto.core.options import BackendName, DeviceName, ServerOptions, TrainOptions
+from impasto.core.options import (
+    WORKER_TIMEOUT,
+    BackendName,
+    DeviceName,
+    ServerOptions,
+    TrainOptions,
+)
 
 
 def main(
@@ -20,6 +26,8 @@ def main(
     overwrite: bool = False,
     tensorboard: bool = False,
     checkpoint_seconds: float = 60.0,
+    workers: int | None = None,
+    worker_timeout: float = WORKER_TIMEOUT,
 ) -> int:
     """Train a scene from photos or a video.
 
@@ -33,13 +41,19 @@ def main(
         overwrite: Replace the run in --out.
         tensorboard: Also log to TensorBoard, in the run folder.
         checkpoint_seconds: Time between checkpoints.
+        workers: Share the scene among this many processes, a GPU each if there are GPUs. Under
+            torchrun, leave it out.
+        worker_timeout: Seconds after which a silent worker ends the job.
     """
     from impasto.api import open_viewer, train
     from impasto.cli.progress import ProgressDisplay
+    from impasto.train.workers import launched_ranks
 
     with (
         closing(ProgressDisplay()) as display,
-        open_viewer(server, display) if view else nullcontext() as viewer,
+        open_viewer(server, display)
+        if view and launched_ranks()[0] == 0
+        else nullcontext() as viewer,
     ):
         trained = train(
             data,
@@ -54,8 +68,12 @@ def main(
             listener=display,
             began=BEGAN,
             viewer=viewer,
+            workers=workers,
+            worker_timeout=worker_timeout,
         )
         display.close()
+        if trained.rank > 0:
+            return 0
         if not trained.finished:
             again = command("train", data, "--out", out, "--resume")
             report(f"Stopped and saved at step {trained.steps:,}. To finish: {again}")

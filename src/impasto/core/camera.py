@@ -134,6 +134,14 @@ def spread_indices(count: int, most: int) -> list[int]:
     return list(range(count)) if count <= most else [i * count // most for i in range(most)]
 
 
+def typical_depth(cameras: Sequence[Camera], points: Array) -> float | None:
+    """The median depth of the points in the pictures, or None if no picture holds any."""
+    sample = points[:: 1 + len(points) // 2000]
+    seen = (cameras[i].pixels_of(sample) for i in spread_indices(len(cameras), 32))
+    depths = np.concatenate([depth[inside] for _, depth, inside in seen])
+    return float(np.median(depths)) if len(depths) else None
+
+
 def spread_cameras(cameras: Sequence[Camera], most: int) -> list[Camera]:
     """Evenly through the list; or, if their times differ, evenly through time and from all over."""
     if len(cameras) > most and len({camera.time for camera in cameras}) > 1:

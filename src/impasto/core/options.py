@@ -11,7 +11,9 @@ from impasto.core.errors import ImpastoError
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 BackendName = Literal["auto", "native", "gsplat"]
-MethodName = Literal["splat", "dynamic"]
+MethodName = Literal["splat", "dynamic", "nerf"]
+LevelName = Literal["auto", "subpart", "part", "whole"]
+Example = tuple[str, float, float]  # a photo's name, and x and y in its pixels
 SpzAxes = Literal["rub", "ply"]
 UpName = Literal["x", "y", "z", "minus-x", "minus-y", "minus-z"]
 UP_AXES = {
@@ -19,9 +21,21 @@ UP_AXES = {
     for name in get_args(UpName)
 }
 
-_MOST_MESH_DETAIL = 1000
+WORKER_TIMEOUT = 60.0  # seconds
+MOST_CELLS = 256
+_MOST = {"mesh_detail": 1000, "cells": MOST_CELLS, "boxes": MOST_CELLS, "hash_bits": 22}
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
-          "batch_size": 1, "frames": 3, "mesh_detail": 16, "lm_cache": 0}  # fmt: skip
+          "batch_size": 1, "frames": 3, "mesh_detail": 16, "lm_cache": 0, "cells": 1, "boxes": 1,
+          "hash_bits": 6, "views": 1, "prompts": 1}  # fmt: skip
+_FOR_STILL_SPLATS = ("elastic", "optimizer", "density")
+_FOR_SPLATS = ("init", "max_gaussians", "antialiased", "exposure", "refine_poses")
+# Options, the methods that take them, and those in words.
+_PURPOSES = (
+    (_FOR_SPLATS + _FOR_STILL_SPLATS, ("splat", "dynamic"), "Gaussians"),
+    (_FOR_STILL_SPLATS, ("splat",), "scenes that hold still"),
+    (("compact", "cells", "boxes", "hash_bits"), ("nerf",), "--method nerf"),
+)
+_MOST_COMPACT_BITS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +43,7 @@ class TrainOptions:
     """The choices that shape a run. They are stored with it, and `--resume` keeps them."""
 
     method: MethodName = "splat"
-    """What to train: Gaussians that hold still, or that move."""
+    """What to train: Gaussians that hold still, Gaussians that move, or a radiance field."""
 
     time_budget: float | None = None
     """Seconds for the whole command, less any posing. With neither this nor --steps, 300."""
@@ -80,26 +94,63 @@ class TrainOptions:
     """Learn a small correction to each photo's pose."""
 
     batch_size: int = 1
-    """Views whose gradients are added up in each step."""
+    """Views whose gradients are added up in each step. For nerf, a multiple of its rays."""
+
+    compact: bool = False
+    """For nerf: learn where to look in small tables, for a much smaller file."""
+
+    cells: int = 1
+    """For nerf: learn this many Voronoi cells of equal work, each with a small field."""
+
+    boxes: int | None = None
+    """For nerf: cut space into this many boxes, each with a whole field. By default, a worker's."""
+
+    hash_bits: int | None = None
+    """For nerf: each level of a field has 2 to this power rows. By default 16, or 11 if compact."""
 
     def __post_init__(self) -> None:
         if self.time_budget is not None and self.steps is not None:
             raise ImpastoError("--time-budget and --steps both set the length. Give only one.")
         if self.time_budget is not None and not 0 < self.time_budget < math.inf:
             raise ImpastoError(f"--time-budget is {self.time_budget}. Give seconds above zero.")
-        static = {"elastic": False, "optimizer": "adam", "density": "classic"}
-        for name, only in static.items() if self.method == "dynamic" else ():
-            if getattr(self, name) != only:
-                raise ImpastoError(
-                    f"{flag(name)} is for scenes that hold still. With --method dynamic, leave "
-                    "it out."
-                )
+        for names, methods, use in _PURPOSES:
+            for name in names if self.method not in methods else ():
+                if getattr(self, name) != getattr(TrainOptions, name):
+                    raise ImpastoError(
+                        f"{flag(name)} is for {use}. With --method {self.method}, leave it out."
+                    )
+        if self.cells > 1 and self.boxes is not None:
+            raise ImpastoError("--cells and --boxes both cut up space. Give only one.")
+        if self.compact and (self.hash_bits or 0) > _MOST_COMPACT_BITS:
+            raise ImpastoError(f"With --compact, use --hash-bits {_MOST_COMPACT_BITS} or less.")
         if self.elastic and self.optimizer == "lm":
             raise ImpastoError(
                 "--elastic and --optimizer lm both take the end of the run. Train with one, and "
                 "then with the other and --init."
             )
         _check_fields(self)
+
+    def check_suit_gsplat(self) -> None:
+        for name, value in (("optimizer", "lm"), ("method", "nerf")):
+            if getattr(self, name) == value:
+                raise ImpastoError(
+                    f"gsplat has no kernels for {flag(name)} {value}. Leave out --backend gsplat."
+                )
+
+    def check_suit_workers(self, workers: int, boxes: int) -> None:
+        """`boxes` is the number that a radiance field has, or will have."""
+        if self.elastic or self.optimizer == "lm":
+            raise ImpastoError(
+                f"{'--elastic' if self.elastic else '--optimizer lm'} needs all the Gaussians in "
+                "one process. Train with workers first, and then with it and --init."
+            )
+        if self.cells > 1:
+            raise ImpastoError("--cells is for one process. With workers, use --boxes.")
+        if self.method == "nerf" and boxes < workers:
+            raise ImpastoError(
+                f"Each of {workers} workers needs a box of the field, and it has {boxes}. Use "
+                "fewer workers, or start a run with more --boxes."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +163,24 @@ class PrepareOptions:
 
     dynamic: bool = False
     """Take frames evenly in time, ten a second within those counts, for --method dynamic."""
+
+    def __post_init__(self) -> None:
+        _check_fields(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedOptions:
+    encoder: str = "google/siglip2-base-patch16-224"
+    """An image encoder's hub name or folder. One with no text side answers only to examples."""
+
+    segmenter: str = "facebook/sam2.1-hiera-tiny"
+    """A SAM 2 model's hub name or folder."""
+
+    views: int | None = None
+    """How many photos to use. By default 20, or 120 on a GPU."""
+
+    prompts: int | None = None
+    """Points to segment from in each. By default 192, or 1024 on a GPU."""
 
     def __post_init__(self) -> None:
         _check_fields(self)
@@ -185,12 +254,38 @@ class ExportOptions:
     """Whether SPZ files, read or written, have y up as that format says, or a PLY's axes."""
 
     mesh_detail: int = 200
-    """With --mesh, how many voxels span the distance from a camera to the subject."""
+    """With --mesh or --points, how many voxels span the distance from a camera to the subject."""
 
     time: float | None = None
     """Export this moment of a moving scene, held still."""
 
+    select: str | None = None
+    """Keep only this, such as "red chair", of a run that `embed` has been given."""
+
+    remove: str | None = None
+    """Keep all but this."""
+
+    select_like: Example | None = None
+    """Keep only the thing at this photo's name, x and y."""
+
+    remove_like: Example | None = None
+    """Keep all but that."""
+
+    level: LevelName = "auto"
+    """How large a piece those four take."""
+
+    @property
+    def wanted(self) -> str | Example | None:
+        """What to select, or to remove."""
+        return next((given for given in self._searches if given is not None), None)
+
+    @property
+    def _searches(self) -> tuple[str | Example | None, ...]:
+        return self.select, self.remove, self.select_like, self.remove_like
+
     def __post_init__(self) -> None:
+        if sum(given is not None for given in self._searches) > 1:
+            raise ImpastoError("Give only one of --select, --remove and their -like forms.")
         if self.keep is not None and self.max_size is not None:
             raise ImpastoError("--keep and --max-size both set the size. Give only one.")
         if self.keep is not None and not 0 < self.keep <= 1:
@@ -198,10 +293,6 @@ class ExportOptions:
         if self.max_bytes == 0:
             raise ImpastoError(
                 f"--max-size is {self.max_size!r}. Give a size such as 5MB or 800kB."
-            )
-        if self.mesh_detail > _MOST_MESH_DETAIL:
-            raise ImpastoError(
-                f"--mesh-detail is {self.mesh_detail}. Use {_MOST_MESH_DETAIL} or less."
             )
         _check_fields(self)
 
@@ -229,11 +320,17 @@ def _check_fields(options: object) -> None:
         value = getattr(options, name)
         if name in _LEAST and value is not None and value < _LEAST[name]:
             raise ImpastoError(f"{flag(name)} is {value}. Use {_LEAST[name]} or more.")
+        if name in _MOST and value is not None and value > _MOST[name]:
+            raise ImpastoError(f"{flag(name)} is {value}. Use {_MOST[name]} or less.")
         if name == "time" and value is not None and not math.isfinite(value):
             raise ImpastoError(f"--time is {value}. Give one of the capture's times.")
         if get_origin(hint) is Literal and value not in get_args(hint):
             choices = ", ".join(map(str, get_args(hint)))
             raise ImpastoError(f"{flag(name)} is {value!r}. Choose from: {choices}.")
+
+
+def check_level(level: LevelName) -> None:
+    ExportOptions(level=level)
 
 
 def flag(name: str) -> str:

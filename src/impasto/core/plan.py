@@ -12,3 +12,4 @@ class Plan:
     resolution: int  # pixels on the longer side, at most
     max_gaussians: int
     background: Colour
+    boxes: int = 1  # of a radiance field, which has no Gaussians

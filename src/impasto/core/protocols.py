@@ -15,6 +15,8 @@ KEEP = "keep"  # the name of the control, if a scene has it, for the fraction of
 TIME = "time"  # among the controls given to `Scene.gaussians`, the moment to take of one that moves
 # The layer [3, H, W] of a scene that moves: distance over its whole time range, in camera axes.
 VELOCITY = "velocity"
+# The layers [H, W] of a scene that has been asked for something: from 0 to 1, and bool.
+RELEVANCY, MASK = "relevancy", "mask"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A posed image, and the points that a capture offers to start from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -23,6 +23,11 @@ class View:
     @property
     def has_alpha(self) -> bool:
         return len(self.pixels) == 4
+
+    def of_rows(self, top: int, bottom: int) -> "View":
+        camera = replace(self.camera, cy=self.camera.cy - top, height=bottom - top)
+        mask = None if self.mask is None else self.mask[top:bottom]
+        return View(self.name, camera, self.pixels[:, top:bottom], mask)
 
     def opaque(self) -> Tensor:
         """bool [H, W]: the pixels that are more than half opaque, and not masked out."""

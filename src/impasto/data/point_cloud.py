@@ -1,5 +1,6 @@
 """Seed points from a PLY, as nerfstudio keeps beside its poses."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,13 @@ def read_point_cloud(path: Path) -> SeedPoints | None:
     return SeedPoints(positions[finite], levels) if finite.any() else None
 
 
-def write_point_cloud(path: Path, points: SeedPoints) -> None:
+def encode_point_cloud(points: SeedPoints) -> bytes:
     fields = [(axis, "<f8") for axis in "xyz"] + [(name, "u1") for name in _COLOURS]
     rows = np.rec.fromarrays([*points.positions.T, *points.colours.T], np.dtype(fields))
+    PlyData([PlyElement.describe(rows, "vertex")]).write(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def write_point_cloud(path: Path, points: SeedPoints) -> None:
     with atomic_write(path) as file:
-        PlyData([PlyElement.describe(rows, "vertex")]).write(file)
+        file.write(encode_point_cloud(points))

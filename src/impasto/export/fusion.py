@@ -60,7 +60,7 @@ def fuse(
     chosen, used = spread_indices(len(cameras), MOST_VIEWS), 0
     for done, index in enumerate(chosen, start=1):
         camera = cameras[index].downscaled(max(cameras[index].width, cameras[index].height) / SIDE)
-        depth, colour = _surface_seen(scene, camera, distance)
+        depth, colour = surface_seen(scene, camera, distance)
         if depth[::4, ::4].any():  # Open3D looks at only these for blocks, and fails on none
             pose = np.vstack([camera.relative_to(centre).camera_from_world, [0, 0, 0, 1]])
             pose[:3, 3] /= distance
@@ -81,7 +81,7 @@ def fuse(
     return Mesh(vertices, np.array(mesh.triangles, np.int64), np.array(mesh.vertex_colors))
 
 
-def _surface_seen(
+def surface_seen(
     scene: Scene, camera: Camera, distance: float
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Depth [H, W] in units of `distance`, zero where it is doubtful, and colour [H, W, 3]."""

@@ -34,7 +34,11 @@ class Material:
     ) -> None:
         scene = plain(scene)
         if not isinstance(scene, SplatScene):
-            raise ImpastoError(f"{subject.name} is not made of Gaussians. Export it with --mesh.")
+            raise ImpastoError(
+                f"{subject.name} is a radiance field, which has no Gaussians for a splat format. "
+                "Export it as .nerf, which `view` and `render` open, or with --mesh or --points. "
+                "For splats, train the capture again without --method nerf."
+            )
         self._scene, self._controls, self._background = scene, controls, subject.background
         self._elastic = isinstance(scene, ElasticScene) and bool(scene.levels)
         self._move = subject.upright_move() if upright else None

@@ -1,6 +1,7 @@
 """The file that an export makes, and the sidecar that leads back to the capture's coordinates."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from impasto.core.atomic import atomic_write, writing
@@ -21,10 +22,12 @@ def already_exists(path: Path) -> ImpastoError:
     )
 
 
-def write_with_sidecar(path: Path, content: bytes, placement: SplatFile | None) -> Path | None:
+def write_with_sidecar(
+    path: Path, content: bytes | Iterable[bytes], placement: SplatFile | None
+) -> Path | None:
     """Returns the sidecar, if one was needed. One that belonged to a replaced file is removed."""
     with atomic_write(path) as stream:
-        stream.write(content)
+        stream.writelines([content] if isinstance(content, bytes) else content)
     sidecar = sidecar_of(path)
     if placement is None or (placement.rotation is None and not any(placement.offset)):
         with writing(sidecar):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from impasto.core.frame import Frame
+from impasto.core.group import ALONE, Group
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
 from impasto.ops.kernels import Kernels
@@ -17,3 +18,4 @@ class Setup:
     frame: Frame
     device: torch.device
     kernels: Kernels
+    group: Group = ALONE

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera, rotation_of
+from impasto.core.group import ALONE, Group
 from impasto.core.readback import Readback
 
 EXPOSURE_RATE = 0.01  # of the logarithm of a channel's gain
@@ -65,9 +66,11 @@ class Exposures(PhotoParameters):
     def expose(self, index: int, colours: Tensor) -> None:
         colours *= self.gains(index, colours)
 
-    def learn(self, index: int, colours: Tensor, d_colours: Tensor, progress: float) -> None:
+    def learn(
+        self, index: int, colours: Tensor, d_colours: Tensor, progress: float, group: Group = ALONE
+    ) -> None:
         """From the exposed colours [V, 3] and their gradient, which becomes the plain ones'."""
-        fetched = self.fetch(index, (colours * d_colours).sum(dim=0))
+        fetched = self.fetch(index, group.sum((colours * d_colours).sum(dim=0)))
         d_colours *= self.gains(index, colours)
         if fetched is not None and progress < 1:
             self.descend(*fetched, EXPOSURE_RATE, progress)

@@ -14,13 +14,15 @@ from torch import Tensor
 from impasto.core.gaussians import AnyGaussians, Learned, sh_degree_of
 from impasto.core.protocols import State, ViewSource
 from impasto.core.readback import Readback
-from impasto.core.splats import COLOUR, Lens, Loss, Planes
+from impasto.core.splats import COLOUR, Lens, Loss
 from impasto.core.view import Colour, View, psnr_of
 from impasto.ops.setup import Setup
 from impasto.splat.corrections import POSES_FROM, Corrections, Poses
 from impasto.splat.density import DensityControl
 from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
 from impasto.splat.recipe import Recipe
+from impasto.splat.sharding.screen import Screen
+from impasto.splat.sharding.shards import rebalance
 from impasto.splat.size_limit import enforce_size_limits, set_size_limits
 from impasto.splat.table import RowTable
 from impasto.splat.veils import find_veils
@@ -47,7 +49,8 @@ class Pass:
     drawn: AnyGaussians
     rows: Tensor
     d_splats: Tensor
-    loss: Loss
+    loss: Loss  # this rank's part
+    visible: int  # rows, on all ranks
 
 
 def restored(
@@ -78,6 +81,8 @@ class Descent(ABC, Generic[Learned]):
         self.beginning, self.steps, self._recipe = beginning, step, recipe
         self._options, self._plan, self._frame = setup.options, setup.plan, setup.frame
         self._kernels, self._readback = setup.kernels, Readback()
+        self._group, self._screen = setup.group, Screen(setup.kernels, setup.group)
+        table.share(setup.group)
         options, depth = setup.options, beginning.depth
         self._optimiser: Optimiser[Learned] = Optimiser(
             self._kernels, table, recipe, depth, options.batch_size
@@ -108,7 +113,7 @@ class Descent(ABC, Generic[Learned]):
         self.steps += 1
         if refining:
             self._control_density(views, progress, turns)
-        return self._figures(passes, len(self._table))
+        return self._figures(passes, self._table.total)
 
     def _survey(self, views: ViewSource) -> None:
         """Measure again whatever depends on a Gaussian's surroundings."""
@@ -125,7 +130,8 @@ class Descent(ABC, Generic[Learned]):
         return range(self.steps * size, (self.steps + 1) * size)
 
     def _figures(self, passes: list[Pass], count: int) -> dict[str, float]:
-        loss, error = self._readback.swap(torch.stack([p.loss.figures for p in passes]).mean(0))
+        own = torch.stack([p.loss.figures for p in passes]).mean(0)
+        loss, error = self._readback.swap(self._group.sum(own))
         return {"loss": loss, "psnr": psnr_of(error), "gaussians": count}
 
     def _differentiate(
@@ -139,23 +145,20 @@ class Descent(ABC, Generic[Learned]):
 
         drawn, candidates = self._at(gaussians, camera.time)
         rows, splats = visible = kernels.project(drawn, lens, candidates)
-        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        band = self._screen.band(photo, splats, camera)
         if exposures is not None:  # after binning, which would count changed splats again
-            exposures.expose(photo, splats[:, COLOUR])
-        image = kernels.blend(splats, tiles, background)
-        target = view.target_for(image.colour, background)
-        loss = kernels.photometric_loss(image.colour, target, recipe.ssim_weight)
-        if view.mask is not None:
-            loss.gradient.mul_(view.mask)  # SSIM's windows reach over the mask's edge
+            exposures.expose(photo, band.splats[:, COLOUR])
+        image = band.blend(background)
+        loss = band.loss(image.colour, view, background, recipe.ssim_weight)
         absgrad = refining and self._density.reads_absgrad
-        d_splats = kernels.blend_backward(
-            splats, tiles, background, image, Planes(loss.gradient), absgrad=absgrad
-        )
+        d_splats = band.backward(background, image, loss.gradient, absgrad=absgrad)
         if exposures is not None:
-            exposures.learn(photo, splats[:, COLOUR], d_splats[:, COLOUR], progress)
+            colours = band.splats[:, COLOUR], d_splats[:, COLOUR]
+            exposures.learn(photo, *colours, progress, self._group)
+        d_splats = band.returned(d_splats)
         if refining:
             self._density.observe(camera, visible, d_splats)
-        return Pass(photo, lens, drawn, rows, d_splats, loss)
+        return Pass(photo, lens, drawn, rows, d_splats, loss, band.visible)
 
     def _view(self, views: ViewSource, turn: int, progress: float) -> tuple[int, View]:
         epoch, place = divmod(turn, len(views.cameras))
@@ -183,6 +186,7 @@ class Descent(ABC, Generic[Learned]):
             gradients, d_pose = self._backward(view, pose=poses is not None)
             parts.append(RowGradients(view.rows, gradients))
             if poses is not None and d_pose is not None:
+                d_pose = self._group.sum(d_pose)
                 # In a batch, no projection comes between two of these for a Readback to rely on.
                 poses.learn(view.photo, d_pose if len(passes) == 1 else d_pose.cpu(), progress)
         update = mean_over_views(parts)
@@ -206,6 +210,8 @@ class Descent(ABC, Generic[Learned]):
             self._kill_veils(views, turns.stop // recipe.refine_every)
             target = recipe.target_count(progress, self.beginning.count, self._plan.max_gaussians)
             self._refine(views, target)
+            rebalance(self._table)
+            self._table.recount()
 
     def _refine(self, views: ViewSource, target: int) -> None:
         self._density.refine(self.steps, target, self._recipe.most_growth)
@@ -217,7 +223,9 @@ class Descent(ABC, Generic[Learned]):
         for turn in range(refinement * count, refinement * count + min(count, len(order))):
             camera = views.cameras[order[turn % len(order)]]
             drawn, candidates = self._at(gaussians, camera.time)
-            veils = find_veils(self._kernels, drawn, camera, self._frame.near, candidates)
+            veils = find_veils(
+                self._kernels, drawn, camera, self._frame.near, candidates, self._group
+            )
             gaussians.opacity_logits.index_fill_(0, self._truly_faint(veils), _DEAD_LOGIT)
 
     def _truly_faint(self, rows: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """What every scene that is made of Gaussians does alike."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,11 @@ from torch import Tensor
 
 from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import AnyGaussians, Gaussians, MovingGaussians, sh_degree_of
+from impasto.core.group import ALONE, Group
 from impasto.core.protocols import VELOCITY, Control, Render, RenderOptions
-from impasto.core.splats import COLOUR, Lens, mean_depth
+from impasto.core.splats import COLOUR, Lens, Projected, mean_depth
 from impasto.ops.kernels import Kernels
+from impasto.splat.sharding.screen import band_of
 
 STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
 _DEGREE = "sh_degree"
@@ -21,6 +24,7 @@ class Drawing:
     kernels: Kernels
     near: float
     antialiased: bool
+    group: Group = ALONE  # whose ranks each draw their own Gaussians, all together
 
     def render(
         self,
@@ -31,19 +35,42 @@ class Drawing:
         velocities: Tensor | None = None,
         velocity_scale: float = 1.0,
     ) -> Render:
-        kernels, most = self.kernels, sh_degree_of(gaussians)
-        degree = min(most, int(options.controls.get(_DEGREE, most)))
-        lens = Lens(camera, self.near, degree, self.antialiased)
-        rows, splats = kernels.project(gaussians, lens, candidates)
-        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-        colour, alpha, depth = kernels.blend(splats, tiles, options.background, depth=True)
-        assert alpha is not None and depth is not None
+        rows, splats = self.project(gaussians, camera, options, candidates)
         layers = {}
         if velocities is not None and VELOCITY in options.layers:
             turn = torch.from_numpy(velocity_scale * camera.rotation).to(splats)
-            splats[:, COLOUR] = velocities[rows] @ turn.T
-            layers[VELOCITY] = kernels.blend(splats, tiles, (0.0, 0.0, 0.0)).colour
-        return Render(colour, alpha, mean_depth(depth, alpha), layers)
+            layers[VELOCITY] = velocities[rows] @ turn.T
+        return self.blend(splats, camera, options, layers)
+
+    def project(
+        self,
+        gaussians: AnyGaussians,
+        camera: Camera,
+        options: RenderOptions,
+        candidates: Tensor | None = None,
+    ) -> Projected:
+        most = sh_degree_of(gaussians)
+        degree = min(most, int(options.controls.get(_DEGREE, most)))
+        lens = Lens(camera, self.near, degree, self.antialiased)
+        return self.kernels.project(gaussians, lens, candidates)
+
+    def blend(
+        self,
+        splats: Tensor,
+        camera: Camera,
+        options: RenderOptions,
+        layers: Mapping[str, Tensor] | None = None,
+    ) -> Render:
+        """Each of `layers` [V, 3] is blended in place of the colours, over nothing."""
+        band = band_of(self.kernels, self.group, splats, camera)
+        colour, alpha, depth = band.blend(options.background, depth=True)
+        assert alpha is not None and depth is not None
+        blended = {}
+        for name, values in (layers or {}).items():
+            band.splats[:, COLOUR] = band.routed(values)
+            blended[name] = band.whole(band.blend((0.0, 0.0, 0.0)).colour)
+        colour, alpha, depth = map(band.whole, (colour, alpha, mean_depth(depth, alpha)))
+        return Render(colour, alpha, depth, blended)
 
 
 def bounds_of(means: Tensor) -> Array:

@@ -47,10 +47,8 @@ class SplatMethod(Descent[Gaussians]):
         return cls(table, beginning, setup, state.values["step"], corrections)
 
     def scene(self) -> SplatScene:
-        up = np.array(self._frame.up)
-        return SplatScene(
-            self._table.gaussians, self._kernels, self._frame.near, up, self.beginning.antialiased
-        )
+        settings = self._frame.near, np.array(self._frame.up), self.beginning.antialiased
+        return SplatScene(self._table.gaussians, self._kernels, *settings, group=self._group)
 
     def gradients_of(
         self, others: Gaussians, views: ViewSource

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -23,6 +24,12 @@ class Motion:
     lives: Tensor  # [N] standard deviations in time
     velocities: Tensor  # [N, 3]
     time_range: TimeRange
+
+    @classmethod
+    def joined(cls, parts: Sequence[Motion]) -> Motion:
+        arrays = zip(*((part.peaks, part.lives, part.velocities) for part in parts), strict=True)
+        peaks, lives, velocities = map(torch.cat, arrays)
+        return cls(peaks, lives, velocities, parts[0].time_range)
 
     def of_rows(self, rows: Tensor) -> Motion:
         return Motion(self.peaks[rows], self.lives[rows], self.velocities[rows], self.time_range)
@@ -46,6 +53,11 @@ class Motion:
             means=gaussians.means + ages[:, None] * self.velocities,
             opacity_logits=opacities.logit(_MARGIN),
         )
+
+    def living(self, gaussians: Gaussians, time: float) -> tuple[Gaussians, Tensor]:
+        """`applied`, and the rows that are not too faint to be drawn."""
+        now = self.applied(gaussians, time)
+        return now, (~(now.opacity_logits.sigmoid() <= LEAST_ALPHA)).nonzero()[:, 0]
 
     def ever_shows(self, gaussians: Gaussians) -> Tensor:
         """Whether each is drawn at any time in the range."""

@@ -1,13 +1,14 @@
 """Gaussians as a Scene."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
 
 from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import Gaussians, take_rows
+from impasto.core.group import ALONE, Group
 from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.trim import Trim
 from impasto.ops.kernels import Kernels
@@ -22,6 +23,11 @@ class SplatScene:
     up: Array
     antialiased: bool = False
     time_range: tuple[float, float] = (0.0, 0.0)
+    group: Group = field(default=ALONE, kw_only=True)  # see Drawing
+
+    @property
+    def drawing(self) -> Drawing:
+        return Drawing(self.kernels, self.near, self.antialiased, self.group)
 
     def bounds(self) -> Array:
         return bounds_of(self.model.means)
@@ -34,6 +40,9 @@ class SplatScene:
 
     def trimmed(self, trim: Trim) -> "SplatScene":
         return replace(self, model=take_rows(self.model, self._kept(trim))) if trim else self
+
+    def rows_kept(self, trim: Trim) -> torch.Tensor:
+        return self._kept(trim).nonzero()[:, 0]
 
     def _kept(self, trim: Trim) -> torch.Tensor:
         kept = torch.ones_like(self.model.opacity_logits, dtype=torch.bool)
@@ -50,6 +59,4 @@ class SplatScene:
         return clump_sizes(self.model)
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
-        return Drawing(self.kernels, self.near, self.antialiased).render(
-            self.model, camera, options
-        )
+        return self.drawing.render(self.model, camera, options)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 from scipy.spatial import KDTree
 
-from impasto.core.camera import Array, Camera, spread_indices
+from impasto.core.camera import Array, spread_indices
 from impasto.core.gaussians import SH_CONSTANT, Gaussians, sh_count
 from impasto.core.protocols import ViewSource
 from impasto.core.view import SeedPoints, View
@@ -28,19 +28,13 @@ def starting_points(views: ViewSource, most: int, random: np.random.Generator) -
     return _at_most(_with_gaps_filled(_at_most(seeds, most, random), views), most, random)
 
 
-def typical_depth(cameras: list[Camera], points: Array) -> float | None:
-    """The median depth of the points in the pictures, or None if no picture holds any."""
-    sample = points[:: 1 + len(points) // 2000]
-    seen = (cameras[i].pixels_of(sample) for i in spread_indices(len(cameras), 32))
-    depths = np.concatenate([depth[inside] for _, depth, inside in seen])
-    return float(np.median(depths)) if len(depths) else None
-
-
-def gaussians_at(points: SeedPoints, depth: float, sh_degree: int) -> Gaussians:
+def gaussians_at(
+    points: SeedPoints, depth: float, sh_degree: int, rows: slice = slice(None)
+) -> Gaussians:
     """Faint, as large as the gaps between the points, with the third axis across the surface."""
-    count = len(points.positions)
-    ranks = np.arange(1, NEIGHBOURS + 1).clip(max=count).tolist()
-    distances, nearest = KDTree(points.positions).query(points.positions, k=ranks, workers=-1)
+    every, points = points.positions, SeedPoints(points.positions[rows], points.colours[rows])
+    count, ranks = len(points.positions), np.arange(1, NEIGHBOURS + 1).clip(max=len(every)).tolist()
+    distances, nearest = KDTree(every).query(points.positions, k=ranks, workers=-1)
     scales = FIRST_SCALE * np.sqrt(np.square(distances[:, 1:4]).mean(axis=1))
     scales = scales.clip(*(depth * limit for limit in SCALE_LIMITS))
     sh = torch.zeros(count, sh_count(sh_degree), 3)
@@ -48,7 +42,7 @@ def gaussians_at(points: SeedPoints, depth: float, sh_degree: int) -> Gaussians:
     return Gaussians(
         torch.from_numpy(points.positions).float(),
         torch.from_numpy(np.log(scales)).float()[:, None].repeat(1, 3),
-        torch.from_numpy(_facing_across(points.positions[nearest])).float(),
+        torch.from_numpy(_facing_across(every[nearest])).float(),
         torch.full((count,), FIRST_OPACITY).logit(),
         sh,
     )

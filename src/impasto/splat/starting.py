@@ -4,16 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import torch
 
+from impasto.core.camera import typical_depth
 from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows, with_sh_degree
+from impasto.core.group import Group
 from impasto.core.protocols import ViewSource
 from impasto.core.timing import time_at
-from impasto.ops.reference.projection import LEAST_ALPHA
 from impasto.ops.setup import Setup
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.method import Beginning, SplatMethod
-from impasto.splat.seeding import gaussians_at, starting_points, typical_depth
+from impasto.splat.seeding import gaussians_at, starting_points
 from impasto.splat.table import RowTable, morton_order
 from impasto.splat.transform import transformed
 
@@ -25,33 +27,39 @@ def start_splats(
 ) -> SplatMethod:
     if init is not None and init.motion is not None:
         notify(f"{setup.options.init} moves. Starting from its middle moment.")
-        middle = init.motion.applied(init.gaussians, time_at(init.motion.time_range, 0.5))
-        alive = take_rows(middle, ~(middle.opacity_logits.sigmoid() <= LEAST_ALPHA))
+        middle = time_at(init.motion.time_range, 0.5)
+        alive = take_rows(*init.motion.living(init.gaussians, middle))
         init = replace(init, gaussians=alive, motion=None)
     first, depth = first_gaussians(views, init, setup, notify)
-    table = RowTable.of(Gaussians._make(array.to(setup.device) for array in first.gaussians))
-    beginning = Beginning(len(table), depth, first.antialiased, trained=init is not None)
+    own = Gaussians._make(array.to(setup.device) for array in first.gaussians)
+    table = RowTable.of(own, setup.group)
+    beginning = Beginning(
+        setup.group.total(len(table)), depth, first.antialiased, trained=init is not None
+    )
     return SplatMethod(table, beginning, setup)
 
 
 def first_gaussians(
     views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
 ) -> tuple[SplatFile, float]:
-    """On the host and sorted in space, with their typical depth."""
-    options, plan = setup.options, setup.plan
+    """This rank's, on the host and sorted in space, with the typical depth of them all."""
+    options, plan, group = setup.options, setup.plan, setup.group
     if init is None:
         most = max(1, int(SEEDED_SHARE * plan.max_gaussians))
         points = starting_points(views, most, np.random.default_rng(options.seed))
-        depth = typical_depth(list(views.cameras), points.positions)
+        depth = _agreed(typical_depth(views.cameras, points.positions), group)
         if depth is None:
             raise ImpastoError(
                 "No camera of the capture sees any of its points, or its photos are all "
                 "transparent. Check that the poses, points and photos belong together."
             )
-        first = SplatFile(gaussians_at(points, depth, options.sh_degree))
+        first = SplatFile(
+            gaussians_at(points, depth, options.sh_degree, slice(group.rank, None, group.size))
+        )
     else:
         first = _adapted(init, setup, notify)
-        depth = typical_depth(list(views.cameras), first.gaussians.means.double().numpy())
+        means = first.gaussians.means.double().numpy()
+        depth = _agreed(typical_depth(views.cameras, means), group)
         if depth is None:
             raise ImpastoError(
                 f"No camera of the capture sees any Gaussian of {options.init}. "
@@ -61,6 +69,11 @@ def first_gaussians(
     return replace(ordered, antialiased=options.antialiased or first.antialiased), depth
 
 
+def _agreed(depth: float | None, group: Group) -> float | None:
+    group.wait_for_all()
+    return float(group.most(torch.tensor(depth or 0.0, dtype=torch.float64))) or None
+
+
 def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> SplatFile:
     """In the run's frame, at its SH degree, and within its count."""
     options, plan, frame, file = setup.options, setup.plan, setup.frame, init.sound()
@@ -68,9 +81,11 @@ def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> Sp
         notify(note)
     if dropped := len(init.gaussians.means) - len(file.gaussians.means):
         notify(f"Left out {dropped:,} Gaussians of {options.init} that are not finite.")
-    if len(file.gaussians.means) > plan.max_gaussians:
+    if setup.group.total(len(file.gaussians.means)) > plan.max_gaussians:
         notify(f"Keeping the {plan.max_gaussians:,} most opaque Gaussians of {options.init}.")
-        file = file.of_rows(file.gaussians.opacity_logits.topk(plan.max_gaussians).indices)
+        logits = file.gaussians.opacity_logits
+        share = setup.group.share_of_largest(logits.clamp(-80, 80).exp(), plan.max_gaussians)
+        file = file.of_rows(logits.topk(share).indices)
     if sh_degree_of(file.gaussians) > options.sh_degree:
         notify(f"Dropping the SH of {options.init} above degree {options.sh_degree}.")
     turn = np.eye(3) if init.rotation is None else init.rotation

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.gaussians import Gaussians, Learned
+from impasto.core.group import ALONE, Group
 
 IDS = "ids"
 _EARNED = "earned."
@@ -31,14 +32,15 @@ class RowTable(Generic[Learned]):
         self.inherited = inherited
         self.earned = earned
         self.next_id = next_id
+        self.group, self._elsewhere = ALONE, 0
 
     @classmethod
-    def of(cls, gaussians: Learned) -> RowTable[Learned]:
+    def of(cls, gaussians: Learned, group: Group = ALONE) -> RowTable[Learned]:
         count = len(gaussians.means)
-        ids = torch.arange(count, device=gaussians.means.device)
+        ids = group.rank + group.size * torch.arange(count, device=gaussians.means.device)
         arrays = {name: array.clone(memory_format=torch.contiguous_format)
                   for name, array in gaussians._asdict().items()}  # fmt: skip
-        return cls({IDS: ids, **arrays}, {}, count, type(gaussians))
+        return cls({IDS: ids, **arrays}, {}, group.size * count, type(gaussians))
 
     @classmethod
     def from_tensors(
@@ -55,6 +57,19 @@ class RowTable(Generic[Learned]):
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def share(self, group: Group) -> None:
+        """Become one shard of a group's table. From a common start, each takes every nth id."""
+        self.group, self.next_id = group, int(group.most(torch.tensor(self.next_id)))
+        self.recount()
+
+    def recount(self) -> None:
+        self._elsewhere = self.group.total(len(self)) - len(self)
+
+    @property
+    def total(self) -> int:
+        """The rows of all the shards, as of the last `recount`."""
+        return len(self) + self._elsewhere
 
     @property
     def ids(self) -> Tensor:
@@ -84,8 +99,9 @@ class RowTable(Generic[Learned]):
             offspring = new.nonzero()[:, 0]
             for array in self.earned.values():
                 array.index_fill_(0, offspring, 0)
-            self.ids[offspring] = self.next_id + torch.arange(len(offspring), device=new.device)
-            self.next_id += len(offspring)
+            places = self.group.size * torch.arange(len(offspring), device=new.device)
+            self.ids[offspring] = self.next_id + self.group.rank + places
+            self.next_id += self.group.size * len(offspring)
 
     def append(self, gaussians: Learned) -> None:
         """New rows that are nobody's offspring. Other inherited arrays copy the first row's."""

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import AnyGaussians
+from impasto.core.group import ALONE, Group
 from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, Lens, mean_depth
 from impasto.ops.kernels import Kernels
+from impasto.splat.sharding.screen import band_of
 
 SIDE = 128  # pixels on the longer side of the depth images
 IN_FRONT = 0.9  # of the depth of the surface behind
@@ -24,18 +26,20 @@ def find_veils(
     camera: Camera,
     near: float,
     candidates: Tensor | None = None,
+    group: Group = ALONE,
 ) -> Tensor:
     """The rows whose centres this camera sees well in front of what it sees there."""
     camera = camera.within(SIDE)
     rows, splats = kernels.project(gaussians, Lens(camera, near, 0), candidates)
-    tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-    _, alpha, depth = kernels.blend(splats, tiles, (0.0, 0.0, 0.0), depth=True)
+    band = band_of(kernels, group, splats, camera)
+    _, alpha, depth = band.blend((0.0, 0.0, 0.0), depth=True)
     assert alpha is not None and depth is not None
+    depths = band.whole(mean_depth(depth, alpha))
 
     x, y = splats[:, CENTRE].unbind(1)
     inside = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
     pixels = torch.where(inside, y.long() * camera.width + x.long(), 0)
-    floating = splats[:, DEPTH] < IN_FRONT * mean_depth(depth, alpha).flatten()[pixels]
+    floating = splats[:, DEPTH] < IN_FRONT * depths.flatten()[pixels]
     ux, _, vy = splats[:, WHITENING].unbind(1)
     large = ux * vy < (LEAST_ANGLE * camera.fx) ** -2
     return rows[inside & floating & large & (splats[:, OPACITY] < MOST_OPACITY)]

@@ -23,13 +23,13 @@ class Position:
 class Budget:
     """The rest of a run from `start`, for a command that began at the clock reading `began`."""
 
-    def __init__(self, plan: Plan, start: Position, began: float) -> None:
+    def __init__(self, plan: Plan, start: Position, began: float, workers: int = 1) -> None:
         self._steps = plan.steps
         self._start = start
         self._opened = time.monotonic()
         self.deadline: float | None = None
         if plan.seconds is not None:
-            reserve = _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * plan.max_gaussians
+            reserve = _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * plan.max_gaussians / workers
             self.deadline = began + plan.seconds * (1 - start.progress) - reserve
 
     def postpone(self, seconds: float) -> None:

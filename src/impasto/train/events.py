@@ -30,6 +30,7 @@ class Started:
     width: int  # of the largest image, as it is trained on
     height: int
     step: int  # above zero when resuming
+    workers: int = 1
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def describe_step(event: Stepped) -> list[str]:
     ]
     if "gaussians" in event.figures:
         parts.append(f"{event.figures['gaussians']:,.0f} Gaussians")
+    if "rays" in event.figures:
+        parts.append(f"{event.figures['rays']:,.0f} rays")
     return parts
 
 

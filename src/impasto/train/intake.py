@@ -1,7 +1,9 @@
 """From what the user gave to a capture that is ready to train on, and back to it from a run."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from os.path import relpath
 from pathlib import Path
 
@@ -84,6 +86,19 @@ def photo_root(run: Run, data: Path | None, listener: Listener) -> Path:
     if key_of(source, options) != manifest.prepared:
         raise not_the_same(run, data)
     return cached_photos(source, options, reporter(listener))
+
+
+def photos_at_hand(
+    run: Run, data: str | PathLike[str] | None, photos: Sequence[Photo], listener: Listener
+) -> tuple[Photo, ...]:
+    """Some of the run's photos, where they are now."""
+    found = below(photo_root(run, None if data is None else Path(data), listener), tuple(photos))
+    if missing := [photo.path for photo in found if not photo.path.is_file()]:
+        raise ImpastoError(
+            f"Cannot use {run.folder}: {missing[0]} is missing. If the capture has moved, give its "
+            "folder with --data."
+        )
+    return found
 
 
 def photo_root_if_at_hand(run: Run) -> Path:

@@ -9,11 +9,14 @@ from typing import Protocol
 import torch
 
 from impasto.core.errors import ImpastoError
+from impasto.core.group import ALONE, Group, WorkerLostError
 from impasto.core.protocols import Method, Scene, ViewSource
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Listener, Notice, Stepped
+from impasto.train.methods import scene_of
 from impasto.train.metrics import MetricsLog
 from impasto.train.run import Run
+from impasto.train.watching import Audience
 
 _PACE_SMOOTHING = 0.02
 
@@ -43,41 +46,58 @@ def fit(
     budget: Budget,
     start: Position,
     *,
-    log: MetricsLog,
+    log: MetricsLog | None,
     listener: Listener,
     stop: threading.Event,
     checkpoint_seconds: float,
     watcher: Watcher | None = None,
+    group: Group = ALONE,
 ) -> Position:
-    """Step until the budget is spent or `stop` is set, then save."""
+    """Step until the budget is spent or `stop` is set, then save.
+
+    In a group, only the leader has a log or a watcher, and its clock is the one that counts.
+    """
     failures: set[str] = set()
 
     def attempt(write: Callable[[], None]) -> None:
         """A full disk need not end the run: there may be room again by its end."""
         try:
             write()
+        except WorkerLostError:
+            raise
         except ImpastoError as error:
             if str(error) not in failures:
                 failures.add(str(error))
                 listener(Notice(f"{error} Training goes on."))
 
     def save() -> None:
-        run.save_checkpoint(method.state(), position)
+        run.save_checkpoint(method.state(), position, group)
 
-    if watcher is not None:
-        watcher.training_begins(run, method.scene, log.lines, stop)
-    position = budget.position(start.step)
+    audience = Audience(group, method.scene)
+    watched = group.announce(watcher is not None)
+    if watcher is not None and log is not None:
+        with audience.leading():
+            watcher.training_begins(run, audience.scene, log.lines, stop)
+    elif watched:
+        audience.follow()
+    position, stopping, _ = _agreed(group, budget.position(start.step), stop.is_set(), False)
     saved = stepped = time.monotonic()
     pace = 0.0
-    while not position.finished and not stop.is_set():
+    while not position.finished and not stopping:
+        sent = group.bytes_sent
         try:
             figures = method.step(views, position.progress, budget.deadline)
         except (MemoryError, torch.OutOfMemoryError) as error:
             # The step may be half done, so its state is not saved.
-            raise ImpastoError(
-                f"Out of memory at step {position.step:,}. {run.folder} keeps its last checkpoint. "
+            remedy = (
                 f"Lower --max-gaussians (now {run.manifest.plan.max_gaussians}) or --resolution "
                 f"in a new run, which can start from this one with --init {run.folder}."
+                if run.manifest.plan.max_gaussians
+                else "Lower --batch-size, --hash-bits or --boxes in a new run."
+            )
+            raise ImpastoError(
+                f"Out of memory at step {position.step:,}. {run.folder} keeps its last checkpoint. "
+                + remedy
             ) from error
         if not math.isfinite(figures["loss"]):
             raise ImpastoError(
@@ -87,19 +107,40 @@ def fit(
         position, now = budget.position(position.step + 1), time.monotonic()
         pace += (now - stepped - pace) * max(_PACE_SMOOTHING, 1 / (position.step - start.step))
         stepped = now
-        if log.add(position, figures):
+        if group.size > 1:
+            figures["bytes_sent"] = group.bytes_sent - sent
+        if log is not None and log.add(position, figures):
             attempt(log.flush)
         left = budget.seconds_left(position.step, pace)
         listener(event := Stepped(position.step, position.progress, left, figures))
-        if watcher is not None and (paused := watcher.between_steps(event)):
+        if watcher is not None and log is not None:
+            with audience.leading():
+                paused = watcher.between_steps(event)
             budget.postpone(paused)
             log.postpone(paused)
             stepped += paused
-        if now - saved >= checkpoint_seconds and not position.finished:
+        elif watched:
+            audience.follow()
+        due = now - saved >= checkpoint_seconds
+        position, stopping, due = _agreed(group, position, stop.is_set(), due)
+        if due and not position.finished:
             attempt(save)
             saved = time.monotonic()
     save()
-    attempt(log.flush)
+    if log is not None:
+        attempt(log.flush)
     if watcher is not None:
+        audience.disperse(lambda: scene_of(run))
         watcher.training_ends(position.finished)
     return position
+
+
+def _agreed(
+    group: Group, position: Position, stopping: bool, saving: bool
+) -> tuple[Position, bool, bool]:
+    """The leader's progress and its wish to save, and any rank's wish to stop."""
+    if group.size == 1:
+        return position, stopping, saving
+    own = [position.progress * group.leads, stopping, saving and group.leads]
+    progress, stops, saves = group.most(torch.tensor(own, dtype=torch.float64)).tolist()
+    return Position(position.step, progress), bool(stops), bool(saves)

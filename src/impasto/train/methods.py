@@ -1,14 +1,17 @@
 """The table of methods, and the ways into and out of a run that depend on its method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from impasto.core.errors import ImpastoError
+from impasto.core.group import ALONE, Group
 from impasto.core.options import BackendName
 from impasto.core.protocols import Method, Scene, State, ViewSource
+from impasto.nerf.file import is_field_file
+from impasto.nerf.method import FieldMethod, pooled
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
 from impasto.splat.dynamic.method import DynamicMethod
@@ -20,6 +23,7 @@ from impasto.splat.formats.table import is_loose_sog, read_splat_file
 from impasto.splat.lm.method import LmMethod
 from impasto.splat.method import SplatMethod
 from impasto.splat.scene import SplatScene
+from impasto.splat.sharding import shards
 from impasto.splat.starting import start_splats
 from impasto.train.budget import Position
 from impasto.train.events import Listener, notifier
@@ -31,6 +35,7 @@ from impasto.train.run import CHECKPOINT, Run, damaged
 class MethodKind:
     start: Callable[[ViewSource, SplatFile | None, Setup, Callable[[str], None]], Method]
     restore: Callable[[State, Setup], Method]
+    pool: Callable[[Sequence[State], Group], State] = shards.pooled
 
 
 def _start_elastic(
@@ -45,11 +50,18 @@ def _start_lm(
     return LmMethod(start_splats(views, init, setup, notify), setup)
 
 
+def _start_field(
+    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
+) -> Method:
+    return FieldMethod.start(views, setup)
+
+
 METHODS = {
     "splat": MethodKind(start_splats, SplatMethod.from_state),
     "elastic": MethodKind(_start_elastic, ElasticMethod.from_state),
     "dynamic": MethodKind(start_dynamic, DynamicMethod.from_state),
     "lm": MethodKind(_start_lm, LmMethod.from_state),
+    "nerf": MethodKind(_start_field, FieldMethod.from_state, pooled),
 }
 
 
@@ -60,10 +72,13 @@ def _kind(setup: Setup) -> MethodKind:
     ]
 
 
-def set_up(manifest: Manifest, device: torch.device, backend: BackendName) -> Setup:
-    return Setup(
-        manifest.options, manifest.plan, manifest.frame, device, kernels_for(device, backend)
-    )
+def set_up(
+    manifest: Manifest, device: torch.device, backend: BackendName, group: Group = ALONE
+) -> Setup:
+    if backend == "gsplat" and manifest.options.method == "nerf":
+        manifest.options.check_suit_gsplat()
+    kernels = kernels_for(device, backend)
+    return Setup(manifest.options, manifest.plan, manifest.frame, device, kernels, group)
 
 
 def begin(setup: Setup, views: ViewSource, init: SplatFile | None, listener: Listener) -> Method:
@@ -71,13 +86,27 @@ def begin(setup: Setup, views: ViewSource, init: SplatFile | None, listener: Lis
     return start(views, init, setup, notifier(listener))
 
 
-def restore(run: Run, setup: Setup) -> tuple[Method, Position]:
-    """The run's method as of its last checkpoint, on whichever device that was trained."""
-    state, position = run.load_checkpoint()
+def restore(run: Run, setup: Setup, only: int | None = None) -> tuple[Method, Position]:
+    """This rank's part of the run as of its last checkpoint, on whichever device and workers that
+    was trained; or `only` one of the shards that they saved."""
+    (states, position), kind = run.load_shards(), _kind(setup)
+    states = states if only is None else states[only : only + 1]
     try:
-        return _kind(setup).restore(state, setup), position
-    except (KeyError, TypeError) as error:
+        alone = len(states) == setup.group.size == 1
+        return kind.restore(states[0] if alone else kind.pool(states, setup.group), setup), position
+    except (KeyError, TypeError, ValueError, IndexError) as error:
         raise damaged(run.folder / CHECKPOINT, error) from error
+
+
+def shard_scene(run: Run, setup: Setup, shard: int, saved: Position) -> Scene:
+    """Of the checkpoint at `saved`."""
+    method, position = restore(run, setup, shard)
+    if position != saved:
+        raise ImpastoError(
+            f"{run.folder} saved another checkpoint while its shards were being read. Try again "
+            "when it has stopped training, or on a copy."
+        )
+    return method.scene()
 
 
 def scene_of(run: Run, device: torch.device = CPU, backend: BackendName = "auto") -> Scene:
@@ -91,12 +120,18 @@ def is_splat_file(source: Path) -> bool:
     return not source.is_dir() or is_loose_sog(source)
 
 
-def read_splats(source: Path) -> SplatFile:
-    """The Gaussians of a run folder or of a splat file."""
-    if is_splat_file(source):
-        return read_splat_file(source)
-    run = Run.open(source)
-    scene = plain(scene_of(run))
-    assert isinstance(scene, SplatScene)
-    motion = scene.motion if isinstance(scene, MovingScene) else None
-    return SplatFile(scene.model, scene.antialiased, run.manifest.frame.origin, motion=motion)
+def read_splats(source: Path, group: Group = ALONE) -> SplatFile:
+    """This rank's part of the Gaussians of a run folder or of a splat file."""
+    run = None if is_splat_file(source) else Run.open(source)
+    if is_field_file(source) or (run is not None and run.manifest.options.method == "nerf"):
+        raise ImpastoError(f"{source} is a radiance field. Give a run or a file of Gaussians.")
+    if run is None:
+        return shards.share_of(read_splat_file(source), group)
+    setup, (states, saved), parts = set_up(run.manifest, CPU, "auto"), run.load_shards(), []
+    for shard in range(len(states)):
+        scene = plain(shard_scene(run, setup, shard, saved))
+        assert isinstance(scene, SplatScene)
+        motion = scene.motion if isinstance(scene, MovingScene) else None
+        file = SplatFile(scene.model, scene.antialiased, run.manifest.frame.origin, motion=motion)
+        parts.append(shards.share_of(file, group))
+    return shards.joined(parts)

@@ -24,37 +24,45 @@ _GAUSSIANS_A_MINUTE = 50_000
 _RESOLUTION_A_MINUTE = 640
 
 
-def choose_resolution(options: TrainOptions, device: torch.device) -> int:
+def choose_resolution(options: TrainOptions, device: torch.device, workers: int = 1) -> int:
     if options.resolution is not None or options.steps is not None:
         return options.resolution or LARGEST_RESOLUTION
     # The pixels and the steps each grow as the square root of the effort.
-    side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, device) ** 0.25)
+    side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, device, workers) ** 0.25)
     return min(LARGEST_RESOLUTION, max(side, 128))
 
 
 def make_plan(
-    options: TrainOptions, capture: Capture, device: torch.device, init_count: int = 0
+    options: TrainOptions,
+    capture: Capture,
+    device: torch.device,
+    init_count: int = 0,
+    workers: int = 1,
 ) -> Plan:
     """With --steps, nothing here depends on the machine."""
-    effort, resolution = _effort(options, device), choose_resolution(options, device)
+    effort = _effort(options, device, workers)
+    resolution = choose_resolution(options, device, workers)
     cameras = [photo.camera.within(resolution) for photo in capture.train]
     pixels = sum(camera.width * camera.height for camera in cameras)
     # More than a Gaussian for every 40 pixels of all the photos only memorises them.
-    suitable = min(_GAUSSIANS_A_MINUTE * effort**0.6, pixels / 40, MOST_GAUSSIANS)
+    most = MOST_GAUSSIANS * (workers if options.steps is None else 1)
+    suitable = min(_GAUSSIANS_A_MINUTE * effort**0.6, pixels / 40, most)
     count = options.max_gaussians or max(1000 * round(suitable / 1000), 2000, init_count)
     usual = "white" if capture.has_alpha else "black"
     seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
-    return Plan(
-        options.steps, seconds, resolution, count, parse_colour(options.background or usual)
-    )
+    background = parse_colour(options.background or usual)
+    if options.method == "nerf":
+        return Plan(options.steps, seconds, resolution, 0, background, options.boxes or workers)
+    return Plan(options.steps, seconds, resolution, count, background)
 
 
-def _effort(options: TrainOptions, device: torch.device) -> float:
+def _effort(options: TrainOptions, device: torch.device, workers: int) -> float:
     if options.steps is not None:
         return options.steps * options.batch_size / _VIEWS_A_MINUTE
     cores = (torch.get_num_threads() / 2) ** _THREAD_SCALING
     minutes = (options.time_budget or DEFAULT_SECONDS) / 60
-    return minutes * (cores if device.type == "cpu" else _GPU_SPEED)
+    speed: float = (cores if device.type == "cpu" else _GPU_SPEED) * workers**_THREAD_SCALING
+    return minutes * speed
 
 
 def check_background(options: TrainOptions) -> None:

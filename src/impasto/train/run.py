@@ -8,17 +8,16 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-import safetensors
-import safetensors.torch
-
 from impasto.core.atomic import PARTIAL_SUFFIX, atomic_write, writing
 from impasto.core.errors import ImpastoError
+from impasto.core.group import ALONE, Group
 from impasto.core.protocols import State
 from impasto.core.trim import Trim
+from impasto.train import checkpoints
 from impasto.train.budget import Position
 from impasto.train.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest
 
@@ -30,8 +29,8 @@ TENSORBOARD = "tensorboard"
 EVALUATION = "eval"
 TRIM = "trim.json"
 CAMERA_PATHS = "paths"
-
-_HEADER_KEY = "impasto"
+LANGUAGE, LANGUAGE_CACHE, QUERIES = "language.safetensors", "language-cache", "queries"
+LAUNCHERS = "launchers.json"
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,9 @@ class Run:
     def create(cls, folder: Path, manifest: Manifest) -> Run:
         """Start a run, in place of any that the folder holds. Other files there are kept."""
         with writing(folder):
-            for name in (CHECKPOINT, METRICS, TRIM):
+            for name in (CHECKPOINT, METRICS, TRIM, LAUNCHERS, LANGUAGE):
                 (folder / name).unlink(missing_ok=True)
-            for name in (THUMBNAILS, TENSORBOARD, EVALUATION):
+            for name in (THUMBNAILS, TENSORBOARD, EVALUATION, checkpoints.SHARDS):
                 if (folder / name).exists():
                     shutil.rmtree(folder / name)
         with atomic_write(folder / MANIFEST) as file:
@@ -77,26 +76,26 @@ class Run:
     def has_checkpoint(self) -> bool:
         return (self.folder / CHECKPOINT).exists()
 
-    def save_checkpoint(self, state: State, position: Position) -> None:
-        """One file holds it all, so that one rename commits it."""
-        header = json.dumps({"position": asdict(position), "values": state.values}, sort_keys=True)
-        tensors = {name: tensor.cpu() for name, tensor in state.tensors.items()}
-        with atomic_write(self.folder / CHECKPOINT) as file:
-            file.write(safetensors.torch.save(tensors, {_HEADER_KEY: header}))
+    def save_checkpoint(self, state: State, position: Position, group: Group = ALONE) -> None:
+        checkpoints.save(self.folder / CHECKPOINT, state, position, group)
 
-    def load_checkpoint(self) -> tuple[State, Position]:
-        path = self.folder / CHECKPOINT
+    def load_shards(self) -> tuple[list[State], Position]:
+        """The state of each worker at the last checkpoint."""
         if not self.has_checkpoint:
             raise ImpastoError(
                 f"{self.folder} has no checkpoint yet. Carry on training it with --resume."
             )
         try:
-            with safetensors.safe_open(path, "pt") as file:
-                header = json.loads(file.metadata()[_HEADER_KEY])
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return State(tensors, header["values"]), Position(**header["position"])
-        except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
-            raise damaged(path, error) from error
+            return checkpoints.load(self.folder / CHECKPOINT)
+        except checkpoints.FAULTS as error:
+            raise damaged(self.folder / CHECKPOINT, error) from error
+
+    def load_checkpoint(self) -> tuple[State, Position]:
+        """Of a run that one process saved last."""
+        states, position = self.load_shards()
+        if len(states) > 1:
+            raise ImpastoError(f"{self.folder} has a state for each worker. Use `load_shards`.")
+        return states[0], position
 
     def save_trim(self, trim: Trim) -> None:
         with atomic_write(self.folder / TRIM) as file:

@@ -15,7 +15,7 @@ from impasto.core.frame import NEAR_PLANE, Vector
 from impasto.core.framing import USUAL_UP, Framing, unit
 from impasto.core.gaussians import Gaussians
 from impasto.core.naming import natural_key
-from impasto.core.options import UP_AXES, BackendName, SpzAxes, UpName
+from impasto.core.options import UP_AXES, BackendName, SpzAxes, TrainOptions, UpName
 from impasto.core.protocols import Scene
 from impasto.core.timing import moves, time_at
 from impasto.core.trim import Trim
@@ -24,6 +24,8 @@ from impasto.data.capture import Photo
 from impasto.data.files import is_file
 from impasto.data.images import UndecodableError
 from impasto.data.views import PhotoViews
+from impasto.nerf import file as nerf
+from impasto.nerf.scene import FieldScene
 from impasto.ops.backend import CPU, kernels_for
 from impasto.splat.dynamic.scene import MovingScene
 from impasto.splat.formats.file import SplatFile, gaussians_of
@@ -33,6 +35,7 @@ from impasto.train.intake import photo_root_if_at_hand
 from impasto.train.methods import is_splat_file, scene_of
 from impasto.train.pictures import THUMBNAIL_SIZE, thumbnail_name
 from impasto.train.run import THUMBNAILS, Run
+from impasto.train.sharded import ShardedScene
 from impasto.train.survey import Layout, framing_from_outside, survey
 
 _TIME_SLACK = 0.1  # of the range, which covers a held-out frame just beyond either end
@@ -59,17 +62,23 @@ class Subject:
         backend: BackendName = "auto",
         up: UpName | None = None,
         spz_axes: SpzAxes = "rub",
+        streaming: Callable[[ShardedScene], bool] | None = None,
     ) -> Subject:
+        """A run's shards are joined, unless `streaming` says that they will do as they are."""
         if up is not None and up not in UP_AXES:
             raise ImpastoError(f"--up is {up!r}. Choose from: {', '.join(UP_AXES)}.")
         chosen = None if up is None else np.array(UP_AXES[up], float)
+        if is_splat_file(source) and nerf.is_field_file(source):
+            return cls._of_field(source, device, backend, chosen)
         if is_splat_file(source):
             return cls._of_file(source, read_splat_file(source, spz_axes), device, backend, chosen)
         run = Run.open(source)
         if chosen is not None:
             frame = replace(run.manifest.frame, up=tuple(chosen.tolist()))
             run = replace(run, manifest=replace(run.manifest, frame=frame))
-        scene = scene_of(run, device, backend)
+        sharded = None if streaming is None else ShardedScene.of(run, device, backend)
+        streams = streaming is not None and sharded is not None and streaming(sharded)
+        scene = sharded if sharded is not None and streams else scene_of(run, device, backend)
         return cls.of_run(run, lambda: scene)
 
     @classmethod
@@ -104,6 +113,18 @@ class Subject:
         )
         unsound = len(file.gaussians.means) - len(model.means)
         return replace(subject, rotation=file.rotation, notes=file.notes, unsound=unsound)
+
+    @classmethod
+    def _of_field(
+        cls, path: Path, device: torch.device, backend: BackendName, up: Array | None
+    ) -> Subject:
+        if backend == "gsplat":
+            TrainOptions(method="nerf").check_suit_gsplat()
+        file, kernels = nerf.read(path, device), kernels_for(device, backend)
+        upward = file.framing.up if up is None else up
+        scene = FieldScene(file.model, kernels, device, upward, crops=file.crops)
+        framing = file.framing if up is None else framing_from_outside(scene, up)
+        return cls(path.stem, lambda: scene, framing, Layout.AROUND, file.offset, file.background)
 
     @property
     def photos(self) -> tuple[Photo, ...]:

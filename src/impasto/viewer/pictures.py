@@ -9,6 +9,7 @@ from torch import Tensor
 from impasto.core.protocols import VELOCITY, Render, RenderOptions, Scene
 from impasto.core.view import View
 from impasto.data.images import resize
+from impasto.train.highlights import heat_map, spotlight
 
 # From far to near.
 _DEPTH_COLOURS = np.array(
@@ -44,6 +45,7 @@ MODES: dict[str, Callable[[Render], Tensor]] = {
     "Alpha": lambda render: render.alpha.expand(3, -1, -1),
     MOVING_MODE: _velocity,
 }
+HIGHLIGHTS = {"Mask": spotlight, "Heat map": heat_map}  # in place of colour, after a search
 
 
 def comparison(
@@ -52,7 +54,7 @@ def comparison(
     """The photo up to `wipe` of the way across, then the render from its camera, within `size`."""
     camera = photo.camera
     camera = camera.downscaled(max(camera.width / size[0], camera.height / size[1]))
-    picture = MODES[mode](scene.render(camera, options)).cpu().clone()
+    picture = (MODES | HIGHLIGHTS)[mode](scene.render(camera, options)).cpu().clone()
     fitted = View(photo.name, camera, resize(photo.pixels, (camera.width, camera.height)))
     edge = round(min(1.0, max(0.0, wipe)) * camera.width)
     picture[..., :edge] = fitted.over(options.background)[..., :edge]

@@ -12,7 +12,10 @@ from PIL import Image
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import TIME
 from impasto.core.timing import moves
+from impasto.export.field_file import export_field
 from impasto.export.splat_file import SUFFIXES, export_splats, holds_motion
+from impasto.nerf import file as nerf
+from impasto.nerf.scene import FieldScene
 from impasto.splat.dynamic.scene import held_at
 from impasto.splat.formats import i4d
 from impasto.train.pictures import as_pixels
@@ -28,12 +31,17 @@ class SavePanel:
         self._stem = re.sub(r"[^\w-]+", "_", showing.subject.name)[:100].strip("_") or "scene"
         with gui.add_folder("Save", order=5):
             gui.add_button("Snapshot").on_click(showing.later(self._snapshot))
-            splats = showing.scene.gaussians() is not None
-            self._suffixes = SUFFIXES + (i4d.SUFFIX,) * moves(showing.scene.time_range)
+            self._suffixes: tuple[str, ...] = ()
+            if showing.scene.gaussians() is not None:
+                self._suffixes = SUFFIXES + (i4d.SUFFIX,) * moves(showing.scene.time_range)
+            elif isinstance(showing.scene, FieldScene):
+                self._suffixes = (nerf.SUFFIX,)
+            shown, first = bool(self._suffixes), next(iter(self._suffixes), ".ply")
+            first = ".ply" if ".ply" in self._suffixes else first
             self._suffix = gui.add_dropdown(
-                "Format", self._suffixes, initial_value=".ply", visible=splats
+                "Format", self._suffixes or (first,), initial_value=first, visible=shown
             )
-            gui.add_button("Download", visible=splats).on_click(showing.later(self._download))
+            gui.add_button("Download", visible=shown).on_click(showing.later(self._download))
 
     def _snapshot(self, client: Client) -> None:
         session = self._sessions.get(client.client_id)
@@ -54,8 +62,11 @@ class SavePanel:
             controls = dict(session.controls)
             if (time := controls.pop(TIME, None)) is not None and not holds_motion(target):
                 scene = held_at(scene, time)
-            exported = export_splats(
-                showing.subject, scene, target, ExportOptions(), overwrite=False, controls=controls
+            given = showing.subject, scene, target, ExportOptions()
+            exported = (
+                export_field(*given, overwrite=False)
+                if nerf.is_field_file(target)
+                else export_splats(*given, overwrite=False, controls=controls)
             )
             for path in filter(None, (exported.path, exported.sidecar)):
                 client.send_file_download(path.name, path.read_bytes(), save_immediately=True)

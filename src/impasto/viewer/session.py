@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
-from impasto.core.protocols import TIME, RenderOptions
+from impasto.core.protocols import MASK, RELEVANCY, TIME, RenderOptions
 from impasto.core.timing import moves
 from impasto.core.view import View
 from impasto.train.pictures import as_pixels
@@ -16,7 +16,7 @@ from impasto.viewer.browser_splats import BrowserSplats
 from impasto.viewer.display_panel import DisplayPanel
 from impasto.viewer.pacing import Resolution
 from impasto.viewer.photos_panel import PhotosPanel
-from impasto.viewer.pictures import MODES, comparison
+from impasto.viewer.pictures import HIGHLIGHTS, MODES, comparison
 from impasto.viewer.showing import Client, Showing
 from impasto.viewer.time_panel import TimePanel
 
@@ -95,7 +95,7 @@ class Session:
         request, began = self._request(), time.monotonic()
         if request is None:
             return False
-        if self._display.in_browser and request.photo is None:
+        if self._display.in_browser and request.photo is None and self._showing.answer is None:
             return self._leave_to_browser(request)
         self._splats.remove()
         if request.key != self._drawn:
@@ -115,7 +115,10 @@ class Session:
     def _request(self) -> _Request | None:
         if (camera := self.camera()) is None:
             return None
-        settings = self._photos.photo_at(camera), self._display.options, self._display.mode
+        options, mode = self._display.options, self._display.mode
+        if self._showing.answer is not None and mode == "Colour":
+            options, mode = replace(options, layers=(RELEVANCY, MASK)), self._showing.highlight
+        settings = self._photos.photo_at(camera), options, mode
         pose = (
             camera.camera_from_world.tobytes(),
             camera.fy,
@@ -129,7 +132,7 @@ class Session:
     def _picture(self, request: _Request, camera: Camera) -> Tensor:
         scene, size = self._showing.scene, (camera.width, camera.height)
         if request.photo is None:
-            return MODES[request.mode](scene.render(camera, request.options))
+            return (MODES | HIGHLIGHTS)[request.mode](scene.render(camera, request.options))
         return comparison(scene, request.photo, request.options, request.mode, request.wipe, size)
 
     def _leave_to_browser(self, request: _Request) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import viser
 
 from impasto.core.errors import ImpastoError
+from impasto.core.protocols import Scene
 from impasto.core.trim import Trim
 from impasto.train.events import Listener, Notice
 from impasto.train.subject import Subject
@@ -26,6 +27,8 @@ class Showing:
     def __init__(self, subject: Subject, listener: Listener) -> None:
         self.subject, self.stage, self._listener = subject, Stage(subject.framing), listener
         self.trim = subject.saved_trim()
+        self.answer: Scene | None = None  # to a search; it is shown in place of the subject's
+        self.highlight = ""
         self.trim_number = 0  # these two count changes
         self.scene_number = 0
         self.woken = threading.Event()
@@ -38,7 +41,7 @@ class Showing:
         began = time.monotonic()
         self._due = began + _LEAST_AGE
         with self.attempting(None):
-            self.scene = self.subject.scene().trimmed(self.trim)
+            self.scene = (self.answer or self.subject.scene()).trimmed(self.trim)
             self.scene_number += 1
         self._due = max(self._due, began + (time.monotonic() - began) / _MOST_EFFORT)
 
@@ -49,6 +52,10 @@ class Showing:
     def set_trim(self, trim: Trim) -> None:
         self.trim, self.trim_number = trim, self.trim_number + 1
         self.refresh()
+
+    def set_answer(self, answer: Scene | None, highlight: str) -> None:
+        self.answer, self.highlight = answer, highlight
+        self.set_trim(self.trim)
 
     def later(self, job: Job) -> Callable[[Any], Coroutine[Any, Any, None]]:
         """A callback for viser that leaves the work to the scene's own thread, between steps.

@@ -31,7 +31,7 @@ class TrimPanel:
                 max(MOST_FLOATERS, trim.floaters),
                 1,
                 trim.floaters,
-                hint="Remove clumps of up to this many Gaussians that touch nothing else",
+                hint="Remove clumps of up to this many Gaussians or voxels that touch nothing",
             )
         self._gizmo = server.scene.add_transform_controls(
             "/crop",

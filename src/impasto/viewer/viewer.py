@@ -11,10 +11,12 @@ from impasto.core.protocols import Scene
 from impasto.train.events import Listener, Notice, Serving, Stepped
 from impasto.train.interrupt import stop_on_signal
 from impasto.train.run import Run
+from impasto.train.searching import is_embedded
 from impasto.train.subject import Subject
 from impasto.viewer.pacing import FRAME_SECONDS, Allowance
 from impasto.viewer.path_panel import PathPanel
 from impasto.viewer.save_panel import SavePanel
+from impasto.viewer.search_panel import SearchPanel
 from impasto.viewer.server import Server, free_port, is_private
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing, printable
@@ -39,7 +41,7 @@ class Viewer:
     def stopped_training(self) -> bool:
         return self._training is not None and self._training.stopped
 
-    def show(self, subject: Subject) -> None:
+    def show(self, subject: Subject, *, searchable: bool = True) -> None:
         assert self._server is None, "a viewer shows one subject"
         self._showing = showing = Showing(subject, self._listener)
         self._server = server = Server(self._options)
@@ -48,6 +50,8 @@ class Viewer:
         server.initial_camera.position = showing.stage.from_scene(subject.framing.eye)
         server.initial_camera.look_at, server.initial_camera.fov = (0, 0, 0), FIELD_OF_VIEW
         TrimPanel(server, showing)
+        if is_embedded(subject) and searchable:
+            SearchPanel(server, showing)
         SavePanel(server.gui, showing, self._sessions)
         self._paths = PathPanel(server, showing, self._sessions)
         server.on_client_connect(showing.later(self._admit))
@@ -86,7 +90,7 @@ class Viewer:
         history: Sequence[Mapping[str, float]],
         stop: threading.Event,
     ) -> None:
-        self.show(Subject.of_run(run, scene))
+        self.show(Subject.of_run(run, scene), searchable=False)
         assert self._server is not None
         self._training = TrainingPanel(self._server.gui, self._showing, history, stop)
         self._stop, self._allowance, self._left = stop, Allowance(), time.monotonic()

@@ -36,14 +36,14 @@ class Halving(DensityControl[Learned]):
         # Gradients by pixel shrink as images grow; the longer side makes all sizes count alike.
         pull = torch.hypot(*d_splats[:, ABSGRAD].unbind(1)).mul_(max(camera.width, camera.height))
         self.table.tally("pull").index_add_(0, visible.rows, pull)
-        d_splats[:, OPACITY] += OPACITY_PENALTY / max(1, len(self.table))
+        d_splats[:, OPACITY] += OPACITY_PENALTY / max(1, self.table.total)
 
     def room(self, target: int, most_growth: float) -> int:
-        return room_to_grow(self._alive(), target, most_growth)
+        return room_to_grow(self._alive(), target, most_growth, self.table.group)
 
     def refine(self, step: int, target: int, most_growth: float) -> None:
         alive = self._alive()
-        (weights, directions), room = self._proposals(), room_to_grow(alive, target, most_growth)
+        (weights, directions), room = self._proposals(), self.room(target, most_growth)
         parents = self._draw_parents(step, torch.where(alive, weights, 0), room)
         shifts = self._halve(parents, directions[parents])
         alive[parents] = False
@@ -72,7 +72,8 @@ class Halving(DensityControl[Learned]):
     def _draw_parents(self, step: int, weights: Tensor, count: int) -> Tensor:
         """Without replacement: those whose exponential clocks, run at their weights, ring first."""
         clocks = -uniform(random_key(self.seed, step, "split"), self.table.ids, 1)[:, 0].log()
-        return (weights / clocks).topk(min(count, int((weights > 0).sum()))).indices
+        keys = weights / clocks
+        return keys.topk(self.table.group.share_of_largest(keys[weights > 0], count)).indices
 
     def _halve(self, parents: Tensor, directions: Tensor) -> Tensor:
         """Give the parents their halves' scales and opacity, and return each one's shift."""

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Learned
+from impasto.core.group import ALONE, Group
 from impasto.core.splats import Projected
 from impasto.ops.backend import kernels_for
 from impasto.ops.kernels import Kernels
@@ -53,10 +54,10 @@ class DensityControl(ABC, Generic[Learned]):
         torch.index_select(means, 0, order, out=self.table.gaussians.means)
 
 
-def room_to_grow(alive: Tensor, target: int, most_growth: float) -> int:
-    """Enough to replace the dead and grow a little, but never to pass `target`."""
-    live = int(alive.sum())
-    return max(0, min(target, math.ceil(len(alive) * (1 + most_growth))) - live) if live else 0
+def room_to_grow(alive: Tensor, target: int, most_growth: float, group: Group = ALONE) -> int:
+    """Enough to replace the dead and grow a little, but never to pass `target`, in all."""
+    live, rows = group.total(int(alive.sum())), group.total(len(alive))
+    return max(0, min(target, math.ceil(rows * (1 + most_growth))) - live) if live else 0
 
 
 def shared_opacity(opacities: Tensor, copies: Tensor | int) -> Tensor:

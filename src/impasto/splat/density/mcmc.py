@@ -8,6 +8,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from impasto.core.gaussians import Gaussians
 from impasto.core.random import normal, random_key, uniform
@@ -37,7 +38,7 @@ class McmcDensity(DensityControl[Gaussians]):
     penalises_parameters = True
 
     def penalise(self, update: RowGradients[Gaussians]) -> None:
-        gaussians, count = self.table.gaussians, max(1, len(self.table))
+        gaussians, count = self.table.gaussians, max(1, self.table.total)
         opacities = gaussians.opacity_logits[update.rows].sigmoid()
         scales = gaussians.log_scales.index_select(0, update.rows).exp()
         update.gradients.opacity_logits.addcmul_(
@@ -63,7 +64,7 @@ class McmcDensity(DensityControl[Gaussians]):
         opacities = opacity_logits.sigmoid()
         alive = opacities > DEAD_OPACITY
         copies = self._draw_copies(
-            step, opacities * alive, room_to_grow(alive, target, most_growth)
+            step, opacities * alive, room_to_grow(alive, target, most_growth, self.table.group)
         )
         copies = (copies + alive).clamp(max=MOST_COPIES)
 
@@ -78,7 +79,13 @@ class McmcDensity(DensityControl[Gaussians]):
 
     def _draw_copies(self, step: int, weights: Tensor, count: int) -> Tensor:
         """How often each row comes up in `count` draws, with replacement, by weight."""
-        totals = weights.double().cumsum(0)
-        new_ids = self.table.next_id + torch.arange(count, device=weights.device)
-        draws = uniform(random_key(self.seed, step, "copies"), new_ids, 1)[:, 0] * totals[-1:]
-        return torch.bincount(torch.searchsorted(totals, draws), minlength=len(weights))
+        group, totals = self.table.group, pad(weights.double(), (1, 0)).cumsum(0)
+        first_id = int(group.most(torch.tensor(self.table.next_id)))
+        new_ids = first_id + torch.arange(count, device=weights.device)
+        # Every rank makes the same draws, and keeps those that fall in its own stretch.
+        ends = pad(group.gather(totals[-1]), (1, 0)).cumsum(0)
+        draws = uniform(random_key(self.seed, step, "copies"), new_ids, 1)[:, 0] * ends[-1:]
+        if group.size > 1:
+            own = draws[(draws > ends[group.rank]) & (draws <= ends[group.rank + 1])]
+            draws = (own - ends[group.rank]).clamp(max=totals[-1])
+        return torch.bincount(torch.searchsorted(totals[1:], draws), minlength=len(weights))

@@ -61,7 +61,7 @@ class DynamicMethod(Descent[MovingGaussians]):
         return replace(state, values={**state.values, "timeline": asdict(self._timeline)})
 
     def scene(self) -> RotorScene:
-        drawing = Drawing(self._kernels, self._frame.near, self.beginning.antialiased)
+        drawing = Drawing(self._kernels, self._frame.near, self.beginning.antialiased, self._group)
         return RotorScene(self._table.gaussians, self._timeline, drawing, np.array(self._frame.up))
 
     def _at(
@@ -79,12 +79,13 @@ class DynamicMethod(Descent[MovingGaussians]):
         d_velocities = priors.consistency_gradient(
             self._velocities[time].index_select(0, rows),
             self._table.inherited[_LOCAL_VELOCITIES].index_select(0, rows),
+            view.visible,
         )
         gradients = kernels.slice_backward(
             moving, self._timeline.length_at(time), rows, d_slice, d_velocities
         )
         logits = moving.opacity_logits.index_select(0, rows)
-        gradients.opacity_logits.add_(priors.entropy_gradient(logits))
+        gradients.opacity_logits.add_(priors.entropy_gradient(logits, view.visible))
         return gradients, d_pose
 
     def _follow(
@@ -127,9 +128,8 @@ class DynamicMethod(Descent[MovingGaussians]):
         life = NEWBORN_LIFE * self._timeline.shortest_life
         found = [births.missing_from(scene, p, life, random) for p in photos]
         room = self._moving_density.room(target, self._recipe.most_growth) // 2
-        born = MovingGaussians._make(
-            torch.cat(arrays)[:room] for arrays in zip(*found, strict=True)
-        )
-        super()._refine(views, target - len(born.means))
+        own = slice(self._group.rank, room, self._group.size)  # every rank finds the same
+        born = MovingGaussians._make(torch.cat(a)[own] for a in zip(*found, strict=True))
+        super()._refine(views, target - self._group.total(len(born.means)))
         self._table.append(born)
         self._survey(views)

@@ -13,16 +13,20 @@ NEIGHBOURS = 8
 TIME_WEIGHT = 0.5  # in the distance between neighbours
 
 
-def entropy_gradient(opacity_logits: Tensor) -> Tensor:
-    """Of the mean of −o·ln o, by the logits."""
+def entropy_gradient(opacity_logits: Tensor, count: int | None = None) -> Tensor:
+    """Of the mean of −o·ln o, by the logits. The mean is of `count`, if these are only some."""
     opacities = opacity_logits.sigmoid().clamp_(1e-3, 1 - 1e-3)
     slopes = (opacities.log() + 1) * opacities * (opacities - 1)
-    return slopes.mul_(ENTROPY / max(1, len(slopes)))
+    return slopes.mul_(ENTROPY / max(1, count or len(slopes)))
 
 
-def consistency_gradient(velocities: Tensor, local_velocities: Tensor) -> Tensor:
+def consistency_gradient(
+    velocities: Tensor, local_velocities: Tensor, count: int | None = None
+) -> Tensor:
     """Of the mean of |velocity − its neighbours' mean|₁, with the neighbours held."""
-    return (velocities - local_velocities).sign_().mul_(CONSISTENCY / max(1, len(velocities)))
+    return (
+        (velocities - local_velocities).sign_().mul_(CONSISTENCY / max(1, count or len(velocities)))
+    )
 
 
 def local_velocities(kernels: Kernels, moving: MovingGaussians) -> Tensor:

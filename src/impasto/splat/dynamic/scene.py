@@ -11,7 +11,6 @@ from impasto.core.gaussians import Gaussians, MovingGaussians, take_rows
 from impasto.core.protocols import TIME, Control, Render, RenderOptions, Scene
 from impasto.core.timing import TimeRange
 from impasto.core.trim import Trim
-from impasto.ops.reference.projection import LEAST_ALPHA
 from impasto.splat.drawing import Drawing, bounds_of, degree_control
 from impasto.splat.dynamic.conversion import to_motion
 from impasto.splat.dynamic.timeline import Timeline
@@ -28,12 +27,12 @@ class MovingScene(SplatScene):
     @classmethod
     def of(cls, still: SplatScene, motion: Motion) -> MovingScene:
         settings = still.kernels, still.near, still.up, still.antialiased, motion.time_range
-        return cls(still.model, *settings, motion=motion.to(still.model.means.device))
+        motion = motion.to(still.model.means.device)
+        return cls(still.model, *settings, motion=motion, group=still.group)
 
     def at(self, time: float) -> SplatScene:
         """That moment, held still."""
-        every = self.motion.applied(self.model, time)
-        alive = take_rows(every, every.opacity_logits.sigmoid() > LEAST_ALPHA)
+        alive = take_rows(*self.motion.living(self.model, time))
         return SplatScene(alive, self.kernels, self.near, self.up, self.antialiased)
 
     def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians:
@@ -46,10 +45,8 @@ class MovingScene(SplatScene):
         return replace(self, model=take_rows(self.model, kept), motion=self.motion.of_rows(kept))
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
-        drawing = Drawing(self.kernels, self.near, self.antialiased)
-        now = self.motion.applied(self.model, camera.time)
-        alive = (now.opacity_logits.sigmoid() > LEAST_ALPHA).nonzero()[:, 0]
-        return drawing.render(now, camera, options, alive, self.motion.velocities)
+        now, alive = self.motion.living(self.model, camera.time)
+        return self.drawing.render(now, camera, options, alive, self.motion.velocities)
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class RotorScene:
         gaussians, motion = to_motion(self.model, self.timeline.span, self.time_range)
         kernels = self.drawing.kernels
         still = SplatScene(gaussians, kernels, self.drawing.near, self.up, self.drawing.antialiased)
-        return MovingScene.of(still, motion)
+        return MovingScene.of(replace(still, group=self.drawing.group), motion)
 
     def bounds(self) -> Array:
         return bounds_of(self.model.means[:, :3])

@@ -31,8 +31,11 @@ def start_dynamic(
     lasting = torch.full((count,), 0.5), torch.full((count,), FIRST_LIFE), torch.zeros(count, 3)
     motion = first.motion or Motion(*lasting, timeline.time_range)
     moving = from_motion(first.gaussians, motion, timeline.span)
-    table = RowTable.of(MovingGaussians._make(array.to(setup.device) for array in moving))
-    beginning = Beginning(count, depth, first.antialiased, trained=init is not None)
+    own = MovingGaussians._make(array.to(setup.device) for array in moving)
+    table = RowTable.of(own, setup.group)
+    beginning = Beginning(
+        setup.group.total(count), depth, first.antialiased, trained=init is not None
+    )
     return DynamicMethod(table, beginning, timeline, setup)
 
 

@@ -1,0 +1,156 @@
+"""Workers: speed, traffic, memory, and quality. Linux only.
+
+    python benchmarks/distributed.py speed SCENE RUN
+    python benchmarks/distributed.py memory SCENE RUN
+    python benchmarks/distributed.py parity|capacity SCENE
+
+Run it with nothing else on the machine. docs/performance.md explains each figure.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean, median
+
+import tyro
+from commands import TEST_EVERY, time_training
+from scenes import split_to
+from tyro.conf import Positional
+
+from impasto import api
+from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, Lens
+from impasto.train.run import METRICS, Run
+from impasto.train.subject import Subject
+
+os.environ["OMP_NUM_THREADS"] = "1"  # of each worker, and of the one process that they are held to
+
+
+def log_of(run: Path) -> list[dict[str, float]]:
+    return [json.loads(line) for line in (run / METRICS).read_text().splitlines()]
+
+
+def step_milliseconds(run: Path) -> float:
+    """After the log's first line, if there is more, since the first step also surveys the scene."""
+    first, last = (
+        ([{"step": 0, "seconds": 0}] * (len(log_of(run)) == 1) + log_of(run))[0],
+        log_of(run)[-1],
+    )
+    return 1000 * (last["seconds"] - first["seconds"]) / (last["step"] - first["step"])
+
+
+def speed(
+    scene: Positional[Path], run: Positional[Path], steps: int = 150, rounds: int = 3
+) -> None:
+    """Carry on from RUN's Gaussians at full size, with one worker and with two, in turn. Two
+    separate runs at once show how much two of this machine's cores can give."""
+    times, subject = {1: [], 2: [], "apart": []}, Subject.open(run)
+    model, kernels, near = subject.scene().model, subject.scene().kernels, subject.scene().near
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "run")
+        flags = "--init", str(run), "--steps", str(steps), "--max-gaussians", str(len(model.means))
+
+        def timed(name: str, workers: int) -> float:
+            time_training(scene, out / name, *flags, "--overwrite", "--workers", str(workers))
+            return step_milliseconds(out / name)
+
+        for _ in range(rounds):
+            times[1].append(timed("one", 1))
+            times[2].append(timed("two", 2))
+            with ThreadPoolExecutor(2) as pool:
+                times["apart"].append(fmean(pool.map(timed, "ab", (1, 1))) / 2)
+        sent = fmean(line["bytes_sent"] for line in log_of(out / "two"))
+    one, two = median(times[1]), median(times[2])
+    print(
+        f"{len(model.means):,} Gaussians: {one:.1f} ms alone, {two:.1f} ms on two: {one / two:.2f}×"
+    )
+    print(f"Two separate runs: {one / median(times['apart']):.2f}×. Every time: {times}")
+    visible = fmean(len(kernels.project(model, Lens(c, near, 0)).rows) for c in subject.cameras())
+    # Each of two ranks would send its half, and then the gradients of the other's half.
+    gathered = 4 * (SPLAT_WIDTH + GRADIENT_WIDTH) * visible / 2
+    parameters = sum(array.nbytes for array in model)
+    print(
+        f"A rank sends {sent / 1e6:.2f} MB a step, with {visible:,.0f} splats visible. An "
+        f"all-gather of splats would send {gathered / 1e6:.2f} MB, and of Gaussians "
+        f"{parameters / 1e6:.1f} MB."
+    )
+
+
+def peaks(*words: object) -> list[int]:
+    """The most resident bytes of the command and of each process that it starts."""
+    command, found = [sys.executable, *map(str, words)], {}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            for path in Path("/proc").glob("[0-9]*/status"):
+                with suppress(OSError, TypeError):
+                    text = path.read_text()
+                    if re.search(rf"^P?Pid:\s*{process.pid}$", text, re.MULTILINE):
+                        found[path] = 1024 * int(re.search(r"VmHWM:\s*(\d+)", text)[1])
+            time.sleep(0.05)
+    return list(found.values()) if process.returncode == 0 else sys.exit(f"{command} failed")
+
+
+def memory(
+    scene: Positional[Path], run: Positional[Path], count: int = 4_000_000, workers: int = 4
+) -> None:
+    """Split RUN's Gaussians, and take a few steps from them, with a first and a last checkpoint."""
+    (idle,) = peaks("-c", "import time, impasto.api; time.sleep(0.5)")
+    with tempfile.TemporaryDirectory() as folder:
+        work, common = Path(folder), ("--test-every", TEST_EVERY, "--device", "cpu", "--steps", 3)
+        start = split_to(run, count, work / "many.ply")
+        train = "-m", "impasto", "train", scene, *common, "--worker-timeout", 600
+
+        def report(name: str, *words: object) -> None:
+            above = [(peak - idle) / 1e9 for peak in peaks(*words)]
+            print(f"| {name} | {', '.join(f'{own:.2f}' for own in above)} GB |", flush=True)
+
+        print(f"| {count:,} Gaussians | Peak above an idle process's {idle / 1e9:.2f} GB |")
+        report("One process", *train, "--out", work / "one", "--init", start)
+        shutil.rmtree(work / "one")
+        shared = "--out", work / "many", "--init", start, "--workers", workers
+        report(f"{workers} workers", *train, *shared)
+        report("Exporting their PLY", "-m", "impasto", "export", work / "many", work / "out.ply")
+
+
+def _score(scene: Path, *flags: object) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        time_training(scene, run := Path(folder, "run"), *map(str, flags))
+        assert Run.open(run).load_shards()[1].finished
+        return f"{api.evaluate(run, sheets=False).psnr:.2f} dB"
+
+
+def parity(scene: Positional[Path], steps: int = 1000, count: int = 20_000, seeds: int = 1) -> None:
+    """Held-out PSNR of one worker and of two, at the same views and batch size."""
+    for seed in range(seeds):
+        flags = "--steps", steps, "--max-gaussians", count, "--seed", seed
+        scores = [_score(scene, *flags, "--workers", workers) for workers in (1, 2)]
+        print(f"| {scene.name} | seed {seed} | {' | '.join(scores)} |", flush=True)
+
+
+def capacity(
+    scene: Positional[Path],
+    steps: int = 800,
+    gaussians: int = 2000,
+    hash_bits: int = 10,
+    resolution: int = 200,
+    workers: tuple[int, ...] = (1, 2, 4),
+) -> None:
+    """Held-out PSNR when each worker has room for only that many Gaussians, or one small field."""
+    print("| Workers | Gaussians | Radiance field |")
+    for count in workers:
+        flags = "--steps", steps, "--resolution", resolution, "--workers", count
+        splats = _score(scene, *flags, "--max-gaussians", count * gaussians)
+        field = _score(scene, *flags, "--method", "nerf", "--hash-bits", hash_bits)
+        print(f"| {count} | {splats} | {field} |", flush=True)
+
+
+if __name__ == "__main__":
+    commands = speed, memory, parity, capacity
+    tyro.extras.subcommand_cli_from_dict({command.__name__: command for command in commands})

@@ -1,0 +1,197 @@
+"""Radiance fields: time to quality, the fused network, compact files, cells, and nerfacto.
+
+    python benchmarks/nerf.py quality|compact|cells SCENE --runs FOLDER
+    python benchmarks/nerf.py network
+    python benchmarks/nerf.py nerfacto SCENE ENVIRONMENT
+
+Run it with nothing else on the machine. Runs that FOLDER already holds are used again.
+docs/performance.md explains each figure.
+"""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean, median
+
+import numpy as np
+import torch
+import tyro
+from commands import TEST_EVERY, time_training
+from tyro.conf import Positional
+
+from impasto import RenderOptions, api
+from impasto.cli.process import tune_process
+from impasto.data.nerfstudio import write_nerfstudio_project
+from impasto.data.read import read_capture
+from impasto.data.views import PhotoViews
+from impasto.export.camera_path import CameraPath, path_to_json
+from impasto.ops.backend import kernels_for
+from impasto.ops.reference.fields import network as plain_network
+from impasto.train.evaluation import score_views
+from impasto.train.intake import below
+from impasto.train.run import METRICS, Run
+from impasto.train.subject import Subject
+
+
+def trained(scene: Path, run: Path, *flags: object) -> Path:
+    if not run.exists():
+        cost = time_training(scene, run, "--method", "nerf", *map(str, flags))
+        (run / "cost.json").write_text(json.dumps(vars(cost)))
+    return run
+
+
+def log_of(run: Path) -> list[dict[str, float]]:
+    return [json.loads(line) for line in (run / METRICS).read_text().splitlines()]
+
+
+def a_second(run: Path, name: str) -> float:
+    lines = [{"step": 0}, *log_of(run)]
+    return sum(b[name] * (b["step"] - a["step"]) for a, b in pairwise(lines)) / lines[-1]["seconds"]
+
+
+def held_out(run: Path) -> PhotoViews:
+    manifest = Run.open(run).manifest
+    return PhotoViews(
+        below(manifest.capture, manifest.test), origin=np.array(manifest.frame.origin)
+    )
+
+
+def milliseconds(works: list[Callable[[], object]], rounds: int) -> list[float]:
+    """The median time of each, taken in turn so that all meet the same noise."""
+    times = [[] for _ in works]
+    for _ in range(rounds):
+        for own, work in zip(times, works, strict=True):
+            began = time.perf_counter()
+            work()
+            own.append(1000 * (time.perf_counter() - began))
+    return [median(own) for own in times]
+
+
+def frame_times(subjects: list[Subject], run: Path) -> list[float]:
+    camera = held_out(run).cameras[0]
+    return milliseconds([partial(s.scene().render, camera, RenderOptions()) for s in subjects], 7)
+
+
+def quality(scene: Positional[Path], runs: Path, budgets: tuple[float, ...] = (300,)) -> None:
+    """Train for each budget, and score the held-out views."""
+    print("| Budget | Wall time | Steps | Rays/s | Samples/s | PSNR | SSIM | Peak memory |")
+    for budget in budgets:
+        run = trained(scene, runs / f"{scene.name}-{budget:g}s", "--time-budget", budget)
+        cost, score = json.loads((run / "cost.json").read_text()), api.evaluate(run)
+        print(
+            f"| {budget:g} s | {cost['seconds']:.1f} s | {log_of(run)[-1]['step']:,} "
+            f"| {a_second(run, 'rays'):,.0f} | {a_second(run, 'samples'):,.0f} "
+            f"| {score.psnr:.2f} dB | {score.ssim:.3f} | {cost['peak_bytes'] / 1e9:.2f} GB |",
+            flush=True,
+        )
+
+
+def network(rows: int = 1 << 15, widths: tuple[int, ...] = (32, 32, 32)) -> None:
+    """The fused network beside the same one in torch."""
+    kernels, weights = kernels_for(), [torch.randn(pair) / 8 for pair in pairwise(widths)]
+    inputs, d_outputs = torch.randn(rows, widths[0]), torch.randn(rows, widths[-1])
+    leaves = [array.clone().requires_grad_() for array in (inputs, *weights)]
+    totals = [torch.zeros_like(matrix) for matrix in weights]
+    forward = partial(kernels.mlp, weights, inputs)
+    works = [
+        forward,
+        partial(plain_network, weights, inputs),
+        lambda: (forward(), kernels.mlp_backward_add(weights, inputs, d_outputs, totals)),
+        lambda: torch.autograd.grad(plain_network(leaves[1:], leaves[0]), leaves, d_outputs),
+    ]
+    times = milliseconds(works, 200)
+    print("| Pass | Fused | torch | Ratio |")
+    for name, ours, theirs in (("Forward", *times[:2]), ("Forward and backward", *times[2:])):
+        print(f"| {name} | {ours:.2f} ms | {theirs:.2f} ms | {theirs / ours:.2f} |")
+
+
+def compact(
+    scene: Positional[Path],
+    runs: Path,
+    steps: int = 4000,
+    probed: tuple[int, ...] = (10,),
+    plain: tuple[int, ...] = (13, 14),
+) -> None:
+    """Score the .nerf files of compact and plain runs, of each --hash-bits, at equal steps."""
+    settings = [("--compact", bits) for bits in probed] + [("--no-compact", n) for n in plain]
+    folders, files = [], []
+    for kind, bits in settings:
+        flags = "--steps", steps, kind, "--hash-bits", bits
+        folders.append(run := trained(scene, runs / f"{scene.name}{kind}-{bits}-{steps}", *flags))
+        files.append(api.export_field(run, run / "scene.nerf", overwrite=True))
+    subjects = [Subject.open(file.path) for file in files]
+    print("| Grid | Bits | File | PSNR | Step | Frame |")
+    rows = zip(settings, folders, files, subjects, frame_times(subjects, run), strict=True)
+    for (_, bits), run, file, subject, frame in rows:
+        scores = score_views(subject.scene(), held_out(run), subject.background, None)
+        print(
+            f"| {'compact' if file.compact else 'plain'} | {bits} | {file.size / 1e3:.0f} kB "
+            f"| {fmean(score.psnr for score in scores):.2f} dB "
+            f"| {1000 * log_of(run)[-1]['seconds'] / steps:.1f} ms | {frame:.0f} ms |"
+        )
+
+
+def cells(
+    scene: Positional[Path], runs: Path, steps: int = 2000, counts: tuple[int, ...] = (1, 4, 16)
+) -> None:
+    """Quality against the cost of a frame, and how evenly the cells share its samples."""
+    folders = [
+        trained(scene, runs / f"{scene.name}-cells-{n}-{steps}", "--steps", steps, "--cells", n)
+        for n in counts
+    ]
+    subjects = [Subject.open(run) for run in folders]
+    print("| Cells | PSNR | Step | Frame | Samples a ray | Busiest cell over idlest |")
+    rows = zip(counts, folders, subjects, frame_times(subjects, folders[0]), strict=True)
+    for count, run, subject, frame in rows:
+        scene, cameras = subject.scene(), [c.within(100) for c in held_out(run).cameras]
+        work = np.sum([scene.trace(scene.rays_of(c), c.eye)[1] for c in cameras], axis=0)
+        print(
+            f"| {count} | {api.evaluate(run, sheets=False).psnr:.2f} dB "
+            f"| {1000 * log_of(run)[-1]['seconds'] / steps:.1f} ms | {frame:.0f} ms "
+            f"| {work.sum() / sum(c.width * c.height for c in cameras):.1f} "
+            f"| {work.max() / max(1, work.min()):.2f} |"
+        )
+
+
+def nerfacto(
+    scene: Positional[Path],
+    environment: Positional[Path],
+    seconds: float = 1200,
+    budgets: tuple[float, ...] = (10, 40),
+) -> None:
+    """Check that nerfstudio takes our project and our camera path, then race its nerfacto.
+
+    Args:
+        scene: A capture with poses.
+        environment: A virtual environment with nerfstudio 1.1.5. Its renderer needs ffmpeg.
+        seconds: For nerfacto to train; 0 only checks.
+        budgets: For impasto.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        work, capture = Path(folder), read_capture(scene, TEST_EVERY)
+        write_nerfstudio_project(capture, work / "project")
+        path = CameraPath([photo.camera.within(32) for photo in capture.train[:2]], 2)
+        (work / "path.json").write_bytes(path_to_json(path, (0, 0, 0)))
+        script = (
+            environment / "bin/python",
+            Path(__file__).with_name("nerfacto.py"),
+            work / "project",
+        )
+        quiet = {"check": True, "stdout": subprocess.DEVNULL}
+        subprocess.run([*script, work / "check", "0.1", work / "path.json"], **quiet)
+        print(f"ns-render drew {len(list((work / 'check/frames').iterdir()))} of 2 frames.")
+        if seconds:
+            subprocess.run([*script, work / "race", str(seconds)], **quiet)
+            print(f"nerfacto after {seconds:g} s: {(work / 'race/figures.json').read_text()}")
+            quality(scene, work, budgets)
+
+
+if __name__ == "__main__":
+    tune_process()
+    commands = quality, network, compact, cells, nerfacto
+    tyro.extras.subcommand_cli_from_dict({command.__name__: command for command in commands})

@@ -1,0 +1,72 @@
+"""Writes points on any Scene's surface, with their colours, as a PLY."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from impasto.core.camera import distinct_poses, spread_indices
+from impasto.core.errors import ImpastoError
+from impasto.core.frame import Vector
+from impasto.core.options import ExportOptions
+from impasto.core.protocols import Scene
+from impasto.core.view import SeedPoints
+from impasto.data.point_cloud import encode_point_cloud
+from impasto.export.fusion import surface_seen
+from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.splat.formats.quantising import to_bytes
+from impasto.train.subject import Subject
+
+MOST_VIEWS = 48
+PIXELS_A_DETAIL = 1.6  # along a picture's longer side
+
+
+@dataclass(frozen=True)
+class ExportedPoints:
+    path: Path
+    points: int
+    size: int  # in bytes
+    offset: Vector  # these two are as for splats
+    sidecar: Path | None
+
+
+def export_points(
+    subject: Subject,
+    scene: Scene,
+    path: Path,
+    options: ExportOptions,
+    *,
+    overwrite: bool,
+    report: Callable[[float], None],
+) -> ExportedPoints:
+    """One point for each voxel, half the size of a mesh's, that a camera sees a surface in."""
+    if path.suffix.lower() != ".ply":
+        raise ImpastoError(f"Cannot export points to {path}: its name must end in .ply.")
+    check_vacant(path, overwrite=overwrite)
+    cameras, distance = distinct_poses(subject.onlookers()), subject.framing.distance
+    chosen, side, found = spread_indices(len(cameras), MOST_VIEWS), options.mesh_detail, []
+    for camera in (cameras[index] for index in chosen):
+        camera = camera.downscaled(max(camera.width, camera.height) / (PIXELS_A_DETAIL * side))
+        depth, colour = surface_seen(scene, camera, distance)
+        y, x = depth.nonzero()
+        offsets = camera.rays_through(np.column_stack([x, y]) + 0.5) * depth[y, x, None]
+        found.append(np.column_stack([camera.eye + distance * offsets, colour[y, x]]))
+        report(len(found) / len(chosen))
+    seen = np.concatenate(found)
+    if len(seen) == 0:
+        raise ImpastoError(
+            f"{subject.name} has no solid surface to put points on. Widen any crop, or train it "
+            "for longer."
+        )
+    voxels = np.floor((seen[:, :3] - seen[:, :3].min(axis=0)) * 2 * side / distance).astype(int)
+    keys = np.ravel_multi_index(voxels.T, voxels.max(axis=0) + 1)
+    _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    means = np.column_stack([np.bincount(owners, column) for column in seen.T]) / counts[:, None]
+    positions, move = means[:, :3], subject.upright_move() if options.upright else None
+    if move is not None:
+        positions = positions @ move[0].T + move[1]
+    content = encode_point_cloud(SeedPoints(positions, to_bytes(255 * means[:, 3:])))
+    placement = subject.placement(move)
+    sidecar = write_with_sidecar(path, content, placement)
+    return ExportedPoints(path, len(positions), len(content), placement.offset, sidecar)

@@ -1,0 +1,93 @@
+"""What one cell of space holds: a hash grid, a small network, and where to sample them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from impasto.core.gaussians import sh_count
+from impasto.core.rays import FEATURES, LAYER_STEP, MOST_LOG_DENSITY, Grid, GridShape, Level
+from impasto.ops.kernels import Kernels
+
+FIRST_FEATURES = 1e-4  # the largest
+
+
+@dataclass(frozen=True)
+class Design:
+    """What every cell's field has in common."""
+
+    shape: GridShape
+    hidden: tuple[int, ...]
+    sh_degree: int
+    voxels: int  # along a side of the lattice's strides
+
+    @property
+    def layers(self) -> list[tuple[int, int]]:
+        outputs = LAYER_STEP * math.ceil((1 + 3 * sh_count(self.sh_degree)) / LAYER_STEP)
+        return list(pairwise([self.shape.width, *self.hidden, outputs]))
+
+    def to_json(self) -> dict[str, Any]:
+        grid = {"levels": self.shape.levels, "choices": self.shape.choices}
+        return {**grid, "hidden": self.hidden, "sh_degree": self.sh_degree, "voxels": self.voxels}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Design:
+        levels = tuple(Level(*map(int, level)) for level in fields["levels"])
+        shape, hidden = GridShape(levels, int(fields["choices"])), tuple(map(int, fields["hidden"]))
+        design = cls(shape, hidden, int(fields["sh_degree"]), int(fields["voxels"]))
+        widths = all(0 < width <= 128 and width % LAYER_STEP == 0 for width, _ in design.layers)
+        if not (widths and len(hidden) < 4 and 0 <= design.sh_degree <= 2):
+            raise ValueError("its network is impossible")
+        if not 1 <= design.voxels <= 256:
+            raise ValueError("its lattice is impossible")
+        return design
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    grid: Grid
+    weights: tuple[Tensor, ...]
+    strides: Tensor  # see Lattice
+
+    @classmethod
+    def random(cls, design: Design, seed: int, device: torch.device) -> Field:
+        """With a density of 1 everywhere, and nowhere to sample it yet."""
+        generator, shape = torch.Generator().manual_seed(seed), design.shape
+
+        def within(limit: float, *size: int) -> Tensor:
+            return torch.empty(size).uniform_(-limit, limit, generator=generator).to(device)
+
+        picks = torch.zeros(shape.probes, dtype=torch.uint8, device=device)
+        return cls(
+            Grid(shape, within(FIRST_FEATURES, shape.rows, FEATURES), picks),
+            tuple(within(math.sqrt(6 / sum(layer)), *layer) for layer in design.layers),
+            torch.zeros((design.voxels,) * 3, dtype=torch.uint8, device=device),
+        )
+
+    @classmethod
+    def from_tensors(cls, design: Design, tensors: dict[str, Tensor]) -> Field:
+        weights = tuple(tensors[f"weights{index}"] for index in range(len(design.layers)))
+        grid = Grid(design.shape, tensors["table"], tensors["picks"])
+        return cls(grid, weights, tensors["strides"])
+
+    def tensors(self) -> dict[str, Tensor]:
+        weights = {f"weights{index}": matrix for index, matrix in enumerate(self.weights)}
+        return {
+            "table": self.grid.table,
+            "picks": self.grid.picks,
+            "strides": self.strides,
+        } | weights
+
+    def densities(self, kernels: Kernels, points: Tensor) -> Tensor:
+        """At points of the unit cube."""
+        weights = (*self.weights[:-1], self.weights[-1][:, :LAYER_STEP].contiguous())
+        logs = [
+            kernels.mlp(weights, kernels.encode(self.grid, part))[:, 0].clamp(max=MOST_LOG_DENSITY)
+            for part in points.split(1 << 15 if points.is_cpu else 1 << 20)
+        ]
+        return torch.cat(logs).exp_()

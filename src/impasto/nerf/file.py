@@ -1,0 +1,142 @@
+"""The .nerf file: radiance fields with half-precision features and packed probes.
+
+docs/formats.md describes it.
+"""
+
+import json
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+import torch
+import zstandard
+from numpy.typing import NDArray
+
+from impasto.core.errors import ImpastoError
+from impasto.core.frame import Vector
+from impasto.core.framing import Framing, unit
+from impasto.core.rays import FEATURES
+from impasto.core.view import Colour
+from impasto.nerf.field import Design, Field
+from impasto.nerf.partition import Region, partition_from_json
+from impasto.nerf.scene import Model
+from impasto.nerf.space import Space
+
+SUFFIX = ".nerf"
+VERSION = 1
+_KEY = "impasto field"
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+
+
+@dataclass(frozen=True)
+class FieldFile:
+    model: Model
+    framing: Framing
+    offset: Vector  # add it to the scene's coordinates to get the capture's
+    background: Colour
+    crops: tuple[Region, ...] = ()
+
+
+def pack_picks(picks: NDArray[np.uint8], choices: int) -> NDArray[np.uint8]:
+    """log₂(choices) bits each, from the lowest bit of the first byte."""
+    bits = np.unpackbits(picks[:, None], axis=1, count=choices.bit_length() - 1, bitorder="little")
+    return np.packbits(bits, bitorder="little")
+
+
+def unpack_picks(packed: NDArray[np.uint8], count: int, choices: int) -> NDArray[np.uint8]:
+    width = choices.bit_length() - 1
+    bits = np.unpackbits(packed, count=count * width, bitorder="little").reshape(count, width)
+    picks: NDArray[np.uint8] = bits @ (1 << np.arange(width)).astype(np.uint8)
+    return picks
+
+
+def encode(file: FieldFile) -> bytes:
+    model, arrays = file.model, {}
+    for cell, field in model.fields.items():
+        own = {name: array.numpy(force=True) for name, array in field.tensors().items()}
+        strides = zstandard.compress(own.pop("strides").tobytes(), 15)
+        arrays[f"{cell}.strides"] = np.frombuffer(strides, np.uint8)
+        arrays[f"{cell}.picks"] = pack_picks(own.pop("picks"), model.design.shape.choices)
+        for name, array in own.items():
+            arrays[f"{cell}.{name}"] = array.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
+    header = {
+        "version": VERSION,
+        "space": model.space.to_json(),
+        "design": model.design.to_json(),
+        "cells": model.partition.to_json(),
+        "crops": [crop.faces.tolist() for crop in file.crops],
+        "framing": np.array(astuple(file.framing)).tolist(),
+        "offset": file.offset,
+        "background": file.background,
+    }
+    return safetensors.numpy.save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))})
+
+
+def is_field_file(path: Path) -> bool:
+    return path.suffix.lower() == SUFFIX and not path.is_dir()
+
+
+def read(path: Path, device: torch.device) -> FieldFile:
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            if header["version"] > VERSION:
+                raise ImpastoError(
+                    f"{path} is in format version {header['version']}, and this impasto reads up "
+                    f"to {VERSION}. Upgrade impasto."
+                )
+            design = Design.from_json(header["design"])
+            partition = partition_from_json(header["cells"])
+            fields = {n: _field(file, n, design, device) for n in range(len(partition))}
+        model = Model(Space.from_json(header["space"]), design, partition, fields)
+        eye, target, up = _numbers(header["framing"], 3, 3)
+        if not Framing(eye, target, up).is_sound:
+            raise ValueError("its first view is impossible")
+        offset, background = (
+            tuple(_numbers(header[n], 3).tolist()) for n in ("offset", "background")
+        )
+        crops = tuple(Region(_numbers(faces, -1, 4)) for faces in header["crops"])
+        return FieldFile(model, Framing(eye, target, unit(up)), offset, background, crops)
+    except (
+        safetensors.SafetensorError,
+        zstandard.ZstdError,
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ImpastoError(f"Cannot read {path}: {cause}. Copy it or export it again.") from error
+
+
+def _numbers(values: Any, *shape: int) -> NDArray[np.float64]:
+    numbers = np.array(values, float).reshape(shape)
+    if not np.isfinite(numbers).all():
+        raise ValueError("its header has a number that is not finite")
+    return numbers
+
+
+def _field(file: Any, cell: int, design: Design, device: torch.device) -> Field:
+    shape, side = design.shape, design.voxels
+
+    def stored(name: str, kind: type, *size: int) -> NDArray[Any]:
+        array: NDArray[Any] = file.get_tensor(f"{cell}.{name}")
+        if array.dtype != kind or (size and array.shape != size) or not np.isfinite(array).all():
+            raise ValueError(f"its array {cell}.{name} is damaged")
+        return array
+
+    sizes = {"table": (shape.rows, FEATURES)}
+    sizes |= {f"weights{index}": layer for index, layer in enumerate(design.layers)}
+    arrays: dict[str, NDArray[Any]] = {
+        name: stored(name, np.float16, *s).astype(np.float32) for name, s in sizes.items()
+    }
+    packed = stored("picks", np.uint8, -(-shape.probes * (shape.choices.bit_length() - 1) // 8))
+    arrays["picks"] = unpack_picks(packed, shape.probes, shape.choices)
+    stream = zstandard.ZstdDecompressor().stream_reader(stored("strides", np.uint8).tobytes())
+    arrays["strides"] = np.frombuffer(stream.read(side**3 + 1), np.uint8).reshape((side,) * 3)
+    return Field.from_tensors(design, {n: torch.tensor(a).to(device) for n, a in arrays.items()})

@@ -1,0 +1,65 @@
+"""One field's gradients and optimiser."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from impasto.core.rays import Probing
+from impasto.core.splats import Parameter
+from impasto.nerf.field import Design, Field
+from impasto.nerf.occupancy import Occupancy
+from impasto.nerf.recipe import Recipe
+from impasto.ops.kernels import Kernels
+
+FIRST_LOGITS = 0.1  # their spread; equal ones would give a probe's choices equal gradients for ever
+
+
+class Learner:
+    def __init__(self, field: Field, occupancy: Occupancy, arrays: dict[str, Tensor]) -> None:
+        """`arrays` has the probes' logits, and whatever else has been gathered so far."""
+        self.field, self.occupancy, self._arrays = field, occupancy, arrays
+        self._values = {"table": field.grid.table}
+        self._values |= {f"weights{index}": matrix for index, matrix in enumerate(field.weights)}
+        self.d_table, *self.d_weights = map(torch.zeros_like, self._values.values())
+        logits = arrays["logits"]
+        self.probing = Probing(self._kept("shares", logits), self._kept("pulls", logits))
+
+    @classmethod
+    def of(cls, field: Field, occupancy: Occupancy, seed: int) -> Learner:
+        shape, generator = field.grid.shape, torch.Generator().manual_seed(seed)
+        logits = FIRST_LOGITS * torch.randn(shape.probes, shape.choices, generator=generator)
+        logits = logits.to(field.strides.device)
+        field.grid.picks.copy_(logits.argmax(dim=1))
+        return cls(field, occupancy, {"logits": logits, "shares": logits.softmax(dim=1)})
+
+    @classmethod
+    def from_tensors(cls, design: Design, tensors: dict[str, Tensor]) -> Learner:
+        field = Field.from_tensors(design, tensors)
+        occupancy = Occupancy(tensors["voxels"], tensors["densities"])
+        others = tensors.keys() - field.tensors().keys() - vars(occupancy).keys()
+        return cls(field, occupancy, {name: tensors[name] for name in others})
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.field.tensors() | vars(self.occupancy) | self._arrays
+
+    def step(self, kernels: Kernels, recipe: Recipe, progress: float, step: int) -> None:
+        """Follow the gradients, and clear them."""
+        decay, gradients = recipe.decay(progress), [self.d_table, *self.d_weights]
+        for (name, values), gradient in zip(self._values.items(), gradients, strict=True):
+            rate = recipe.table_rate if name == "table" else recipe.network_rate
+            kernels.adam_touched(
+                self._parameter(name, values), gradient, decay * rate, recipe.betas
+            )
+        if len(self.probing.pulls) and step % recipe.probe_every == recipe.probe_every - 1:
+            logits, picks = self._parameter("logits", self._arrays["logits"]), self.field.grid.picks
+            rate = decay * recipe.probe_rate
+            kernels.learn_probes(logits, self.probing, picks, rate, recipe.betas)
+
+    def _parameter(self, name: str, values: Tensor) -> Parameter:
+        return Parameter(values, *(self._kept(f"{name}.{m}", values) for m in ("first", "second")))
+
+    def _kept(self, name: str, like: Tensor) -> Tensor:
+        if name not in self._arrays:
+            self._arrays[name] = torch.zeros_like(like)
+        return self._arrays[name]

@@ -1,0 +1,96 @@
+"""Follows rays through one cell, a few samples at a time, so that they can stop at a surface."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from impasto.core.rays import BEGIN, END, TRANSMITTANCE, Lattice, Samples, clear_segments
+from impasto.nerf.field import Field
+from impasto.nerf.learning import Learner
+from impasto.nerf.space import Space, marchable
+from impasto.ops.kernels import Kernels
+
+FIRST_ROUND, GROWTH = 6, 1.4  # samples of each ray
+# A round with fewer samples than this costs more in calls than it can save.
+LEAST_ON_A_CPU, LEAST_ON_A_GPU = 1 << 11, 1 << 17
+LONGEST_ROUND = 1024
+DAMPED_WITHIN = 1.0  # of the typical depth (Philip and Deschaintre, 2023)
+
+
+@dataclass(frozen=True)
+class Tracer:
+    kernels: Kernels
+    space: Space
+    sh_degree: int
+    least_light: float
+
+
+class _Round(NamedTuple):
+    rows: Tensor
+    rays: Tensor
+    samples: Samples
+    features: Tensor
+    outputs: Tensor
+    front: Tensor
+    own: Tensor
+
+
+class Trace:
+    """`segments` has what the field has added to each ray so far."""
+
+    def __init__(self, tracer: Tracer, field: Field, rays: Tensor, *, learning: bool) -> None:
+        self._tracer, self._field, self._learning = tracer, field, learning
+        self._lattice = Lattice(field.strides, tracer.space.step, tracer.space.shell)
+        self._rows = (rays[:, BEGIN] < rays[:, END]).nonzero()[:, 0]
+        self._rays = marchable(rays.index_select(0, self._rows))
+        self._length = float(FIRST_ROUND)
+        self.rounds: list[_Round] = []
+        self.segments, self.samples = clear_segments(len(rays), rays), 0
+
+    @property
+    def finished(self) -> bool:
+        return len(self._rows) == 0
+
+    def advance(self, light: Tensor | None = None) -> None:
+        """Take a round of samples. `light` [R] is the most that can reach the cell on each ray."""
+        kernels, field, rows, rays = self._tracer.kernels, self._field, self._rows, self._rays
+        least = LEAST_ON_A_CPU if rays.is_cpu else LEAST_ON_A_GPU
+        most = min(max(round(self._length), least // len(rows)), LONGEST_ROUND)
+        self._length = min(self._length * GROWTH, LONGEST_ROUND)
+        samples, resume = kernels.march(rays, self._lattice, most)
+        features = kernels.encode(field.grid, samples.points)
+        outputs = kernels.mlp(field.weights, features)
+        own = kernels.composite(rays, samples, outputs, self._tracer.sh_degree)
+        front = self.segments.index_select(0, rows)
+        joined = kernels.join(front, own)
+        self.segments.index_copy_(0, rows, joined)
+        self.samples += len(outputs)
+        if self._learning:
+            self.rounds.append(_Round(rows, rays, samples, features, outputs, front, own))
+
+        left = joined[:, TRANSMITTANCE]
+        left = left if light is None else left * light.index_select(0, rows)
+        going = ((resume < rays[:, END]) & (left >= self._tracer.least_light)).nonzero()[:, 0]
+        self._rows, self._rays = rows.index_select(0, going), rays.index_select(0, going)
+        self._rays[:, BEGIN] = resume.index_select(0, going)
+
+    def backward(self, d_segments: Tensor, learner: Learner) -> None:
+        """Add to the learner's gradients. It uses up `d_segments`."""
+        kernels, field, degree = self._tracer.kernels, self._field, self._tracer.sh_degree
+        space = self._tracer.space
+        while self.rounds:
+            rows, rays, samples, features, outputs, front, own = self.rounds.pop()
+            d_front, d_own = kernels.join_backward(front, own, d_segments.index_select(0, rows))
+            d_segments.index_copy_(0, rows, d_front)
+            d_outputs = kernels.composite_backward(rays, samples, outputs, degree, own, d_own)
+            d_features = kernels.mlp_backward_add(
+                field.weights, features, d_outputs, learner.d_weights
+            )
+            if space.reach is None and space.depth:
+                # Rays crowd near a camera, and would paint its photo there before the scene forms.
+                nearness = samples.spans[:, :1] / (DAMPED_WITHIN * space.depth)
+                d_features *= nearness.clamp_(max=1).square_()
+            kernels.encode_backward_add(
+                field.grid, samples.points, d_features, learner.probing, learner.d_table
+            )

@@ -1,0 +1,176 @@
+"""Fits one granularity's dictionary and codes to the views' masks, on frozen Gaussians."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from impasto.core.codes import CODE_WIDTH, Codes, lengths_of
+from impasto.core.protocols import RenderOptions
+from impasto.core.splats import Parameter
+from impasto.splat.language.field import Granularity
+from impasto.splat.language.linking import Sighting, links, signatures
+from impasto.splat.language.segmenting import NONE
+from impasto.splat.language.targets import Target
+from impasto.splat.scene import SplatScene
+
+ATOMS = 128
+NOTHING = ATOMS - 1  # an atom with no feature, for what the views see under no mask
+CANDIDATES = 8  # atoms that each Gaussian has a logit for; its code is the largest four
+STEPS_A_VIEW = 6
+PIXELS_A_STEP = 1 << 14
+LOGIT_RATE, DICTIONARY_RATE = 0.3, 2e-4
+LONE_TRUST = 0.2  # in a mask that no other view agrees with
+_BETAS = (0.8, 0.99)
+_SETTLING = 12  # rounds of k-means
+_HALVED_ABOVE = 256  # pixels
+_LEAST_VOTE = 1e-3
+
+
+def fit_level(
+    scene: SplatScene,
+    targets: Sequence[Target],
+    sightings: Sequence[Sighting],
+    level: int,
+    seed: int,
+    report: Callable[[float], None],
+) -> Granularity:
+    generator, device = torch.Generator().manual_seed(seed), scene.model.means.device
+    counts = [len(target.features) for target in targets]
+    linked = links(sightings, counts, level, len(scene.model.means))
+    meanings, support = torch.cat([target.features for target in targets]), linked.sum(dim=1)
+    wanted = normalize(torch.cat([meanings, signatures(linked, generator)], dim=1), dim=1)
+    trust = LONE_TRUST + support.clamp(max=2)
+    areas = [
+        (target.numbers[level].flatten().long() - NONE).bincount(minlength=count + 1)[1:]
+        for target, count in zip(targets, counts, strict=True)
+    ]
+    dictionary, owners, weights = k_means(wanted, trust * torch.cat(areas) ** 0.25, generator)
+    totals = owners.bincount(weights, ATOMS).clamp(min=1e-9)
+    agreed = owners.bincount(weights * support, ATOMS) / totals
+
+    by_view = list(zip(owners.split(counts), trust.split(counts), strict=True))
+    dictionary = torch.cat([dictionary, torch.zeros_like(dictionary[:1])])
+    logits, candidates = _first_logits(scene.model.means.cpu(), sightings, level, by_view)
+    learner = _Learner(scene, dictionary.to(device), logits.to(device), candidates.to(device))
+    tables = list(zip(wanted.split(counts), trust.split(counts), strict=True))
+    order = torch.cat(
+        [torch.randperm(len(targets), generator=generator) for _ in range(STEPS_A_VIEW)]
+    )
+    for step, view in enumerate(order.tolist()):
+        table, trusted = tables[view]
+        learner.step(targets[view], level, table, trusted, 1 - step / len(order), generator)
+        report((step + 1) / len(order))
+    codes = codes_of(learner.logits.values, learner.candidates)
+    return Granularity(learner.dictionary.values, agreed.to(device), codes)
+
+
+def codes_of(logits: Tensor, candidates: Tensor) -> Codes:
+    largest, places = logits.topk(CODE_WIDTH, dim=1)
+    return Codes(candidates.gather(1, places), largest.softmax(dim=1))
+
+
+def cosine_loss(coefficients: Tensor, dictionary: Tensor, table: Tensor, rows: Tensor) -> Tensor:
+    """1 − cos, between the features of coefficients [K, P] and those `rows` [P] of a unit table."""
+    products = (coefficients * (dictionary @ table.T).index_select(1, rows)).sum(dim=0)
+    return 1 - products / lengths_of(coefficients, dictionary @ dictionary.T)
+
+
+def k_means(vectors: Tensor, weights: Tensor, generator: torch.Generator) -> tuple[Tensor, ...]:
+    """Centres of unit vectors, each vector's centre, and its weight."""
+    centres, gaps = [], torch.ones(len(vectors))
+    for _ in range(NOTHING):
+        chances = weights * gaps.square() + 1e-12 * (weights > 0) + 1e-30
+        centres.append(vectors[chances.multinomial(1, generator=generator)[0]])
+        gaps = gaps.minimum((1 - vectors @ centres[-1]).clamp(min=0))
+    dictionary = torch.stack(centres)
+    for _ in range(_SETTLING):
+        owners = (vectors @ dictionary.T).argmax(dim=1)
+        dictionary = normalize((1e-6 * dictionary).index_add(0, owners, weights[:, None] * vectors))
+    return dictionary, owners, weights
+
+
+def _first_logits(
+    means: Tensor, sightings: Sequence[Sighting], level: int, masks: Sequence[tuple[Tensor, Tensor]]
+) -> tuple[Tensor, Tensor]:
+    """From the votes of the masks under each Gaussian, given as their atoms and trust. Equal logits
+    would leave the choice of four to chance, and the others never get a gradient."""
+    votes = torch.zeros(len(means), ATOMS)
+    for seen, (atoms, trust) in zip(sightings, masks, strict=True):
+        masked = seen.numbers[level] != NONE
+        numbers, weights = seen.numbers[level, masked], seen.weights[masked]
+        votes.index_put_((seen.rows[masked], atoms[numbers]), weights * trust[numbers], True)
+        votes[seen.rows[~masked], NOTHING] += LONE_TRUST * seen.weights[~masked]
+    most, candidates = votes.topk(CANDIDATES, dim=1)
+    known = most[:, 0] > 0
+    if known.any() and not known.all():  # what no view shows belongs with what is around it
+        points = means.nan_to_num().numpy()
+        nearest = KDTree(points[known.numpy()]).query(points[~known.numpy()])[1]
+        sources = known.nonzero()[:, 0][nearest]
+        most[~known], candidates[~known] = most[sources], candidates[sources]
+    return (most / most[:, :1].clamp(min=1e-20) + _LEAST_VOTE).log(), candidates.short()
+
+
+class _Learner:
+    def __init__(
+        self, scene: SplatScene, dictionary: Tensor, logits: Tensor, candidates: Tensor
+    ) -> None:
+        self._scene, self.candidates = scene, candidates
+        self.dictionary, self.logits = (
+            Parameter(values, torch.zeros_like(values), torch.zeros_like(values))
+            for values in (dictionary, logits)
+        )
+
+    def step(
+        self,
+        target: Target,
+        level: int,
+        table: Tensor,
+        trust: Tensor,
+        decay: float,
+        generator: torch.Generator,
+    ) -> None:
+        scene, kernels, camera = self._scene, self._scene.kernels, target.camera
+        camera = (
+            camera.downscaled(2) if max(camera.width, camera.height) > _HALVED_ABOVE else camera
+        )
+        numbers = _nearest(target.numbers[level], camera.height, camera.width).flatten().long()
+        pixels = (numbers != NONE).nonzero()[:, 0]
+        pixels = pixels[torch.randperm(len(pixels), generator=generator)[:PIXELS_A_STEP]].sort()[0]
+        if len(pixels) == 0:
+            return
+        given = pixels, numbers[pixels], table, trust[numbers[pixels]]
+        pixels, numbers, table, trust = (array.to(self.candidates.device) for array in given)
+        rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
+        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        logits = self.logits.values.index_select(0, rows)
+        largest, places = logits.topk(CODE_WIDTH, dim=1)
+        codes = Codes(self.candidates.index_select(0, rows).gather(1, places), largest.softmax(1))
+        image = kernels.blend_codes(splats, tiles, codes, ATOMS)
+
+        with torch.enable_grad():
+            picked = image.flatten(1).index_select(1, pixels).requires_grad_()
+            atoms = self.dictionary.values.detach().requires_grad_()
+            # Where little is drawn a cosine's gradient has no bound, and no meaning.
+            weights = trust * picked.detach().sum(dim=0)
+            loss = (weights * cosine_loss(picked, atoms, table, numbers)).mean()
+            d_picked, d_atoms = torch.autograd.grad(loss, [picked, atoms])
+        image.zero_().flatten(1).index_copy_(1, pixels, d_picked)
+        d_codes = kernels.blend_codes_backward(splats, tiles, codes.indices, image)
+        d_largest = codes.weights * (d_codes - (codes.weights * d_codes).sum(dim=1, keepdim=True))
+        d_logits = torch.zeros_like(logits).scatter_(1, places, d_largest)
+        kernels.adam(
+            self.logits, rows, d_logits, torch.full((CANDIDATES,), decay * LOGIT_RATE), _BETAS
+        )
+        d_atoms[NOTHING].zero_()
+        kernels.adam_touched(self.dictionary, d_atoms.contiguous(), decay * DICTIONARY_RATE, _BETAS)
+
+
+def _nearest(image: Tensor, height: int, width: int) -> Tensor:
+    down, across = (
+        ((torch.arange(new) + 0.5) * old / new).long()
+        for new, old in zip((height, width), image.shape, strict=True)
+    )
+    return image[down[:, None], across]

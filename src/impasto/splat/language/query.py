@@ -1,0 +1,106 @@
+"""From words, or a point in a picture, to how relevant each pixel and each Gaussian is."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from impasto.core.camera import Camera
+from impasto.core.codes import LEAST_SQUARE, Codes, Comparison
+from impasto.core.options import LevelName
+from impasto.core.protocols import RenderOptions
+from impasto.core.splats import CENTRE
+from impasto.splat.language.encoding import Encoder
+from impasto.splat.language.field import LanguageField
+from impasto.splat.language.segmenting import LEVELS
+from impasto.splat.scene import SplatScene
+
+NEGATIVES = ("object", "things", "stuff", "texture")
+PHRASE = "a photo of a {}."
+SHARPNESS = 10.0
+# A mask begins below the best match by this share of its lead over even odds, or by at least this.
+SLACK_SHARE, LEAST_SLACK = 0.4, 0.04
+LEAST_MATCH = 12  # Gaussians that make up the best match
+LEAST_KNOWN = 0.5  # of a code or a pixel that must be more than unmasked surface
+LIKENESS = 0.75  # the cosine at which an example's relevancy is even
+COARSER_BONUS = 1.1  # on a level's support, when choosing one for an example
+_SPOT = 3  # pixels across, of an example
+_ROWS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Query:
+    level: int
+    comparison: Comparison  # with the wanted vector, then any that it must beat
+    baseline: float  # a cosine that it must beat too
+    peak: float = 1.0  # the best match's relevancy
+    threshold: float = 0.5  # of the mask; above 1 if nothing was found
+
+    @property
+    def found(self) -> bool:
+        return self.threshold <= 1
+
+    def relevancy(self, cosines: Tensor) -> Tensor:
+        """From [Q, ...] to [...], in [0, 1]."""
+        rivals = cosines[1:].amax(dim=0).clamp_(min=self.baseline) if len(cosines) > 1 else None
+        lead = cosines[0] - (self.baseline if rivals is None else rivals)
+        return lead.mul_(SHARPNESS).sigmoid_()
+
+    def of_codes(self, codes: Codes) -> Tensor:
+        """Each Gaussian's own relevancy."""
+        gram, products = self.comparison
+        meaningful = gram.diagonal() > 0
+        parts = []
+        for indices, weights in zip(*(array.split(_ROWS_AT_ONCE) for array in codes), strict=True):
+            atoms = indices.long()
+            pairs = gram[atoms[:, :, None], atoms[:, None]] * weights[:, :, None] * weights[:, None]
+            dots = (products[atoms] * weights[..., None]).sum(dim=1)
+            cosines = dots.T / pairs.sum(dim=(1, 2)).clamp(min=LEAST_SQUARE).sqrt()
+            known = (weights * meaningful[atoms]).sum(dim=1) > LEAST_KNOWN
+            parts.append(self.relevancy(cosines) * known)
+        return torch.cat(parts)
+
+
+def by_text(field: LanguageField, encoder: Encoder, text: str, level: LevelName) -> Query:
+    """At the granularity with the best match, unless one is named."""
+    vectors = encoder.of_texts([PHRASE.format(re.sub(r"(?i)^(an?|the) ", "", text)), *NEGATIVES])
+    queries = []
+    for index in _levels(level):
+        meanings = field.levels[index].meanings
+        comparison = Comparison(meanings @ meanings.T, meanings @ vectors.T.to(meanings))
+        query = Query(index, comparison, encoder.least_cosine)
+        relevancy = query.of_codes(field.levels[index].codes)
+        best = relevancy.topk(min(LEAST_MATCH, len(relevancy))).values.tolist()
+        queries.append(replace(query, peak=min(best, default=0.0)))
+    query = max(queries, key=lambda query: query.peak)
+    slack = max(LEAST_SLACK, SLACK_SHARE * (query.peak - 0.5))
+    return replace(query, threshold=query.peak - slack if query.peak > 0.5 else 2.0)
+
+
+def by_example(
+    field: LanguageField, scene: SplatScene, camera: Camera, x: float, y: float, level: LevelName
+) -> Query:
+    """The thing at that pixel, at the granularity that most views agree on, unless one is named."""
+    kernels = scene.kernels
+    # Projected for the whole picture, since a splat's shape depends on the field of view.
+    rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
+    splats[:, CENTRE] += torch.tensor([_SPOT / 2 - x, _SPOT / 2 - y]).to(splats)
+    tiles, choices = kernels.bin_tiles(splats, _SPOT, 0, _SPOT), []
+    for index in _levels(level):
+        dictionary, support, codes = field.levels[index]
+        image = kernels.blend_codes(splats, tiles, codes.of_rows(rows), len(dictionary))
+        amounts = image.mean(dim=(1, 2))
+        products = dictionary @ normalize(amounts @ dictionary, dim=0)
+        query = Query(index, Comparison(dictionary @ dictionary.T, products[:, None]), LIKENESS)
+        if float(amounts[dictionary.any(dim=1)].sum()) < LEAST_KNOWN:  # nothing is there
+            query = replace(query, peak=0.0, threshold=2.0)
+        choices.append((query.found, float(amounts @ support) * COARSER_BONUS**index, query))
+    return max(choices, key=lambda choice: choice[:2])[2]
+
+
+def _levels(level: LevelName) -> list[int]:
+    return [index for index, name in enumerate(LEVELS) if level in (name, "auto")]

@@ -1,0 +1,1 @@
+"""Grendel (Zhao et al., 2024): each rank owns some Gaussians, and blends some pixel rows."""

@@ -1,0 +1,168 @@
+"""The pixel rows that a rank blends, with the splats that touch them, from whichever rank."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Camera
+from impasto.core.group import Group
+from impasto.core.splats import CENTRE, GRADIENT_WIDTH, Loss, Planes
+from impasto.core.view import Colour, View
+from impasto.ops.kernels import Kernels
+from impasto.ops.reference.projection import vertical_reach
+from impasto.ops.reference.similarity import WINDOW_RADIUS
+
+# A pixel's gradient comes from the windows that hold it, and they read as far again.
+HALO = 2 * WINDOW_RADIUS
+
+
+class Band:
+    """The whole image, for a process alone."""
+
+    def __init__(self, kernels: Kernels, splats: Tensor, camera: Camera) -> None:
+        self._kernels, self.splats, self.visible = kernels, splats, len(splats)
+        self.tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+
+    def blend(self, background: Colour, *, depth: bool = False) -> Planes:
+        return self._kernels.blend(self.splats, self.tiles, background, depth=depth)
+
+    def loss(self, image: Tensor, view: View, background: Colour, ssim_weight: float) -> Loss:
+        """Its part of the whole image's figures, and their gradient by its own pixels."""
+        loss = self._kernels.photometric_loss(
+            image, view.target_for(image, background), ssim_weight
+        )
+        if view.mask is not None:
+            loss.gradient.mul_(view.mask)  # SSIM's windows reach over the mask's edge
+        return loss
+
+    def backward(self, background: Colour, image: Planes, d: Tensor, *, absgrad: bool) -> Tensor:
+        """The gradient of `splats`."""
+        given = self.splats, self.tiles, background, image, Planes(d)
+        return self._kernels.blend_backward(*given, absgrad=absgrad)
+
+    def routed(self, values: Tensor) -> Tensor:
+        """From a row for each splat that this rank projected to one for each of `splats`."""
+        return values
+
+    def returned(self, gradients: Tensor) -> Tensor:
+        """The transpose of `routed`."""
+        return gradients
+
+    def whole(self, plane: Tensor) -> Tensor:
+        """Every rank's rows of an image [..., rows, W]."""
+        return plane
+
+
+class SharedBand(Band):
+    """Rank r has the rows from cuts[r] up to cuts[r + 1], which may be none.
+
+    Splats arrive in order of rank, so ties in depth fall as in one table of all the shards in turn.
+    """
+
+    def __init__(
+        self,
+        kernels: Kernels,
+        group: Group,
+        splats: Tensor,
+        camera: Camera,
+        cuts: Sequence[int],
+        microseconds: int = 0,
+    ) -> None:
+        """`microseconds` goes round with the counts, to spare a message: see `reported`."""
+        self._kernels, self._group, self._camera = kernels, group, camera
+        self._bands, self._projected = list(pairwise(cuts)), len(splats)
+        self._top, self._bottom = self._bands[group.rank]
+        centres, reach = splats[:, CENTRE.stop - 1], vertical_reach(splats)
+        highest, lowest = centres - reach, centres + reach
+        self._routes = [
+            ((lowest > top) & (highest < bottom) & (top < bottom)).nonzero()[:, 0]
+            for top, bottom in self._bands
+        ]
+        self._giving = [len(route) for route in self._routes]
+        told = group.gather(torch.tensor([*self._giving, len(splats), microseconds])).T.tolist()
+        self._taking, self.visible, self.reported = told[group.rank], sum(told[-2]), told[-1]
+        self.splats = self.routed(splats)
+        self._began = group.working_seconds()
+        if self._top < self._bottom:
+            self.tiles = kernels.bin_tiles(self.splats, camera.width, self._top, self._bottom)
+        self.seconds = 0.0  # that it took, up to `returned`, less any waiting
+
+    def blend(self, background: Colour, *, depth: bool = False) -> Planes:
+        if self._top < self._bottom:
+            return super().blend(background, depth=depth)
+        nothing = self.splats.new_zeros(3, 0, self._camera.width)
+        return Planes(nothing, nothing[0], nothing[0])
+
+    def loss(self, image: Tensor, view: View, background: Colour, ssim_weight: float) -> Loss:
+        strip, first = self._with_halos(image)
+        if self._top == self._bottom:
+            return Loss(image.new_zeros(2, dtype=torch.float64), image)
+
+        def part(rows: int) -> Loss:
+            """Of the strip's first rows, as a share of the whole image's."""
+            seen = view.of_rows(first, first + rows)
+            figures, gradient = Band.loss(self, strip[:, :rows], seen, background, ssim_weight)
+            return Loss(figures * (rows / self._camera.height), gradient)
+
+        rows, above = strip.shape[1], self._top - first
+        figures, gradient = part(rows)
+        if above:
+            # Two strips overlap about their cut. The overlap's own figures are just what they
+            # count twice, and what they get wrong by padding each other's ends with zeros.
+            figures = figures - part(min(above + HALO, rows)).figures
+        own = gradient[:, above : above + self._bottom - self._top]
+        return Loss(figures, own * (rows / self._camera.height))
+
+    def backward(self, background: Colour, image: Planes, d: Tensor, *, absgrad: bool) -> Tensor:
+        if self._top < self._bottom:
+            return super().backward(background, image, d, absgrad=absgrad)
+        return self.splats.new_zeros(0, GRADIENT_WIDTH)
+
+    def routed(self, values: Tensor) -> Tensor:
+        parts = [values.index_select(0, route) for route in self._routes]
+        return torch.cat(self._exchanged(parts, self._taking))
+
+    def returned(self, gradients: Tensor) -> Tensor:
+        if gradients.is_cuda:
+            torch.cuda.synchronize()
+        self.seconds = self._group.working_seconds() - self._began
+        totals = gradients.new_zeros(self._projected, *gradients.shape[1:])
+        parts = self._exchanged(gradients.split(self._taking), self._giving)
+        for route, part in zip(self._routes, parts, strict=True):
+            totals.index_add_(0, route, part)
+        return totals
+
+    def whole(self, plane: Tensor) -> Tensor:
+        margins = 0, 0, self._top, self._camera.height - self._bottom
+        return self._group.sum(torch.nn.functional.pad(plane, margins))
+
+    def _exchanged(self, parts: Sequence[Tensor], taking: Sequence[int]) -> list[Tensor]:
+        """A part for each rank goes, and one from each comes. This rank's own is not copied."""
+        rank = self._group.rank
+        leaving = [part[:0] if other == rank else part for other, part in enumerate(parts)]
+        coming = [0 if other == rank else count for other, count in enumerate(taking)]
+        arrived = [
+            *self._group.exchange(torch.cat(leaving), [*map(len, leaving)], coming).split(coming)
+        ]
+        arrived[rank] = parts[rank]
+        return arrived
+
+    def _with_halos(self, image: Tensor) -> tuple[Tensor, int]:
+        """Its rows with those on either side, and the number of the first."""
+        height, rank = self._camera.height, self._group.rank
+
+        def wanted(by: int, of: int) -> range:
+            (top, bottom), (first, end) = self._bands[by], self._bands[of]
+            if by == of or top == bottom:
+                return range(first, first)
+            return range(max(top - HALO, first), min(bottom + HALO, end, height))
+
+        giving = [wanted(other, rank) for other in range(self._group.size)]
+        taking = [len(wanted(rank, other)) for other in range(self._group.size)]
+        rows = [image.narrow(1, r.start - self._top if r else 0, len(r)) for r in giving]
+        leaving = torch.cat(rows, dim=1).transpose(0, 1)
+        arrived = self._group.exchange(leaving, [*map(len, giving)], taking).transpose(0, 1)
+        above = sum(taking[:rank])
+        return torch.cat([arrived[:, :above], image, arrived[:, above:]], dim=1), self._top - above

@@ -1,0 +1,71 @@
+"""Gives each rank the pixel rows that will take it as long as the others' take them."""
+
+from itertools import pairwise
+
+import numpy as np
+from torch import Tensor
+
+from impasto.core.camera import Array, Camera
+from impasto.core.group import Group
+from impasto.core.splats import BAND_STEP
+from impasto.ops.kernels import Kernels
+from impasto.splat.sharding.bands import Band, SharedBand
+
+STRIPES = 64  # of a photo at any resolution, that each have a cost
+TRUST = 0.5  # in one measurement
+
+
+def band_of(kernels: Kernels, group: Group, splats: Tensor, camera: Camera) -> Band:
+    """For a camera that nothing has been measured for."""
+    if group.size == 1:
+        return Band(kernels, splats, camera)
+    cuts = balanced_cuts(np.ones(STRIPES), camera.height, group.size)
+    return SharedBand(kernels, group, splats, camera, cuts)
+
+
+class Screen:
+    """All ranks hear the same times, so they all make the same cuts."""
+
+    def __init__(self, kernels: Kernels, group: Group) -> None:
+        self._kernels, self._group = kernels, group
+        self._costs: dict[int, Array] = {}
+        self._usual = np.ones(STRIPES)
+        self._last: tuple[int, list[int], SharedBand] | None = None
+
+    def band(self, photo: int, splats: Tensor, camera: Camera) -> Band:
+        group, last = self._group, self._last
+        if group.size == 1:
+            return Band(self._kernels, splats, camera)
+        cuts = balanced_cuts(self._costs.get(photo, self._usual), camera.height, group.size)
+        took = 0 if last is None else round(1e6 * last[2].seconds)
+        band = SharedBand(self._kernels, group, splats, camera, cuts, took)
+        if last is not None:
+            costs = corrected(self._costs.get(last[0], self._usual), last[1], band.reported)
+            self._costs[last[0]], self._usual = costs, 0.9 * self._usual + 0.1 * costs
+        self._last = photo, cuts, band
+        return band
+
+
+def balanced_cuts(costs: Array, height: int, parts: int) -> list[int]:
+    """From 0 to `height`, with those between at multiples of BAND_STEP."""
+    edges = np.append(np.arange(0, height, BAND_STEP), height)
+    before = _cost_above(costs, edges / height)
+    wanted = np.arange(1, parts) * before[-1] / parts
+    return [0, *edges[np.abs(before - wanted[:, None]).argmin(axis=1)].tolist(), height]
+
+
+def corrected(costs: Array, cuts: list[int], times: list[int]) -> Array:
+    """Each band's stripes, scaled part of the way to its share of the time. Their mean is 1."""
+    ends, stripes = np.array(cuts) / cuts[-1], np.arange(STRIPES)
+    expected, factors = np.diff(_cost_above(costs, ends)) / costs.sum(), np.zeros(STRIPES)
+    for (top, bottom), share, time in zip(pairwise(STRIPES * ends), expected, times, strict=True):
+        overlaps = (np.minimum(bottom, stripes + 1) - np.maximum(top, stripes)).clip(0)
+        factors += overlaps * np.clip(time / max(1, sum(times)) / max(share, 1e-9), 0.25, 4)
+    scaled: Array = (costs * factors**TRUST).clip(1e-3)
+    return scaled / float(scaled.mean())
+
+
+def _cost_above(costs: Array, fractions: Array) -> Array:
+    edges, totals = np.linspace(0, 1, len(costs) + 1), np.append(0, costs.cumsum())
+    above: Array = np.interp(fractions, edges, totals)
+    return above

@@ -1,0 +1,230 @@
+"""What two and three real processes compute, beside what one does."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+
+from impasto.core.gaussians import take_rows
+from impasto.core.group import ALONE
+from impasto.core.protocols import VELOCITY, RenderOptions, State
+from impasto.core.view import View
+from impasto.data.views import PhotoViews
+from impasto.nerf.method import FieldMethod
+from impasto.nerf.pixels import Batch
+from impasto.ops.backend import CPU, kernels_for
+from impasto.splat.density import DENSITY_CONTROLS
+from impasto.splat.sharding.bands import Band, SharedBand
+from impasto.splat.sharding.screen import STRIPES, balanced_cuts, corrected
+from impasto.splat.sharding.shards import pooled, rebalance
+from impasto.splat.table import RowTable
+from impasto.train.intake import below
+from impasto.train.methods import METHODS, set_up
+from impasto.train.run import Run
+from support.ranks import on_ranks
+from support.scenes import BACKGROUND, lens_for, noise, random_gaussians
+
+HEIGHT = 53  # the last band is shorter than a halo
+SHARES = {1: [[0, 1]], 2: [[0, 0.8, 1], [0, 0, 1]], 3: [[0, 0.1, 0.5, 1], [0, 0.7, 0.7, 1]]}
+CUTS = {
+    2: [[0, 16, 53], [0, 48, 53], [0, 53, 53]],
+    3: [[0, 16, 32, 53], [0, 0, 48, 53], [0, 32, 32, 53]],
+}
+
+
+def own_rows(group, count, shares):
+    return torch.arange(*(round(count * share) for share in shares[group.rank : group.rank + 2]))
+
+
+def one_view(group, shares, cuts):
+    kernels, lens, every = kernels_for(), lens_for(70, HEIGHT), random_gaussians(400)
+    every.means[200:] = every.means[:200]  # ties in depth, across shards
+    gaussians = take_rows(every, own_rows(group, 400, shares))
+    pixels = (255 * noise(1, 3, HEIGHT, 70).sigmoid()).byte()
+    view = View("", lens.camera, pixels, noise(2, HEIGHT, 70) > -1)
+    rows, splats = kernels.project(gaussians, lens)
+    band = (
+        SharedBand(kernels, group, splats, lens.camera, cuts)
+        if cuts
+        else Band(kernels, splats, lens.camera)
+    )
+    image = band.blend(BACKGROUND)
+    loss = band.loss(image.colour, view, BACKGROUND, 0.5)
+    d_splats = band.returned(band.backward(BACKGROUND, image, loss.gradient, absgrad=True))
+    gradients = kernels.project_backward(gaussians, lens, rows, d_splats)[0]
+    there, back = noise(3, len(splats), 2).double(), noise(4, len(band.splats), 2).double()
+    adjoint = torch.stack([(band.routed(there) * back).sum(), (there * band.returned(back)).sum()])
+    whole = band.whole(image.colour), group.sum(loss.figures), group.sum(adjoint)
+    return *whole, [d_splats, *gradients], len(band.splats)
+
+
+def opened(folder, group, **options):
+    run = Run.open(folder)
+    manifest = replace(run.manifest, options=replace(run.manifest.options, **options))
+    views = PhotoViews(
+        below(manifest.capture, manifest.train), origin=np.array(manifest.frame.origin)
+    )
+    return run.load_checkpoint()[0], views, set_up(manifest, CPU, "auto", group)
+
+
+def one_step(group, folder, shares, options):
+    """From no moments, so that the first moments are the gradients."""
+    state, views, setup = opened(folder, group, **options)
+    rows = own_rows(group, len(state.tensors["ids"]), shares)
+    own = {n: a[rows] for n, a in state.tensors.items() if not n.startswith("earned")}
+    method = METHODS[setup.options.method].restore(State(own, {**state.values, "step": 5}), setup)
+    render = method.scene().render(views.cameras[1], RenderOptions(layers=(VELOCITY,)))
+    loss, tensors = method.step(views, 0.5, None)["loss"], method.state().tensors
+    gradients = [tensors[n] for n in sorted(tensors) if n.endswith((".first", "pull"))]
+    corrections = [tensors[n][1] for n in sorted(tensors) if n.startswith("photos")]
+    return [render.colour, render.depth, *render.layers.values()], loss, gradients, corrections
+
+
+def one_field_step(group, folder):
+    state, views, setup = opened(folder, group)
+    method = FieldMethod.from_state(state, setup)
+    scene = replace(method.scene(), least_light=0)
+    image, rays = (
+        scene.render(views.cameras[1], RenderOptions()).colour,
+        scene.rays_of(views.cameras[2]),
+    )
+    sent = group.bytes_sent
+    figures, _ = method.differentiate(Batch(rays, *noise(0, 2, len(rays), 3).sigmoid()))
+    gradients = {n: [own.d_table, *own.d_weights] for n, own in method.learners.items()}
+    return image, figures, gradients, (group.bytes_sent - sent) / len(rays)
+
+
+def table_for(group, shares):
+    table = RowTable.of(take_rows(random_gaussians(300), own_rows(group, 300, shares)), group)
+    table.share(group)
+    table.tally("pull").copy_(table.gaussians.means[:, 0].abs())
+    return table
+
+
+def moved_and_grown(group, shares):
+    table, grown = table_for(group, shares), {}
+    before = dict(table.tensors())
+    rebalance(table)
+    for name in ("classic", "mcmc"):
+        own = table_for(group, shares)
+        DENSITY_CONTROLS[name](own, 0, 1.0).refine(1, 340, 0.3)
+        grown[name] = own.ids
+    keys = noise(group.rank, 50 * group.rank).abs().round(decimals=1) + 1  # with many ties
+    return (
+        before,
+        table.tensors(),
+        grown,
+        keys,
+        [group.share_of_largest(keys, n) for n in (0, 17, 999)],
+    )
+
+
+def everything(group, runs):
+    shares, cuts = SHARES[group.size], CUTS.get(group.size, [None])
+    corrected_batch = {"batch_size": 2, "exposure": True, "refine_poses": True}
+    settings = (runs[0], {}), (runs[0], corrected_batch), (runs[1], {})
+    return {
+        "views": [one_view(group, share, cut) for share in shares for cut in cuts],
+        "steps": [[one_step(group, run, share, o) for share in shares] for run, o in settings],
+        "field": one_field_step(group, runs[2]),
+        "tables": [moved_and_grown(group, share) for share in shares],
+    }
+
+
+@pytest.fixture(scope="module")
+def runs(run, moving_run, capture, tmp_path_factory, small_batches):
+    from impasto import TrainOptions, api
+
+    options = TrainOptions(method="nerf", steps=40, boxes=5, hash_bits=10)
+    return run, moving_run, api.train(capture, tmp_path_factory.mktemp("boxes"), options).folder
+
+
+@pytest.fixture(scope="module")
+def alone(runs):
+    return everything(ALONE, runs)
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def ranks(request, runs):
+    return on_ranks(request.param, everything, runs)
+
+
+def assert_joined(parts, wholes):
+    for *own, whole in zip(*parts, wholes, strict=True):
+        assert whole.norm() > 0 and (torch.cat(own) - whole).norm() < 3e-4 * whole.norm()
+
+
+def test_any_shards_and_bands_give_one_image_loss_and_gradient(ranks, alone):
+    image, figures, _, gradients, visible = alone["views"][0]
+    for case in zip(*(rank["views"] for rank in ranks), strict=True):
+        for own_image, own_figures, adjoint, *_ in case:
+            assert torch.allclose(own_image, image, atol=2e-4)
+            assert torch.allclose(own_figures, figures, rtol=1e-5)
+            assert float(adjoint[0]) == pytest.approx(float(adjoint[1]), rel=1e-10)
+        assert_joined([own[3] for own in case], gradients)
+    assert sum(rank["views"][0][4] for rank in ranks) < 0.8 * visible * len(ranks)
+
+
+@pytest.mark.parametrize("setting", range(3), ids=["still", "corrected batch", "moving"])
+def test_a_step_is_one_processs(ranks, alone, setting):
+    planes, loss, gradients, corrections = alone["steps"][setting][0]
+    assert len(corrections) == 2 * (setting == 1)
+    for case in zip(*(rank["steps"][setting] for rank in ranks), strict=True):
+        for own_planes, own_loss, _, own_corrections in case:
+            assert own_loss == pytest.approx(loss, rel=1e-4)
+            for ours, theirs in zip(
+                own_planes + own_corrections, planes + corrections, strict=True
+            ):
+                assert (ours - theirs).norm() < 1e-3 * theirs.norm()
+        assert_joined([own[2] for own in case], gradients)
+
+
+def test_a_fields_step_is_one_processs_and_sends_only_segments(ranks, alone):
+    image, figures, gradients, _ = alone["field"]
+    held = {cell: arrays for rank in ranks for cell, arrays in rank["field"][2].items()}
+    assert sum(len(rank["field"][2]) for rank in ranks) == len(held) == 5
+    for own_image, own_figures, _, bytes_a_ray in (rank["field"] for rank in ranks):
+        assert torch.allclose(own_image, image, atol=1e-5) and torch.allclose(own_figures, figures)
+        assert round(bytes_a_ray) == 7 * 4 * -(-5 // len(ranks)) * (len(ranks) - 1)
+    for cell, arrays in gradients.items():
+        assert_joined([held[cell]], arrays)
+
+
+def by_id(tables):
+    joined = {name: torch.cat([table[name] for table in tables]) for name in tables[0]}
+    return [joined[name][joined["ids"].argsort()] for name in sorted(joined)]
+
+
+def test_rebalancing_keeps_every_row_and_growth_keeps_the_cap(ranks):
+    for case in zip(*(rank["tables"] for rank in ranks), strict=True):
+        before, after, grown, keys, shares = zip(*case, strict=True)
+        assert all(map(torch.equal, by_id(before), by_id(after)))
+        assert {len(table["ids"]) for table in after} == {300 // len(ranks)}
+        for name in ("classic", "mcmc"):
+            ids = torch.cat([own[name] for own in grown])
+            assert len(ids) == len(ids.unique()) == 340
+        for count, own in zip((0, 17, 999), zip(*shares, strict=True), strict=True):
+            taken = torch.cat([k.topk(n).values for k, n in zip(keys, own, strict=True)])
+            every = torch.cat(keys).sort(descending=True).values
+            assert torch.equal(taken.sort(descending=True).values, every[:count])
+
+
+@pytest.mark.parametrize(("saved", "size"), [(1, 3), (3, 2), (2, 1), (2, 2)])
+def test_a_checkpoint_is_dealt_whole_to_any_number_of_ranks(saved, size):
+    tables = [table_for(ALONE, [0, 1]).tensors()]
+    ends = pairwise(np.linspace(0, 300, saved + 1).astype(int))
+    shards = [State({n: a[i:j] for n, a in tables[0].items()}, {"next_id": j}) for i, j in ends]
+    states = [pooled(shards, replace(ALONE, rank=rank, size=size)) for rank in range(size)]
+    assert all(map(torch.equal, by_id(tables), by_id([state.tensors for state in states])))
+    assert {(len(s.tensors["ids"]), s.values["next_id"]) for s in states} == {(300 // size, 300)}
+
+
+def test_cuts_settle_where_the_times_are_equal():
+    work, costs = np.exp(-np.arange(1024) / 200), np.ones(STRIPES)
+    for _ in range(25):
+        cuts = balanced_cuts(costs, 1024, 3)
+        times = [round(1000 * work[top:bottom].sum()) for top, bottom in pairwise(cuts)]
+        costs = corrected(costs, cuts, times)
+    assert max(times) < 1.2 * np.mean(times) and all(cut % 16 == 0 for cut in cuts)
