@@ -4,6 +4,8 @@ BIN := .venv/bin
 KERNELS := $(wildcard src/impasto/cpu/kernels/* src/impasto/core/math/*)
 SOURCES := $(KERNELS) $(wildcard src/impasto/cuda/kernels/* tests/support/emulator/*.h tests/support/emulator/*.cpp)
 SET_UP := $(PYTHON) scripts/set_up.py
+# Two files at a time. Threads that spin while they wait would take each other's cores.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: demo test test-all lint format
 
@@ -12,11 +14,11 @@ demo: .venv/.product
 
 test: .venv/.dev
 	$(BIN)/python scripts/chromium.py
-	$(BIN)/pytest -m "not exhaustive"
+	$(PYTEST) -m "not exhaustive"
 
 # What `make test` leaves out comes after it; `make test test-all` runs nothing twice.
 test-all: test .venv/.others
-	$(BIN)/pytest -m exhaustive
+	$(PYTEST) -m exhaustive
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -38,16 +38,13 @@ def log_of(run: Path) -> list[dict[str, float]]:
 
 
 def step_milliseconds(run: Path) -> float:
-    """After the log's first line, if there is more, since the first step also surveys the scene."""
-    first, last = (
-        ([{"step": 0, "seconds": 0}] * (len(log_of(run)) == 1) + log_of(run))[0],
-        log_of(run)[-1],
-    )
+    """Over the last 100 steps, by when the bands have been measured for each photo."""
+    first, *_, last = [{"step": 0, "seconds": 0}, *log_of(run)][-3:]
     return 1000 * (last["seconds"] - first["seconds"]) / (last["step"] - first["step"])
 
 
 def speed(
-    scene: Positional[Path], run: Positional[Path], steps: int = 150, rounds: int = 3
+    scene: Positional[Path], run: Positional[Path], steps: int = 400, rounds: int = 3
 ) -> None:
     """Carry on from RUN's Gaussians at full size, with one worker and with two, in turn. Two
     separate runs at once show how much two of this machine's cores can give."""
@@ -55,10 +52,13 @@ def speed(
     model, kernels, near = subject.scene().model, subject.scene().kernels, subject.scene().near
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
-        flags = "--init", str(run), "--steps", str(steps), "--max-gaussians", str(len(model.means))
+        flags = "--init", str(run), "--max-gaussians", str(len(model.means))
 
         def timed(name: str, workers: int) -> float:
-            time_training(scene, out / name, *flags, "--overwrite", "--workers", str(workers))
+            length = "--steps", str(steps if workers > 1 else min(steps, 150))  # it learns nothing
+            time_training(
+                scene, out / name, *flags, *length, "--overwrite", "--workers", str(workers)
+            )
             return step_milliseconds(out / name)
 
         for _ in range(rounds):

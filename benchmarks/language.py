@@ -8,6 +8,7 @@ It needs the language extra, and downloads models. docs/performance.md explains 
 
 import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from statistics import fmean, median
 
@@ -121,9 +122,10 @@ def cost(run: tyro.conf.Positional[Path], encoder: str = EmbedOptions.encoder) -
         f"{DENSE} dense channels": dense,
     }
     times = {name: [] for name in frames}
-    for camera in cameras * 3:
-        for name, prepare in frames.items():
-            draw, began = prepare(camera), time.perf_counter()
+    # The dense frames come last and alone, as each leaves the caches cold for the next.
+    for names, rounds in ((list(frames)[:2], 9), (list(frames)[2:], 1)):
+        for camera, name in product(cameras * rounds, names):
+            draw, began = frames[name](camera), time.perf_counter()
             draw()
             times[name].append(1000 * (time.perf_counter() - began))
     print(f"{count:,} Gaussians at {cameras[0].width}×{cameras[0].height}")

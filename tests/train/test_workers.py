@@ -1,11 +1,9 @@
 """Whole runs on several processes, and how they end when one does."""
 
-from support.resuming import stopping_at
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -16,9 +14,10 @@ import torch
 from impasto import ExportOptions, ImpastoError, RenderOptions, TrainOptions, api
 from impasto.splat.formats.table import read_splat_file
 from impasto.train import methods
-from impasto.train.events import Started, Stepped
+from impasto.train.events import Started
 from impasto.train.run import Run
 from support.processes import children_of, is_alive, listening_addresses, wait_for
+from support.resuming import stopping_at
 
 OPTIONS = TrainOptions(steps=700, test_every=8, max_gaussians=3000)  # those of the fixture `run`
 
@@ -31,7 +30,10 @@ def shared_run(capture, tmp_path_factory):
         trained = api.train(
             capture, folder, OPTIONS, workers=workers, resume=workers > 1, **stopping_at(step)
         )
-        assert trained.steps == (step or 700) and len(Run.open(folder).load_shards()[0]) == workers
+        assert (
+            trained.steps == (step + (workers > 1) if step else 700)
+            and len(Run.open(folder).load_shards()[0]) == workers
+        )
     return folder
 
 

@@ -230,7 +230,7 @@ def test_a_click_picks_a_thing_and_words_that_cannot_be_read_say_so(page, embedd
         shows(heat_map(answer))
         page.get_by_role("button", name="Clear").first.click()
         shows(answer.colour)
-        page.get_by_label("Find").fill("vase")
+        page.get_by_text("Find", exact=True).locator("xpath=following::input[1]").fill("vase")
         page.get_by_role("button", name="Search").click()
         page.get_by_text("does not read text").wait_for(state="attached")
 

@@ -2,9 +2,10 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
@@ -47,10 +48,26 @@ class Group:
         return range(rank * count // self.size, (rank + 1) * count // self.size)
 
     def sum(self, values: Tensor) -> Tensor:
-        return self._reduced(values, "SUM")
+        return self.later(values, "SUM")()
 
     def most(self, values: Tensor) -> Tensor:
-        return self._reduced(values, "MAX")
+        return self.later(values, "MAX")()
+
+    def later(self, values: Tensor, operation: Literal["SUM", "MAX"]) -> Callable[[], Tensor]:
+        """Start a reduction, which goes on beside other work until its result is called for."""
+        if self.size == 1:
+            return lambda: values
+        values = values.clone(memory_format=torch.contiguous_format)
+        self.bytes_sent += values.nbytes * 2 * (self.size - 1) // self.size
+        with self._talking():
+            work = dist.all_reduce(values, getattr(dist.ReduceOp, operation), self.prompt, True)
+
+        def result() -> Tensor:
+            with self._talking():
+                work.wait()
+            return values
+
+        return result
 
     def total(self, count: int) -> int:
         return count if self.size == 1 else int(self.sum(torch.tensor([int(count)])))
@@ -113,24 +130,22 @@ class Group:
             "checkpoint: carry on with --resume."
         )
 
-    def _reduced(self, values: Tensor, operation: str) -> Tensor:
-        if self.size > 1:
-            values = values.clone(memory_format=torch.contiguous_format)
-            self.bytes_sent += values.nbytes * 2 * (self.size - 1) // self.size
-            self._call(dist.all_reduce, values, getattr(dist.ReduceOp, operation))
-        return values
-
     def _call(self, collective: Callable[..., Any], *arguments: Any, group: Any = None) -> None:
-        if self._loss is not None:
-            raise WorkerLostError(self._loss)
         if any(isinstance(a, Tensor) and a.is_cuda for a in arguments):
             torch.cuda.synchronize()  # so that queued work is not counted as waiting
-        began = time.perf_counter()
-        try:
+        with self._talking():
             work = collective(*arguments, group=group or self.prompt, async_op=True)
             while group is not None and not work.is_completed():
                 time.sleep(0.002)  # Ctrl-C cannot end torch's own wait
             work.wait()
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        if self._loss is not None:
+            raise WorkerLostError(self._loss)
+        began = time.perf_counter()
+        try:
+            yield
         except RuntimeError as error:
             text = " ".join(str(error).split())
             if "timed out" in text.lower():

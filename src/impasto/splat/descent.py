@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Generic
@@ -106,6 +107,7 @@ class Descent(ABC, Generic[Learned]):
         refining, turns = progress < self._recipe.refine_until, self._turns(views)
         own = self._table.gaussians
         passes = [self._differentiate(own, views, turn, progress, refining) for turn in turns]
+        figures = self._figures(passes)
         if self.steps == 0 or (self._is_due(turns) and not self._surveys_later(progress)):
             self._survey(views)
         self._descend(passes, progress, refining)
@@ -113,7 +115,7 @@ class Descent(ABC, Generic[Learned]):
         self.steps += 1
         if refining:
             self._control_density(views, progress, turns)
-        return self._figures(passes, self._table.total)
+        return figures(self._table.total)
 
     def _survey(self, views: ViewSource) -> None:
         """Measure again whatever depends on a Gaussian's surroundings."""
@@ -129,10 +131,16 @@ class Descent(ABC, Generic[Learned]):
         size = self._options.batch_size
         return range(self.steps * size, (self.steps + 1) * size)
 
-    def _figures(self, passes: list[Pass], count: int) -> dict[str, float]:
+    def _figures(self, passes: list[Pass]) -> Callable[[int], dict[str, float]]:
+        """From the count at the step's end. Until then, the ranks' parts are being added up."""
         own = torch.stack([p.loss.figures for p in passes]).mean(0)
-        loss, error = self._readback.swap(self._group.sum(own))
-        return {"loss": loss, "psnr": psnr_of(error), "gaussians": count}
+        total = self._group.later(own, "SUM")
+
+        def figures(count: int) -> dict[str, float]:
+            loss, error = self._readback.swap(total())
+            return {"loss": loss, "psnr": psnr_of(error), "gaussians": count}
+
+        return figures
 
     def _differentiate(
         self, gaussians: Learned, views: ViewSource, turn: int, progress: float, refining: bool

@@ -11,6 +11,7 @@ import torch
 from impasto.core.errors import ImpastoError
 from impasto.core.group import ALONE, Group, WorkerLostError
 from impasto.core.protocols import Method, Scene, ViewSource
+from impasto.train.agreement import Agreement
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Listener, Notice, Stepped
 from impasto.train.methods import scene_of
@@ -80,7 +81,8 @@ def fit(
             watcher.training_begins(run, audience.scene, log.lines, stop)
     elif watched:
         audience.follow()
-    position, stopping, _ = _agreed(group, budget.position(start.step), stop.is_set(), False)
+    agreement = Agreement(group, by_clock=budget.deadline is not None)
+    position, stopping, _ = agreement.swap(budget.position(start.step), stop.is_set(), False)
     saved = stepped = time.monotonic()
     pace = 0.0
     while not position.finished and not stopping:
@@ -121,8 +123,9 @@ def fit(
             stepped += paused
         elif watched:
             audience.follow()
-        due = now - saved >= checkpoint_seconds
-        position, stopping, due = _agreed(group, position, stop.is_set(), due)
+        if due := now - saved >= checkpoint_seconds:
+            saved = now
+        position, stopping, due = agreement.swap(position, stop.is_set(), due)
         if due and not position.finished:
             attempt(save)
             saved = time.monotonic()
@@ -133,14 +136,3 @@ def fit(
         audience.disperse(lambda: scene_of(run))
         watcher.training_ends(position.finished)
     return position
-
-
-def _agreed(
-    group: Group, position: Position, stopping: bool, saving: bool
-) -> tuple[Position, bool, bool]:
-    """The leader's progress and its wish to save, and any rank's wish to stop."""
-    if group.size == 1:
-        return position, stopping, saving
-    own = [position.progress * group.leads, stopping, saving and group.leads]
-    progress, stops, saves = group.most(torch.tensor(own, dtype=torch.float64)).tolist()
-    return Position(position.step, progress), bool(stops), bool(saves)

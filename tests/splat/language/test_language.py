@@ -20,7 +20,7 @@ from impasto.splat.language import targets
 from impasto.splat.language.encoding import Encoder
 from impasto.splat.language.fitting import codes_of, cosine_loss
 from impasto.splat.language.query import NEGATIVES, Query
-from impasto.splat.language.segmenting import NONE, numbered
+from impasto.splat.language.segmenting import NONE, Proposals, numbered
 from impasto.train.events import Working
 from impasto.train.run import LANGUAGE, LANGUAGE_CACHE, Run
 from impasto.train.searching import Search
@@ -68,7 +68,8 @@ def test_masks_are_sorted_into_levels_and_repeats_share_a_number():
         for mask, side in enumerate((8, 12, 4)):
             logits[prompt, mask, :side, :side] = 9
     logits[2, :, 12:] = 0.5  # unstable
-    images = numbered(logits, torch.tensor([0.95, 0.8, 0.8]).repeat(3, 1), (16, 16), 9)
+    points = Proposals(logits, torch.tensor([0.95, 0.8, 0.8]).repeat(3, 1))
+    images = numbered(points, Proposals(logits[:1, 1], torch.tensor([0.7])), (16, 16), 9)
     assert (images != NONE).sum(dim=(1, 2)).tolist() == [16, 64, 144]
     assert images[:, 0, 0].sort().values.tolist() == [0, 1, 2]
 

@@ -1,0 +1,103 @@
+"""Makes what tests/stored holds. From tests/: python -m support.storing
+
+A stored archive is a promise that every later version opens it, so one is only ever added.
+"""
+
+import importlib.metadata
+import json
+import shutil
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from impasto import EmbedOptions, RenderOptions, TrainOptions, api
+from impasto.core.trim import Box, Trim
+from impasto.data.demo.filming import make_moving_capture
+from impasto.data.demo.make import make_demo_capture
+from impasto.export.camera_path import CameraPath, path_to_json
+from impasto.nerf.recipe import Recipe
+from impasto.train.run import LANGUAGE_CACHE, Run
+from impasto.train.subject import Subject
+from support.promises import surface
+from support.resuming import stopping_at
+
+STORED = Path(__file__).parents[1] / "stored"
+SMALL = TrainOptions(steps=60, max_gaussians=60, sh_degree=1, test_every=4)
+FIELD = TrainOptions(method="nerf", steps=16, hash_bits=6, test_every=4)
+RUNS = {
+    "splat": replace(SMALL, exposure=True, refine_poses=True),
+    "mcmc": replace(SMALL, density="mcmc"),
+    "steep": replace(SMALL, density="steep", antialiased=True),
+    "elastic": replace(SMALL, elastic=True),
+    "lm": replace(SMALL, optimizer="lm"),
+    "dynamic": replace(SMALL, method="dynamic", test_every=None),
+    "sharded": SMALL,
+    "embedded": SMALL,
+    "nerf": FIELD,
+    "compact": replace(FIELD, compact=True),
+    "cells": replace(FIELD, cells=2),
+    "boxes": replace(FIELD, boxes=2),
+}
+
+
+def capture_of(folder, name):
+    return folder / ("moving" if name == "dynamic" else "still")
+
+
+def picture(source):
+    """From a place that no later change to the first view can move."""
+    subject = Subject.open(source)
+    camera = Run.open(source.parent / "splat").manifest.train[1].camera
+    colour = (
+        subject.scene_to_use(True, print).render(replace(camera, time=0.4), RenderOptions()).colour
+    )
+    return np.round(colour.double().numpy(), 3).tolist()
+
+
+def store(folder):
+    from support.models import tiny_dino
+    from support.segmenting import true_masks
+
+    make_demo_capture(folder / "still", views=6, width=16, height=12)
+    make_moving_capture(folder / "moving", moments=2, width=16, height=12)
+    for name, options in RUNS.items():  # each is left unfinished, to be resumed
+        settings = {"workers": 2} if name in ("sharded", "boxes") else {}
+        settings |= stopping_at(options.steps - 3)
+        with mock.patch("impasto.nerf.method.Recipe", partial(Recipe, probes_a_row=1)):
+            api.train(capture_of(folder, name), folder / name, options, **settings)
+    with true_masks(folder / "embedded"), tempfile.TemporaryDirectory() as models:
+        api.embed(folder / "embedded", EmbedOptions(encoder=tiny_dino(Path(models))))
+    shutil.rmtree(folder / "embedded" / LANGUAGE_CACHE)
+    for path in folder.glob("*/run.json"):  # it names where the capture was
+        fields = json.loads(path.read_text())
+        path.write_text(json.dumps({**fields, "capture": Path(fields["capture"]).name}))
+    _forget_folder(folder / "embedded")
+    Run.open(folder / "mcmc").save_trim(Trim(Box(np.zeros(3), np.eye(3), np.full(3, 3.0)), 1))
+    api.export(folder / "dynamic", folder / "scene.i4d")
+    api.export(folder / "steep", folder / "scene.ply")
+    api.export_field(folder / "compact", folder / "compact.nerf")
+    api.export_field(folder / "cells", folder / "cells.nerf")
+    cameras = [photo.camera for photo in Run.open(folder / "splat").manifest.train[:2]]
+    (folder / "path.json").write_bytes(path_to_json(CameraPath(cameras, 2), (0, 0, 0)))
+    sources = [*RUNS, "scene.i4d", "scene.ply", "compact.nerf", "cells.nerf"]
+    (folder / "pictures.json").write_text(json.dumps({s: picture(folder / s) for s in sources}))
+    (folder / "surface.json").write_text(json.dumps(surface()))
+
+
+def _forget_folder(run):
+    from impasto.splat.language.field import LanguageField
+
+    path = run / "language.safetensors"
+    replace(LanguageField.load(path, api.load_scene(run).model), encoder="tiny").save(path)
+
+
+if __name__ == "__main__":
+    archive = STORED / importlib.metadata.version("impasto")
+    assert not Path(f"{archive}.tar.xz").exists(), "raise the version first"
+    with tempfile.TemporaryDirectory() as work:
+        store(Path(work))
+        shutil.make_archive(str(archive), "xztar", work, owner="root", group="root")
