@@ -2,6 +2,7 @@
 
     python benchmarks/nerf.py quality|compact|cells SCENE --runs FOLDER
     python benchmarks/nerf.py network
+    python benchmarks/nerf.py viewer RUN
     python benchmarks/nerf.py nerfacto SCENE ENVIRONMENT
 
 Run it with nothing else on the machine. Runs that FOLDER already holds are used again.
@@ -23,6 +24,7 @@ import torch
 import tyro
 from commands import TEST_EVERY, time_training
 from tyro.conf import Positional
+from viewing import frame_rate
 
 from impasto import RenderOptions, api
 from impasto.cli.process import tune_process
@@ -113,8 +115,8 @@ def network(rows: int = 1 << 15, widths: tuple[int, ...] = (32, 32, 32)) -> None
 def compact(
     scene: Positional[Path],
     runs: Path,
-    steps: int = 4000,
-    probed: tuple[int, ...] = (10,),
+    steps: int = 7000,
+    probed: tuple[int, ...] = (11,),
     plain: tuple[int, ...] = (13, 14),
 ) -> None:
     """Score the .nerf files of compact and plain runs, of each --hash-bits, at equal steps."""
@@ -158,6 +160,12 @@ def cells(
         )
 
 
+def viewer(run: Positional[Path]) -> None:
+    """As benchmarks/viewing.py measures it."""
+    print("| Scene | Frames a second | Median width | Least width | Sharp after |")
+    frame_rate(run, run.name, 6.3, 3)
+
+
 def nerfacto(
     scene: Positional[Path],
     environment: Positional[Path],
@@ -193,5 +201,5 @@ def nerfacto(
 
 if __name__ == "__main__":
     tune_process()
-    commands = quality, network, compact, cells, nerfacto
+    commands = quality, network, compact, cells, viewer, nerfacto
     tyro.extras.subcommand_cli_from_dict({command.__name__: command for command in commands})

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from impasto import ExportOptions, ImpastoError, RenderOptions, TrainOptions, VideoOptions, api
+from impasto.cli.main import run as impasto
 from impasto.core.trim import Box, Trim
 from impasto.data.point_cloud import read_point_cloud
 from impasto.data.read import read_capture
@@ -149,3 +150,19 @@ def test_photos_with_an_alpha_that_hides_nothing_are_unbounded(capture, tmp_path
         photo.save(path)
     folder = api.train(own, tmp_path / "run", replace(OPTIONS, steps=1)).folder
     assert api.load_scene(folder).model.space.reach is None
+
+
+@pytest.mark.exhaustive
+def test_a_field_has_a_mesh(field_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("impasto.export.fusion.SIDE", 96)
+    assert (
+        api.export_mesh(field_run, tmp_path / "a.obj", ExportOptions(mesh_detail=40)).triangles
+        > 500
+    )
+
+
+def test_the_demo_trains_scores_and_exports_a_field(tmp_path, capsys):
+    flags = ["--method", "nerf", "--resolution", "32", "--time-budget", "2", "--no-view"]
+    assert impasto(["demo", "--out", str(tmp_path), *flags]) == 0
+    assert "demo.nerf: a radiance field" in capsys.readouterr().out
+    assert Subject.open(tmp_path / "demo.nerf").scene().gaussians() is None

@@ -159,14 +159,14 @@ def _chosen(subject: Subject, options: ExportOptions, listener: Listener) -> Sce
     answer = Search(subject, trim=options.trim).asked(options.wanted, options.level)
     asked = replace(subject, scene=lambda: answer).scene_to_use(options.trim, notifier(listener))
     assert isinstance(asked, QueriedScene)
-    selected = asked.selected()
+    selected = asked.selected(cameras := subject.onlookers())
     if not selected.any():
         raise ImpastoError(
             f"{options.wanted!r} was not found in {subject.name}. Try other words with `impasto "
             "query`, or point at it."
         )
     keeping = options.select is not None or options.select_like is not None
-    return asked.part(selected if keeping else ~asked.matching())
+    return asked.part(selected if keeping else ~asked.matching(cameras))
 
 
 def _still_scene(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:

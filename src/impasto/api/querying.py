@@ -60,7 +60,7 @@ def query(
     check_level(level)
     subject = Subject.open(Path(run), choose_device(device))
     scene = Search(subject).asked(like or text or "", level).trimmed(subject.saved_trim())
-    means, pictures = scene.model.means[scene.selected()].cpu(), []
+    means, pictures = scene.model.means[scene.selected(subject.onlookers())].cpu(), []
     if len(means) and subject.run is not None:
         label = re.sub(r"[^\w-]+", "_", text or " ".join(map(str, like or ())))[:60]
         folder = subject.run.folder / QUERIES / label if out is None else Path(out)

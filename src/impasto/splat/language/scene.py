@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import torch
 from torch import Tensor
+from torch.nn.functional import max_pool2d
 
-from impasto.core.camera import Camera
+from impasto.core.camera import Camera, spread_cameras
 from impasto.core.codes import Codes
 from impasto.core.gaussians import take_rows
 from impasto.core.protocols import MASK, RELEVANCY, Render, RenderOptions
-from impasto.core.splats import mean_depth
+from impasto.core.splats import COLOUR, Planes, mean_depth
 from impasto.core.trim import Trim
 from impasto.splat.floaters import clump_sizes
 from impasto.splat.language.field import LanguageField
@@ -18,7 +21,10 @@ from impasto.splat.language.query import Query
 from impasto.splat.scene import SplatScene
 
 LEAST_ALPHA = 0.5  # of a pixel in a mask
+LEAST_INSIDE = 0.8  # a Gaussian's share within the masks, over that of the usual one
 STRAYS = 0.02  # of a selection; a clump of it that is smaller, and apart, is left out
+_GHOSTLY = -3.5  # an opacity logit at which Gaussians hardly hide each other
+_VOTING_VIEWS, _VOTING_SIDE = 24, 256
 
 
 @dataclass(frozen=True)
@@ -50,13 +56,37 @@ class QueriedScene(SplatScene):
         layers = {RELEVANCY: relevancy, MASK: relevancy >= query.threshold}
         return Render(colour, alpha, mean_depth(depth, alpha), layers)
 
-    def matching(self) -> Tensor:
-        """bool [N]: the Gaussians of what was asked for."""
-        return self.query.of_codes(self.codes) >= self.query.threshold
+    def matching(self, cameras: Sequence[Camera]) -> Tensor:
+        """bool [N]: the Gaussians of what was asked for.
 
-    def selected(self) -> Tensor:
+        One that other things hide can have any code, so it must also lie mostly within the masks.
+        """
+        matching = self.query.of_codes(self.codes) >= self.query.threshold
+        rows = matching.nonzero()[:, 0]
+        own, kernels, options = (
+            take_rows(self.model, rows),
+            self.kernels,
+            RenderOptions(layers=(MASK,)),
+        )
+        own.opacity_logits.fill_(_GHOSTLY)
+        inside, views = own.means.new_zeros(2, len(rows))
+        for camera in (c.within(_VOTING_SIDE) for c in spread_cameras(cameras, _VOTING_VIEWS)):
+            mask = max_pool2d(self.render(camera, options).layers[MASK].float()[None], 3, 1, 1)
+            seen, splats = self.drawing.project(own, camera, options)
+            tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+            image = kernels.blend(splats, tiles, options.background)
+            planes = Planes(torch.cat([mask, torch.ones_like(mask), mask]))
+            sums = kernels.blend_backward(splats, tiles, options.background, image, planes)
+            within, whole, _ = sums[:, COLOUR].unbind(1)
+            inside.index_add_(0, seen, within / whole.clamp(min=1e-20))
+            views.index_add_(0, seen, (whole > 0).float())
+        shares = inside / views.clamp(min=1)
+        usual = shares.median()  # which is low for a thing that is often hidden
+        return matching.index_fill_(0, rows[shares < LEAST_INSIDE * usual], False)
+
+    def selected(self, cameras: Sequence[Camera]) -> Tensor:
         """Those, less any crumbs that lie apart from the rest."""
-        matching = self.matching()
+        matching = self.matching(cameras)
         rows = matching.nonzero()[:, 0]
         strays = clump_sizes(take_rows(self.model, rows)) < STRAYS * len(rows)
         return matching.index_fill_(0, rows[strays], False)

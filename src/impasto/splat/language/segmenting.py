@@ -134,7 +134,7 @@ def numbered(points: Proposals, wholes: Proposals, size: tuple[int, int], most: 
 
 
 def _without_repeats(masks: Tensor, worth: Tensor, most: int) -> dict[int, int]:
-    """For each mask, the worthiest that is nearly the same, if that is among the `most` worthiest."""
+    """For each mask, the worthiest that is nearly the same, if it is among the first `most`."""
     flat = masks.flatten(1).float()
     shared, sizes = flat @ flat.T, flat.sum(dim=1)
     same = (shared > SAME_MASK * (sizes[:, None] + sizes - shared)).tolist()
