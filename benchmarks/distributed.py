@@ -10,7 +10,6 @@ Run it with nothing else on the machine. docs/performance.md explains each figur
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -100,7 +99,8 @@ def peaks(*words: object) -> list[int]:
 def memory(
     scene: Positional[Path], run: Positional[Path], count: int = 4_000_000, workers: int = 4
 ) -> None:
-    """Split RUN's Gaussians, and take a few steps from them, with a first and a last checkpoint."""
+    """Split RUN's Gaussians, and take a few steps from them, with a first and a last checkpoint.
+    The workers start from the one process's run, since each would read a file whole."""
     (idle,) = peaks("-c", "import time, impasto.api; time.sleep(0.5)")
     with tempfile.TemporaryDirectory() as folder:
         work, common = Path(folder), ("--test-every", TEST_EVERY, "--device", "cpu", "--steps", 3)
@@ -113,8 +113,7 @@ def memory(
 
         print(f"| {count:,} Gaussians | Peak above an idle process's {idle / 1e9:.2f} GB |")
         report("One process", *train, "--out", work / "one", "--init", start)
-        shutil.rmtree(work / "one")
-        shared = "--out", work / "many", "--init", start, "--workers", workers
+        shared = "--out", work / "many", "--init", work / "one", "--workers", workers
         report(f"{workers} workers", *train, *shared)
         report("Exporting their PLY", "-m", "impasto", "export", work / "many", work / "out.ply")
 

@@ -57,6 +57,7 @@ def test_a_messy_folder_is_posed_upright_and_centred(walk, tmp_path):
     assert any(isinstance(event, Notice) and "stranger.png" in event.text for event in events)
     assert listing(raw) == before
     assert {path.name for path in prepared.folder.iterdir()} == {
+        "nerfstudio",
         "images",
         "sparse",
         "prepared.json",

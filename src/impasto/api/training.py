@@ -41,7 +41,7 @@ def train(
     stop: threading.Event | None = None,
     began: float | None = None,
     viewer: Watcher | None = None,
-    workers: int | None = None,
+    workers: int | None = 1,
     worker_timeout: float = WORKER_TIMEOUT,
 ) -> Trained:
     """Train the capture `data` into the run folder `out`, posing its photos first if need be.
@@ -50,8 +50,8 @@ def train(
     counts from `began`, a reading of `time.monotonic` that is by default the start of this call.
     `viewer` comes from `open_viewer`.
 
-    `workers` processes share the scene, this one among them. Under torchrun they are its
-    processes, unless `workers` is 1, and only rank 0 has events or a viewer.
+    `workers` processes share the scene, this one among them. With None they are torchrun's, if
+    that started this one, and only rank 0 has events or a viewer.
     """
     began = time.monotonic() if began is None else began
     folder, options = Path(out), options or TrainOptions()
@@ -74,7 +74,7 @@ def train(
         rank, local = launched_ranks()
         with joined(rank, launched, local, device, worker_timeout, None) as group:
             return carry_out(as_launched(job, group), group)
-    job = as_launched(job, ALONE, workers or 1)
+    job = as_launched(job, ALONE, workers)
     kernels_for(choose_device(device), backend)
     if workers is None or workers == 1:
         return carry_out(job, ALONE)

@@ -175,7 +175,8 @@ def carry_out(job: Job, group: Group) -> Trained:
 
 def as_launched(job: Job, group: Group, workers: int | None = None) -> Job:
     """The job, checked. torchrun restarts one with the same words, which then mean to resume."""
-    tokens = tuple(filter(None, group.gather(torch.tensor(launcher_token())).tolist()))
+    token = 0 if workers == 1 else launcher_token()
+    tokens = tuple(filter(None, group.gather(torch.tensor(token)).tolist()))
     if not group.leads:
         return replace(Job.for_followers(job.to_followers()), stop=job.stop)
     job = replace(job, launchers=tokens)
