@@ -39,7 +39,7 @@ def shared_run(capture, tmp_path_factory):
 
 def test_workers_train_as_well_as_one_process(shared_run, run):
     ours, theirs = (api.evaluate(folder, sheets=False) for folder in (shared_run, run))
-    assert ours.psnr == pytest.approx(theirs.psnr, abs=0.6)
+    assert ours.psnr > theirs.psnr - 1  # three tiny views; the benchmark has the close comparison
     counts = [len(shard.tensors["ids"]) for shard in Run.open(shared_run).load_shards()[0]]
     assert 2900 < sum(counts) == ours.gaussians <= 3000 and max(counts) <= 1.1 * min(counts) + 1
     assert [path.name for path in (shared_run / "shards").iterdir()] == ["700-of-2"]

@@ -5,7 +5,15 @@ from torch import Tensor
 
 from impasto.core.codes import CODE_WIDTH, Codes, Comparison
 from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
-from impasto.core.splats import CURVATURE_WIDTH, GRADIENT_WIDTH, SPLAT_WIDTH, Lens, Projected, Tiles
+from impasto.core.splats import (
+    CURVATURE_WIDTH,
+    GRADIENT_WIDTH,
+    SPLAT_WIDTH,
+    Lens,
+    Planes,
+    Projected,
+    Tiles,
+)
 from impasto.core.view import Colour
 from impasto.cpu.memory import Caller, array, arrays, empty, in_place
 
@@ -75,11 +83,15 @@ class CpuMethodKernels(Caller):
         return result
 
     def blend_cosines(
-        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
-    ) -> Tensor:
-        result = empty(comparison.products.shape[1], tiles.bottom - tiles.top, tiles.width)
-        self._run("blend_cosines", array(splats), tiles, *arrays([*codes, *comparison, result]))
-        return result
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison, background: Colour
+    ) -> tuple[Planes, Tensor]:
+        size = tiles.bottom - tiles.top, tiles.width
+        image = Planes(empty(3, *size), empty(*size), empty(*size))
+        result, given = empty(comparison.products.shape[1], *size), arrays([*codes, *comparison])
+        self._run(
+            "blend_cosines", array(splats), tiles, *given, background, arrays(image), array(result)
+        )
+        return image, result
 
     def slice(self, moving: MovingGaussians, time: float) -> Sliced:
         n = len(moving.means)

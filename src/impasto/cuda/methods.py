@@ -1,5 +1,7 @@
 """The kernels that single methods add to the pipeline, on a GPU. None makes the host wait."""
 
+from abc import ABC, abstractmethod
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,7 @@ from impasto.core.splats import (
     SPLAT_WIDTH,
     SPLITTING_WIDTH,
     Lens,
+    Planes,
     Projected,
     Tiles,
     check_array,
@@ -19,7 +22,12 @@ from impasto.core.view import Colour
 from impasto.cuda.calling import Caller, checked, checked_rows, gaussian_arrays, visible_rows
 
 
-class CudaMethodKernels(Caller):
+class CudaMethodKernels(Caller, ABC):
+    @abstractmethod
+    def blend(
+        self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
+    ) -> Planes: ...
+
     def project_tangent(
         self, gaussians: Gaussians, lens: Lens, rows: Tensor, changes: Gaussians
     ) -> Tensor:
@@ -104,10 +112,11 @@ class CudaMethodKernels(Caller):
         return result
 
     def blend_cosines(
-        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
-    ) -> Tensor:
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison, background: Colour
+    ) -> tuple[Planes, Tensor]:
         image = self.blend_codes(splats, tiles, codes, len(comparison.gram))
-        return torch.cat([comparison.cosines(rows) for rows in image.split(128, dim=1)], dim=1)
+        cosines = torch.cat([comparison.cosines(rows) for rows in image.split(128, dim=1)], dim=1)
+        return self.blend(splats, tiles, background, depth=True), cosines
 
     def slice(self, moving: MovingGaussians, time: float) -> Sliced:
         n = len(moving.means)

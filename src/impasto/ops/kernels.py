@@ -94,9 +94,10 @@ class CodeKernels(Protocol):
         """The gradient [V, 4] of the weights of codes that have four."""
 
     def blend_cosines(
-        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
-    ) -> Tensor:
-        """A shortcut for `blend_codes`, then `comparison.cosines`: [Q, H, W], for Q up to 8."""
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison, background: Colour
+    ) -> tuple[Planes, Tensor]:
+        """A shortcut for `blend` with depth, and for `blend_codes` of four and then
+        `comparison.cosines`: [Q, H, W], for Q up to 8."""
 
 
 class Kernels(

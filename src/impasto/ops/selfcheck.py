@@ -114,9 +114,10 @@ def _results(
     yield "blend_codes", [kernels.blend_codes(splats, tiles, codes, 6)]
     d_codes = kernels.blend_codes_backward(splats, tiles, codes.indices, noise(6, height, width))
     yield "blend_codes_backward", [d_codes]
-    cosines = kernels.blend_cosines(splats, tiles, codes, Comparison(atoms @ atoms.T, atoms[:, :2]))
-    assert image.alpha is not None  # where almost nothing is drawn, a cosine can jump
-    yield "blend_cosines", [cosines * image.alpha]
+    comparison = Comparison(atoms @ atoms.T, atoms[:, :2])
+    picture, cosines = kernels.blend_cosines(splats, tiles, codes, comparison, _BACKGROUND)
+    assert picture.alpha is not None  # where almost nothing is drawn, a cosine can jump
+    yield "blend_cosines", [picture.colour, cosines * picture.alpha]
     yield from field_results(kernels, noise)
     changes = Gaussians._make(noise(*array.shape) for array in gaussians)
     yield "project_tangent", list(kernels.project_tangent(gaussians, lens, rows, changes).unbind(1))

@@ -47,9 +47,12 @@ def test_no_image_of_features_is_needed(kernels):
     coefficients = kernels.blend_codes(splats, tiles, codes, ATOMS)
     assert torch.allclose(features, torch.einsum("khw,kf->fhw", coefficients, atoms), atol=1e-5)
 
-    cosines = kernels.blend_cosines(
-        splats, tiles, codes, Comparison(atoms @ atoms.T, atoms @ wanted)
-    )
+    comparison, background = Comparison(atoms @ atoms.T, atoms @ wanted), (0.2, 0.5, 0.9)
+    picture, cosines = kernels.blend_cosines(splats, tiles, codes, comparison, background)
+    for ours, plain in zip(
+        picture, kernels.blend(splats, tiles, background, depth=True), strict=True
+    ):
+        assert torch.allclose(ours, plain, atol=1e-5)
     explicit = torch.einsum("fhw,fq->qhw", torch.nn.functional.normalize(features, dim=0), wanted)
     assert explicit.abs().max() > 1
     assert torch.allclose(cosines, explicit, atol=1e-3)

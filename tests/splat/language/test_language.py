@@ -83,7 +83,9 @@ def test_a_click_selects_its_object_and_colours_do_not_change(embedded_run, run)
             render, truth = scene.render(camera, options), object_ids(camera) == body
             mask = render.layers[MASK].numpy()
             assert (mask & truth).sum() > 0.65 * (mask | truth).sum()
-            assert torch.equal(render.colour, api.load_scene(run).render(camera, options).colour)
+            before = api.load_scene(run).render(camera, options).colour
+            assert torch.equal(subject.scene().render(camera, options).colour, before)
+            assert torch.allclose(render.colour, before, atol=1e-5)
     saved = [(folder / "checkpoint.safetensors").read_bytes() for folder in (embedded_run, run)]
     assert saved[0] == saved[1]
 

@@ -2,16 +2,22 @@
 // neither clears nor reads the others.
 #include <vector>
 
+#include "canvas.h"
 #include "method_kernels.h"
 #include "slots.h"
 
 namespace impasto {
 namespace {
 
+// A plane is as long as a page, so without a gap one pixel of each would fall in one cache set.
+struct SpacedPlane : TilePlane {
+  char gap[3 * 64];
+};
+
 class Channels {
  public:
   explicit Channels(int count) {
-    thread_local std::vector<TilePlane> kept;
+    thread_local std::vector<SpacedPlane> kept;
     if (kept.size() < size_t(count)) kept.resize(count);
     planes = kept.data();
     std::fill_n(of_channel, count, nullptr);
@@ -27,15 +33,26 @@ class Channels {
     return of_channel[channel]->data();
   }
 
-  TilePlane *planes, *of_channel[kMostChannels];
+  SpacedPlane *planes, *of_channel[kMostChannels];
   int listed[kMostChannels], used = 0;
 };
 
-template <int kWidth>  // 0 for any
-void accumulate(const float* splats, const Tile& tile, const Codes codes, Channels& channels) {
-  const int width = kWidth ? kWidth : codes.width;
+// In place of a Canvas, when no picture is wanted.
+struct Shadow {
   TilePlane light;
-  tile.walk(splats, light, [&](const Tile::Stroke& stroke) {
+
+  IMPASTO_INLINE Floats paint(const Tile::Stroke&, int i, const Sample<Floats>& sample) {
+    const Floats weight = sample.alpha * light[i];
+    light[i] = light[i] - weight;
+    return weight;
+  }
+};
+
+template <int kWidth, class Surface>  // 0 for any width
+void accumulate(const float* splats, const Tile& tile, const Codes codes, Channels& channels,
+                Surface& surface) {
+  const int width = kWidth ? kWidth : codes.width;
+  tile.walk(splats, surface.light, [&](const Tile::Stroke& stroke) {
     const int64_t first = int64_t(stroke.splat) * width;
     Floats* planes[kWidth ? kWidth : kMostChannels];
     float amounts[kWidth ? kWidth : kMostChannels];
@@ -45,34 +62,21 @@ void accumulate(const float* splats, const Tile& tile, const Codes codes, Channe
     }
     if constexpr (kWidth) {
       stroke.for_each_vector([&](int i, const Sample<Floats>& sample) {
-        const Floats weight = sample.alpha * light[i];
-        light[i] = light[i] - weight;
+        const Floats weight = surface.paint(stroke, i, sample);
         IMPASTO_UNROLL
         for (int j = 0; j < kWidth; ++j) planes[j][i] = planes[j][i] + weight * amounts[j];
       });
-    } else {  // a plane at a time: planes are a page apart, and would evict each other
+    } else {  // a plane at a time: so many would evict each other
       TilePlane weights;
       int places[kTileVectors], count = 0;
       stroke.for_each_vector([&](int i, const Sample<Floats>& sample) {
-        light[i] = light[i] - (weights[count] = sample.alpha * light[i]);
+        weights[count] = surface.paint(stroke, i, sample);
         places[count++] = i;
       });
       for (int j = 0; j < width; ++j)
         for (int n = 0; n < count; ++n)
           planes[j][places[n]] = planes[j][places[n]] + weights[n] * amounts[j];
     }
-  });
-}
-
-template <class Finish>
-void over_tiles(const float* splats, const Tiles& tiles, const Codes& codes, int threads,
-                const Finish& finish) {
-  parallel_for(threads, tiles.busiest_first.size(), [&](int64_t i) {
-    const Tile tile(tiles, tiles.busiest_first[i]);
-    Channels channels(codes.channels);
-    (codes.width == kCodeWidth ? accumulate<kCodeWidth> : accumulate<0>)(splats, tile, codes,
-                                                                         channels);
-    finish(tile, channels);
   });
 }
 
@@ -84,15 +88,27 @@ struct CodeSums {
 
 void blend_codes(const float* splats, const Tiles& tiles, const Codes& codes, float* image,
                  int threads) {
-  over_tiles(splats, tiles, codes, threads, [&](const Tile& tile, const Channels& channels) {
+  const auto kernel =
+      codes.width == kCodeWidth ? accumulate<kCodeWidth, Shadow> : accumulate<0, Shadow>;
+  parallel_for(threads, tiles.busiest_first.size(), [&](int64_t task) {
+    const Tile tile(tiles, tiles.busiest_first[task]);
+    Channels channels(codes.channels);
+    Shadow shadow;
+    kernel(splats, tile, codes, channels, shadow);
     for (int n = 0; n < channels.used; ++n)
       tile.write(channels.planes[n], image + channels.listed[n] * tiles.plane_size());
   });
 }
 
 void blend_cosines(const float* splats, const Tiles& tiles, const Codes& codes, const float* gram,
-                   const float* products, int count, float* cosines, int threads) {
-  over_tiles(splats, tiles, codes, threads, [&](const Tile& tile, const Channels& channels) {
+                   const float* products, int count, const float* background, Planes image,
+                   float* cosines, int threads) {
+  parallel_for(threads, tiles.busiest_first.size(), [&](int64_t task) {
+    const Tile tile(tiles, tiles.busiest_first[task]);
+    Channels channels(codes.channels);
+    Canvas<true> canvas;
+    accumulate<kCodeWidth>(splats, tile, codes, channels, canvas);
+    canvas.finish(tile, tiles.plane_size(), background, image);
     TilePlane results[kMostCosines];
     for (int i = 0; i < kTileVectors; ++i) {
       Floats amounts[kMostChannels], dots[kMostCosines], square = 0.f;
@@ -124,8 +140,8 @@ void blend_codes_backward(const float* splats, const Tiles& tiles, const Codes& 
   parallel_for(threads, tiles.busiest_first.size(), [&](int64_t task) {
     const Tile tile(tiles, tiles.busiest_first[task]);
     Channels channels(codes.channels);
-    TilePlane light;
-    tile.walk(splats, light, [&](const Tile::Stroke& stroke) {
+    Shadow shadow;
+    tile.walk(splats, shadow.light, [&](const Tile::Stroke& stroke) {
       const Floats* planes[kCodeWidth];
       for (int j = 0; j < kCodeWidth; ++j) {
         const int channel = codes.indices[int64_t(stroke.splat) * kCodeWidth + j];
@@ -134,8 +150,7 @@ void blend_codes_backward(const float* splats, const Tiles& tiles, const Codes& 
       }
       slots.fill(stroke, [&](CodeSums& sums) {
         stroke.for_each_vector([&](int i, const Sample<Floats>& sample) {
-          const Floats weight = sample.alpha * light[i];
-          light[i] = light[i] - weight;
+          const Floats weight = shadow.paint(stroke, i, sample);
           IMPASTO_UNROLL
           for (int j = 0; j < kCodeWidth; ++j) sums.of[j] = sums.of[j] + weight * planes[j][i];
         });

@@ -135,12 +135,18 @@ void bound_blend_codes(const Array& splats, const Tiles& tiles, const Array& ind
 
 void bound_blend_cosines(const Array& splats, const Tiles& tiles, const Array& indices,
                          const Array& weights, const Array& gram, const Array& products,
+                         const Colour& background, const std::array<Array, 3>& image,
                          const Array& cosines, int threads) {
   const int64_t atoms = length(gram), count = length(cosines);
   require(count <= kMostCosines, "at most 8 cosines are blended at once");
+  require(length(indices, 1) == kCodeWidth, "cosines are blended from codes of four");
+  const int64_t height = tiles.bottom - tiles.top, width = tiles.width;
+  const Planes planes{data(image[0], "colour", {3, height, width}),
+                      data(image[1], "alpha", {height, width}),
+                      data(image[2], "depth", {height, width})};
   blend_cosines(splats_of(splats, tiles), tiles, codes_of(tiles, indices, weights, atoms),
                 data(gram, "gram", {atoms, atoms}), data(products, "products", {atoms, count}),
-                int(count), channels_of(cosines, tiles), threads);
+                int(count), background.data(), planes, channels_of(cosines, tiles), threads);
 }
 
 void bound_blend_codes_backward(const Array& splats, const Tiles& tiles, const Array& indices,

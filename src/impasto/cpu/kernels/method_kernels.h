@@ -46,7 +46,8 @@ void blend_codes(const float* splats, const Tiles& tiles, const Codes& codes, fl
                  int threads);
 
 void blend_cosines(const float* splats, const Tiles& tiles, const Codes& codes, const float* gram,
-                   const float* products, int count, float* cosines, int threads);
+                   const float* products, int count, const float* background, Planes image,
+                   float* cosines, int threads);
 
 void blend_codes_backward(const float* splats, const Tiles& tiles, const Codes& codes,
                           const float* d_image, float* d_weights, int threads);

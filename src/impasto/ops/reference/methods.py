@@ -147,9 +147,10 @@ class ReferenceMethodKernels(ReferencePipeline):
         return torch.cat(columns, dim=1).gather(1, indices.long())
 
     def blend_cosines(
-        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison
-    ) -> Tensor:
-        return comparison.cosines(self.blend_codes(splats, tiles, codes, len(comparison.gram)))
+        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison, background: Colour
+    ) -> tuple[Planes, Tensor]:
+        cosines = comparison.cosines(self.blend_codes(splats, tiles, codes, len(comparison.gram)))
+        return self.blend(splats, tiles, background, depth=True), cosines
 
     def slice(self, moving: MovingGaussians, time: float) -> Sliced:
         gaussians, velocities, _ = slices_of(moving, time)

@@ -49,9 +49,9 @@ class QueriedScene(SplatScene):
         kernels, query = self.kernels, self.query
         rows, splats = self.drawing.project(self.model, camera, options)
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-        colour, alpha, depth = kernels.blend(splats, tiles, options.background, depth=True)
+        asked = self.codes.of_rows(rows), query.comparison, options.background
+        (colour, alpha, depth), cosines = kernels.blend_cosines(splats, tiles, *asked)
         assert alpha is not None and depth is not None
-        cosines = kernels.blend_cosines(splats, tiles, self.codes.of_rows(rows), query.comparison)
         relevancy = query.relevancy(cosines).mul_(alpha > LEAST_ALPHA)
         layers = {RELEVANCY: relevancy, MASK: relevancy >= query.threshold}
         return Render(colour, alpha, mean_depth(depth, alpha), layers)
