@@ -47,7 +47,8 @@ def fit_level(
         (target.numbers[level].flatten().long() - NONE).bincount(minlength=count + 1)[1:]
         for target, count in zip(targets, counts, strict=True)
     ]
-    dictionary, owners, weights = k_means(wanted, trust * torch.cat(areas) ** 0.25, generator)
+    weights = trust * torch.cat(areas) ** 0.25
+    dictionary, owners = k_means(wanted, weights, generator)
     totals = owners.bincount(weights, ATOMS).clamp(min=1e-9)
     agreed = owners.bincount(weights * support, ATOMS) / totals
 
@@ -78,8 +79,8 @@ def cosine_loss(coefficients: Tensor, dictionary: Tensor, table: Tensor, rows: T
     return 1 - products / lengths_of(coefficients, dictionary @ dictionary.T)
 
 
-def k_means(vectors: Tensor, weights: Tensor, generator: torch.Generator) -> tuple[Tensor, ...]:
-    """Centres of unit vectors, each vector's centre, and its weight."""
+def k_means(vectors: Tensor, weights: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Centres of unit vectors, and each vector's centre."""
     centres, gaps = [], torch.ones(len(vectors))
     for _ in range(NOTHING):
         chances = weights * gaps.square() + 1e-12 * (weights > 0) + 1e-30
@@ -89,7 +90,7 @@ def k_means(vectors: Tensor, weights: Tensor, generator: torch.Generator) -> tup
     for _ in range(_SETTLING):
         owners = (vectors @ dictionary.T).argmax(dim=1)
         dictionary = normalize((1e-6 * dictionary).index_add(0, owners, weights[:, None] * vectors))
-    return dictionary, owners, weights
+    return dictionary, owners
 
 
 def _first_logits(
