@@ -14,6 +14,8 @@ from torch import Tensor
 from impasto.core.errors import ImpastoError
 
 _HALF_WORD = 16  # bits
+# The second is what a call hears when another that was under way has timed out.
+_LATE = ("timed out", "timeout caused")
 _CLOSED = ("closed by peer", "reset by peer", "broken pipe", "remote process exited")
 
 
@@ -148,7 +150,7 @@ class Group:
             yield
         except RuntimeError as error:
             text = " ".join(str(error).split())
-            if "timed out" in text.lower():
+            if any(sign in text.lower() for sign in _LATE):
                 self.abandon(f"Another worker has not answered for {self.timeout:g} s")
             elif any(sign in text.lower() for sign in _CLOSED):
                 self.abandon("Another worker has stopped")

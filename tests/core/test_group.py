@@ -1,0 +1,25 @@
+import pytest
+import torch
+
+from impasto.core.group import Group, WorkerLostError
+
+
+@pytest.mark.parametrize(
+    ("gloo_says", "we_say"),
+    [
+        ("Timed out waiting 3000ms for recv operation to complete", "has not answered for 3 s"),
+        ("[pair.cc:547] Application timeout caused pair closure", "has not answered for 3 s"),
+        ("Connection closed by peer [127.0.0.1]:4242", "Another worker has stopped"),
+        ("Something new", r"cannot talk \(Something new\)"),
+    ],
+)
+def test_a_failed_call_names_its_cause_and_ends_all_later_ones(monkeypatch, gloo_says, we_say):
+    def fail(*arguments):
+        raise RuntimeError(gloo_says)
+
+    monkeypatch.setattr(torch.distributed, "all_reduce", fail)
+    group = Group(size=2, timeout=3)
+    with pytest.raises(WorkerLostError, match=we_say):
+        group.total(1)
+    with pytest.raises(WorkerLostError, match=we_say):
+        group.gather(torch.zeros(1))
