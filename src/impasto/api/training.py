@@ -10,8 +10,10 @@ from impasto.core.errors import ImpastoError
 from impasto.core.group import ALONE
 from impasto.core.options import WORKER_TIMEOUT, BackendName, DeviceName, TrainOptions
 from impasto.ops.backend import choose_device, kernels_for
+from impasto.train.admission import as_launched
+from impasto.train.conducting import carry_out
 from impasto.train.events import Listener, ignore
-from impasto.train.job import Job, Trained, as_launched, carry_out
+from impasto.train.job import Job, Trained
 from impasto.train.loop import Watcher
 from impasto.train.metrics import require_tensorboard
 from impasto.train.planning import check_background
@@ -66,9 +68,21 @@ def train(
         if options.init == folder.resolve():
             raise ImpastoError(f"--init would replace {folder} itself. Choose another --out.")
     check_background(options)
-    settings = options, resume, overwrite, tensorboard, checkpoint_seconds
-    live = listener, stop or threading.Event(), began, viewer
-    job = Job(Path(data), folder, device, backend, *settings, *live)
+    job = Job(
+        Path(data),
+        folder,
+        device,
+        backend,
+        options=options,
+        resume=resume,
+        overwrite=overwrite,
+        tensorboard=tensorboard,
+        checkpoint_seconds=checkpoint_seconds,
+        listener=listener,
+        stop=stop or threading.Event(),
+        began=began,
+        viewer=viewer,
+    )
 
     if launched > 1:
         rank, local = launched_ranks()

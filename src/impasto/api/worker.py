@@ -9,7 +9,8 @@ from pathlib import Path
 from impasto.core.allocator import hold_freed_memory
 from impasto.core.errors import ImpastoError
 from impasto.core.group import WorkerLostError
-from impasto.train.job import Job, carry_out
+from impasto.train.conducting import carry_out
+from impasto.train.job import Job
 from impasto.train.workers import READY, joined
 
 

@@ -1,0 +1,126 @@
+"""One `train` command, from its capture to its last checkpoint, as each rank sees it."""
+
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from impasto.core.atomic import PARTIAL_SUFFIX, writing
+from impasto.core.errors import ImpastoError
+from impasto.core.group import Group
+from impasto.data.capture import Capture
+from impasto.data.pixel_cache import PixelCache
+from impasto.data.views import PhotoViews
+from impasto.ops.backend import choose_device
+from impasto.ops.setup import Setup
+from impasto.train.admission import record_launchers
+from impasto.train.budget import Budget, Position
+from impasto.train.events import Notice, Started, notifier
+from impasto.train.interrupt import stop_on_signal
+from impasto.train.job import Job, Trained
+from impasto.train.loop import fit
+from impasto.train.methods import begin, restore, set_up
+from impasto.train.metrics import MetricsLog
+from impasto.train.opening import open_job
+from impasto.train.pictures import save_thumbnails
+from impasto.train.resident import ResidentViews
+from impasto.train.run import (
+    MANIFEST,
+    METRICS,
+    TENSORBOARD,
+    THUMBNAILS,
+    Run,
+    check_vacant,
+    exclusive,
+)
+
+
+def carry_out(job: Job, group: Group) -> Trained:
+    """All that can fail on bad input comes before the folder is touched."""
+    device, cache = choose_device(job.device), PixelCache(notify=notifier(job.listener))
+    run, intake, init, fresh = open_job(job, group, device, cache)
+    manifest, capture = run.manifest, intake.capture
+    setup = set_up(manifest, device, job.backend, group)
+    resolution, origin = manifest.plan.resolution, np.array(manifest.frame.origin)
+    views, test_views = (
+        PhotoViews(photos, capture.seeds, resolution=resolution, origin=origin, cache=cache)
+        for photos in (capture.train, capture.test)
+    )
+    method = begin(setup, views, init, job.listener) if fresh else None
+    del init
+
+    with ExitStack() as stack:
+        if group.leads:
+            stack.enter_context(exclusive(job.folder))
+        stack.enter_context(stop_on_signal(job.stop))
+        _require_shared(job.folder, group)
+        if method is not None and group.leads:
+            check_vacant(job.folder, overwrite=job.overwrite or job.resume)
+            _write_run(run, views, test_views)
+        record_launchers(job)
+        group.wait_for_all()
+        if method is None:
+            method, start = restore(run, setup)
+        else:
+            run.save_checkpoint(method.state(), start := Position(), group)
+        if start.finished:
+            further = " To train it further, use --init." * (manifest.options.method != "nerf")
+            job.listener(Notice(f"{job.folder} is already finished.{further}"))
+            return Trained(job.folder, start.step, True, group.rank)
+        job.listener(_started(setup, views, capture, start))
+        log = None
+        if group.leads:
+            board = job.folder / TENSORBOARD if job.tensorboard else None
+            log = stack.enter_context(closing(MetricsLog(job.folder / METRICS, start, board)))
+        # Fields draw rays on the host, and send only those.
+        resident = device.type != "cpu" and manifest.options.method != "nerf"
+        end = fit(
+            method,
+            ResidentViews(views, device) if resident else views,
+            run,
+            Budget(manifest.plan, start, job.began + intake.seconds_preparing, group.size),
+            start,
+            log=log,
+            listener=job.listener,
+            stop=job.stop,
+            checkpoint_seconds=job.checkpoint_seconds,
+            watcher=job.viewer,
+            group=group,
+        )
+    if end.finished and end.step == 0:
+        job.listener(
+            Notice("Loading used up the time budget, so nothing was trained. Give it more.")
+        )
+    return Trained(job.folder, end.step, end.finished, group.rank)
+
+
+def _require_shared(folder: Path, group: Group) -> None:
+    """A copy of the folder on each machine would not do."""
+    if group.size == 1:
+        return
+    name = f".{MANIFEST}.{os.urandom(8).hex()}{PARTIAL_SUFFIX}"
+    mark = folder / group.announce(name, patient=True)
+    if group.leads:
+        with writing(mark):
+            mark.touch()
+    group.wait_for_all()
+    blind = group.total(not mark.exists())
+    if group.leads:
+        mark.unlink()
+    if blind:
+        raise ImpastoError(
+            f"Not every worker can see {folder}. Put --out on a file system that they all share."
+        )
+
+
+def _write_run(run: Run, train_views: PhotoViews, test_views: PhotoViews) -> None:
+    Run.create(run.folder, run.manifest)
+    for split, views in (("train", train_views), ("test", test_views)):
+        save_thumbnails(run.folder / THUMBNAILS, split, views, run.manifest.plan.background)
+
+
+def _started(setup: Setup, views: PhotoViews, capture: Capture, start: Position) -> Started:
+    largest = max(views.cameras, key=lambda camera: camera.width * camera.height)
+    sizes = len(capture.train), len(capture.test), largest.width, largest.height
+    return Started(setup.plan, setup.kernels.name, *sizes, start.step, setup.group.size)

@@ -1,0 +1,101 @@
+"""Gives every rank the run, new or old, and its photos. Nothing here writes to the run's folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from impasto.core.frame import Frame
+from impasto.core.group import Group
+from impasto.core.view import SeedPoints
+from impasto.data.capture import Capture
+from impasto.data.pixel_cache import PixelCache
+from impasto.splat.formats.file import SplatFile
+from impasto.train.events import Listener, Notice, ignore
+from impasto.train.intake import (
+    Intake,
+    decoded,
+    relative_to,
+    require_same_photos,
+    take_in,
+    take_in_again,
+)
+from impasto.train.job import Job
+from impasto.train.manifest import Manifest
+from impasto.train.methods import read_splats
+from impasto.train.planning import check_times, choose_resolution, make_plan
+from impasto.train.run import Run
+
+
+def open_job(
+    job: Job, group: Group, device: torch.device, cache: PixelCache
+) -> tuple[Run, Intake, SplatFile | None, bool]:
+    """The run, its capture, this rank's part of what it starts from, and whether it is to start."""
+    run = Run.open(job.folder) if job.resume else None
+    options = job.options if run is None else run.manifest.options
+    fresh = run is None or not run.has_checkpoint
+    source = str(options.init) if fresh and options.init is not None else None
+    fresh, source = group.announce([fresh, source], patient=True)
+    init = None if source is None else read_splats(Path(source), group)
+    group.wait_for_all()
+    init_count = group.total(0 if init is None else len(init.gaussians.means))
+
+    if group.leads:
+        run, intake = _lead_in(job, run, init_count, device, group.size, cache)
+    if group.size > 1:
+        described = group.announce(run and run.manifest.to_json(), patient=True)
+        if not group.leads:
+            run = Run(job.folder, Manifest.from_json(described))
+            intake = _again(run, job.data, cache, ignore, held_out=False)
+        group.wait_for_all()
+        seeds = _leaders_seeds(intake.capture, group) if fresh else None
+        intake = replace(intake, capture=replace(intake.capture, seeds=seeds))
+    assert run is not None
+    return run, intake, init, fresh
+
+
+def _lead_in(
+    job: Job, run: Run | None, init_count: int, device: torch.device, size: int, cache: PixelCache
+) -> tuple[Run, Intake]:
+    if run is not None:
+        return run, _again(run, job.data, cache, job.listener, held_out=True)
+    options, intake = job.options, take_in(job.data, job.options, job.listener)
+    for warning in intake.capture.warnings + check_times(intake.capture, options):
+        job.listener(Notice(warning))
+    resolution = choose_resolution(options, device, size)
+    capture = decoded(intake.capture, resolution, cache, job.listener)
+    manifest = Manifest(
+        options,
+        make_plan(options, capture, device, init_count, size),
+        Frame.around([photo.camera for photo in capture.train], capture.seeds),
+        intake.given.resolve(),
+        relative_to(capture.root, capture.train),
+        relative_to(capture.root, capture.test),
+        intake.prepared,
+        capture.applied_transform,
+    )
+    return Run(job.folder, manifest), replace(intake, capture=capture)
+
+
+def _again(
+    run: Run, data: Path, cache: PixelCache, listener: Listener, *, held_out: bool
+) -> Intake:
+    intake = take_in_again(run, data, listener)
+    for warning in intake.capture.warnings:
+        listener(Notice(warning))
+    capture = intake.capture if held_out else replace(intake.capture, test=())
+    intake = replace(
+        intake, capture=decoded(capture, run.manifest.plan.resolution, cache, listener)
+    )
+    require_same_photos(run, intake)
+    return intake
+
+
+def _leaders_seeds(capture: Capture, group: Group) -> SeedPoints | None:
+    """If the leader posed the photos, it alone has their points."""
+    seeds = capture.seeds if group.leads else None
+    table = np.zeros((0, 6)) if seeds is None else np.hstack([seeds.positions, seeds.colours])
+    count = group.total(len(table))
+    table = group.sum(torch.from_numpy(table if group.leads else np.zeros((count, 6)))).numpy()
+    return SeedPoints(table[:, :3], table[:, 3:].astype(np.uint8)) if count else None
