@@ -54,10 +54,8 @@ def embed(
         raise ImpastoError(f"{run} already has a language field. Add --overwrite to replace it.")
     require_transformers()
     with exclusive(opened.folder):
-        scene, effort = (
-            still_gaussians(opened, scene_of(opened, chosen), ""),
-            Effort.of(options, chosen),
-        )
+        scene = still_gaussians(opened, scene_of(opened, chosen))
+        effort = Effort.of(options, chosen)
         picked = varied([photo.camera for photo in manifest.train], effort.views)
         photos = photos_at_hand(opened, data, [manifest.train[i] for i in picked], listener)
         views = PhotoViews(

@@ -7,7 +7,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.options import Example, LevelName
 from impasto.core.protocols import Scene
 from impasto.core.trim import Trim
-from impasto.splat.language.encoding import Encoder, no_text
+from impasto.splat.language.encoding import Encoder
 from impasto.splat.language.field import LanguageField
 from impasto.splat.language.query import by_example, by_text
 from impasto.splat.language.scene import QueriedScene
@@ -16,9 +16,7 @@ from impasto.train.run import LANGUAGE, Run
 from impasto.train.subject import Subject
 
 
-def still_gaussians(run: Run | None, scene: Scene, name: str) -> SplatScene:
-    if run is None:
-        raise ImpastoError(f"{name} is a file, and only a run has a language field. Give the run.")
+def still_gaussians(run: Run, scene: Scene) -> SplatScene:
     if run.manifest.options.method != "splat" or not isinstance(scene, SplatScene):
         raise ImpastoError(
             f"{run.folder} was trained with --method {run.manifest.options.method}, and a language "
@@ -35,8 +33,11 @@ class Search:
     def __init__(self, subject: Subject, *, trim: bool = True) -> None:
         """With `trim`, it looks past whatever the run's trim takes away."""
         self._subject, self._trims, run = subject, trim, subject.run
-        self._scene = still_gaussians(run, subject.scene(), subject.name)
-        assert run is not None
+        if run is None:
+            raise ImpastoError(
+                f"{subject.name} is a file, and only a run has a language field. Give the run."
+            )
+        self._scene = still_gaussians(run, subject.scene())
         if not is_embedded(subject):
             raise ImpastoError(
                 f"{run.folder} has no language field. Make one with `impasto embed`."
@@ -63,7 +64,11 @@ class Search:
                 'There is nothing to look for. Give some words, such as "red chair".'
             )
         if not self.field.reads_text:
-            raise no_text(self.field.encoder)
+            raise ImpastoError(
+                f"This scene was embedded with {self.field.encoder}, which does not read text. "
+                "Point at an example instead, or embed it again with an --encoder such as SigLIP "
+                "or CLIP."
+            )
         query = by_text(self._left()[0], self._encoder, text.strip(), level)
         return QueriedScene.of(self._scene, self.field, query)
 

@@ -15,18 +15,20 @@ from impasto import EmbedOptions, ExportOptions, ImpastoError, RenderOptions, ap
 from impasto.cli.main import run as impasto
 from impasto.core.codes import Codes, Comparison
 from impasto.core.protocols import MASK, RELEVANCY
+from impasto.ops.backend import kernels_for
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.language import targets
 from impasto.splat.language.encoding import Encoder
 from impasto.splat.language.fitting import codes_of, cosine_loss
 from impasto.splat.language.query import NEGATIVES, Query
+from impasto.splat.language.scene import QueriedScene
 from impasto.splat.language.segmenting import NONE, Proposals, numbered
 from impasto.train.events import Working
 from impasto.train.run import LANGUAGE, LANGUAGE_CACHE, Run
 from impasto.train.searching import Search
 from impasto.train.subject import Subject
 from support.models import tiny_clip, tiny_dino
-from support.scenes import noise
+from support.scenes import lens_for, noise, random_gaussians
 from support.segmenting import true_masks
 
 VASE, TABLE = 0, 12
@@ -60,6 +62,20 @@ def test_loss_and_relevancy_equal_those_of_explicit_features():
     explicit = (10 * (cosines[:, 0] - cosines[:, 1:].amax(dim=1))).sigmoid()
     assert torch.allclose(query.of_codes(codes), explicit, atol=1e-4)
     assert query.comparison.cosines(torch.zeros(9, 2)).abs().max() == 0
+
+
+@pytest.mark.parametrize(("share", "relevant"), [(0.05, False), (0.45, False), (0.55, True)])
+def test_a_trace_of_a_thing_in_unmasked_surface_is_not_that_thing(share, relevant):
+    atoms, gaussians = torch.tensor([[1.0, 0], [0, 0]]), random_gaussians(300)
+    query = Query(0, Comparison(atoms @ atoms.T, atoms[:, :1]), 0.75)
+    indices, weights = torch.tensor([0, 1, 1, 1]).short(), torch.tensor([share, 1 - share, 0, 0])
+    codes = Codes(indices.repeat(300, 1), weights.repeat(300, 1))
+    scene = QueriedScene(gaussians, kernels_for(), 0.01, np.eye(3)[2], codes=codes, query=query)
+    render = scene.render(lens_for(32, 24, 3).camera, RenderOptions(layers=(MASK,)))
+    solid, right = render.alpha > 0.5, relevant * torch.tensor(10 * (1 - 0.75)).sigmoid()
+    assert solid.any() and torch.equal(render.layers[MASK], solid & relevant)
+    assert torch.allclose(render.layers[RELEVANCY], solid * right, atol=1e-4)
+    assert torch.allclose(query.of_codes(codes), right, atol=1e-4)
 
 
 def test_masks_are_sorted_into_levels_and_repeats_share_a_number():

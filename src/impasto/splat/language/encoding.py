@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize, pad
 
-from impasto.core.errors import ImpastoError
 from impasto.splat.language.models import loading, pretrained
 
 USUAL_SIDE = 224
@@ -74,21 +73,12 @@ class Encoder:
         )
 
 
-def no_text(encoder: str) -> ImpastoError:
-    return ImpastoError(
-        f"This scene was embedded with {encoder}, which does not read text. Point at an example "
-        "instead, or embed it again with an --encoder such as SigLIP or CLIP."
-    )
-
-
 def cropped(image: Tensor, mask: Tensor, side: int) -> Tensor:
     """What the mask holds, in the middle of a plain square."""
     if not mask.any():
         return torch.full((3, side, side), SURROUNDINGS)
-    (top, left), (bottom, right) = (
-        mask.nonzero().amin(0).tolist(),
-        (mask.nonzero().amax(0) + 1).tolist(),
-    )
+    places = mask.nonzero()
+    (top, left), (bottom, right) = places.amin(0).tolist(), (places.amax(0) + 1).tolist()
     part = image.where(mask, SURROUNDINGS)[:, top:bottom, left:right]
     length = round((1 + 2 * MARGIN) * max(part.shape[1:]))
     across, down = length - part.shape[2], length - part.shape[1]

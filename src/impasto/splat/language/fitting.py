@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import interpolate, normalize
 
 from impasto.core.codes import CODE_WIDTH, Codes, lengths_of
 from impasto.core.protocols import RenderOptions
@@ -134,10 +134,10 @@ class _Learner:
         generator: torch.Generator,
     ) -> None:
         scene, kernels, camera = self._scene, self._scene.kernels, target.camera
-        camera = (
-            camera.downscaled(2) if max(camera.width, camera.height) > _HALVED_ABOVE else camera
-        )
-        numbers = _nearest(target.numbers[level], camera.height, camera.width).flatten().long()
+        if max(camera.width, camera.height) > _HALVED_ABOVE:
+            camera = camera.downscaled(2)
+        masks, size = target.numbers[level][None, None].float(), (camera.height, camera.width)
+        numbers = interpolate(masks, size, mode="nearest-exact").flatten().long()
         pixels = (numbers != NONE).nonzero()[:, 0]
         pixels = pixels[torch.randperm(len(pixels), generator=generator)[:PIXELS_A_STEP]].sort()[0]
         if len(pixels) == 0:
@@ -146,10 +146,10 @@ class _Learner:
         pixels, numbers, table, trust = (array.to(self.candidates.device) for array in given)
         rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-        logits = self.logits.values.index_select(0, rows)
-        largest, places = logits.topk(CODE_WIDTH, dim=1)
-        codes = Codes(self.candidates.index_select(0, rows).gather(1, places), largest.softmax(1))
-        image = kernels.blend_codes(splats, tiles, codes, ATOMS)
+        with torch.enable_grad():
+            logits = self.logits.values.index_select(0, rows).requires_grad_()
+            indices, shares = codes_of(logits, self.candidates.index_select(0, rows))
+        image = kernels.blend_codes(splats, tiles, Codes(indices, shares.detach()), ATOMS)
 
         with torch.enable_grad():
             picked = image.flatten(1).index_select(1, pixels).requires_grad_()
@@ -159,19 +159,10 @@ class _Learner:
             loss = (weights * cosine_loss(picked, atoms, table, numbers)).mean()
             d_picked, d_atoms = torch.autograd.grad(loss, [picked, atoms])
         image.zero_().flatten(1).index_copy_(1, pixels, d_picked)
-        d_codes = kernels.blend_codes_backward(splats, tiles, codes.indices, image)
-        d_largest = codes.weights * (d_codes - (codes.weights * d_codes).sum(dim=1, keepdim=True))
-        d_logits = torch.zeros_like(logits).scatter_(1, places, d_largest)
+        d_shares = kernels.blend_codes_backward(splats, tiles, indices, image)
+        (d_logits,) = torch.autograd.grad(shares, logits, d_shares)
         kernels.adam(
             self.logits, rows, d_logits, torch.full((CANDIDATES,), decay * LOGIT_RATE), _BETAS
         )
         d_atoms[NOTHING].zero_()
         kernels.adam_touched(self.dictionary, d_atoms.contiguous(), decay * DICTIONARY_RATE, _BETAS)
-
-
-def _nearest(image: Tensor, height: int, width: int) -> Tensor:
-    down, across = (
-        ((torch.arange(new) + 0.5) * old / new).long()
-        for new, old in zip((height, width), image.shape, strict=True)
-    )
-    return image[down[:, None], across]

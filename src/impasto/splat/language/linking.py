@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from impasto.core.protocols import RenderOptions
-from impasto.core.splats import CENTRE, COLOUR, Planes
+from impasto.core.splats import CENTRE
+from impasto.splat.language.coverage import covered
 from impasto.splat.language.segmenting import NONE
 from impasto.splat.language.targets import Target
 from impasto.splat.scene import SplatScene
@@ -34,14 +35,11 @@ class Sighting(NamedTuple):
 
 
 def sighting(scene: SplatScene, target: Target) -> Sighting:
-    kernels, camera, black = scene.kernels, target.camera, (0.0, 0.0, 0.0)
+    camera = target.camera
     rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
-    tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-    image = kernels.blend(splats, tiles, black)
-    d_splats = kernels.blend_backward(
-        splats, tiles, black, image, Planes(torch.ones_like(image[0]))
-    )
-    weights, (x, y) = d_splats[:, COLOUR.start].cpu(), splats[:, CENTRE].cpu().unbind(1)
+    everywhere = splats.new_ones(3, camera.height, camera.width)
+    weights = covered(scene.kernels, splats, camera, everywhere)[:, 0].cpu()
+    x, y = splats[:, CENTRE].cpu().unbind(1)
     seen = (weights > 0.01) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
     numbers = target.numbers[:, y[seen].long(), x[seen].long()].long()
     return Sighting(rows.cpu()[seen], weights[seen], numbers)
@@ -66,9 +64,8 @@ def links(sightings: Sequence[Sighting], counts: Sequence[int], level: int, rows
         shared = table[1:, 1:]
         overlap = shared / (table[1:].sum(1, True) + table[:, 1:].sum(0) - shared).clamp(min=1e-9)
         enough = shared / (LEAST_SHARED * sizes[a][:, None].maximum(sizes[b])).clamp(min=1e-9)
-        agreement = ((overlap - LEAST_OVERLAP) / (1 - LEAST_OVERLAP)).clamp(min=0) * enough.clamp(
-            max=1
-        )
+        agreement = ((overlap - LEAST_OVERLAP) / (1 - LEAST_OVERLAP)).clamp(min=0)
+        agreement *= enough.clamp(max=1)
         result[starts[a] : starts[a + 1], starts[b] : starts[b + 1]] = agreement
     return result + result.T
 

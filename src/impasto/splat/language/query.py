@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -44,24 +45,33 @@ class Query:
     def found(self) -> bool:
         return self.threshold <= 1
 
-    def relevancy(self, cosines: Tensor) -> Tensor:
-        """From [Q, ...] to [...], in [0, 1]."""
-        rivals = cosines[1:].amax(dim=0).clamp_(min=self.baseline) if len(cosines) > 1 else None
-        lead = cosines[0] - (self.baseline if rivals is None else rivals)
-        return lead.mul_(SHARPNESS).sigmoid_()
+    @cached_property
+    def probe(self) -> Comparison:
+        """The comparison, and a last product that is positive only where enough is known.
+
+        That is Σ amount · (known − LEAST_KNOWN) over the atoms. Dividing by the feature's length
+        keeps its sign, so a pixel's test needs no blend of its own.
+        """
+        gram, products = self.comparison
+        known = (gram.diagonal() > 0).to(products)
+        return Comparison(gram, torch.cat([products, known[:, None] - LEAST_KNOWN], dim=1))
+
+    def relevancy(self, probed: Tensor) -> Tensor:
+        """From the cosines [Q + 1, ...] of `probe` to [...], in [0, 1]."""
+        wanted, rivals, known = probed[0], probed[1:-1], probed[-1] > 0
+        best = rivals.amax(dim=0).clamp_(min=self.baseline) if len(rivals) else self.baseline
+        return (wanted - best).mul_(SHARPNESS).sigmoid_().mul_(known)
 
     def of_codes(self, codes: Codes) -> Tensor:
         """Each Gaussian's own relevancy."""
-        gram, products = self.comparison
-        meaningful = gram.diagonal() > 0
+        gram, products = self.probe
         parts = []
         for indices, weights in zip(*(array.split(_ROWS_AT_ONCE) for array in codes), strict=True):
             atoms = indices.long()
             pairs = gram[atoms[:, :, None], atoms[:, None]] * weights[:, :, None] * weights[:, None]
             dots = (products[atoms] * weights[..., None]).sum(dim=1)
             cosines = dots.T / pairs.sum(dim=(1, 2)).clamp(min=LEAST_SQUARE).sqrt()
-            known = (weights * meaningful[atoms]).sum(dim=1) > LEAST_KNOWN
-            parts.append(self.relevancy(cosines) * known)
+            parts.append(self.relevancy(cosines))
         return torch.cat(parts)
 
 

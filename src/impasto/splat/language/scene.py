@@ -13,9 +13,10 @@ from impasto.core.camera import Camera, spread_cameras
 from impasto.core.codes import Codes
 from impasto.core.gaussians import take_rows
 from impasto.core.protocols import MASK, RELEVANCY, Render, RenderOptions
-from impasto.core.splats import COLOUR, Planes, mean_depth
+from impasto.core.splats import mean_depth
 from impasto.core.trim import Trim
 from impasto.splat.floaters import clump_sizes
+from impasto.splat.language.coverage import covered
 from impasto.splat.language.field import LanguageField
 from impasto.splat.language.query import Query
 from impasto.splat.scene import SplatScene
@@ -49,7 +50,7 @@ class QueriedScene(SplatScene):
         kernels, query = self.kernels, self.query
         rows, splats = self.drawing.project(self.model, camera, options)
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-        asked = self.codes.of_rows(rows), query.comparison, options.background
+        asked = self.codes.of_rows(rows), query.probe, options.background
         (colour, alpha, depth), cosines = kernels.blend_cosines(splats, tiles, *asked)
         assert alpha is not None and depth is not None
         relevancy = query.relevancy(cosines).mul_(alpha > LEAST_ALPHA)
@@ -63,21 +64,14 @@ class QueriedScene(SplatScene):
         """
         matching = self.query.of_codes(self.codes) >= self.query.threshold
         rows = matching.nonzero()[:, 0]
-        own, kernels, options = (
-            take_rows(self.model, rows),
-            self.kernels,
-            RenderOptions(layers=(MASK,)),
-        )
+        own, options = take_rows(self.model, rows), RenderOptions(layers=(MASK,))
         own.opacity_logits.fill_(_GHOSTLY)
         inside, views = own.means.new_zeros(2, len(rows))
         for camera in (c.within(_VOTING_SIDE) for c in spread_cameras(cameras, _VOTING_VIEWS)):
             mask = max_pool2d(self.render(camera, options).layers[MASK].float()[None], 3, 1, 1)
             seen, splats = self.drawing.project(own, camera, options)
-            tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-            image = kernels.blend(splats, tiles, options.background)
-            planes = Planes(torch.cat([mask, torch.ones_like(mask), mask]))
-            sums = kernels.blend_backward(splats, tiles, options.background, image, planes)
-            within, whole, _ = sums[:, COLOUR].unbind(1)
+            planes = torch.cat([mask, torch.ones_like(mask), mask])
+            within, whole, _ = covered(self.kernels, splats, camera, planes).unbind(1)
             inside.index_add_(0, seen, within / whole.clamp(min=1e-20))
             views.index_add_(0, seen, (whole > 0).float())
         shares = inside / views.clamp(min=1)
