@@ -1,20 +1,19 @@
 """Pictures of a query's answer."""
 
-import torch
 from torch import Tensor
 
 from impasto.core.protocols import MASK, RELEVANCY, Render
+from impasto.train.pictures import heat_colours
 
 _COLD, _HOT = 0.4, 0.65  # relevancies; texts seldom pass the second, and examples soon do
 _DIMMED = 0.25
-_HEAT_OFFSETS = (0.0, 1.0, 2.0)
+_HOTTEST = 0.8  # of the way to white
 
 
 def heat_map(render: Render) -> Tensor:
     """Red, yellow and then white as relevancy rises, over the scene in dim grey."""
-    heat = (render.layers[RELEVANCY] - _COLD).mul_(2.4 / (_HOT - _COLD)).clamp_(max=2.4)
-    glow = torch.stack([heat - offset for offset in _HEAT_OFFSETS]).clamp_(0, 1)
-    return glow.mul_(0.7).add_(render.colour[1], alpha=0.4)
+    heat = (render.layers[RELEVANCY] - _COLD).mul_(_HOTTEST / (_HOT - _COLD)).clamp_(max=_HOTTEST)
+    return heat_colours(heat).mul_(0.7).add_(render.colour[1], alpha=0.4)
 
 
 def spotlight(render: Render) -> Tensor:

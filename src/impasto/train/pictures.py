@@ -16,9 +16,6 @@ from impasto.core.view import Colour
 THUMBNAIL_SIZE = 160  # pixels on the longer side
 ERROR_AT_WHITE = 0.25
 
-# From no error to ERROR_AT_WHITE: black, red, yellow, white.
-_HEAT_OFFSETS = torch.tensor([0.0, 1.0, 2.0])[:, None, None]
-
 
 def as_pixels(image: Tensor) -> NDArray[np.uint8]:
     """From [3, H, W] in [0, 1] to [H, W, 3]."""
@@ -43,10 +40,15 @@ def thumbnail_name(split: str, index: int) -> str:
     return f"{split}-{index:04}.jpg"
 
 
+def heat_colours(heat: Tensor) -> Tensor:
+    """From [H, W] to [3, H, W]: black at 0, then red, yellow, and white at 1."""
+    return torch.stack([3 * heat - channel for channel in range(3)]).clamp_(0, 1)
+
+
 def comparison_sheet(photo: Tensor, render: Tensor) -> Tensor:
     """The photo, the render and a heat map of their difference, side by side."""
     error = (render - photo).abs().mean(dim=0) / ERROR_AT_WHITE
-    return torch.cat([photo, render, 3 * error - _HEAT_OFFSETS.to(error)], dim=2)
+    return torch.cat([photo, render, heat_colours(error)], dim=2)
 
 
 def sheet_name(index: int, photo_name: str) -> str:
