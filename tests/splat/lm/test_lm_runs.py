@@ -1,9 +1,12 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from impasto import ImpastoError, TrainOptions, api
+from impasto.ops.backend import CPU
 from impasto.splat.lm.method import ADAM_SHARE
+from impasto.train.methods import restore, set_up
 from impasto.train.run import Run
 from support.resuming import checkpoint_after_stops
 
@@ -14,12 +17,17 @@ def lm_state(folder):
     return Run.open(folder).load_checkpoint()[0].values["lm"]
 
 
+def notices(folder):
+    run = Run.open(folder)
+    return restore(run, set_up(run.manifest, CPU, "auto"))[0].notices()
+
+
 @pytest.mark.parametrize("changes", [{}, {"exposure": True, "refine_poses": True}], ids=str)
 def test_it_fits_the_photos_better_than_adam_left_them(capture, tmp_path, changes):
     options = replace(OPTIONS, **changes)
     alone = replace(options, optimizer="adam", steps=round(ADAM_SHARE * options.steps))
     both, first = (api.train(capture, tmp_path / o.optimizer, o).folder for o in (options, alone))
-    assert lm_state(both)["iterations"] >= 1
+    assert lm_state(both)["iterations"] >= 1 and notices(both) == []
     assert api.evaluate(both, sheets=False).psnr > api.evaluate(first, sheets=False).psnr + 0.3
 
 
@@ -46,3 +54,13 @@ def test_what_it_cannot_do_is_refused_at_once():
 def test_a_run_too_short_for_every_photo_still_finishes_an_iteration(capture, run, tmp_path):
     api.train(capture, tmp_path, TrainOptions(steps=18, optimizer="lm", init=run))
     assert lm_state(tmp_path)["iterations"] >= 1
+
+
+def test_a_run_that_accepts_no_step_says_so(capture, run, tmp_path):
+    api.train(capture, tmp_path, TrainOptions(steps=2, optimizer="lm", init=run))
+    for before, after in zip(
+        *(api.load_scene(f).gaussians() for f in (run, tmp_path)), strict=True
+    ):
+        assert torch.equal(before.sort(dim=0).values, after.sort(dim=0).values)  # rows may move
+    (notice,) = notices(tmp_path)
+    assert "accepted no step" in notice

@@ -6,12 +6,15 @@ from functools import cache
 import pytest
 import torch
 
-from impasto.core.view import View
+from impasto.core.splats import Planes
+from impasto.core.view import View, psnr_of
 from impasto.ops.backend import kernels_for
 from impasto.splat.lm.iteration import Settings, Trust, iterate, line_search, merged_step
+from impasto.splat.lm.method import adams_figures
 from impasto.splat.lm.objective import Objective
 from impasto.splat.lm.problem import Problem, Shot
 from impasto.splat.lm.vectors import conjugate_gradients, joined, parted
+from impasto.splat.recipe import Recipe
 from support.scenes import (
     BACKGROUND,
     REFERENCE,
@@ -187,3 +190,19 @@ def test_the_objectives_gradient_is_that_of_its_cost():
     above, below = (objective.misfit(REFERENCE, image + h * change, target) for h in (1e-6, -1e-6))
     slope = (objective.misfit(REFERENCE, image, target).gradient * change).sum()
     assert ((above.cost - below.cost) / 2e-6).item() == pytest.approx(slope.item(), rel=1e-5)
+
+
+def test_it_logs_the_figures_that_adam_would():
+    kernels, (image, target) = kernels_for(), noise(0, 2, 3, 20, 20).sigmoid()
+    loss, error = kernels.photometric_loss(image, target, Recipe.ssim_weight).figures.tolist()
+    figures = adams_figures(image, target, Objective().misfit(kernels, image, target))
+    assert figures == pytest.approx({"loss": loss, "psnr": psnr_of(error)}, rel=1e-5)
+
+
+def test_gains_are_undone_on_the_subject_alone_and_not_under_a_mask():
+    colour, mask = torch.full((3, 1, 2), 0.3), torch.tensor([[True, False]])
+    view = View("", LENSES[0].camera, torch.full((3, 1, 2), 153, dtype=torch.uint8), mask)
+    shot = Shot(LENSES[0], view, (0.4, 0.4, 0.4), torch.tensor([1.0, 2, 4]))
+    target = shot.target_for(Planes(colour, torch.full((1, 2), 0.5)))
+    torch.testing.assert_close(target[:, 0, 0], 0.2 + (0.6 - 0.2) / shot.gains)
+    assert torch.equal(target[:, 0, 1], colour[:, 0, 1])

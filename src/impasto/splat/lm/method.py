@@ -13,12 +13,14 @@ from functools import partial
 
 import numpy as np
 from torch import Tensor
+from torch.nn.functional import l1_loss
 
 from impasto.core.camera import spread_indices
 from impasto.core.protocols import State, ViewSource
 from impasto.core.view import psnr_of
 from impasto.ops.setup import Setup
 from impasto.splat.lm.iteration import Settings, Trust, iterate
+from impasto.splat.lm.objective import Misfit
 from impasto.splat.lm.problem import Problem, Shot
 from impasto.splat.lm.vectors import parted
 from impasto.splat.method import SplatMethod
@@ -35,6 +37,7 @@ class LmMethod:
     def __init__(self, adam: SplatMethod, setup: Setup) -> None:
         self._adam, self._setup = adam, setup
         self._trust, self._iterations = Trust(SETTINGS.first_damping), 0
+        self._accepted = 0  # of those iterations
         self._passes = 0  # of the iteration in hand, which has changed nothing yet
         self._work: Iterator[None] | None = None
         self._figures = {"loss": 0.0, "psnr": 0.0}
@@ -46,12 +49,23 @@ class LmMethod:
         method, values = cls(SplatMethod.from_state(state, setup), setup), state.values["lm"]
         method._trust, method._iterations = Trust(*values["trust"]), values["iterations"]
         method._passes = values["passes"]
+        method._accepted = values.get("accepted", values["iterations"])  # a run may not say
         return method
 
     def state(self) -> State:
         state = self._adam.state()
-        values = {"trust": self._trust, "iterations": self._iterations, "passes": self._passes}
+        counts = {"iterations": self._iterations, "accepted": self._accepted}
+        values = {"trust": self._trust, **counts, "passes": self._passes}
         return replace(state, values={**state.values, "lm": values})
+
+    def notices(self) -> list[str]:
+        """For the user, once the run has finished."""
+        if self._accepted:
+            return []
+        return [
+            "Levenberg-Marquardt accepted no step, so it changed nothing. Give it a longer run, "
+            "or leave out --optimizer lm."
+        ]
 
     def scene(self) -> SplatScene:
         return self._adam.scene()
@@ -105,6 +119,7 @@ class LmMethod:
             if found is not None:
                 for array, better in zip(gaussians, parted(found, gaussians), strict=True):
                     array.copy_(better)
+                self._accepted += 1
             self._trust = self._trust.after(gain, SETTINGS.damping_range)
             self._iterations, self._passes, found = self._iterations + 1, 0, None
             yield
@@ -114,8 +129,12 @@ class LmMethod:
         turn = self._iterations * len(views.cameras) + photo
         return Shot(*self._adam.conditions(photo, views.view(photo), turn))
 
-    def _report(self, image: Tensor, target: Tensor) -> None:
-        """Adam's loss, so that the log is one curve."""
-        loss = self._setup.kernels.photometric_loss(image, target, Recipe.ssim_weight)
-        value, error = loss.figures.tolist()
-        self._figures = {"loss": value, "psnr": psnr_of(error)}
+    def _report(self, image: Tensor, target: Tensor, misfit: Misfit) -> None:
+        self._figures = adams_figures(image, target, misfit)
+
+
+def adams_figures(image: Tensor, target: Tensor, misfit: Misfit) -> dict[str, float]:
+    """So that the log is one curve."""
+    (unlikeness, error), weight = misfit.figures.tolist(), Recipe.ssim_weight
+    loss = (1 - weight) * l1_loss(image, target).item() + weight * unlikeness
+    return {"loss": loss, "psnr": psnr_of(error)}

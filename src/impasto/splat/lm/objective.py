@@ -16,6 +16,7 @@ _CELL = 4  # pixels; three cells are about as wide as SSIM's window
 class Misfit(NamedTuple):
     cost: Tensor  # float64 []
     gradient: Tensor  # [3, H, W]
+    figures: Tensor  # float64 [2]: the means of 1 − SSIM and of the squared error
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,10 @@ class Objective:
         errors = image - target
         gradient = errors.clamp(-self.knee, self.knee)
         cost = (gradient * errors.sub_(gradient, alpha=0.5)).sum(dtype=torch.float64)
-        if self.ssim_weight:
-            similarity = kernels.photometric_loss(image, target, 1.0)
-            weight = self.ssim_weight * image.numel()
-            cost += weight * similarity.figures[0]
-            gradient.add_(similarity.gradient, alpha=weight)
-        return Misfit(cost, gradient)
+        similarity = kernels.photometric_loss(image, target, 1.0)
+        weight = self.ssim_weight * image.numel()
+        cost += weight * similarity.figures[0]
+        return Misfit(cost, gradient.add_(similarity.gradient, alpha=weight), similarity.figures)
 
     def weights(self, image: Tensor, target: Tensor) -> Tensor:
         """Each pixel's curvature. Near a fit, 1 − SSIM is var(error) / (2·var(target) + C₂)."""

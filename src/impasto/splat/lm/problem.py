@@ -13,6 +13,7 @@ from impasto.core.view import Colour, View
 from impasto.ops.kernels import Kernels
 from impasto.splat.lm.objective import Misfit, Objective
 from impasto.splat.lm.vectors import Work, joined, parted
+from impasto.splat.sharding.bands import Band
 
 _BYTES_A_SPLAT = 96  # its row and its columns, and about three entries in tiles
 
@@ -24,6 +25,16 @@ class Shot(NamedTuple):
     view: View
     background: Colour
     gains: Tensor | None = None  # [3] of its exposure
+
+    def target_for(self, image: Planes) -> Tensor:
+        """Gains belong to the subject, and not to the background that shows through it."""
+        if self.gains is None:
+            return self.view.target_for(image.colour, self.background)
+        assert image.alpha is not None
+        behind = torch.tensor(self.background).to(image.colour)[:, None, None] * (1 - image.alpha)
+        gains = self.gains[:, None, None]
+        exposed = behind + (image.colour - behind) * gains
+        return image.colour + (self.view.target_for(exposed, self.background) - exposed) / gains
 
 
 class Drawn(NamedTuple):
@@ -49,7 +60,7 @@ class Problem:
     shot: Callable[[int], Shot]
     objective: Objective
     cache_bytes: int
-    report: Callable[[Tensor, Tensor], None] = lambda image, target: None
+    report: Callable[[Tensor, Tensor, Misfit], None] = lambda image, target, misfit: None
 
     def cost(self, vector: Tensor, photos: Sequence[int]) -> Work[float]:
         costs = []
@@ -86,9 +97,9 @@ class Problem:
         for photo in photos:
             compared = self._compared(photo, gaussians)
             (lens, rows, seen), image = compared.drawn, compared.image
-            self.report(image.colour, compared.target)
-            d_image, weights = Planes(self._misfit(compared).gradient), self._weights(compared)
-            d_splats = kernels.blend_backward(*seen, image, d_image)
+            misfit, weights = self._misfit(compared), self._weights(compared)
+            self.report(image.colour, compared.target, misfit)
+            d_splats = kernels.blend_backward(*seen, image, Planes(misfit.gradient))
             kernels.project_backward_add(
                 gaussians, lens, rows, d_splats, parted(gradient, gaussians)
             )
@@ -118,22 +129,16 @@ class Problem:
         return compared.drawn, self._weights(compared)
 
     def _misfit(self, compared: _Compared) -> Misfit:
-        cost, gradient = self.objective.misfit(self.kernels, compared.image.colour, compared.target)
-        return Misfit(cost, compared.masked(gradient))
+        misfit = self.objective.misfit(self.kernels, compared.image.colour, compared.target)
+        return misfit._replace(gradient=compared.masked(misfit.gradient))
 
     def _weights(self, compared: _Compared) -> Tensor:
         return compared.masked(self.objective.weights(compared.image.colour, compared.target))
 
     def _compared(self, photo: int, gaussians: Gaussians) -> _Compared:
-        lens, view, background, gains = self.shot(photo)
-        rows, splats = self.kernels.project(gaussians, lens)
-        tiles = self.kernels.bin_tiles(splats, lens.camera.width, 0, lens.camera.height)
-        image = self.kernels.blend(splats, tiles, background)
-        target = view.over(background)
-        if gains is not None:  # which belong to the subject, and not to what shows through it
-            assert image.alpha is not None
-            behind = torch.tensor(background).to(target)[:, None, None] * (1 - image.alpha)
-            target = behind + (target - behind) / gains[:, None, None]
-        if view.mask is not None:
-            target = torch.where(view.mask, target, image.colour)
-        return _Compared(Drawn(lens, rows, (splats, tiles, background)), image, target, view.mask)
+        shot = self.shot(photo)
+        rows, splats = self.kernels.project(gaussians, shot.lens)
+        band = Band(self.kernels, splats, shot.lens.camera)
+        image = band.blend(shot.background)
+        drawn = Drawn(shot.lens, rows, (splats, band.tiles, shot.background))
+        return _Compared(drawn, image, shot.target_for(image), shot.view.mask)
