@@ -6,9 +6,10 @@ They follow renders of the whole scene for a moment, so this needs no photos.
 import numpy as np
 
 from impasto.core.gaussians import Gaussians, sh_degree_of
-from impasto.core.splats import Lens, Planes
+from impasto.core.splats import Lens
 from impasto.splat.optimiser import Optimiser
 from impasto.splat.recipe import Recipe
+from impasto.splat.sharding.bands import Band
 from impasto.splat.table import RowTable
 from impasto.splat.usage import SIDE, Onlookers
 
@@ -40,9 +41,9 @@ def mended(
         for gaussians in (whole, table.gaussians):
             lens = Lens(camera, onlookers.near, sh_degree_of(gaussians), onlookers.antialiased)
             rows, splats = kernels.project(gaussians, lens)
-            tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-            images.append(kernels.blend(splats, tiles, background))
-        errors = Planes(images[1].colour - images[0].colour)
-        d_splats = kernels.blend_backward(splats, tiles, background, images[1], errors)
+            band = Band(kernels, splats, camera)
+            images.append(band.blend(background))
+        wanted, drawn = images
+        d_splats = band.backward(background, drawn, drawn.colour - wanted.colour, absgrad=False)
         optimiser.step_from_splats(lens, rows, d_splats, step / steps)
     return table.gaussians

@@ -64,10 +64,8 @@ class Onlookers:
 
     def usage(self, gaussians: Gaussians) -> Usage:
         weights = torch.zeros_like(gaussians.opacity_logits)
-        sums, products = (
-            weights.new_zeros(len(weights), _VARYING),
-            weights.new_zeros(_VARYING, _VARYING),
-        )
+        sums = weights.new_zeros(len(weights), _VARYING)
+        products = weights.new_zeros(_VARYING, _VARYING)
         for camera, (rows, _), d_splats in self._gradients(gaussians, noisy=False):
             seen = (d_splats[:, DEPTH] > 0).nonzero()[:, 0]
             rows, weight = rows[seen], d_splats[seen, DEPTH]
@@ -90,11 +88,8 @@ class Onlookers:
         most = max(FEWEST_VIEWS, MOST_PROJECTIONS // max(1, len(gaussians.means)))
         if self.motion is not None:  # a Gaussian may show at one moment only
             most = max(most, len({camera.time for camera in self.cameras}))
-        for whole in spread_cameras(self.cameras, most):
-            camera, degree = (
-                whole.within(self.side),
-                sh_degree_of(gaussians) if noisy else 0,
-            )
+        degree = sh_degree_of(gaussians) if noisy else 0
+        for camera in (whole.within(self.side) for whole in spread_cameras(self.cameras, most)):
             now = gaussians if self.motion is None else self.motion.applied(gaussians, camera.time)
             visible = kernels.project(now, Lens(camera, self.near, degree, self.antialiased))
             tiles = kernels.bin_tiles(visible.splats, camera.width, 0, camera.height)
@@ -105,11 +100,8 @@ class Onlookers:
                 signs = signs.random_(2, generator=random).mul_(2).sub_(1)
             signs = signs.to(image.colour)
             planes = Planes(signs[:3], signs[3], torch.ones_like(signs[3]))
-            yield (
-                camera,
-                visible,
-                kernels.blend_backward(visible.splats, tiles, _GREY, image, planes),
-            )
+            d_splats = kernels.blend_backward(visible.splats, tiles, _GREY, image, planes)
+            yield camera, visible, d_splats
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ Finished levels never change, so small sizes cost the whole model nothing but ti
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -34,13 +35,19 @@ RANKING_SIDE = 256  # pixels; on a slow machine, full views would leave a level 
 _PREFIX = "elastic."
 
 
+class _Training(NamedTuple):
+    """Of the last level."""
+
+    table: RowTable[Gaussians]
+    optimiser: Optimiser[Gaussians]
+    floor: int  # the fewest rows that it serves
+
+
 class ElasticMethod:
     def __init__(self, whole: SplatMethod, setup: Setup) -> None:
         self._whole, self._setup = whole, setup
         self._levels: list[Gaussians] = []
-        self._table: RowTable[Gaussians] | None = (
-            None  # of the last level, which is the one in training
-        )
+        self._training: _Training | None = None
 
     @classmethod
     def from_state(cls, state: State, setup: Setup) -> ElasticMethod:
@@ -53,14 +60,14 @@ class ElasticMethod:
         while arrays := under(f"{_PREFIX}{len(method._levels) + 1}."):
             method._levels.append(Gaussians._make(arrays[name] for name in Gaussians._fields))
             if IDS in arrays:
-                method._table = RowTable.from_tensors(arrays, len(arrays[IDS]))
+                method._training = method._begin(RowTable.from_tensors(arrays, len(arrays[IDS])))
         return method
 
     def state(self) -> State:
         state = self._whole.state()
         for number, level in enumerate(self._levels, start=1):
-            table = self._table if number == len(self._levels) else None
-            arrays = level._asdict() if table is None else table.tensors()
+            training = self._training if number == len(self._levels) else None
+            arrays = level._asdict() if training is None else training.table.tensors()
             for name, array in arrays.items():
                 state.tensors[f"{_PREFIX}{number}.{name}"] = array
         return state
@@ -86,26 +93,27 @@ class ElasticMethod:
             scene.kernels, views.cameras, scene.near, scene.antialiased, side=RANKING_SIDE
         )
         ranking = onlookers.worth(above).argsort(descending=True, stable=True)
-        self._table = RowTable.of(take_rows(above, ranking))
-        self._levels.append(self._table.gaussians)
-        floor = level_size(len(scene.model.means), len(self._levels))
-        self._table.gaussians.opacity_logits[floor:] -= SPARE_FADING
+        table = RowTable.of(take_rows(above, ranking))
+        self._levels.append(table.gaussians)
+        self._training = self._begin(table)
+        table.gaussians.opacity_logits[self._training.floor :] -= SPARE_FADING
+
+    def _begin(self, table: RowTable[Gaussians]) -> _Training:
+        setup, number, depth = self._setup, len(self._levels), self._whole.beginning.depth
+        recipe = RECIPE.bolder(BOLDNESS * FLOORS[number - 1] ** BOLDNESS_POWER)
+        optimiser = Optimiser(setup.kernels, table, recipe, depth, setup.options.batch_size)
+        return _Training(table, optimiser, level_size(len(self._whole.scene().model.means), number))
 
     def _train_level(self, views: ViewSource, progress: float) -> dict[str, float]:
-        whole, table, options = self._whole, self._table, self._setup.options
-        assert table is not None
-        model = whole.scene().model
+        assert self._training is not None
+        whole, options, (table, optimiser, floor) = self._whole, self._setup.options, self._training
         if not table.earned or whole.steps % RECIPE.refine_every == 0:
             near, depth = self._setup.frame.near, whole.beginning.depth
             set_size_limits(table, views.cameras, near, depth, shrink=False)
-        floor = level_size(len(model.means), len(self._levels))
         chance = np.random.default_rng([options.seed, whole.steps, 2]).random() - AT_THE_FLOOR
         spare = np.clip(2 * chance / (1 - AT_THE_FLOOR), 0, 1)  # the last rows need steps too
         count = floor + round((len(table) - floor) * spare)
         update, figures = whole.gradients_of(first_rows(table.gaussians, count), views)
-        recipe = RECIPE.bolder(BOLDNESS * FLOORS[len(self._levels) - 1] ** BOLDNESS_POWER)
-        kernels, depth = self._setup.kernels, whole.beginning.depth
-        optimiser = Optimiser(kernels, table, recipe, depth, options.batch_size)
-        optimiser.step(update, progress, sh_degree_of(model))
+        optimiser.step(update, progress, sh_degree_of(table.gaussians))
         enforce_size_limits(table)
         return figures
