@@ -2,9 +2,9 @@
 
 import base64
 import html
+import io
 import json
 import re
-import tempfile
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -50,8 +50,7 @@ def _source(name: str) -> str:
 def _read_back(path: Path, packing: Packing) -> SplatFile:
     found = _DATA.search(path.read_bytes())
     assert found is not None
-    with tempfile.NamedTemporaryFile() as copy:
-        copy.write(content := base64.b64decode(found[1]))
-        copy.flush()
-        read = i4d.read if content.startswith(i4d.MAGIC) else spz.read
-        return read(Path(copy.name), Packing(spz_axes="ply"))
+    content = base64.b64decode(found[1])
+    if content.startswith(i4d.MAGIC):
+        return i4d.decode(io.BytesIO(content))
+    return spz.decode(io.BytesIO(content), Packing(spz_axes="ply"))

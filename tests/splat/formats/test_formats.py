@@ -279,3 +279,16 @@ def test_random_damage_is_read_or_refused(tmp_path, suffix):
             assert [array.shape[1:] for array in found[:4]] == [(3,), (3,), (4,), ()]
             assert len({len(array) for array in found}) == 1 and found.sh.shape[1] in (1, 4, 9, 16)
     assert 0 < refused < 300
+
+
+@pytest.mark.parametrize(
+    "fields", [{"offset": [None, 0, 0]}, {"offset": [1, 2, 3], "rotation": [[np.inf] * 3] * 3}]
+)
+def test_a_sidecar_that_leads_nowhere_is_refused(tmp_path, fields):
+    path = write_splats(tmp_path / "a.spz", SplatFile(scene()))
+    sidecar = tmp_path / "a.spz.offset.json"
+    sidecar.write_text(json.dumps({"offset": [1, 2, 3]}))
+    assert read_splat_file(path).offset == (1, 2, 3)
+    sidecar.write_text(json.dumps(fields))
+    with pytest.raises(ImpastoError, match=r"offset\.json, beside it, is damaged"):
+        read_splat_file(path)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from impasto.core.camera import Array
 from impasto.core.frame import Vector
-from impasto.core.framing import Framing
+from impasto.core.framing import Framing, unit
 from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, finite_rows, sh_count, take_rows
 from impasto.core.options import SpzAxes
 from impasto.core.view import Colour
@@ -79,6 +79,20 @@ def gaussians_of(*arrays: ArrayLike) -> Gaussians:
 def degree_notes(degree: int) -> tuple[str, ...]:
     dropped = f"Dropped the SH above degree {MAX_SH_DEGREE}, of a file of degree {degree}."
     return (dropped,) if degree > MAX_SH_DEGREE else ()
+
+
+def finite_numbers(values: ArrayLike, *shape: int) -> Array:
+    """Raises ValueError unless they are finite, and fill that shape."""
+    numbers = np.array(values, float).reshape(shape)
+    if not np.isfinite(numbers).all():
+        raise FormatError("it has a NaN or an infinity where a number belongs")
+    return numbers
+
+
+def framing_of(view: Array | None) -> Framing | None:
+    """From rows of an eye, a target and up. None unless a camera could be placed by them."""
+    framing = None if view is None else Framing(view[0], view[1], unit(view[2]))
+    return framing if framing is not None and framing.is_sound else None
 
 
 def check_count(count: int, bytes_each: int) -> None:

@@ -14,7 +14,7 @@ import torch
 
 from impasto.core import srgb
 from impasto.core.camera import Array, rotation_of
-from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count, with_sh_degree
+from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count, sh_degree_of, with_sh_degree
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import (
     FormatError,
@@ -51,7 +51,7 @@ def read(path: Path, packing: Packing) -> SplatFile:
     parts = [
         _placed(_gaussians(document, primitive, notes), matrix) for primitive, matrix in placed
     ]
-    degree = max(round(part.sh.shape[1] ** 0.5) - 1 for part in parts)
+    degree = max(map(sh_degree_of, parts))
     joined = Gaussians._make(
         map(torch.cat, zip(*(with_sh_degree(p, degree) for p in parts), strict=True))
     )
@@ -94,23 +94,17 @@ class _Document:
         accessor = self.fields["accessors"][index]
         if "sparse" in accessor:
             raise FormatError("it has a sparse accessor")
-        view, kind = (
-            self.fields["bufferViews"][accessor["bufferView"]],
-            np.dtype(_TYPES[accessor["componentType"]]),
-        )
-        shape, start = (accessor["count"], WIDTHS[accessor["type"]]), view.get("byteOffset", 0)
+        view = self.fields["bufferViews"][accessor["bufferView"]]
+        kind = np.dtype(_TYPES[accessor["componentType"]])
+        count, width, start = accessor["count"], WIDTHS[accessor["type"]], view.get("byteOffset", 0)
         content = self._buffer(view["buffer"])[start : start + view["byteLength"]]
-        stride, offset = (
-            view.get("byteStride") or shape[1] * kind.itemsize,
-            accessor.get("byteOffset", 0),
-        )
-        if min(stride, offset, shape[0] - 1) < 0 or offset + (shape[0] - 1) * stride + shape[
-            1
-        ] * kind.itemsize > len(content):
+        row_bytes, offset = width * kind.itemsize, accessor.get("byteOffset", 0)
+        stride = view.get("byteStride") or row_bytes
+        end = offset + (count - 1) * stride + row_bytes
+        if min(stride, offset, count - 1) < 0 or end > len(content):
             raise FormatError("an accessor runs past the end of its data")
-        values = np.ndarray(shape, kind, content, offset, (stride, kind.itemsize)).astype(
-            np.float32
-        )
+        stored = np.ndarray((count, width), kind, content, offset, (stride, kind.itemsize))
+        values = stored.astype(np.float32)
         return np.maximum(values / np.iinfo(kind).max, -1) if accessor.get("normalized") else values
 
     def _load_buffer(self, index: int) -> memoryview:
@@ -125,10 +119,8 @@ class _Document:
 def _matrix_of(node: dict[str, Any]) -> Array:
     if "matrix" in node:
         return np.array(node["matrix"], float).reshape(4, 4).T
-    matrix, turn = (
-        np.eye(4),
-        rotation_of(np.roll(np.array(node.get("rotation", (0, 0, 0, 1)), float), 1)),
-    )
+    turn = rotation_of(np.roll(np.array(node.get("rotation", (0, 0, 0, 1)), float), 1))
+    matrix = np.eye(4)
     matrix[:3] = np.column_stack([turn * node.get("scale", 1), node.get("translation", (0, 0, 0))])
     return matrix
 

@@ -9,15 +9,14 @@ import json
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 
-from impasto.core.framing import Framing, unit
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats import spz
-from impasto.splat.formats.file import FormatError, Packing, SplatFile
+from impasto.splat.formats.file import FormatError, Packing, SplatFile, finite_numbers, framing_of
 from impasto.splat.motion import Motion
 
 SUFFIX, MAGIC, VERSION = ".i4d", b"I4DS", 1
@@ -61,11 +60,15 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
 
 def read(path: Path, packing: Packing) -> SplatFile:
     with path.open("rb") as raw:
-        _, version, described, packed = _HEADER.unpack(spz.take(raw, _HEADER.size))
-        if version != VERSION:
-            raise FormatError(f"it is version {version}, and this impasto reads {VERSION}")
-        fields, planes = json.loads(spz.take(raw, described)), spz.take(raw, packed)
-        still = spz.decode(raw, Packing(spz_axes="ply"))
+        return decode(raw)
+
+
+def decode(raw: BinaryIO) -> SplatFile:
+    _, version, described, packed = _HEADER.unpack(spz.take(raw, _HEADER.size))
+    if version != VERSION:
+        raise FormatError(f"it is version {version}, and this impasto reads {VERSION}")
+    fields, planes = json.loads(spz.take(raw, described)), spz.take(raw, packed)
+    still = spz.decode(raw, Packing(spz_axes="ply"))
     count = len(still.gaussians.means)
     with gzip.open(io.BytesIO(planes)) as source:
         table = np.frombuffer(spz.take(source, _ROW_BYTES * count), np.uint8)  # type: ignore[arg-type]
@@ -75,28 +78,15 @@ def read(path: Path, packing: Packing) -> SplatFile:
     peaks, lives = _timing(*map(torch.from_numpy, (rows[:, 0] | rows[:, 1] << 8, rows[:, 2])))
     folded = (rows[:, 3:].reshape(count, 3, 4) << [0, 8, 16, 24]).sum(axis=2)
     travels = torch.from_numpy((folded >> 1 ^ -(folded & 1)) * float(fields["step"])).float()
-    first, last = _numbers(fields["times"], 2).tolist()
+    first, last = finite_numbers(fields["times"], 2).tolist()
     if not first < last:
         raise FormatError("its times are damaged")
     motion = Motion(peaks, lives, travels / lives.clamp(max=1)[:, None], (first, last))
-    background = tuple(_numbers(fields["background"], 3).clip(0, 1).tolist())
-    return replace(still, motion=motion, framing=_framing(fields["view"]), background=background)
+    background = tuple(finite_numbers(fields["background"], 3).clip(0, 1).tolist())
+    view = None if fields["view"] is None else finite_numbers(fields["view"], 3, 3)
+    return replace(still, motion=motion, framing=framing_of(view), background=background)
 
 
 def _timing(peaks: torch.Tensor, lives: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     doublings = (lives.float() - _WHOLE_LIFE) / _LIFE_LEVELS
     return (_FIRST_PEAK + peaks.double() / _PEAK_LEVELS).float(), doublings.exp2()
-
-
-def _framing(view: Any) -> Framing | None:
-    if view is None:
-        return None
-    eye, target, up = _numbers(view, 3, 3)
-    return framing if (framing := Framing(eye, target, unit(up))).is_sound else None
-
-
-def _numbers(values: Any, *shape: int) -> q.Floats:
-    numbers = np.array(values, float).reshape(shape)
-    if not np.isfinite(numbers).all():
-        raise FormatError("its description is damaged")
-    return numbers

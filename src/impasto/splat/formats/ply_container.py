@@ -12,9 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 from plyfile import PlyData, PlyElement
 
 from impasto.core.camera import Array
-from impasto.core.framing import Framing, unit
 from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count
-from impasto.splat.formats.file import NO_OFFSET, FormatError, SplatFile
+from impasto.splat.formats.file import NO_OFFSET, FormatError, SplatFile, finite_numbers, framing_of
 
 _MIP = "SplatRenderMode: mip"
 _ANTIALIASED = {_MIP.lower(), "antialiased 1"}
@@ -67,13 +66,12 @@ def with_comments(ply: PlyData, gaussians: Gaussians) -> SplatFile:
     comments = [comment.strip().lower() for comment in ply.comments + ply["vertex"].comments]
     offset, framing = _numbers(comments, _OFFSET, 3), None
     with suppress(FormatError):  # it is only a hint
-        if (found := _numbers(comments, _FRAMING, 3, 3)) is not None:
-            framing = Framing(found[0], found[1], unit(found[2]))
+        framing = framing_of(_numbers(comments, _FRAMING, 3, 3))
     return SplatFile(
         gaussians,
         bool(_ANTIALIASED.intersection(comments)),
         NO_OFFSET if offset is None else tuple(offset.tolist()),
-        framing if framing is not None and framing.is_sound else None,
+        framing,
         np.eye(3)[2] if _Z_UP in comments else None,
         _numbers(comments, _ROTATION, 3, 3),
     )
@@ -83,8 +81,7 @@ def _numbers(comments: list[str], key: str, *shape: int) -> Array | None:
     comment = next((comment for comment in comments if comment.startswith(key)), None)
     if comment is None:
         return None
-    with suppress(ValueError):
-        numbers = np.array(comment.removeprefix(key).split(), float).reshape(shape)
-        if np.isfinite(numbers).all():
-            return numbers
-    raise FormatError(f"it has a damaged comment, {comment!r:.80}")
+    try:
+        return finite_numbers(comment.removeprefix(key).split(), *shape)
+    except ValueError as error:
+        raise FormatError(f"it has a damaged comment, {comment!r:.80}") from error

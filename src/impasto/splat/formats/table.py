@@ -25,7 +25,13 @@ from impasto.splat.formats import (
     sog_writer,
     spz,
 )
-from impasto.splat.formats.file import MAX_GAUSSIANS, FormatError, Packing, SplatFile
+from impasto.splat.formats.file import (
+    MAX_GAUSSIANS,
+    FormatError,
+    Packing,
+    SplatFile,
+    finite_numbers,
+)
 from impasto.splat.formats.ply_container import with_comments
 
 Reader = Callable[[Path, Packing], SplatFile]
@@ -124,10 +130,8 @@ def _with_sidecar(file: SplatFile, sidecar: Path) -> SplatFile:
         return file
     try:
         fields = json.loads(sidecar.read_bytes())
-        offset = np.array(fields["offset"], float).reshape(3)
-        rotation = (
-            np.array(fields["rotation"], float).reshape(3, 3) if "rotation" in fields else None
-        )
+        offset = finite_numbers(fields["offset"], 3)
+        rotation = finite_numbers(fields["rotation"], 3, 3) if "rotation" in fields else None
     except _DAMAGE as error:
         raise FormatError(f"{sidecar.name}, beside it, is damaged") from error
     return replace(file, offset=tuple(offset.tolist()), rotation=rotation)
