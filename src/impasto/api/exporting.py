@@ -1,5 +1,6 @@
 """`impasto export`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -18,7 +19,7 @@ from impasto.export.target import check_vacant
 from impasto.ops.backend import choose_device
 from impasto.splat.dynamic.scene import held_at
 from impasto.splat.language.scene import QueriedScene
-from impasto.train.events import Listener, Notice, Working, ignore, notifier
+from impasto.train.events import Listener, Notice, Working, ignore, notifier, reporter
 from impasto.train.searching import Search
 from impasto.train.sharded import ShardedScene
 from impasto.train.subject import Subject
@@ -40,8 +41,8 @@ def export(
 ) -> Exported:
     """Write a run, or a splat file, in the format that the end of `out`'s name says."""
     options = options or ExportOptions()
-    path, opening = Path(out), (choose_device(device), backend, up, options.spz_axes)
-    subject = Subject.open(Path(source), *opening, partial(can_stream, path, options))
+    path = Path(out)
+    subject = _opened(source, options, up, device, backend, partial(can_stream, path, options))
     scene = _chosen(subject, options, listener)
     time = _moment(subject, options, listener, may_move=holds_motion(path))
     if isinstance(scene, ShardedScene):
@@ -68,7 +69,7 @@ def export_sequence(
         raise ImpastoError("--time and --sequence both choose the moments. Give only one.")
     if not 2 <= frames <= MOST_FRAMES:
         raise ImpastoError(f"--sequence is {frames}. Give from 2 to {MOST_FRAMES:,} frames.")
-    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
+    subject = _opened(source, options, up, device, backend)
     scene, made = _chosen(subject, options, listener), []
     if not moves(scene.time_range):
         raise ImpastoError(f"{subject.name} does not move. Leave out --sequence.")
@@ -98,14 +99,11 @@ def export_mesh(
 
     options = options or ExportOptions()
     options.check_suit_a_mesh()
-    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
+    subject = _opened(source, options, up, device, backend)
+    scene = _still_scene(subject, options, listener)
+    report = partial(reporter(listener), "Fusing depth")
     return mesh_file.export_mesh(
-        subject,
-        _still_scene(subject, options, listener),
-        Path(out),
-        options,
-        overwrite=overwrite,
-        report=lambda done: listener(Working("Fusing depth", done)),
+        subject, scene, Path(out), options, overwrite=overwrite, report=report
     )
 
 
@@ -123,14 +121,11 @@ def export_points(
     """Write coloured points on the surface of a run or a file, as a PLY."""
     options = options or ExportOptions()
     options.check_suit_a_mesh()
-    subject = Subject.open(Path(source), choose_device(device), backend, up, options.spz_axes)
+    subject = _opened(source, options, up, device, backend)
+    scene = _still_scene(subject, options, listener)
+    report = partial(reporter(listener), "Finding the surface")
     return points.export_points(
-        subject,
-        _still_scene(subject, options, listener),
-        Path(out),
-        options,
-        overwrite=overwrite,
-        report=lambda done: listener(Working("Finding the surface", done)),
+        subject, scene, Path(out), options, overwrite=overwrite, report=report
     )
 
 
@@ -147,9 +142,21 @@ def export_field(
 ) -> field_file.ExportedField:
     """Write a run of `--method nerf` as a .nerf file, which `view` and `render` open."""
     options = options or ExportOptions()
-    subject = Subject.open(Path(source), choose_device(device), backend, up)
+    subject = _opened(source, options, up, device, backend)
     scene = subject.scene_to_use(options.trim, notifier(listener))
     return field_file.export_field(subject, scene, Path(out), options, overwrite=overwrite)
+
+
+def _opened(
+    source: str | PathLike[str],
+    options: ExportOptions,
+    up: UpName | None,
+    device: DeviceName,
+    backend: BackendName,
+    streaming: Callable[[ShardedScene], bool] | None = None,
+) -> Subject:
+    chosen = choose_device(device)
+    return Subject.open(Path(source), chosen, backend, up, options.spz_axes, streaming)
 
 
 def _chosen(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:
@@ -159,14 +166,14 @@ def _chosen(subject: Subject, options: ExportOptions, listener: Listener) -> Sce
     answer = Search(subject, trim=options.trim).asked(options.wanted, options.level)
     asked = replace(subject, scene=lambda: answer).scene_to_use(options.trim, notifier(listener))
     assert isinstance(asked, QueriedScene)
-    selected = asked.selected(cameras := subject.onlookers())
-    if not selected.any():
+    keeping = options.select is not None or options.select_like is not None
+    found = (asked.selected if keeping else asked.matching)(subject.onlookers())
+    if not found.any():
         raise ImpastoError(
             f"{options.wanted!r} was not found in {subject.name}. Try other words with `impasto "
             "query`, or point at it."
         )
-    keeping = options.select is not None or options.select_like is not None
-    return asked.part(selected if keeping else ~asked.matching(cameras))
+    return asked.part(found if keeping else ~found)
 
 
 def _still_scene(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:

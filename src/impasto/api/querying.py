@@ -10,7 +10,7 @@ from impasto.core.camera import spread_indices
 from impasto.core.errors import ImpastoError
 from impasto.core.options import DeviceName, Example, LevelName, check_level
 from impasto.core.protocols import MASK, RenderOptions
-from impasto.export.target import already_exists
+from impasto.export.target import check_absent
 from impasto.ops.backend import choose_device
 from impasto.splat.language.scene import QueriedScene
 from impasto.splat.language.segmenting import LEVELS
@@ -85,9 +85,7 @@ def _pictures(
     }
     paths = {i: [folder / f"{stem}-{n}.png" for n in ("heat", "mask")] for i, stem in stems.items()}
     written = [path for pair in paths.values() for path in pair]
-    for path in written:
-        if path.exists() and not overwrite:
-            raise already_exists(path)
+    check_absent(written, overwrite=overwrite)
     for index, (heat, mask) in paths.items():
         render = scene.render(cameras[index].within(_RESOLUTION), options)
         save_picture(heat, heat_map(render))

@@ -14,8 +14,11 @@ from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, Video
 from impasto.core.protocols import RenderOptions
 from impasto.core.timing import TimeRange, moves, playing_seconds, range_of, time_at
 from impasto.export.camera_path import (
+    FPS,
     LONGEST_SIDE,
     MOST_FRAMES,
+    SECONDS,
+    SIZE,
     CameraPath,
     path_through,
     read_path,
@@ -25,8 +28,6 @@ from impasto.ops.backend import choose_device
 from impasto.train.events import Listener, Working, ignore, notifier
 from impasto.train.planning import parse_colour
 from impasto.train.subject import Subject
-
-SECONDS, FPS, SIZE = 8.0, 30.0, (1280, 720)  # unless a path or an option says otherwise
 
 
 @dataclass(frozen=True)

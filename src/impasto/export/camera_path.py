@@ -19,6 +19,7 @@ from impasto.data.blender import transform_matrix
 from impasto.data.files import is_file, read_text
 from impasto.data.listing import pose_from_axes
 
+SECONDS, FPS, SIZE = 8.0, 30.0, (1280, 720)  # of a flight, unless something says otherwise
 MOST_FRAMES = 100_000
 LONGEST_SIDE = 8192
 NORMALISATION_FILE = "dataparser_transforms.json"

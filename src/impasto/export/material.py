@@ -13,6 +13,7 @@ from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import KEEP, RenderOptions, Scene
 from impasto.core.view import psnr_of
+from impasto.export.placement import placed
 from impasto.splat.dynamic.scene import MovingScene, plain
 from impasto.splat.elastic.scene import ElasticScene
 from impasto.splat.formats.file import SplatFile
@@ -41,7 +42,7 @@ class Material:
             )
         self._scene, self._controls, self._background = scene, controls, subject.background
         self._elastic = isinstance(scene, ElasticScene) and bool(scene.levels)
-        self._move = subject.upright_move() if upright else None
+        self._move, placement = placed(subject, upright=upright)
         motion = scene.motion if isinstance(scene, MovingScene) else None
         cameras, found = subject.onlookers(), SplatFile(scene.gaussians(controls), motion=motion)
         sound = self._placed(found)
@@ -56,31 +57,29 @@ class Material:
         self.near, self._depth = scene.near, subject.framing.distance
         self._mended: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
         self.placement = replace(
-            subject.placement(self._move),
-            antialiased=scene.antialiased,
-            background=subject.background,
+            placement, antialiased=scene.antialiased, background=subject.background
         )
 
     def keeping(self, fraction: float, degree: int) -> tuple[SplatFile, LazyUsage]:
         """An elastic model at that size, or the most important Gaussians of any other."""
-        return self._file(*self._part(fraction, lambda: self._by_importance), degree)
+        part, usage = self._part(fraction, lambda: self._by_importance)
+        return self._file(part, usage, degree), usage
 
     def best_of(self, fraction: float, degree: int, mending: int) -> tuple[SplatFile, LazyUsage]:
         """The same, but by their worth, and then mended for that many steps if they hold still."""
-        file, usage = self._file(*self._part(fraction, lambda: self._by_worth), degree)
-        count, lowered = len(file.gaussians.means), degree < sh_degree_of(self.whole)
-        if file.motion is not None or not (
-            mending and (lowered or (fraction < 1 and not self._elastic))
-        ):
-            return file, usage
+        part, usage = self._part(fraction, lambda: self._by_worth)
+        count, lowered = len(part.gaussians.means), degree < sh_degree_of(self.whole)
+        pruned = fraction < 1 and not self._elastic
+        if part.motion is not None or not (mending and (lowered or pruned)):
+            return self._file(part, usage, degree), usage
         # Rows come in order of worth, so a size just below the last one needs no mending again.
-        last = None if self._elastic or fraction == 1 else self._mended.get((degree, mending))
+        last = self._mended.get((degree, mending)) if pruned else None
         if last is None or not _NEARLY * len(last.means) <= count <= len(last.means):
-            kept = self.scene_of(file.gaussians).model
+            kept = self.scene_of(self._file(part, usage, degree).gaussians).model
             last = mended(kept, self.whole, self._onlookers, self._depth, mending)
-            self._mended = {} if fraction == 1 else {(degree, mending): last}
+            self._mended = {(degree, mending): last} if pruned else {}
         gaussians = Gaussians._make(array[:count].cpu() for array in last)
-        return replace(file, gaussians=gaussians), usage
+        return replace(self.placement, gaussians=gaussians), usage
 
     def _part(self, fraction: float, ranking: Callable[[], Tensor]) -> tuple[SplatFile, LazyUsage]:
         if fraction == 1:
@@ -92,11 +91,11 @@ class Material:
         rows = ranking()[: count_kept(len(self.whole.means), fraction)]
         return self._all.of_rows(rows), lambda: self._usage.of_rows(rows.cpu())
 
-    def _file(self, part: SplatFile, usage: LazyUsage, degree: int) -> tuple[SplatFile, LazyUsage]:
+    def _file(self, part: SplatFile, usage: LazyUsage, degree: int) -> SplatFile:
         rows = Gaussians._make(array.cpu() for array in part.gaussians)
         rows = usage().lowered(rows, degree) if degree < sh_degree_of(rows) else rows
         motion = part.motion and part.motion.to(rows.means.device)
-        return replace(self.placement, gaussians=rows, motion=motion), usage
+        return replace(self.placement, gaussians=rows, motion=motion)
 
     def scene_of(self, gaussians: Gaussians, motion: Motion | None = None) -> SplatScene:
         like, device = self._scene, self.whole.means.device
@@ -113,7 +112,7 @@ class Material:
         sound = found.sound()
         if self._move is None:
             return sound
-        motion = sound.motion and sound.motion.turned(self._move[0])
+        motion = sound.motion and sound.motion.turned(self._move.turn)
         return SplatFile(transformed(sound.gaussians, *self._move), motion=motion).sound()
 
     @cached_property

@@ -15,6 +15,7 @@ from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
 from impasto.core.trim import Box, Trim
 from impasto.export.fusion import fuse, require_open3d
+from impasto.export.placement import placed
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.splat.formats.gltf_writer import HALF_TURN
 from impasto.splat.formats.quantising import to_bytes
@@ -68,19 +69,16 @@ def export_mesh(
             f"{subject.name} has no solid surface that several cameras agree on, so its mesh is "
             "empty. Widen any crop, train it for longer, or lower --mesh-detail."
         )
-    move = subject.upright_move() if options.upright else None
+    move, placement = placed(subject, upright=options.upright)
     if move is not None:
-        vertices = vertices @ move[0].T + move[1]
+        vertices = move.of_points(vertices)
     if kind == "glb":
         vertices, colours = vertices @ HALF_TURN, srgb.to_light(colours)
     mesh = trimesh.Trimesh(
         vertices, faces, vertex_colors=to_bytes(255 * np.asarray(colours)), process=False
     )
     encoded = mesh.export(file_type=kind)
-    content, placement = (
-        encoded.encode() if isinstance(encoded, str) else encoded,
-        subject.placement(move),
-    )
+    content = encoded.encode() if isinstance(encoded, str) else encoded
     assert isinstance(content, bytes)
     sidecar = write_with_sidecar(path, content, placement)
     return ExportedMesh(path, len(vertices), len(faces), len(content), placement.offset, sidecar)

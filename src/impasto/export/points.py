@@ -14,6 +14,7 @@ from impasto.core.protocols import Scene
 from impasto.core.view import SeedPoints
 from impasto.data.point_cloud import encode_point_cloud
 from impasto.export.fusion import surface_seen
+from impasto.export.placement import placed
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.splat.formats.quantising import to_bytes
 from impasto.train.subject import Subject
@@ -63,10 +64,8 @@ def export_points(
     keys = np.ravel_multi_index(voxels.T, voxels.max(axis=0) + 1)
     _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
     means = np.column_stack([np.bincount(owners, column) for column in seen.T]) / counts[:, None]
-    positions, move = means[:, :3], subject.upright_move() if options.upright else None
-    if move is not None:
-        positions = positions @ move[0].T + move[1]
+    move, placement = placed(subject, upright=options.upright)
+    positions = means[:, :3] if move is None else move.of_points(means[:, :3])
     content = encode_point_cloud(SeedPoints(positions, to_bytes(255 * means[:, 3:])))
-    placement = subject.placement(move)
     sidecar = write_with_sidecar(path, content, placement)
     return ExportedPoints(path, len(positions), len(content), placement.offset, sidecar)

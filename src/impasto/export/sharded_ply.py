@@ -7,6 +7,7 @@ from pathlib import Path
 from impasto.core.gaussians import Gaussians, with_sh_degree
 from impasto.core.options import ExportOptions
 from impasto.core.view import psnr_of
+from impasto.export.placement import placed
 from impasto.export.splat_file import Exported
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.splat.formats import ply
@@ -38,15 +39,13 @@ def export_sharded_ply(
     overwrite: bool,
 ) -> Exported:
     check_vacant(path, overwrite=overwrite)
-    move, degree = (
-        subject.upright_move() if options.upright else None,
-        scene.setup.options.sh_degree,
-    )
+    move, placement = placed(subject, upright=options.upright)
+    degree = scene.setup.options.sh_degree
     count = dropped = 0
     for part in scene.parts(time):
         sound = len(sound_rows(part.model).means)
         count, dropped = count + sound, dropped + len(part.model.means) - sound
-    placement = replace(subject.placement(move), antialiased=part.antialiased)
+    placement = replace(placement, antialiased=part.antialiased)
     del part
 
     def pieces() -> Iterator[bytes]:

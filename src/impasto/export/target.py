@@ -11,9 +11,13 @@ from impasto.splat.formats.table import sidecar_of
 
 
 def check_vacant(path: Path, *, overwrite: bool) -> None:
-    for target in (path, sidecar_of(path)):
-        if target.exists() and not overwrite:
-            raise already_exists(target)
+    check_absent([path, sidecar_of(path)], overwrite=overwrite)
+
+
+def check_absent(paths: Iterable[Path], *, overwrite: bool) -> None:
+    for path in paths:
+        if path.exists() and not overwrite:
+            raise already_exists(path)
 
 
 def already_exists(path: Path) -> ImpastoError:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from impasto.core.atomic import atomic_write, writing
 from impasto.core.errors import ImpastoError
-from impasto.export.target import already_exists
+from impasto.export.target import check_absent
 from impasto.train.pictures import as_pixels, save_picture
 
 VIDEO_SUFFIX = ".mp4"
@@ -24,16 +24,10 @@ def is_video(path: Path) -> bool:
 
 
 def check_target(path: Path, *, overwrite: bool) -> None:
-    if is_video(path):
-        taken = path.exists()
-    elif path.is_dir():
-        taken = bool(_old_frames(path))
-    elif path.exists() or re.fullmatch(r"\.[A-Za-z]\w{1,3}", path.suffix):
+    if is_video(path) or (path.is_dir() and _old_frames(path)):
+        check_absent([path], overwrite=overwrite)
+    elif not path.is_dir() and (path.exists() or re.fullmatch(r"\.[A-Za-z]\w{1,3}", path.suffix)):
         raise ImpastoError(f"Cannot render to {path}. Name an .mp4 file, or a folder for frames.")
-    else:
-        taken = False
-    if taken and not overwrite:
-        raise already_exists(path)
 
 
 def write_frames(folder: Path, images: Iterable[Tensor]) -> None:

@@ -28,7 +28,7 @@ from impasto.nerf import file as nerf
 from impasto.nerf.scene import FieldScene
 from impasto.ops.backend import CPU, kernels_for
 from impasto.splat.dynamic.scene import MovingScene
-from impasto.splat.formats.file import SplatFile, gaussians_of
+from impasto.splat.formats.file import SplatFile
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.scene import SplatScene
 from impasto.train.intake import photo_root_if_at_hand
@@ -186,20 +186,3 @@ class Subject:
         cameras, photos = self.cameras(), self.run.manifest.train
         order = sorted(range(len(photos)), key=lambda index: natural_key(photos[index].name))
         return [cameras[index] for index in order]
-
-    def upright_move(self) -> tuple[Array, Array]:
-        """The turn and the shift to −y up, with the first view along +z at the origin."""
-        right, ahead, up = self.framing.axes()
-        turn = np.array([right, -up, ahead])
-        return turn, -turn @ self.framing.target
-
-    def placement(self, move: tuple[Array, Array] | None) -> SplatFile:
-        """A file with no Gaussians yet, that says where they belong once they have made `move`."""
-        none = gaussians_of(*(np.zeros((0, *shape)) for shape in ((3,), (3,), (4,), (), (1, 3))))
-        if move is None:
-            return SplatFile(none, offset=self.origin, framing=self.framing, rotation=self.rotation)
-        (turn, shift), old = move, self.framing
-        back = turn.T if self.rotation is None else self.rotation @ turn.T
-        framing = Framing(turn @ old.eye + shift, turn @ old.target + shift, turn @ old.up)
-        offset = tuple((self.origin - back @ shift).tolist())
-        return SplatFile(none, offset=offset, framing=framing, rotation=back)

@@ -11,12 +11,11 @@ from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.framing import field_of_view
 from impasto.core.timing import moves, range_of, time_at
-from impasto.export.camera_path import glide, path_through, path_to_json
+from impasto.export.camera_path import FPS, SECONDS, SIZE, glide, path_through, path_to_json
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing, set_value, tell
 from impasto.viewer.stage import DISTANCE
 
-FPS, SIZE = 30, (1280, 720)
 MOST_KEYFRAMES = 200
 LONGEST = 600  # seconds
 _COLOUR = (90, 220, 130)
@@ -33,7 +32,7 @@ class PathPanel:
         with gui.add_folder("Camera path", order=4, expand_by_default=False):
             add, remove = gui.add_button("Add keyframe"), gui.add_button("Remove last keyframe")
             self._count = gui.add_number("Keyframes", 0, disabled=True)
-            self._seconds = gui.add_number("Seconds", 8.0, min=0.5, max=LONGEST, step=0.5)
+            self._seconds = gui.add_number("Seconds", SECONDS, min=0.5, max=LONGEST, step=0.5)
             self._loop = gui.add_checkbox("Loop", False)
             preview, save = gui.add_button("Preview or stop"), gui.add_button("Save path")
         add.on_click(showing.later(self._add))
