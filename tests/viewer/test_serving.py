@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,17 +18,20 @@ import torch
 from PIL import Image
 from viewer_client import StandIn
 
-from impasto import Camera, ImpastoError, ServerOptions, TrainOptions, api
+from impasto import Camera, ImpastoError, RenderOptions, ServerOptions, TrainOptions, api
 from impasto.core.protocols import Control
+from impasto.core.trim import Trim
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.scene import SplatScene
+from impasto.train.events import Serving
 from impasto.train.run import Run
+from impasto.train.watching import Audience
 from impasto.viewer.pacing import LEAST_WIDTH, Resolution
 from impasto.viewer.server import is_private
 from impasto.viewer.session import Session
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
-from support.viewing import control, eventually, put, training, viewing
+from support.viewing import ANY_PORT, control, eventually, put, training, viewing
 
 SIZE = 96, 64
 
@@ -163,6 +167,40 @@ def test_a_trim_that_fails_does_not_end_training(capture, tmp_path, monkeypatch)
         step = served.step
         eventually(lambda: served.step > step + 500)
     assert served.notices == ["The viewer failed: MemoryError()"]
+
+
+def test_floaters_wait_for_workers_to_finish_and_are_then_removed(run):
+    opened, events, saved = Run.open(run), [], api.load_scene(run)
+    audience = Audience(SimpleNamespace(size=2, announce=lambda words: words), lambda: saved)
+
+    def slider(client):
+        uuid, state = control(client, "Floaters"), {}
+        for message in list(client.messages):
+            if message.get("uuid") == uuid:
+                state |= message.get("props", {}) | message.get("updates", {})
+        return state
+
+    with api.open_viewer(ANY_PORT, events.append) as viewer:
+        viewer.training_begins(opened, audience.scene, [], threading.Event())
+        (address,) = (event.address for event in events if isinstance(event, Serving))
+        with closing(StandIn(address, *SIZE)) as client:
+            eventually(lambda: slider(client)["disabled"] and "worker" in slider(client)["hint"])
+            audience.disperse(lambda: saved)
+            viewer.training_ends(True)
+            eventually(lambda: not slider(client)["disabled"])
+    view, trim = (opened.manifest.test[0].camera, RenderOptions()), Trim(floaters=5)
+    clean = saved.render(*view).colour
+    stray = random_gaussians(1, degree=3, size=-5)
+    stray.means[0] = torch.from_numpy(view[0].eye + 0.3 * view[0].rotation[2])
+    stray.opacity_logits.fill_(5)
+    littered = replace(
+        saved, model=type(stray)(*map(torch.cat, zip(saved.model, stray, strict=True)))
+    )
+    audience = Audience(SimpleNamespace(size=2), lambda: littered)
+    audience.disperse(lambda: littered)
+    assert not torch.equal(audience.scene().render(*view).colour, clean)
+    shown = audience.scene().trimmed(trim).render(*view).colour
+    assert torch.equal(shown, saved.trimmed(trim).render(*view).colour)
 
 
 def test_a_run_without_its_capture_compares_thumbnails(run, tmp_path):

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from impasto.core.camera import Array, Camera
@@ -24,12 +24,16 @@ class Audience:
         self._group, self._scene, self._lock = group, scene, threading.Lock()
         self._shared = group.size > 1
 
+    @property
+    def is_present(self) -> bool:
+        return self._group.size > 1
+
     def scene(self) -> Scene:
         return _LedScene(self) if self._shared else self._scene()
 
     def disperse(self, saved: Callable[[], Scene]) -> None:
         """Once the other ranks have gone, the leader draws what they saved, when it is asked to."""
-        if self._group.size > 1:
+        if self.is_present:
             self._group, self._scene = ALONE, cache(saved)
 
     def shard(self) -> Scene:
@@ -38,7 +42,7 @@ class Audience:
     @contextmanager
     def leading(self) -> Iterator[None]:
         """A pulse tells the others that a paused leader has not hung."""
-        if self._group.size == 1:
+        if not self.is_present:
             yield
             return
         done = threading.Event()
@@ -69,8 +73,7 @@ class Audience:
             try:
                 return self._draw(request)
             except Exception as error:
-                if self._group.size > 1:
-                    self._group.abandon(f"The viewer failed ({error!r:.200})")
+                self._group.abandon(f"The viewer failed ({error!r:.200})")
                 raise
 
     def _draw(self, request: list[Any]) -> Render:
@@ -79,9 +82,14 @@ class Audience:
         return self._scene().trimmed(Trim.from_json(trim)).render(Camera.from_json(camera), options)
 
 
+def is_spread(scene: Scene) -> bool:
+    """While it is, no rank can tell which of its parts float, so a trim can only crop it."""
+    return isinstance(scene, _LedScene) and scene.audience.is_present
+
+
 @dataclass(frozen=True)
 class _LedScene:
-    """No rank has all the Gaussians, so it offers none, and cannot tell which of them float."""
+    """No rank has all the Gaussians, so it offers none."""
 
     audience: Audience
     trim: Trim = field(default_factory=Trim)
@@ -104,7 +112,13 @@ class _LedScene:
         return None
 
     def trimmed(self, trim: Trim) -> _LedScene:
-        return replace(self, trim=Trim(trim.crop))
+        return replace(self, trim=trim)
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
-        return self.audience.render(camera, options, self.trim)
+        if self.audience.is_present:
+            return self.audience.render(camera, options, Trim(self.trim.crop))
+        return self._saved.render(camera, options)
+
+    @cached_property
+    def _saved(self) -> Scene:
+        return self.audience.shard().trimmed(self.trim)

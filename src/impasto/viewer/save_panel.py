@@ -22,6 +22,8 @@ from impasto.train.pictures import as_pixels
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing
 
+_USUAL = ".ply"
+
 
 class SavePanel:
     def __init__(
@@ -36,11 +38,9 @@ class SavePanel:
                 self._suffixes = SUFFIXES + (i4d.SUFFIX,) * moves(showing.scene.time_range)
             elif isinstance(showing.scene, FieldScene):
                 self._suffixes = (nerf.SUFFIX,)
-            shown, first = bool(self._suffixes), next(iter(self._suffixes), ".ply")
-            first = ".ply" if ".ply" in self._suffixes else first
-            self._suffix = gui.add_dropdown(
-                "Format", self._suffixes or (first,), initial_value=first, visible=shown
-            )
+            shown, choices = bool(self._suffixes), self._suffixes or (_USUAL,)
+            first = _USUAL if _USUAL in choices else choices[0]
+            self._suffix = gui.add_dropdown("Format", choices, initial_value=first, visible=shown)
             gui.add_button("Download", visible=shown).on_click(showing.later(self._download))
 
     def _snapshot(self, client: Client) -> None:

@@ -5,6 +5,7 @@ from typing import Any, cast, get_args
 import viser
 
 from impasto.core.options import LevelName
+from impasto.core.protocols import Scene
 from impasto.splat.language.scene import QueriedScene
 from impasto.splat.language.segmenting import LEVELS
 from impasto.train.searching import Search
@@ -47,10 +48,8 @@ class SearchPanel:
         )
 
     def _pick(self, client: Client) -> None:
-        camera, place = (
-            self._showing.stage.camera_of(client),
-            self._clicks.pop(client.client_id, None),
-        )
+        camera = self._showing.stage.camera_of(client)
+        place = self._clicks.pop(client.client_id, None)
         if camera is not None and place is not None and all(0 <= share <= 1 for share in place):
             set_value(self._text, "")
             x, y = place[0] * camera.width, place[1] * camera.height
@@ -72,5 +71,5 @@ class SearchPanel:
         else:
             tell(client, f"Not found. The best relevancy is {query.peak:.2f}.", failed=True)
 
-    def _show(self, scene: Any) -> None:
+    def _show(self, scene: Scene | None) -> None:
         self._showing.set_answer(scene, self._style.value)

@@ -6,10 +6,13 @@ import numpy as np
 import viser
 
 from impasto.core.trim import Box, Trim
+from impasto.train.watching import is_spread
 from impasto.viewer.showing import Client, Showing
 from impasto.viewer.stage import DISTANCE
 
 MOST_FLOATERS = 500
+_FLOATERS_HINT = "Remove clumps of up to this many Gaussians or voxels that touch nothing"
+_SPREAD_HINT = "Not until training ends: each worker has only a part of the scene"
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _EDGES = np.array([pair for pair in combinations(_CORNERS, 2) if (pair[0] != pair[1]).sum() == 1])
 
@@ -25,14 +28,8 @@ class TrimPanel:
                 "Size", (stage.scale * box.size).round(6), min=(0.01,) * 3, step=0.05
             )
             self._handles = gui.add_checkbox("Show box", True, hint="Drag its arrows and arcs")
-            self._floaters = gui.add_slider(
-                "Floaters",
-                0,
-                max(MOST_FLOATERS, trim.floaters),
-                1,
-                trim.floaters,
-                hint="Remove clumps of up to this many Gaussians or voxels that touch nothing",
-            )
+            most = max(MOST_FLOATERS, trim.floaters)
+            self._floaters = gui.add_slider("Floaters", 0, most, 1, trim.floaters)
         self._gizmo = server.scene.add_transform_controls(
             "/crop",
             scale=0.15 * DISTANCE,
@@ -48,7 +45,13 @@ class TrimPanel:
             handle.on_update(showing.later(self._apply))
         self._gizmo.on_update(showing.later(self._apply))
         self._handles.on_update(showing.later(lambda client: self._draw()))
+        self.offer_floaters()
         self._draw()
+
+    def offer_floaters(self) -> None:
+        """If the scene, as it is now, can find them."""
+        self._floaters.disabled = spread = is_spread(self._showing.scene)
+        self._floaters.hint = _SPREAD_HINT if spread else _FLOATERS_HINT
 
     def _draw(self) -> None:
         self._size.visible = self._handles.visible = self._cropping.value

@@ -49,7 +49,7 @@ class Viewer:
         server.gui.set_panel_label(printable(subject.name))
         server.initial_camera.position = showing.stage.from_scene(subject.framing.eye)
         server.initial_camera.look_at, server.initial_camera.fov = (0, 0, 0), FIELD_OF_VIEW
-        TrimPanel(server, showing)
+        self._trim = TrimPanel(server, showing)
         if is_embedded(subject) and searchable:
             SearchPanel(server, showing)
         SavePanel(server.gui, showing, self._sessions)
@@ -123,6 +123,7 @@ class Viewer:
     def training_ends(self, finished: bool) -> None:
         assert self._training is not None
         self._showing.refresh()
+        self._trim.offer_floaters()
         self._training.finish(finished, self._last_step)
 
     def _serve_while(self, wanted: Callable[[], bool]) -> None:
