@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.torch
+import torch
 from torch import Tensor
 
 from impasto.core.atomic import atomic_write
@@ -21,6 +21,18 @@ SHARDS = "shards"
 FAULTS = (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError)
 
 _HEADER_KEY = "impasto"
+# safetensors' names, in the order that it stores them: the widest first, so that all are aligned.
+_KINDS = {
+    torch.int64: "I64",
+    torch.float64: "F64",
+    torch.float32: "F32",
+    torch.int32: "I32",
+    torch.float16: "F16",
+    torch.int16: "I16",
+    torch.int8: "I8",
+    torch.uint8: "U8",
+    torch.bool: "BOOL",
+}
 
 
 def save(path: Path, state: State, position: Position, group: Group) -> None:
@@ -48,9 +60,23 @@ def save(path: Path, state: State, position: Position, group: Group) -> None:
 
 def load(path: Path) -> tuple[list[State], Position]:
     """Tensors are mapped from their files, and take memory only as they are read."""
-    with suppress(FileNotFoundError):  # a run in training may have moved on to its next checkpoint
-        return _load(path)
-    return _load(path)
+    # A run in training may commit at any time. That removes the old shards, and can even come
+    # between safetensors' reading a file's header and its mapping the file of that name.
+    while True:
+        before = _identity(path)
+        try:
+            loaded = _load(path)
+        except (RuntimeError, *FAULTS):
+            if _identity(path) == before:
+                raise
+        else:
+            if _identity(path) == before:
+                return loaded
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
 
 
 def _load(path: Path) -> tuple[list[State], Position]:
@@ -75,11 +101,24 @@ def _folder(path: Path, step: int, size: int) -> Path:
 
 
 def _write(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
-    on_host = {name: tensor.cpu() for name, tensor in tensors.items()}
+    """The bytes of `safetensors.torch.save`, a tensor at a time.
+
+    That function holds two copies of them all, and `save_file` makes a file of its own, which
+    only its owner can read and which may not be on the disk when it takes its name.
+    """
+    names = sorted(tensors, key=lambda name: ([*_KINDS].index(tensors[name].dtype), name))
+    index: dict[str, Any] = {"__metadata__": {_HEADER_KEY: json.dumps(header, sort_keys=True)}}
+    end = 0
+    for name in names:
+        tensor = tensors[name]
+        span = end, (end := end + tensor.nbytes)
+        index[name] = {"dtype": _KINDS[tensor.dtype], "shape": tensor.shape, "data_offsets": span}
+    text = json.dumps(index, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
     with atomic_write(path) as file:
-        file.write(
-            safetensors.torch.save(on_host, {_HEADER_KEY: json.dumps(header, sort_keys=True)})
-        )
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(tensors[name].contiguous().numpy(force=True).data)
 
 
 def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
