@@ -67,7 +67,8 @@ def _require_same_options(run: Run, options: TrainOptions) -> None:
     for option in fields(options):
         asked, kept = getattr(options, option.name), getattr(run.manifest.options, option.name)
         if asked not in (option.default, kept):
-            had = f"no {flag(option.name)}" if kept is None else f"{flag(option.name)} {kept}"
+            name = flag(option.name)
+            had = f"no {name}" if kept is None or kept is False else f"{name} {kept}"
             start = f" with --init {run.folder}" * (run.manifest.options.method != "nerf")
             raise ImpastoError(
                 f"{run.folder} began with {had}, and --resume cannot change that. "
