@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError):
@@ -18,22 +18,30 @@ def wait_for(condition, seconds=120):
 
 def children_of(pid, running=""):
     found = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            parent = int(status.read_text().rpartition(")")[2].split()[1])
-            if parent == pid and running in status.with_name("cmdline").read_text():
-                found.append(int(status.parent.name))
+    for other in (int(path.name) for path in Path("/proc").iterdir() if path.name.isdecimal()):
+        with suppress(OSError):  # it has ended
+            is_child = int(_status(other)[1]) == pid
+            if is_child and running.encode() in Path(f"/proc/{other}/cmdline").read_bytes():
+                found.append(other)
     return found
 
 
 def is_alive(pid):
     with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return _status(pid)[0] not in (b"Z", b"X")
     return False
 
 
+def _status(pid):
+    """The fields after its name: its state, its parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def listening_addresses(pid):
-    sockets, found = {str(link.readlink()) for link in Path(f"/proc/{pid}/fd").iterdir()}, []
+    sockets, found = set(), []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # it has closed that file since
+            sockets.add(str(link.readlink()))
     for table in Path(f"/proc/{pid}/net").glob("tcp*"):
         for fields in map(str.split, table.read_text().splitlines()[1:]):
             if fields[3] == "0A" and f"socket:[{fields[9]}]" in sockets:

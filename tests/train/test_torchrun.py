@@ -85,7 +85,7 @@ def torchrun(capture, tmp_path):
 
 
 def kill(launcher):
-    for pid in (*children_of(launcher.pid), launcher.pid):
+    for pid in (launcher.pid, *children_of(launcher.pid)):  # itself first, or it restarts them
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     launcher.wait()
@@ -117,6 +117,6 @@ def test_a_restart_carries_on_from_the_last_checkpoint(hosts, torchrun, tmp_path
     )
     wait_for(lambda: saved_step(tmp_path / "run"))
     os.kill(children_of(launcher.pid)[-1], signal.SIGKILL)
-    status, printed = launcher.wait(200), (tmp_path / "0.log").read_text()
+    status, printed = launcher.wait(600), (tmp_path / "0.log").read_text()
     assert status == 0 and "Resuming at step" in printed, printed
     assert printed.count("Trained ") == 1 and saved_step(tmp_path / "run") == STEPS

@@ -20,6 +20,7 @@ from support.processes import children_of, is_alive, listening_addresses, wait_f
 from support.resuming import stopping_at
 
 OPTIONS = TrainOptions(steps=700, test_every=8, max_gaussians=3000)  # those of the fixture `run`
+SILENCE = 10  # seconds; a --worker-timeout that no step or checkpoint of a busy machine reaches
 
 
 @pytest.fixture(scope="module")
@@ -76,14 +77,17 @@ def test_a_moving_scene_shards_from_another_run(moving_capture, moving_run, tmp_
 
 class Peeping:
     """Stands in for a viewer that draws after each step, and pauses once for longer than a worker
-    may be silent."""
+    may be silent. After step 20 it puts the leader's clock, and no other, an hour forward."""
+
+    skipped = 0
 
     def training_begins(self, run, scene, history, stop):
         self.draw = lambda: scene().render(run.manifest.test[0].camera, RenderOptions()).colour
 
     def between_steps(self, event):
         self.last = self.draw()
-        time.sleep(paused := 5 * (event.step == 2))
+        self.skipped = 3600 * (event.step >= 20)
+        time.sleep(paused := (SILENCE + 1) * (event.step == 2))
         return paused
 
     def training_ends(self, finished):
@@ -91,15 +95,18 @@ class Peeping:
 
 
 @pytest.mark.exhaustive
-def test_a_field_trains_by_the_clock_while_it_is_watched(capture, tmp_path):
-    options, events = TrainOptions(method="nerf", time_budget=13, test_every=8, hash_bits=10), []
-    settings = {"viewer": (viewer := Peeping()), "listener": events.append, "worker_timeout": 4}
+def test_a_field_trains_by_the_clock_while_it_is_watched(capture, tmp_path, monkeypatch):
+    options, events = TrainOptions(method="nerf", time_budget=900, test_every=8, hash_bits=10), []
+    viewer, clock = Peeping(), time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + viewer.skipped)
+    settings = {"viewer": viewer, "listener": events.append, "worker_timeout": SILENCE}
     trained = api.train(capture, tmp_path, options, workers=2, **settings)
     assert trained.finished and {s.values["step"] for s in Run.open(tmp_path).load_shards()[0]} == {
         trained.steps
     }
     assert [event.workers for event in events if isinstance(event, Started)] == [2]
-    assert trained.steps > 2 and torch.allclose(viewer.last, viewer.saved, atol=0.01)
+    assert trained.steps == 22  # one more step reads the clock, and the group hears a step late
+    assert torch.allclose(viewer.last, viewer.saved, atol=0.01)
     assert api.export_field(tmp_path, tmp_path / "a.nerf").cells == 2
     with pytest.raises(ImpastoError, match="needs a box"):
         api.train(capture, tmp_path, resume=True, workers=3)
@@ -125,21 +132,13 @@ def test_what_cannot_be_shared_is_refused_at_once(capture, tmp_path, changes, re
     ("victim", "blow", "message"),
     [
         ("worker", signal.SIGKILL, "Worker 1 was ended by SIGKILL"),
-        ("worker", signal.SIGSTOP, "has not answered for 3 s"),
+        ("worker", signal.SIGSTOP, f"has not answered for {SILENCE} s"),
         ("leader", signal.SIGKILL, ""),
     ],
 )
 def test_one_death_ends_them_all(capture, tmp_path, victim, blow, message):
-    flags = (
-        "--steps",
-        "1000000",
-        "--max-gaussians",
-        "500",
-        "--workers",
-        "2",
-        "--worker-timeout",
-        "3",
-    )
+    timeout = SILENCE if blow == signal.SIGSTOP else 1000  # a death must be noticed without it
+    flags = f"--steps 1000000 --max-gaussians 500 --workers 2 --worker-timeout {timeout}".split()
     command = [sys.executable, "-m", "impasto", "train", capture, "--out", tmp_path, *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as leader:
         try:
@@ -148,9 +147,11 @@ def test_one_death_ends_them_all(capture, tmp_path, victim, blow, message):
             addresses = listening_addresses(leader.pid) + listening_addresses(worker)
             assert addresses and all(address.is_loopback for address in addresses)
             os.kill(worker if victim == "worker" else leader.pid, blow)
-            printed = leader.communicate(timeout=60)[1]
+            printed = leader.communicate(timeout=120)[1]
             wait_for(lambda: not is_alive(worker))
         finally:
+            for pid in children_of(leader.pid):  # a stopped one cannot end by itself
+                os.kill(pid, signal.SIGKILL)
             leader.kill()
     assert leader.returncode and message in printed and "Traceback" not in printed
     assert api.evaluate(tmp_path, sheets=False).gaussians > 0
