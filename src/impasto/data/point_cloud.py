@@ -1,4 +1,7 @@
-"""Seed points from a PLY, as nerfstudio keeps beside its poses."""
+"""Seed points from a PLY, as nerfstudio keeps beside its poses.
+
+plyfile is imported where it is used, since most captures have no such file.
+"""
 
 import io
 from pathlib import Path
@@ -6,11 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from plyfile import PlyData, PlyElement
 
 from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
-from impasto.core.ply_files import read_ply_elements
 from impasto.core.view import SeedPoints
 from impasto.data.limits import MAX_POINTS
 
@@ -18,6 +19,8 @@ _COLOURS = ("red", "green", "blue")
 
 
 def read_point_cloud(path: Path) -> SeedPoints | None:
+    from impasto.core.ply_files import read_ply_elements
+
     try:
         vertices = read_ply_elements(path, MAX_POINTS)["vertex"].data
         positions = np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=np.float64)
@@ -39,6 +42,8 @@ def read_point_cloud(path: Path) -> SeedPoints | None:
 
 
 def encode_point_cloud(points: SeedPoints) -> bytes:
+    from plyfile import PlyData, PlyElement
+
     fields = [(axis, "<f8") for axis in "xyz"] + [(name, "u1") for name in _COLOURS]
     rows = np.rec.fromarrays([*points.positions.T, *points.colours.T], np.dtype(fields))
     PlyData([PlyElement.describe(rows, "vertex")]).write(stream := io.BytesIO())

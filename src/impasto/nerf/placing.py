@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.ndimage import binary_dilation
 
 from impasto.core.camera import Array, meeting_point, spread_indices, typical_depth
 from impasto.core.frame import Frame
@@ -87,6 +86,8 @@ def _hull(views: ViewSource, focus: Array, distance: float) -> tuple[Array, Arra
 
 def _survivors(views: Sequence[View], points: Array, slack: float) -> NDArray[np.bool_]:
     """Which points are in most pictures, and in none further than `slack` from what is there."""
+    from scipy.ndimage import binary_dilation  # slow to import
+
     seen, cut = np.zeros(len(points)), np.zeros(len(points), bool)
     for view in views:
         pixels, depths, inside = view.camera.pixels_of(points)

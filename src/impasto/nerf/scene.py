@@ -132,7 +132,7 @@ class FieldScene:
 
 
 def _without_clumps(fields: Mapping[int, Field], largest: int) -> dict[int, Field]:
-    from scipy.ndimage import label  # benchmarks/gpu.py runs without scipy
+    from scipy.ndimage import label  # slow to import
 
     strides = [field.strides for field in fields.values()]
     labels = label(torch.stack(strides).any(dim=0).numpy(force=True), np.ones((3, 3, 3)))[0]

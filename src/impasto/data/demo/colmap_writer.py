@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from scipy.spatial.transform import Rotation
-
 from impasto.core.atomic import atomic_write
 from impasto.core.camera import Camera
 from impasto.core.view import SeedPoints
@@ -12,6 +10,8 @@ from impasto.core.view import SeedPoints
 
 def write_text_model(folder: Path, cameras: Mapping[str, Camera], seeds: SeedPoints) -> None:
     """`cameras` are keyed by the names of their images."""
+    from scipy.spatial.transform import Rotation  # slow to import
+
     lens_ids: dict[str, int] = {}
     shots = []
     for image_id, (name, camera) in enumerate(cameras.items(), start=1):

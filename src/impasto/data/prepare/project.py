@@ -14,9 +14,7 @@ from impasto.data.blender import LONE_FILE
 from impasto.data.colmap_binary import read_shots
 from impasto.data.listing import some_of
 from impasto.data.prepare.child import solve
-from impasto.data.prepare.frames import gather_frames
 from impasto.data.prepare.photos import gather_photos
-from impasto.data.prepare.rig import gather_rig
 from impasto.data.prepare.source import Source, too_few
 from impasto.data.sfm.job import CONTENTS, FEWEST_PHOTOS, IMAGES, MASKS, Contents, Report
 
@@ -58,11 +56,16 @@ def make_project(
 
 def gather(source: Source, project: Path, options: PrepareOptions, report: Report) -> None:
     """The same source and options always give the same photos."""
+    # The readers of video bring PyAV, which is slow to import.
     if source.rig is not None:
+        from impasto.data.prepare.rig import gather_rig
+
         photos, notes = gather_rig(
             source, project, options, lambda done: report("Reading videos", done)
         )
     elif source.videos:
+        from impasto.data.prepare.frames import gather_frames
+
         photos, notes = gather_frames(
             source.videos, project, options, lambda done: report("Choosing frames", done)
         )

@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from impasto.core.gaussians import Gaussians, MovingGaussians, finite_rows, take_rows
@@ -18,6 +17,8 @@ def to_motion(
     moving: MovingGaussians, span: float, time_range: TimeRange
 ) -> tuple[Gaussians, Motion]:
     """`span` is the length that stands for the whole range. Unsound rows are left out."""
+    from scipy.spatial.transform import Rotation  # slow to import
+
     wide = MovingGaussians._make([*(a.cpu().double() for a in moving[:-1]), moving.sh])
     sliced, velocities, _ = slices_of(wide, wide.means[:, 3])
     sound = finite_rows(sliced.factors) & finite_rows(velocities)

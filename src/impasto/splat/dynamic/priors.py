@@ -1,7 +1,6 @@
 """Two losses that photos cannot supply: be solid or be gone, and move as your neighbours do."""
 
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from impasto.core.gaussians import MovingGaussians
@@ -31,6 +30,8 @@ def consistency_gradient(
 
 def local_velocities(kernels: Kernels, moving: MovingGaussians) -> Tensor:
     """[N, 3]: the mean velocity of each one's nearest others in space and time."""
+    from scipy.spatial import KDTree  # slow to import
+
     at_peak = moving._replace(
         means=torch.zeros_like(moving.means), opacity_logits=torch.zeros_like(moving.opacity_logits)
     )
