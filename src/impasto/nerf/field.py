@@ -31,6 +31,12 @@ class Design:
         outputs = LAYER_STEP * math.ceil((1 + 3 * sh_count(self.sh_degree)) / LAYER_STEP)
         return list(pairwise([self.shape.width, *self.hidden, outputs]))
 
+    @property
+    def parameter_sizes(self) -> dict[str, tuple[int, int]]:
+        """Of `Field.parameters`."""
+        sizes = (self.shape.rows, FEATURES), *self.layers
+        return dict(zip(_parameter_names(len(self.layers)), sizes, strict=True))
+
     def to_json(self) -> dict[str, Any]:
         grid = {"levels": self.shape.levels, "choices": self.shape.choices}
         return {**grid, "hidden": self.hidden, "sh_degree": self.sh_degree, "voxels": self.voxels}
@@ -71,17 +77,16 @@ class Field:
 
     @classmethod
     def from_tensors(cls, design: Design, tensors: dict[str, Tensor]) -> Field:
-        weights = tuple(tensors[f"weights{index}"] for index in range(len(design.layers)))
-        grid = Grid(design.shape, tensors["table"], tensors["picks"])
-        return cls(grid, weights, tensors["strides"])
+        table, *weights = (tensors[name] for name in design.parameter_sizes)
+        return cls(Grid(design.shape, table, tensors["picks"]), tuple(weights), tensors["strides"])
+
+    def parameters(self) -> dict[str, Tensor]:
+        """What gradients move: the table, and then each layer's weights."""
+        arrays = self.grid.table, *self.weights
+        return dict(zip(_parameter_names(len(self.weights)), arrays, strict=True))
 
     def tensors(self) -> dict[str, Tensor]:
-        weights = {f"weights{index}": matrix for index, matrix in enumerate(self.weights)}
-        return {
-            "table": self.grid.table,
-            "picks": self.grid.picks,
-            "strides": self.strides,
-        } | weights
+        return self.parameters() | {"picks": self.grid.picks, "strides": self.strides}
 
     def densities(self, kernels: Kernels, points: Tensor) -> Tensor:
         """At points of the unit cube."""
@@ -91,3 +96,7 @@ class Field:
             for part in points.split(1 << 15 if points.is_cpu else 1 << 20)
         ]
         return torch.cat(logs).exp_()
+
+
+def _parameter_names(layers: int) -> list[str]:
+    return ["table", *(f"weights{index}" for index in range(layers))]

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.framing import Framing, unit
-from impasto.core.rays import FEATURES
 from impasto.core.view import Colour
 from impasto.nerf.field import Design, Field
 from impasto.nerf.partition import Region, partition_from_json
@@ -130,10 +129,9 @@ def _field(file: Any, cell: int, design: Design, device: torch.device) -> Field:
             raise ValueError(f"its array {cell}.{name} is damaged")
         return array
 
-    sizes = {"table": (shape.rows, FEATURES)}
-    sizes |= {f"weights{index}": layer for index, layer in enumerate(design.layers)}
     arrays: dict[str, NDArray[Any]] = {
-        name: stored(name, np.float16, *s).astype(np.float32) for name, s in sizes.items()
+        name: stored(name, np.float16, *size).astype(np.float32)
+        for name, size in design.parameter_sizes.items()
     }
     packed = stored("picks", np.uint8, -(-shape.probes * (shape.choices.bit_length() - 1) // 8))
     arrays["picks"] = unpack_picks(packed, shape.probes, shape.choices)

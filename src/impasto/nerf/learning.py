@@ -19,8 +19,7 @@ class Learner:
     def __init__(self, field: Field, occupancy: Occupancy, arrays: dict[str, Tensor]) -> None:
         """`arrays` has the probes' logits, and whatever else has been gathered so far."""
         self.field, self.occupancy, self._arrays = field, occupancy, arrays
-        self._values = {"table": field.grid.table}
-        self._values |= {f"weights{index}": matrix for index, matrix in enumerate(field.weights)}
+        self._values = field.parameters()
         self.d_table, *self.d_weights = map(torch.zeros_like, self._values.values())
         logits = arrays["logits"]
         self.probing = Probing(self._kept("shares", logits), self._kept("pulls", logits))
@@ -47,7 +46,7 @@ class Learner:
         """Follow the gradients, and clear them."""
         decay, gradients = recipe.decay(progress), [self.d_table, *self.d_weights]
         for (name, values), gradient in zip(self._values.items(), gradients, strict=True):
-            rate = recipe.table_rate if name == "table" else recipe.network_rate
+            rate = recipe.table_rate if gradient is self.d_table else recipe.network_rate
             kernels.adam_touched(
                 self._parameter(name, values), gradient, decay * rate, recipe.betas
             )

@@ -102,10 +102,8 @@ class FieldMethod:
         return State(tensors, values | progress)
 
     def scene(self) -> FieldScene:
-        setup, model = (
-            self._setup,
-            Model(self._space, self._design, self._partition, self._fields()),
-        )
+        setup = self._setup
+        model = Model(self._space, self._design, self._partition, self._fields())
         return FieldScene(model, setup.kernels, setup.device, np.array(setup.frame.up), setup.group)
 
     def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
