@@ -49,13 +49,9 @@ def test_seeds_have_the_colour_of_the_photo_that_saw_them(capture):
     assert np.median(np.abs(errors)) < 6
 
 
-def test_output_repeats_exactly_and_progress_is_reported(tmp_path):
-    calls = []
+def test_output_repeats_exactly(tmp_path):
     for name in "ab":
-        make_demo_capture(
-            tmp_path / name, views=2, width=17, height=9, on_view=lambda *call: calls.append(call)
-        )
-    assert calls == [(1, 2), (2, 2)] * 2
+        make_demo_capture(tmp_path / name, views=2, width=17, height=9)
     files = sorted(tmp_path.glob("a/**/*.*"))
     assert len(files) == 5
     for path in files:

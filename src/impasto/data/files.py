@@ -17,10 +17,11 @@ PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".heic", ".
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp", ".mpg")
 SHRUNK_FOLDERS = ("_2", "_4", "_8")  # endings of the folders that hold smaller copies
 IMAGE_FOLDERS = ("images", *(f"images{ending}" for ending in SHRUNK_FOLDERS))
+RUN_MANIFEST = "run.json"
 
 _NOT_PHOTO_FOLDERS = re.compile(r"\..*|__macosx|@eadir|thumb(nail)?s|(mask|depth)s?(_\d)?")
 _NOT_PHOTOS = re.compile(r"\..*|dynamic_mask_.*|(.*[._-])?thumb(nail)?|thumb(nail)?[._-].*")
-_OUR_OWN_FOLDERS = ("run.json", CONTENTS)  # by a file that marks them
+_OUR_OWN_FOLDERS = (RUN_MANIFEST, CONTENTS)  # by a file that marks them
 
 
 @contextmanager

@@ -17,11 +17,12 @@ from impasto.core.errors import ImpastoError
 from impasto.core.group import ALONE, Group
 from impasto.core.protocols import State
 from impasto.core.trim import Trim
+from impasto.data.files import RUN_MANIFEST
 from impasto.train import checkpoints
 from impasto.train.budget import Position
 from impasto.train.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest
 
-MANIFEST = "run.json"
+MANIFEST = RUN_MANIFEST
 CHECKPOINT = "checkpoint.safetensors"
 METRICS = "metrics.jsonl"
 THUMBNAILS = "thumbnails"

@@ -1,6 +1,5 @@
 """Rendering the still life into a COLMAP project."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -21,17 +20,9 @@ _MAX_THREADS = 4  # more would only queue for the interpreter lock
 
 
 def make_demo_capture(
-    folder: Path,
-    *,
-    views: int = 64,
-    width: int = 400,
-    height: int = 300,
-    on_view: Callable[[int, int], None] | None = None,
+    folder: Path, *, views: int = 64, width: int = 400, height: int = 300
 ) -> None:
-    """Write images/ and sparse/0 under `folder`, replacing files of the same names.
-
-    `on_view(done, total)` is called on the caller's thread after each image is written.
-    """
+    """Write images/ and sparse/0 under `folder`, replacing files of the same names."""
     check_size(folder, views, width, height)
     stage, cameras = still_life(), orbit(views, width, height)
     names = [f"view_{index:03}.png" for index in range(views)]
@@ -41,11 +32,9 @@ def make_demo_capture(
     pool = ThreadPoolExecutor(tracing_threads())
     try:
         images = chain.from_iterable(pool.map(partial(photograph, stage), batches))
-        for done, (name, image) in enumerate(zip(names, images, strict=True), start=1):
+        for name, image in zip(names, images, strict=True):
             with atomic_write(folder / "images" / name) as file:
                 Image.fromarray(image).save(file, "PNG", compress_level=1)
-            if on_view is not None:
-                on_view(done, views)
     finally:
         pool.shutdown(cancel_futures=True)
     seeds = sample_seeds(stage, cameras, SEED_COUNT)

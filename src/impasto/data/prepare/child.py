@@ -5,28 +5,23 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 from impasto.core.atomic import writing
 from impasto.core.errors import ImpastoError
-from impasto.data.sfm.job import MODEL
+from impasto.data.sfm.job import MODEL, Report
 
 _COMMAND = (sys.executable, "-P", "-m", "impasto.data.sfm")
 # It spreads photos and pairs over threads itself.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def solve(
-    project: Path, work: Path, source: Path, report: Callable[[str, float], None]
-) -> Path | None:
+def solve(project: Path, work: Path, source: Path, report: Report) -> Path | None:
     """Returns the model's folder within `work`, or None if the photos have no model."""
-    command, log_path = (
-        [*_COMMAND, str(project), str(work), str(torch.get_num_threads())],
-        work / "log",
-    )
+    command = [*_COMMAND, str(project), str(work), str(torch.get_num_threads())]
+    log_path = work / "log"
     with writing(log_path):
         log = log_path.open("wb")
     environment = os.environ | _ONE_THREAD
