@@ -101,7 +101,7 @@ def memory(
 ) -> None:
     """Split RUN's Gaussians, and take a few steps from them, with a first and a last checkpoint.
     The workers start from the one process's run, since each would read a file whole."""
-    (idle,) = peaks("-c", "import time, impasto.api; time.sleep(0.5)")
+    (idle,) = peaks("-c", "import time, impasto.api.training; time.sleep(0.5)")
     with tempfile.TemporaryDirectory() as folder:
         work, common = Path(folder), ("--test-every", TEST_EVERY, "--device", "cpu", "--steps", 3)
         start = split_to(run, count, work / "many.ply")

@@ -4,8 +4,9 @@
 need torch and the command line should start without it.
 """
 
-import importlib
 from typing import TYPE_CHECKING
+
+from impasto.core.lazy import on_first_use
 
 if TYPE_CHECKING:
     from impasto.core.camera import Camera
@@ -47,8 +48,5 @@ _HOMES = {
     "rasterize": "ops.rasterize",
 }
 
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'impasto' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"impasto.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # or a checker would accept any name
+    __getattr__, __dir__ = on_first_use(__name__, _HOMES)

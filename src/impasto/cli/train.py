@@ -45,17 +45,17 @@ def main(
             torchrun, leave it out.
         worker_timeout: Seconds after which a silent worker ends the job.
     """
-    from impasto.api import open_viewer, train
+    from impasto import api
     from impasto.cli.progress import ProgressDisplay
     from impasto.train.workers import launched_ranks
 
     with (
         closing(ProgressDisplay()) as display,
-        open_viewer(server, display)
+        api.open_viewer(server, display)
         if view and launched_ranks()[0] == 0
         else nullcontext() as viewer,
     ):
-        trained = train(
+        trained = api.train(
             data,
             out,
             options,

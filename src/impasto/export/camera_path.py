@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline, PchipInterpolator
-from scipy.spatial.transform import Rotation, RotationSpline
+import scipy
 
 from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
@@ -44,9 +43,11 @@ def glide(keyframes: Sequence[Camera], loop: bool) -> Callable[[float, int, int]
     keys = [*keyframes] * 3 + [keyframes[0]] if loop else keyframes
     first, span = (len(keyframes), len(keyframes)) if loop else (0, len(keyframes) - 1)
     times = np.arange(len(keys))
-    eyes = CubicSpline(times, [key.eye for key in keys], bc_type="clamped")
-    turns = RotationSpline(times, Rotation.from_matrix([key.rotation.T for key in keys]))
-    angles = PchipInterpolator(times, [field_of_view(key) for key in keys])
+    eyes = scipy.interpolate.CubicSpline(times, [key.eye for key in keys], bc_type="clamped")
+    turns = scipy.spatial.transform.RotationSpline(
+        times, scipy.spatial.transform.Rotation.from_matrix([key.rotation.T for key in keys])
+    )
+    angles = scipy.interpolate.PchipInterpolator(times, [field_of_view(key) for key in keys])
     moments = [key.time for key in keys]
 
     def camera(fraction: float, width: int, height: int) -> Camera:

@@ -1,10 +1,8 @@
 """Finds clumps of Gaussians that touch nothing else."""
 
 import numpy as np
+import scipy
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from impasto.core.gaussians import Gaussians
@@ -24,13 +22,13 @@ def clump_sizes(gaussians: Gaussians) -> Tensor:
     count = len(means)
     if count <= NEIGHBOURS:
         return torch.full((count,), torch.inf, device=gaussians.means.device)
-    tree = KDTree(means, balanced_tree=False)
+    tree = scipy.spatial.KDTree(means, balanced_tree=False)
     gaps, others = tree.query(means, NEIGHBOURS + 1, workers=torch.get_num_threads())
     radii = REACH * gaussians.log_scales.amax(dim=1).exp().numpy(force=True)
     joined = gaps <= np.maximum(radii[:, None] + radii[others], 2 * gaps[others, -1])
     links = np.nonzero(joined)[0], others[joined]
-    graph = coo_array((np.ones(len(links[0]), bool), links), shape=(count, count))
-    clumps = connected_components(graph, directed=False)[1]
+    graph = scipy.sparse.coo_array((np.ones(len(links[0]), bool), links), shape=(count, count))
+    clumps = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
     sizes = np.bincount(clumps).astype(np.float32)
     sizes[sizes.argmax()] = np.inf
     return torch.from_numpy(sizes[clumps]).to(gaussians.means.device)

@@ -1,10 +1,9 @@
 """The first Gaussians: the capture's points with their gaps filled, or points from its photos."""
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy.ndimage import binary_dilation
-from scipy.spatial import KDTree
 
 from impasto.core.camera import Array, spread_indices
 from impasto.core.gaussians import SH_CONSTANT, Gaussians, sh_count
@@ -34,7 +33,7 @@ def gaussians_at(
     """Faint, as large as the gaps between the points, with the third axis across the surface."""
     every, points = points.positions, SeedPoints(points.positions[rows], points.colours[rows])
     count, ranks = len(points.positions), np.arange(1, NEIGHBOURS + 1).clip(max=len(every)).tolist()
-    distances, nearest = KDTree(every).query(points.positions, k=ranks, workers=-1)
+    distances, nearest = scipy.spatial.KDTree(every).query(points.positions, k=ranks, workers=-1)
     scales = FIRST_SCALE * np.sqrt(np.square(distances[:, 1:4]).mean(axis=1))
     scales = scales.clip(*(depth * limit for limit in SCALE_LIMITS))
     sh = torch.zeros(count, sh_count(sh_degree), 3)
@@ -75,7 +74,9 @@ def _with_gaps_filled(seeds: SeedPoints, views: ViewSource) -> SeedPoints:
         inside[len(seeds.positions) :] = False  # only measured points lend their depth
         if len(gaps) == 0 or inside.sum() < FEWEST_SEEDS:
             continue
-        nearest = KDTree(pixels[inside], balanced_tree=False).query(gaps + 0.5, k=8)[1]
+        nearest = scipy.spatial.KDTree(pixels[inside], balanced_tree=False).query(gaps + 0.5, k=8)[
+            1
+        ]
         reach = np.median(depths[inside][nearest], axis=1, keepdims=True)
         found = view.camera.eye + view.camera.rays_through(gaps + 0.5) * reach
         positions = np.concatenate([positions, found])
@@ -87,4 +88,4 @@ def _empty_cells(view: View, pixels: Array) -> NDArray[np.intp]:
     """(x, y) of the opaque pixels with no point in them or next to them."""
     taken = np.zeros((view.camera.height, view.camera.width), bool)
     taken[pixels[:, 1].astype(int), pixels[:, 0].astype(int)] = True
-    return np.argwhere(view.opaque().numpy() & ~binary_dilation(taken))[:, ::-1]
+    return np.argwhere(view.opaque().numpy() & ~scipy.ndimage.binary_dilation(taken))[:, ::-1]

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from impasto.core.camera import Array
@@ -21,7 +21,11 @@ def transformed(
     if shift is not None:
         moved += torch.from_numpy(shift).to(moved)
     # An ellipsoid is its own image through its centre, so a mirror turns it as its negative does.
-    x, y, z, w = Rotation.from_matrix(turn * np.sign(np.linalg.det(turn))).as_quat().tolist()
+    x, y, z, w = (
+        scipy.spatial.transform.Rotation.from_matrix(turn * np.sign(np.linalg.det(turn)))
+        .as_quat()
+        .tolist()
+    )
     product = torch.tensor([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]])
     if np.count_nonzero(turn) == np.count_nonzero(turn.diagonal()):
         # An ellipsoid also keeps its shape under a half turn about its own axis. Other programs

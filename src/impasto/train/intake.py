@@ -35,7 +35,7 @@ def take_in(data: Path, options: TrainOptions, listener: Listener) -> Intake:
         capture = read_capture(data, options.test_every)
         return Intake(capture, capture.root)
     began = time.monotonic()
-    # These bring PyAV, which posed captures should not wait for.
+    # Posed captures should not wait for these.
     from impasto.data.prepare.cached import cached_project
     from impasto.data.prepare.source import find_source
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 from torch import Tensor
 
 from impasto.core.gaussians import SH_CONSTANT, Gaussians
@@ -24,7 +24,13 @@ def arrays_of(gaussians: Gaussians) -> list[Floats]:
     means, log_scales, quats, logits, sh = (array.numpy(force=True) for array in gaussians)
     quats = quats.astype(np.float64)
     quats /= np.linalg.norm(quats, axis=1, keepdims=True)
-    return [means, log_scales.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT), quats, expit(logits), sh]
+    return [
+        means,
+        log_scales.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT),
+        quats,
+        scipy.special.expit(logits),
+        sh,
+    ]
 
 
 def space_order(gaussians: Gaussians) -> Tensor:
@@ -39,7 +45,7 @@ def to_bytes(levels: Floats, step: int = 1) -> Bytes:
 
 
 def logits_of(opacities: Floats) -> Floats:
-    logits: Floats = logit(opacities.clip(_LEAST_OPACITY, 1 - _LEAST_OPACITY))
+    logits: Floats = scipy.special.logit(opacities.clip(_LEAST_OPACITY, 1 - _LEAST_OPACITY))
     return logits
 
 

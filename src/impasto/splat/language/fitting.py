@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import scipy
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
@@ -108,7 +108,7 @@ def _first_logits(
     known = most[:, 0] > 0
     if known.any() and not known.all():  # what no view shows belongs with what is around it
         points = means.nan_to_num().numpy()
-        nearest = KDTree(points[known.numpy()]).query(points[~known.numpy()])[1]
+        nearest = scipy.spatial.KDTree(points[known.numpy()]).query(points[~known.numpy()])[1]
         sources = known.nonzero()[:, 0][nearest]
         most[~known], candidates[~known] = most[sources], candidates[sources]
     return (most / most[:, :1].clamp(min=1e-20) + _LEAST_VOTE).log(), candidates.short()
