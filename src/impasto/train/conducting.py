@@ -14,6 +14,7 @@ from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device
 from impasto.ops.setup import Setup
+from impasto.splat.lm.method import LmMethod
 from impasto.train.admission import record_launchers
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Notice, Started, notifier
@@ -92,6 +93,9 @@ def carry_out(job: Job, group: Group) -> Trained:
         job.listener(
             Notice("Loading used up the time budget, so nothing was trained. Give it more.")
         )
+    elif end.finished and isinstance(method, LmMethod):
+        for text in method.notices():
+            job.listener(Notice(text))
     return Trained(job.folder, end.step, end.finished, group.rank)
 
 
