@@ -35,6 +35,12 @@ def test_the_cpu_benchmark_reports_quality_and_every_stage(capture):
     assert all(part in printed for part in (b"| 4 s |", b"| blend_backward |", b"| whole step |"))
 
 
+def test_the_scaling_benchmark_reports_each_size_and_both_passes(run):
+    script = [sys.executable, BENCHMARKS / "scaling.py", run, "--factor", "4"]
+    printed = subprocess.check_output(script, text=True)
+    assert printed.count("| 128×96 |") == printed.count("of the peak") == 2
+
+
 def test_the_posing_benchmark_reports_both_pipelines(walk):
     script = [sys.executable, BENCHMARKS / "posing.py", walk / "images"]
     printed = subprocess.check_output(script, text=True)

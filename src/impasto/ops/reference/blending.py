@@ -23,12 +23,17 @@ def pixel_offsets(splats: Tensor, band: Tiles) -> Tensor:
     return pixels[:, :, None] - splats[..., CENTRE]
 
 
-def composite(splats: Tensor, offsets: Tensor, background: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Colour, alpha and weighted depth from splats in depth order, [V, 10] or [H, W, V, 10]."""
+def alphas_of(splats: Tensor, offsets: Tensor) -> Tensor:
+    """[H, W, V]."""
     ux, uy, vy = splats[..., WHITENING].unbind(-1)
     dx, dy = offsets.unbind(3)
     alphas = splats[..., OPACITY] * torch.exp(-((ux * dx + uy * dy) ** 2 + (vy * dy) ** 2) / 2)
-    alphas = torch.where(alphas >= LEAST_ALPHA, alphas.clamp(max=MOST_ALPHA), 0)
+    return torch.where(alphas >= LEAST_ALPHA, alphas.clamp(max=MOST_ALPHA), 0)
+
+
+def composite(splats: Tensor, offsets: Tensor, background: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Colour, alpha and weighted depth from splats in depth order, [V, 10] or [H, W, V, 10]."""
+    alphas = alphas_of(splats, offsets)
     light = torch.nn.functional.pad(1 - alphas, (1, 0), value=1).cumprod(dim=2)
     weights, left = alphas * light[..., :-1], light[..., -1]
     blended = (weights[:, :, None] @ splats[..., COLOUR.start :])[:, :, 0]
