@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from impasto.core.camera import Camera, distinct_poses, spread_cameras
+from impasto.core.view import View
 from support.scenes import lens_for
 
 CAMERA = lens_for(70, 45).camera
@@ -21,6 +23,16 @@ def test_x_is_right_and_y_is_down():
 def test_rays_lead_back_to_the_points():
     pixels, depths, _ = CAMERA.pixels_of(POINTS)
     assert CAMERA.eye + CAMERA.rays_through(pixels) * depths[:, None] == pytest.approx(POINTS)
+
+
+@pytest.mark.parametrize(("left", "top"), [(0, 0), (1, 0), (2, 2)])
+def test_a_strided_view_keeps_each_pixel_on_its_ray(left, top):
+    places = torch.stack(torch.meshgrid(torch.arange(70), torch.arange(45), indexing="xy"))
+    view = View("", CAMERA, places, places[0] > 9).strided(3, left, top)
+    assert view.pixels.shape[1:] == (view.camera.height, view.camera.width)
+    assert torch.equal(view.mask, view.pixels[0] > 9)
+    own, whole = np.array([[5.5, 7.5]]), view.pixels[None, :, 7, 5].numpy() + 0.5
+    assert view.camera.rays_through(own) == pytest.approx(CAMERA.rays_through(whole))
 
 
 def test_resizing_scales_each_axis_by_its_own_ratio():

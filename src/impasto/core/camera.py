@@ -85,6 +85,13 @@ class Camera:
     def downscaled(self, factor: float) -> Camera:
         return self.resized(max(1, round(self.width / factor)), max(1, round(self.height / factor)))
 
+    def strided(self, stride: int, left: int, top: int) -> Camera:
+        """The camera whose pixels are this one's [top::stride, left::stride]."""
+        width, height = len(range(left, self.width, stride)), len(range(top, self.height, stride))
+        cx, cy = (self.cx - left - 0.5) / stride + 0.5, (self.cy - top - 0.5) / stride + 0.5
+        fx, fy = self.fx / stride, self.fy / stride
+        return replace(self, fx=fx, fy=fy, cx=cx, cy=cy, width=width, height=height)
+
     def within(self, resolution: int | None) -> Camera:
         """Shrunk, never enlarged, so that the longer side is at most `resolution` pixels."""
         longer = max(self.width, self.height)

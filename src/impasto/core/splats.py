@@ -32,6 +32,9 @@ GRADIENT_WIDTH = 12
 CURVATURE_WIDTH = 45  # 9×9, over a splat's columns before its depth
 SPLITTING_WIDTH = 6  # 3×3
 
+BLUR = 0.3  # px², added to each projected covariance
+ROUGH_ALPHA, ROUGH_LIGHT = 1 / 64, 0.01  # see `Kernels.bin_tiles`
+
 BAND_STEP = 16  # a band of pixel rows starts at a multiple of this
 
 
@@ -43,12 +46,14 @@ class Lens:
     near: float
     sh_degree: int
     antialiased: bool = False
+    blur: float = BLUR
 
     def values(self) -> list[float]:
         """The fields of `struct Lens` in math/projection.h."""
         c = self.camera
         pose: list[float] = c.camera_from_world.ravel().tolist()
-        return [*pose, c.fx, c.fy, c.cx, c.cy, c.width, c.height, self.near, int(self.antialiased)]
+        settings = self.near, int(self.antialiased), self.blur
+        return [*pose, c.fx, c.fy, c.cx, c.cy, c.width, c.height, *settings]
 
 
 class Projected(NamedTuple):

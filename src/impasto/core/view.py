@@ -29,6 +29,11 @@ class View:
         mask = None if self.mask is None else self.mask[top:bottom]
         return View(self.name, camera, self.pixels[:, top:bottom], mask)
 
+    def strided(self, stride: int, left: int, top: int) -> "View":
+        mask = None if self.mask is None else self.mask[top::stride, left::stride]
+        pixels = self.pixels[:, top::stride, left::stride]
+        return View(self.name, self.camera.strided(stride, left, top), pixels, mask)
+
     def opaque(self) -> Tensor:
         """bool [H, W]: the pixels that are more than half opaque, and not masked out."""
         opaque = self.pixels[3] > 127 if self.has_alpha else torch.ones_like(self.pixels[0]).bool()

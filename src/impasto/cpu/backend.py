@@ -15,6 +15,8 @@ from impasto.core.gaussians import (
 )
 from impasto.core.splats import (
     GRADIENT_WIDTH,
+    ROUGH_ALPHA,
+    ROUGH_LIGHT,
     SPLAT_WIDTH,
     Lens,
     Loss,
@@ -62,10 +64,12 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         )
         return gradients, d_pose
 
-    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+    def bin_tiles(
+        self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
+    ) -> Tiles:
         check_band(top, bottom)
-        threads = torch.get_num_threads()
-        tiles: Tiles = self._module.bin_tiles(array(splats), width, top, bottom, threads)
+        cutoffs, threads = (ROUGH_ALPHA, ROUGH_LIGHT) if rough else (0, 0), torch.get_num_threads()
+        tiles: Tiles = self._module.bin_tiles(array(splats), width, top, bottom, *cutoffs, threads)
         return tiles
 
     def blend(

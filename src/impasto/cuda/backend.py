@@ -110,7 +110,9 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         )
         return gradients, d_pose
 
-    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+    def bin_tiles(
+        self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
+    ) -> Tiles:
         check_band(top, bottom)
         _check_sides(width, bottom)
         check_array("splats", splats, len(splats), SPLAT_WIDTH)

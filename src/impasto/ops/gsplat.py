@@ -30,7 +30,7 @@ from impasto.core.splats import (
 from impasto.core.view import Colour
 from impasto.ops.reference import Band, ReferenceKernels
 from impasto.ops.reference.blending import depth_order
-from impasto.ops.reference.projection import BLUR, reach_of
+from impasto.ops.reference.projection import reach_of
 
 TILE_SIZE = 16
 
@@ -83,7 +83,7 @@ class GsplatKernels(ReferenceKernels):
             Ks=torch.tensor([intrinsics]).to(pose),
             width=camera.width,
             height=camera.height,
-            eps2d=BLUR,
+            eps2d=lens.blur,
             near_plane=lens.near,
             calc_compensations=lens.antialiased,
         )
@@ -97,7 +97,9 @@ class GsplatKernels(ReferenceKernels):
         return torch.where((radii[0] > 0).all(dim=1, keepdim=True), splats, 0)
 
     @torch.no_grad()
-    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+    def bin_tiles(
+        self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
+    ) -> Tiles:
         check_band(top, bottom)
         rows = depth_order(splats)
         sound, across, down = splats[rows], -(-width // TILE_SIZE), -((top - bottom) // TILE_SIZE)

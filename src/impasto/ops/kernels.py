@@ -123,8 +123,14 @@ class Kernels(
         The SH gradient stops at the lens's degree.
         """
 
-    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
-        """Order splats by depth, ties by position, for the pixel rows from `top` up to `bottom`."""
+    def bin_tiles(
+        self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
+    ) -> Tiles:
+        """Order splats by depth, ties by position, for the pixel rows from `top` up to `bottom`.
+
+        With `rough` tiles, a backend that gains by it may leave out a splat where its α is below
+        ROUGH_ALPHA, and stop a pixel with less light than ROUGH_LIGHT. Both passes do so alike.
+        """
 
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False

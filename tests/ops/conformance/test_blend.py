@@ -1,7 +1,17 @@
 import pytest
 import torch
 
-from impasto.core.splats import ABSGRAD, CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Planes
+from impasto.core.splats import (
+    ABSGRAD,
+    CENTRE,
+    COLOUR,
+    DEPTH,
+    OPACITY,
+    ROUGH_ALPHA,
+    ROUGH_LIGHT,
+    WHITENING,
+    Planes,
+)
 from support.scenes import (
     BACKGROUND,
     REFERENCE,
@@ -18,8 +28,8 @@ def splats_for(count, width, height, **options):
     return REFERENCE.project(random_gaussians(count, **options), lens_for(width, height)).splats
 
 
-def both_passes(kernels, splats, width, top, bottom, d_image):
-    tiles = kernels.bin_tiles(splats, width, top, bottom)
+def both_passes(kernels, splats, width, top, bottom, d_image, rough=False):
+    tiles = kernels.bin_tiles(splats, width, top, bottom, rough=rough)
     image = kernels.blend(splats, tiles, BACKGROUND, depth=True)
     return image, kernels.blend_backward(splats, tiles, BACKGROUND, image, d_image, absgrad=True)
 
@@ -63,6 +73,30 @@ def test_stopping_early_behind_opaque_splats_changes_little(kernels):
     )
     assert image.alpha.min() > 0.9999
     assert (gradient == 0).all(1).float().mean() > 0.3
+
+
+@pytest.mark.parametrize(("count", "size"), [(200, -2.3), (1500, -1.2)])
+def test_rough_tiles_leave_out_little_and_alike_in_both_passes(kernels, count, size):
+    splats, d_image = splats_for(count, 36, 20, size=size), Planes(noise(1, 3, 20, 36))
+    image, gradient = both_passes(kernels, splats, 36, 0, 20, d_image, rough=True)
+    right, wanted = both_passes(REFERENCE, splats, 36, 0, 20, d_image)
+    assert (image.colour - right.colour).abs().max() < 2 * (ROUGH_ALPHA + ROUGH_LIGHT)
+    assert torch.cosine_similarity(gradient.flatten(), wanted.flatten(), dim=0) > 0.99
+    # The image is linear in the colours, whatever was left out.
+    painted = image.colour - (1 - image.alpha) * torch.tensor(BACKGROUND)[:, None, None]
+    assert float((gradient[:, COLOUR] * splats[:, COLOUR]).sum()) == pytest.approx(
+        float((painted * d_image.colour).sum()), abs=1e-3
+    )
+
+
+def test_rough_tiles_spare_the_cpu_faint_and_hidden_splats(cpu_kernels):
+    def reached(opacity, rough):
+        splats = torch.tensor([8.0, 8, 0.01, 0, 0.01, opacity, 1, 1, 1, 1]).repeat(64, 1)
+        gradient = both_passes(cpu_kernels, splats, 16, 0, 16, random_planes(16, 16), rough)[1]
+        return int(gradient.any(dim=1).sum())
+
+    assert (reached(0.2, False), reached(0.2, True)) == (64, 32)  # 0.8³² is 8e-4
+    assert reached(0.01, False) == 64 and reached(0.01, True) == 0
 
 
 def test_a_hidden_splat_keeps_no_gradient_from_an_earlier_call(kernels):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -6,11 +8,13 @@ from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING
 from support.scenes import (
     FORMS,
     REFERENCE,
+    assert_same_image,
     assert_same_rows,
     doubled,
     lens_for,
     noise,
     random_gaussians,
+    render,
 )
 
 
@@ -45,6 +49,15 @@ def test_splats_and_gradients_match_the_reference(kernels, degree, form, antiali
 @pytest.mark.parametrize("count", [0, 1, 15, 17, 2500])
 def test_any_number_of_rows(kernels, count):
     assert_matches_reference(kernels, random_gaussians(count, seed=3, degree=1), lens_for(degree=1))
+
+
+@pytest.mark.parametrize("antialiased", [False, True])
+def test_a_strided_camera_with_less_blur_draws_the_same_pixels(kernels, antialiased):
+    gaussians, whole = random_gaussians(200, size=-4), lens_for(72, 48, antialiased=antialiased)
+    lens = replace(whole, camera=whole.camera.strided(2, 1, 0), blur=whole.blur / 4)
+    assert_matches_reference(kernels, gaussians, lens)
+    wanted = render(REFERENCE, gaussians, whole).colour[:, 0::2, 1::2]
+    assert_same_image(render(kernels, gaussians, lens).colour, wanted)
 
 
 def test_only_the_given_rows_are_projected(kernels):

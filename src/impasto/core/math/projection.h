@@ -6,7 +6,6 @@
 
 namespace impasto {
 
-constexpr float kBlur = 0.3f;           // px², added to each projected covariance
 constexpr float kJacobianReach = 1.3f;  // of the half field of view
 
 // The order of the floats is that of `Lens.values` in core/splats.py.
@@ -14,6 +13,7 @@ struct Lens {
   float pose[12];  // camera from world, 3×4, by rows
   float fx, fy, cx, cy, width, height, near_plane;
   float antialiased;  // 0 or 1
+  float blur;         // px², added to each projected covariance
 
   template <class S>
   IMPASTO_INLINE Mat3<S> rotation() const {
@@ -69,9 +69,9 @@ struct Projection {
     axis_y = jacobian_y * gaussian.factor;
     normal = cross(axis_x, axis_y);
     sharp_determinant = dot(normal, normal);
-    const S yy = dot(axis_y, axis_y) + kBlur;
+    const S yy = dot(axis_y, axis_y) + lens.blur;
     inverse_yy = 1.f / yy;
-    inverse_determinant = 1.f / (sharp_determinant + kBlur * (dot(axis_x, axis_x) + yy));
+    inverse_determinant = 1.f / (sharp_determinant + lens.blur * (dot(axis_x, axis_x) + yy));
     lean = dot(axis_x, axis_y) * inverse_yy;
     fade = lens.antialiased != 0.f ? square_root(sharp_determinant * inverse_determinant) : S(1.f);
 
@@ -105,7 +105,7 @@ struct Projection {
       d_determinant = d_determinant - d_log_ratio * inverse_determinant;
       d_sharp = d_log_ratio / sharp_determinant;
     }
-    const S d_xx = kBlur * d_determinant;
+    const S d_xx = lens.blur * d_determinant;
     const S d_yy = 0.5f * (d_log_ux - d.vy * splat.vy) * inverse_yy - d_xy * lean + d_xx;
     const Vec3<S> d_normal = (2.f * (d_sharp + d_determinant)) * normal;
     const Vec3<S> d_axis_x = (2.f * d_xx) * axis_x + d_xy * axis_y + cross(axis_y, d_normal);

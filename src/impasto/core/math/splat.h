@@ -30,7 +30,7 @@ IMPASTO_INLINE auto has_colour(Vec3<S> colour) {
   return is_finite(colour.x + colour.y + colour.z);
 }
 
-// The ellipse u² + v² ≤ radius², outside which α < 1/255.
+// The ellipse u² + v² ≤ radius², outside which α is below the least that counts.
 template <class S>
 struct Footprint {
   S x, y, vy, inverse_ux;
@@ -38,11 +38,11 @@ struct Footprint {
   S radius, half_width, half_height;
   S leftmost_v;
 
-  IMPASTO_INLINE explicit Footprint(const Splat<S>& splat)
+  IMPASTO_INLINE explicit Footprint(const Splat<S>& splat, float log2_least_alpha = kLog2LeastAlpha)
       : x(splat.x), y(splat.y), vy(splat.vy), inverse_ux(1.f / splat.ux) {
     const S inverse_vy = 1.f / vy;
     shear = splat.uy * inverse_vy;
-    const S headroom = log_two(maximum(splat.opacity, S(kLeastAlpha))) - kLog2LeastAlpha;
+    const S headroom = log_two(maximum(splat.opacity, S(kLeastAlpha))) - log2_least_alpha;
     radius = square_root(maximum(2.f * kLn2 * headroom, S(0.f)));
     const S stretch = square_root(1.f + shear * shear);
     half_width = radius * stretch * inverse_ux;

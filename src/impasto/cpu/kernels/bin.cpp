@@ -37,7 +37,7 @@ IMPASTO_INLINE void for_each_tile(Box box, int across, const Visit& visit) {
 
 void find_boxes(const float* splats, const Batch& batch, const Tiles& tiles, int down, Box* boxes) {
   const auto splat = load_rows<Splat<Floats>>(splats, batch);
-  const Footprint f(splat);
+  const Footprint f(splat, tiles.cutoffs.log2_alpha);
   const Floats y = f.y - float(tiles.top);
   const Mask drawn = is_drawable(splat, f) & has_colour(splat.colour);
   const Ints left = truncate(first_cell(f.x - f.half_width, kTileSize, tiles.across));
@@ -96,8 +96,9 @@ void sort_tiles(Tiles& tiles, int threads) {
 
 }  // namespace
 
-Tiles bin_tiles(const float* splats, int64_t count, int width, int top, int bottom, int threads) {
-  Tiles tiles{width, top, bottom, int(divide_up(width, kTileSize)), {}, {}, {}, {}};
+Tiles bin_tiles(const float* splats, int64_t count, int width, int top, int bottom, Cutoffs cutoffs,
+                int threads) {
+  Tiles tiles{width, top, bottom, cutoffs, int(divide_up(width, kTileSize)), {}, {}, {}, {}};
   const int down = int(divide_up(bottom - top, kTileSize)), tile_count = tiles.across * down;
 
   // Each chunk of splats counts its entries in each tile, and later fills that part of the tile.

@@ -42,12 +42,16 @@ void bound_project_backward(int form, const Arrays& arrays, const Array& rows,
                    d_pose ? data(*d_pose, "d_pose", {3, 4}) : nullptr, threads);
 }
 
-Tiles bound_bin_tiles(const Array& splats, int width, int top, int bottom, int threads) {
+// `least_alpha` and `least_light` can only raise the usual cutoffs.
+Tiles bound_bin_tiles(const Array& splats, int width, int top, int bottom, float least_alpha,
+                      float least_light, int threads) {
   require(width > 0 && width <= kLargestSide && top >= 0 && top < bottom && bottom <= kLargestSide,
           "an image's sides must be from 1 to 65536 pixels");
   require(length(splats) < INT32_MAX, "there are too many splats");
+  const Cutoffs cutoffs{least_alpha > kLeastAlpha ? std::log2(least_alpha) : kLog2LeastAlpha,
+                        std::max(kLeastLight, least_light)};
   return bin_tiles(data(splats, "splats", {length(splats), kSplatWidth}), length(splats), width,
-                   top, bottom, threads);
+                   top, bottom, cutoffs, threads);
 }
 
 void bound_blend(const Array& splats, const Tiles& tiles, const Colour& background,

@@ -10,6 +10,7 @@
 #include "rows.h"
 
 #include "math/adam.h"
+#include "math/blending.h"
 #include "math/forms.h"
 
 namespace impasto {
@@ -42,6 +43,12 @@ void project_backward(const GaussianArrays& gaussians, RowList visible, const Le
 
 constexpr int kTileSize = 32;
 
+// A block of pixels leaves out a splat that is fainter than this, and stops with less light than
+// this.
+struct Cutoffs {
+  float log2_alpha = kLog2LeastAlpha, light = kLeastLight;
+};
+
 // The splats that may touch each tile of a band of pixel rows, nearest first.
 struct Tiles {
   struct Entry {
@@ -51,6 +58,7 @@ struct Tiles {
   };
 
   int width, top, bottom;
+  Cutoffs cutoffs;
   int across;                        // tiles in a row
   std::vector<int32_t> starts;       // of each tile's entries, and their end
   std::vector<int32_t> first_slots;  // of each splat, and their end
@@ -61,7 +69,8 @@ struct Tiles {
   int64_t plane_size() const { return int64_t(width) * (bottom - top); }
 };
 
-Tiles bin_tiles(const float* splats, int64_t count, int width, int top, int bottom, int threads);
+Tiles bin_tiles(const float* splats, int64_t count, int width, int top, int bottom, Cutoffs cutoffs,
+                int threads);
 
 // Planes of an image, or of its gradient. Null marks one that is not wanted, or is all zeros.
 struct Planes {

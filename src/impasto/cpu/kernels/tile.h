@@ -50,6 +50,7 @@ class Tile {
   Tile(const Tiles& tiles, int index)
       : entries(tiles.entries.get() + tiles.starts[index]),
         count(tiles.starts[index + 1] - tiles.starts[index]),
+        cutoffs(tiles.cutoffs),
         stride(tiles.width),
         left(index % tiles.across * kTileSize),
         top(tiles.top + index / tiles.across * kTileSize),
@@ -162,7 +163,7 @@ class Tile {
     auto splat = load_rows<Splat<Floats>>(splats, batch);
     splat.x = splat.x - float(left);
     splat.y = splat.y - float(top);
-    const Footprint footprint(splat);
+    const Footprint footprint(splat, cutoffs.log2_alpha);
     group.colour = splat.colour;
     group.depth = splat.depth;
     group.brush = brush_of(splat, 0.f, 0.f);
@@ -185,14 +186,14 @@ class Tile {
   // 2^floor(x), without the per-lane shifts that SSE2 lacks.
   static IMPASTO_INLINE Floats bit_value(Floats x) { return RawFloats((truncate(x) + 127) << 23); }
 
-  static IMPASTO_INLINE uint64_t still_lit(const TilePlane& light, uint64_t lit) {
+  IMPASTO_INLINE uint64_t still_lit(const TilePlane& light, uint64_t lit) const {
     uint64_t found = 0;
     for (; lit; lit &= lit - 1) {
       const int block = std::countr_zero(lit);
       Floats most = light[block * kBlockVectors];
       for (int part = 1; part < kBlockVectors; ++part)
         most = maximum(most, light[block * kBlockVectors + part]);
-      found |= uint64_t(bits_of(most >= kLeastLight) != 0) << block;
+      found |= uint64_t(bits_of(most >= cutoffs.light) != 0) << block;
     }
     return found;
   }
@@ -212,6 +213,7 @@ class Tile {
 
   const Tiles::Entry* entries;
   int count;
+  Cutoffs cutoffs;
   int64_t stride;
   int left, top, width, height;
   int64_t corner;

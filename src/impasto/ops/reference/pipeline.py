@@ -70,7 +70,9 @@ class ReferencePipeline:
         gradients = torch.autograd.grad(splats, leaves, d_splats[drawn, :SPLAT_WIDTH])
         return form(*gradients[:-1]), gradients[-1] if pose else None
 
-    def bin_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tiles:
+    def bin_tiles(
+        self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
+    ) -> Tiles:
         check_band(top, bottom)
         return Band(width, top, bottom)
 

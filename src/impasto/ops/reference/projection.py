@@ -9,7 +9,6 @@ from impasto.core.camera import Camera
 from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians, sh_count
 from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, Lens
 
-BLUR = 0.3  # px², added to each projected covariance
 JACOBIAN_REACH = 1.3  # of the half field of view
 LEAST_ALPHA = 1 / 255
 
@@ -76,9 +75,9 @@ def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
 
     jacobians = jacobians_of(points, camera, rotation)
     across, down = (jacobians @ factors).unbind(1)  # the covariance is their Gram matrix
-    xx, xy, yy = (across * across).sum(1), (across * down).sum(1), (down * down).sum(1) + BLUR
+    xx, xy, yy = (across * across).sum(1), (across * down).sum(1), (down * down).sum(1) + lens.blur
     sharp_determinant = torch.linalg.cross(across, down).square().sum(1)
-    determinant = sharp_determinant + BLUR * (xx + yy)
+    determinant = sharp_determinant + lens.blur * (xx + yy)
     ux = (yy / determinant).sqrt()
     if lens.antialiased:
         opacities = opacities * (sharp_determinant / determinant).sqrt()

@@ -21,9 +21,11 @@ HALO = 2 * WINDOW_RADIUS
 class Band:
     """The whole image, for a process alone."""
 
-    def __init__(self, kernels: Kernels, splats: Tensor, camera: Camera) -> None:
+    def __init__(
+        self, kernels: Kernels, splats: Tensor, camera: Camera, *, rough: bool = False
+    ) -> None:
         self._kernels, self.splats, self.visible = kernels, splats, len(splats)
-        self.tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        self.tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height, rough=rough)
 
     def blend(self, background: Colour, *, depth: bool = False) -> Planes:
         return self._kernels.blend(self.splats, self.tiles, background, depth=depth)
@@ -69,6 +71,8 @@ class SharedBand(Band):
         camera: Camera,
         cuts: Sequence[int],
         microseconds: int = 0,
+        *,
+        rough: bool = False,
     ) -> None:
         """`microseconds` goes round with the counts, to spare a message: see `reported`."""
         self._kernels, self._group, self._camera = kernels, group, camera
@@ -86,7 +90,8 @@ class SharedBand(Band):
         self.splats = self.routed(splats)
         self._began = group.working_seconds()
         if self._top < self._bottom:
-            self.tiles = kernels.bin_tiles(self.splats, camera.width, self._top, self._bottom)
+            rows = self._top, self._bottom
+            self.tiles = kernels.bin_tiles(self.splats, camera.width, *rows, rough=rough)
         self.seconds = 0.0  # that it took, up to `returned`, less any waiting
 
     def blend(self, background: Colour, *, depth: bool = False) -> Planes:

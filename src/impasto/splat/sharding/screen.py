@@ -32,13 +32,13 @@ class Screen:
         self._usual = np.ones(STRIPES)
         self._last: tuple[int, list[int], SharedBand] | None = None
 
-    def band(self, photo: int, splats: Tensor, camera: Camera) -> Band:
+    def band(self, photo: int, splats: Tensor, camera: Camera, *, rough: bool = False) -> Band:
         group, last = self._group, self._last
         if group.size == 1:
-            return Band(self._kernels, splats, camera)
+            return Band(self._kernels, splats, camera, rough=rough)
         cuts = balanced_cuts(self._costs.get(photo, self._usual), camera.height, group.size)
         took = 0 if last is None else round(1e6 * last[2].seconds)
-        band = SharedBand(self._kernels, group, splats, camera, cuts, took)
+        band = SharedBand(self._kernels, group, splats, camera, cuts, took, rough=rough)
         if last is not None:
             costs = corrected(self._costs.get(last[0], self._usual), last[1], band.reported)
             self._costs[last[0]], self._usual = costs, 0.9 * self._usual + 0.1 * costs
