@@ -34,11 +34,15 @@ def time_to_quality(scene: Path, budgets: tuple[float, ...], work: Path) -> None
         )
 
 
-def step_profile(scene: Path, run: Path) -> float:
+def step_profile(scene: Path, run: Path, *, whole: bool) -> float:
     """Prints the table, and returns the milliseconds of a step on all threads."""
     threads = sorted({1, torch.get_num_threads()})
-    profiles = profile_step(scene, run, threads)
-    print("\n| Stage | " + " | ".join(f"{n}-thread ms" for n in threads) + " |")
+    profiles = profile_step(scene, run, threads, whole=whole)
+    print(
+        f"\n| {'Every pixel' if whole else 'As trained'} | "
+        + " | ".join(f"{n}-thread ms" for n in threads)
+        + " |"
+    )
     print("|---" * (1 + len(threads)) + "|")
     for stage in profiles[0]:
         print(f"| {stage} | " + " | ".join(f"{p[stage]:.2f}" for p in profiles) + " |")
@@ -78,7 +82,8 @@ def main(
         score = evaluate(run, sheets=False)
         size = f"{score.per_view[0].width}×{score.per_view[0].height}"
         print(f"\nProfiled model: {score.gaussians:,} Gaussians, {score.psnr:.2f} dB at {size}")
-        ours = step_profile(scene, run)
+        step_profile(scene, run, whole=False)
+        ours = step_profile(scene, run, whole=True)
         if opensplat is not None:
             theirs = peer.step_milliseconds(opensplat, scene, export(run, work / "model.ply").path)
             print(f"OpenSplat takes {theirs:.0f} ms a step: {theirs / ours:.1f} times as long.")

@@ -40,15 +40,20 @@ class TimedKernels:
         return timed
 
 
-def profile_step(scene: Path, folder: Path, threads: list[int]) -> list[dict[str, float]]:
+def profile_step(
+    scene: Path, folder: Path, threads: list[int], *, whole: bool
+) -> list[dict[str, float]]:
     """Milliseconds a step, by stage, for each number of threads.
 
-    The steps are the dearest kind: full size, full SH, and with density control still running.
-    Each round is the same 100 steps from the run's checkpoint. Rounds alternate between the thread
-    counts, so that a noisy machine slows them alike, and each figure is the median over rounds.
+    The steps have the full image, full SH and density control. With `whole`, they also take every
+    pixel and every pair, as other trainers do. Each round is the same steps from the run's
+    checkpoint. Rounds alternate between the thread counts, so that a noisy machine slows them
+    alike, and each figure is the median over rounds.
     """
     run, capture = Run.open(folder), read_capture(scene, TEST_EVERY)
-    manifest, recipe = run.manifest, Recipe()
+    manifest, recipe = run.manifest, Recipe.for_still()
+    if whole:
+        recipe = replace(recipe, sparse=(0.0, 0.0), rough_until=0.0)
     origin = np.array(manifest.frame.origin)
     resolution = manifest.plan.resolution
     views = PhotoViews(capture.train, resolution=resolution, origin=origin, cache=PixelCache())
@@ -59,15 +64,15 @@ def profile_step(scene: Path, folder: Path, threads: list[int]) -> list[dict[str
         state, kernels = run.load_checkpoint()[0], TimedKernels(kernels_for(CPU))
         state = replace(state, tensors={name: a.clone() for name, a in state.tensors.items()})
         method = SplatMethod.from_state(
-            state, replace(set_up(manifest, CPU, "native"), kernels=kernels)
+            state, replace(set_up(manifest, CPU, "native"), kernels=kernels), recipe
         )
         began = time.perf_counter()
         for _ in range(recipe.refine_every):
             method.step(views, recipe.refine_until - 1e-6, None)
-        whole = time.perf_counter() - began
-        rest = {"image, density control, Python": whole - kernels.seconds.total()}
-        seconds = {**kernels.seconds, **rest, "whole step": whole}
-        return {stage: 1000 * total / recipe.refine_every for stage, total in seconds.items()}
+        total = time.perf_counter() - began
+        rest = {"image, density control, Python": total - kernels.seconds.total()}
+        seconds = {**kernels.seconds, **rest, "whole step": total}
+        return {stage: 1000 * part / recipe.refine_every for stage, part in seconds.items()}
 
     rounds = [[one_round(count) for count in threads] for _ in range(ROUNDS)]
     return [

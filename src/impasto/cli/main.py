@@ -1,5 +1,6 @@
 """Picks the command, and turns errors into messages."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -49,4 +50,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     tune_process()
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # or the interpreter, as it exits, searches all of torch for garbage
+    sys.exit(status)

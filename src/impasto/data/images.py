@@ -103,8 +103,12 @@ def upright(stored: Image.Image, orientation: int) -> Image.Image:
 
 
 def resize(pixels: Tensor, size: Size) -> Tensor:
+    """Whole blocks of pixels are averaged first, which is several times as fast as Lanczos."""
     planes = [Image.fromarray(plane) for plane in pixels.numpy()]
-    return _planes(_resized(Image.merge("RGBA"[: len(planes)], planes), size))
+    image = Image.merge("RGBA"[: len(planes)], planes)
+    block = max(1, min(image.width // size[0], image.height // size[1]))
+    box = 0, 0, image.width / block, image.height / block
+    return _planes(image.reduce(block).resize(size, Image.Resampling.LANCZOS, box))
 
 
 def _forced_orientation(image: Image.Image) -> int:
@@ -129,7 +133,7 @@ def _eight_bit_colour(image: Image.Image) -> Image.Image:
 
 
 def _resized(
-    image: Image.Image, size: Size, box: tuple[float, float, float, float] | None = None
+    image: Image.Image, size: Size, box: tuple[float, float, float, float] | None
 ) -> Image.Image:
     # Pillow premultiplies RGBA to filter it, so hidden colours do not bleed into edges.
     return image if image.size == size else image.resize(size, Image.Resampling.LANCZOS, box)

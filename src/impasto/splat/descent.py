@@ -15,12 +15,13 @@ from torch import Tensor
 from impasto.core.gaussians import AnyGaussians, Learned, sh_degree_of
 from impasto.core.protocols import State, ViewSource
 from impasto.core.readback import Readback
-from impasto.core.splats import COLOUR, Lens, Loss
+from impasto.core.splats import BLUR, COLOUR, Lens, Loss
 from impasto.core.view import Colour, View, psnr_of
 from impasto.ops.setup import Setup
 from impasto.splat.corrections import POSES_FROM, Corrections, Poses
 from impasto.splat.density import DensityControl
 from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
+from impasto.splat.overdraw import penalise_overdraw
 from impasto.splat.recipe import Recipe
 from impasto.splat.sharding.screen import Screen
 from impasto.splat.sharding.shards import rebalance
@@ -29,6 +30,7 @@ from impasto.splat.table import RowTable
 from impasto.splat.veils import find_veils
 
 _DEAD_LOGIT = -20.0
+_CORNERS = (0, 0), (1, 1), (0, 1), (1, 0)  # so that four epochs use every pixel once
 
 
 @dataclass(frozen=True)
@@ -147,13 +149,14 @@ class Descent(ABC, Generic[Learned]):
     ) -> Pass:
         kernels, recipe = self._kernels, self._recipe
         exposures = self._corrections.exposures
-        photo, view = self._view(views, turn, progress)
-        lens = self._lens(photo, view, min(recipe.sh_degree(progress), sh_degree_of(gaussians)))
+        photo, view, stride = self._view(views, turn, progress)
+        degree = min(recipe.sh_degree(progress), sh_degree_of(gaussians))
+        lens = self._lens(photo, view, degree, stride)
         camera, background = lens.camera, self._background(view, turn)
 
         drawn, candidates = self._at(gaussians, camera.time)
         rows, splats = visible = kernels.project(drawn, lens, candidates)
-        band = self._screen.band(photo, splats, camera)
+        band = self._screen.band(photo, splats, camera, rough=progress < recipe.rough_until)
         if exposures is not None:  # after binning, which would count changed splats again
             exposures.expose(photo, band.splats[:, COLOUR])
         image = band.blend(background)
@@ -166,18 +169,26 @@ class Descent(ABC, Generic[Learned]):
         d_splats = band.returned(d_splats)
         if refining:
             self._density.observe(camera, visible, d_splats)
+            if recipe.overdraw_penalty:
+                penalise_overdraw(camera, splats, d_splats, recipe.overdraw_penalty)
         return Pass(photo, lens, drawn, rows, d_splats, loss, band.visible)
 
-    def _view(self, views: ViewSource, turn: int, progress: float) -> tuple[int, View]:
+    def _view(self, views: ViewSource, turn: int, progress: float) -> tuple[int, View, int]:
+        """A photo, the pixels of it to compare with, and how far apart those are."""
         epoch, place = divmod(turn, len(views.cameras))
         photo = _shuffled(len(views.cameras), self._options.seed, epoch)[place]
-        side = max(views.cameras[photo].width, views.cameras[photo].height)
-        return photo, views.view(photo, self._recipe.downscale(progress, side))
+        sides = views.cameras[photo].width, views.cameras[photo].height
+        view = views.view(photo, self._recipe.downscale(progress, max(sides)))
+        stride = min(self._recipe.stride(progress, max(sides)), *sides)
+        if stride > 1:
+            view = view.strided(stride, *_CORNERS[(epoch + photo) % len(_CORNERS)])
+        return photo, view, stride
 
-    def _lens(self, photo: int, view: View, degree: int) -> Lens:
-        poses = self._corrections.poses
+    def _lens(self, photo: int, view: View, degree: int, stride: int = 1) -> Lens:
+        """Strided pixels are as sharp as the whole image's, so they keep its blur."""
+        poses, antialiased = self._corrections.poses, self.beginning.antialiased
         camera = view.camera if poses is None else poses.corrected(photo, view.camera)
-        return Lens(camera, self._frame.near, degree, self.beginning.antialiased)
+        return Lens(camera, self._frame.near, degree, antialiased, BLUR / stride**2)
 
     def _background(self, view: View, turn: int) -> Colour:
         """A changing background leaves no way to fake emptiness with haze, or paint with holes.

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from impasto.core.gaussians import Gaussians, sh_degree_of
+from impasto.core.options import TrainOptions
 from impasto.core.protocols import State, ViewSource
 from impasto.core.splats import Lens
 from impasto.core.view import Colour, View
@@ -33,18 +34,17 @@ class SplatMethod(Descent[Gaussians]):
         setup: Setup,
         step: int = 0,
         corrections: dict[str, Tensor] | None = None,
+        recipe: Recipe | None = None,
     ) -> None:
-        options, recipe = setup.options, Recipe.for_trained() if beginning.trained else Recipe()
-        if options.elastic:  # or its first level, which settles further, would outscore it
-            recipe = replace(recipe, cooling=_ELASTIC_COOLING)
+        options, recipe = setup.options, recipe or _recipe_for(beginning, setup.options)
         kind = DENSITY_CONTROLS[options.density]
         density = kind(table, options.seed, beginning.depth, setup.kernels)
         super().__init__(table, beginning, setup, recipe, density, step, corrections)
 
     @classmethod
-    def from_state(cls, state: State, setup: Setup) -> SplatMethod:
+    def from_state(cls, state: State, setup: Setup, recipe: Recipe | None = None) -> SplatMethod:
         table, beginning, corrections = restored(state, Gaussians, setup.device)
-        return cls(table, beginning, setup, state.values["step"], corrections)
+        return cls(table, beginning, setup, state.values["step"], corrections, recipe)
 
     def scene(self) -> SplatScene:
         settings = self._frame.near, np.array(self._frame.up), self.beginning.antialiased
@@ -91,3 +91,10 @@ class SplatMethod(Descent[Gaussians]):
             super()._descend(passes, progress, refining)
         else:
             self._optimiser.step_from_splats(first.lens, first.rows, first.d_splats, progress)
+
+
+def _recipe_for(beginning: Beginning, options: TrainOptions) -> Recipe:
+    if not beginning.trained:
+        return Recipe.for_still()
+    # Without cooling, an elastic run's first level would settle further and outscore the whole.
+    return replace(Recipe.for_trained(), cooling=_ELASTIC_COOLING * options.elastic)

@@ -1,4 +1,4 @@
-"""The default training recipe. Every schedule is a function of progress in [0, 1].
+"""The training recipes. Every schedule is a function of progress in [0, 1].
 
 docs/performance.md has the measurements behind these numbers.
 """
@@ -9,11 +9,17 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Recipe:
+    """The defaults suit moving scenes, which show each moment in few photos."""
+
     # Coarse to fine: each entry halves the images until progress reaches it.
     coarse_until: tuple[float, ...] = (0.15, 0.45)
     least_side: int = 96  # pixels on the longer side, below which images are not halved
+    # In this stretch, a step takes every other pixel of every other row of the full image.
+    sparse: tuple[float, float] = (0.0, 0.0)
+    rough_until: float = 0.0  # see `Kernels.bin_tiles`
     sh_degree_from: tuple[float, ...] = (0.1, 0.2, 0.3)
     ssim_weight: float = 0.2
+    overdraw_penalty: float = 0.0  # see overdraw.py
 
     mean_rate: float = 6e-4  # of the typical depth
     scale_rate: float = 1e-2
@@ -34,6 +40,27 @@ class Recipe:
     veil_cameras: int = 8  # that each refinement looks for veils from
 
     @classmethod
+    def for_still(cls) -> "Recipe":
+        """Many cheap, bold steps, and a long cooling that averages out their noise."""
+        return cls(
+            coarse_until=(0.12, 0.3),
+            sparse=(0.3, 1.0),
+            rough_until=0.85,
+            overdraw_penalty=2e-5,
+            mean_rate=5e-4,
+            scale_rate=2.5e-2,
+            quat_rate=1e-2,
+            opacity_rate=0.1,
+            colour_rate=6e-3,
+            varying_colour_rate=1.7e-3,
+            cooling=0.4,
+            betas=(0.9, 0.996),
+            refine_every=120,
+            grow_until=0.5,
+            refine_until=0.7,
+        )
+
+    @classmethod
     def for_trained(cls) -> "Recipe":
         """For Gaussians that are already fitted, which coarse images or large steps would undo."""
         return cls(coarse_until=(), sh_degree_from=(0, 0, 0), mean_rate=1e-4, final_mean_rate=0.1)
@@ -49,6 +76,10 @@ class Recipe:
         while halvings and longer_side >> halvings < self.least_side:
             halvings -= 1
         return float(1 << halvings)
+
+    def stride(self, progress: float, longer_side: int) -> int:
+        within = self.sparse[0] <= progress < self.sparse[1]
+        return 2 if within and longer_side >= 2 * self.least_side else 1
 
     def sh_degree(self, progress: float) -> int:
         return sum(progress >= start for start in self.sh_degree_from)

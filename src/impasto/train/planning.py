@@ -20,7 +20,7 @@ MOST_GAUSSIANS = 3_000_000
 _VIEWS_A_MINUTE = 6000
 _THREAD_SCALING = 0.85  # speed grows as threads to this power
 _GPU_SPEED = 40  # a guess, which only sizes the defaults: the clock still ends the run
-_GAUSSIANS_A_MINUTE = 50_000
+_GAUSSIANS_A_MINUTE, _MOVING_GAUSSIANS_A_MINUTE = 62_000, 50_000
 _RESOLUTION_A_MINUTE = 640
 
 
@@ -46,7 +46,8 @@ def make_plan(
     pixels = sum(camera.width * camera.height for camera in cameras)
     # More than a Gaussian for every 40 pixels of all the photos only memorises them.
     most = MOST_GAUSSIANS * (workers if options.steps is None else 1)
-    suitable = min(_GAUSSIANS_A_MINUTE * effort**0.6, pixels / 40, most)
+    a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
+    suitable = min(a_minute * effort**0.6, pixels / 40, most)
     count = options.max_gaussians or max(1000 * round(suitable / 1000), 2000, init_count)
     usual = "white" if capture.has_alpha else "black"
     seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
