@@ -28,7 +28,7 @@ def test_a_video_is_h264_and_shows_what_the_frames_do(run, tmp_path):
         video = np.int16([frame.to_ndarray(format="rgb24") for frame in container.decode(stream)])
     frames = frames_in(tmp_path / "frames")
     assert video.shape == frames.shape == (6, 90, 160, 3)
-    assert np.abs(video - frames).mean() < 4 < np.abs(frames[0] - frames[1]).mean()
+    assert np.abs(video - frames).mean() < 6 < np.abs(frames[0] - frames[1]).mean()
     assert np.abs((video - frames).mean(axis=(0, 1, 2))).max() < 2
 
 

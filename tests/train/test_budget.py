@@ -34,7 +34,7 @@ def test_a_time_budget_counts_loading_and_runs_the_whole_schedule(capture, tmp_p
     def tick(event):
         if isinstance(event, Stepped):
             steps.append(event)
-            clock[0] += 0.1
+            clock[0] += 0.05
 
     options = TrainOptions(time_budget=60, max_gaussians=2000)
     assert train(capture, tmp_path, options, listener=tick, began=clock[0] - 10).finished

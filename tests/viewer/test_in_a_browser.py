@@ -206,30 +206,37 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
     assert served.notices == []
 
 
-def test_a_click_picks_a_thing_and_words_that_cannot_be_read_say_so(page, embedded_run):
+def test_a_click_picks_a_thing_and_words_that_cannot_be_read_say_so(
+    page, embedded_run, monkeypatch
+):
     subject = Subject.open(embedded_run)
     camera = subject.framing.camera(WIDTH, HEIGHT)
-    answer = Search(subject).at(camera, 450, 270).render(camera, RenderOptions(layers=(MASK,)))
-    assert 0.01 < answer.layers[MASK].float().mean() < 0.5
+    plain, picks, pick = subject.scene().render(camera, RenderOptions()).colour, [], Search.at
+
+    def noted(search, seen_by, x, y, *others):
+        """The browser's click may round to the next pixel, whose answer differs."""
+        picks.append((x / seen_by.width, y / seen_by.height, pick(search, seen_by, x, y, *others)))
+        return picks[-1][2]
+
+    monkeypatch.setattr(Search, "at", noted)
     with viewing(embedded_run) as served:
         visit(page, served)
 
         def shows(picture):
             until(page, lambda: likeness(screen(page), as_pixels(picture)) > 30)
 
-        shows(answer.colour)
+        shows(plain)
         page.get_by_label("Click to pick").check()
-        until(
-            page,
-            lambda: (
-                page.mouse.click(450, 270) or likeness(screen(page), as_pixels(answer.colour)) < 20
-            ),
-        )
+        until(page, lambda: page.mouse.click(450, 270) or picks)
+        x, y, found = picks[0]
+        assert (x * WIDTH, y * HEIGHT) == pytest.approx((450, 270), abs=1.5)
+        answer = found.render(camera, RenderOptions(layers=(MASK,)))
+        assert 0.01 < answer.layers[MASK].float().mean() < 0.5
         shows(spotlight(answer))
         choose(page, "Show as", "Heat map")
         shows(heat_map(answer))
         page.get_by_role("button", name="Clear").first.click()
-        shows(answer.colour)
+        shows(plain)
         page.get_by_text("Find", exact=True).locator("xpath=following::input[1]").fill("vase")
         page.get_by_role("button", name="Search").click()
         page.get_by_text("does not read text").wait_for(state="attached")

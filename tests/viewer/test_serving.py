@@ -19,6 +19,7 @@ from PIL import Image
 from viewer_client import StandIn
 
 from impasto import Camera, ImpastoError, RenderOptions, ServerOptions, TrainOptions, api
+from impasto.core.gaussians import take_rows
 from impasto.core.protocols import Control
 from impasto.core.trim import Trim
 from impasto.splat.formats.file import SplatFile
@@ -29,7 +30,7 @@ from impasto.train.watching import Audience
 from impasto.viewer.pacing import LEAST_WIDTH, Resolution
 from impasto.viewer.server import is_private
 from impasto.viewer.session import Session
-from support.scenes import random_gaussians
+from support.scenes import lens_for, random_gaussians
 from support.splat_files import write_splats
 from support.viewing import ANY_PORT, control, eventually, put, training, viewing
 
@@ -188,19 +189,18 @@ def test_floaters_wait_for_workers_to_finish_and_are_then_removed(run):
             audience.disperse(lambda: saved)
             viewer.training_ends(True)
             eventually(lambda: not slider(client)["disabled"])
-    view, trim = (opened.manifest.test[0].camera, RenderOptions()), Trim(floaters=5)
-    clean = saved.render(*view).colour
-    stray = random_gaussians(1, degree=3, size=-5)
-    stray.means[0] = torch.from_numpy(view[0].eye + 0.3 * view[0].rotation[2])
-    stray.opacity_logits.fill_(5)
-    littered = replace(
-        saved, model=type(stray)(*map(torch.cat, zip(saved.model, stray, strict=True)))
+    view, crowd = (
+        (lens_for(eye=(0.0, 0.0, -3.0)).camera, RenderOptions()),
+        random_gaussians(300, size=-4),
     )
+    crowd.means.mul_(0.01)[0] = torch.tensor([0.5, 0, 0])
+    crowd.opacity_logits.fill_(5)
+    littered, clean = (replace(saved, model=take_rows(crowd, torch.arange(n, 300))) for n in (0, 1))
     audience = Audience(SimpleNamespace(size=2), lambda: littered)
     audience.disperse(lambda: littered)
-    assert not torch.equal(audience.scene().render(*view).colour, clean)
-    shown = audience.scene().trimmed(trim).render(*view).colour
-    assert torch.equal(shown, saved.trimmed(trim).render(*view).colour)
+    wanted = clean.render(*view).colour
+    assert not torch.equal(audience.scene().render(*view).colour, wanted)
+    assert torch.equal(audience.scene().trimmed(Trim(floaters=5)).render(*view).colour, wanted)
 
 
 def test_a_run_without_its_capture_compares_thumbnails(run, tmp_path):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 CODE_WIDTH = 4
-MOST_ATOMS, MOST_COSINES = 512, 8
+MOST_ATOMS = 512
 LEAST_SQUARE = 1e-12  # of a feature's length; where nothing is drawn, every cosine is zero
 
 

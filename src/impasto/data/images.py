@@ -103,10 +103,11 @@ def upright(stored: Image.Image, orientation: int) -> Image.Image:
 
 
 def resize(pixels: Tensor, size: Size) -> Tensor:
-    """Whole blocks of pixels are averaged first, which is several times as fast as Lanczos."""
+    """It is halved first as often as it can be, which is several times as fast as Lanczos."""
     planes = [Image.fromarray(plane) for plane in pixels.numpy()]
     image = Image.merge("RGBA"[: len(planes)], planes)
-    block = max(1, min(image.width // size[0], image.height // size[1]))
+    ratio = max(1, min(image.width // size[0], image.height // size[1]))
+    block = 1 << ratio.bit_length() - 1
     box = 0, 0, image.width / block, image.height / block
     return _planes(image.reduce(block).resize(size, Image.Resampling.LANCZOS, box))
 

@@ -11,7 +11,15 @@ import torch
 from torch import Tensor
 
 from impasto.core.gaussians import sh_count
-from impasto.core.rays import FEATURES, LAYER_STEP, MOST_LOG_DENSITY, Grid, GridShape, Level
+from impasto.core.rays import (
+    FEATURES,
+    LAYER_STEP,
+    MOST_LOG_DENSITY,
+    WIDEST_LAYER,
+    Grid,
+    GridShape,
+    Level,
+)
 from impasto.ops.kernels import Kernels
 
 FIRST_FEATURES = 1e-4  # the largest
@@ -46,7 +54,9 @@ class Design:
         levels = tuple(Level(*map(int, level)) for level in fields["levels"])
         shape, hidden = GridShape(levels, int(fields["choices"])), tuple(map(int, fields["hidden"]))
         design = cls(shape, hidden, int(fields["sh_degree"]), int(fields["voxels"]))
-        widths = all(0 < width <= 128 and width % LAYER_STEP == 0 for width, _ in design.layers)
+        widths = all(
+            0 < width <= WIDEST_LAYER and width % LAYER_STEP == 0 for width, _ in design.layers
+        )
         if not (widths and len(hidden) < 4 and 0 <= design.sh_degree <= 2):
             raise ValueError("its network is impossible")
         if not 1 <= design.voxels <= 256:

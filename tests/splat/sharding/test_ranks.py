@@ -69,12 +69,14 @@ def opened(folder, group, **options):
     return run.load_checkpoint()[0], views, set_up(manifest, CPU, "auto", group)
 
 
-def one_step(group, folder, shares, options):
+def one_step(group, folder, shares, options, exact=True):
     """From no moments, so that the first moments are the gradients."""
     state, views, setup = opened(folder, group, **options)
     rows = own_rows(group, len(state.tensors["ids"]), shares)
     own = {n: a[rows] for n, a in state.tensors.items() if not n.startswith("earned")}
     method = METHODS[setup.options.method].restore(State(own, {**state.values, "step": 5}), setup)
+    if exact:  # where a rough pixel stops depends on the bands
+        method._recipe = replace(method._recipe, rough_until=0)
     render = method.scene().render(views.cameras[1], RenderOptions(layers=(VELOCITY,)))
     loss, tensors = method.step(views, 0.5, None)["loss"], method.state().tensors
     gradients = [tensors[n] for n in sorted(tensors) if n.endswith((".first", "pull"))]
@@ -128,6 +130,7 @@ def everything(group, runs):
     return {
         "views": [one_view(group, share, cut) for share in shares for cut in cuts],
         "steps": [[one_step(group, run, share, o) for share in shares] for run, o in settings],
+        "rough": one_step(group, runs[0], shares[0], {}, exact=False),
         "field": one_field_step(group, runs[2]),
         "tables": [moved_and_grown(group, share) for share in shares],
     }
@@ -179,6 +182,14 @@ def test_a_step_is_one_processs(ranks, alone, setting):
             ):
                 assert (ours - theirs).norm() < 1e-3 * theirs.norm()
         assert_joined([own[2] for own in case], gradients)
+
+
+def test_a_rough_step_is_nearly_one_processs(ranks, alone):
+    _, loss, gradients, _ = alone["rough"]
+    assert loss != alone["steps"][0][0][1]
+    assert [rank["rough"][1] for rank in ranks] == pytest.approx([loss] * len(ranks), rel=2e-3)
+    for *own, whole in zip(*(rank["rough"][2] for rank in ranks), gradients, strict=True):
+        assert torch.cosine_similarity(torch.cat(own).flatten(), whole.flatten(), dim=0) > 0.99
 
 
 def test_a_fields_step_is_one_processs_and_sends_only_segments(ranks, alone):
