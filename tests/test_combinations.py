@@ -1,15 +1,20 @@
 """Every method with every option and command works, or is refused at once with the reason.
 
-train/test_workers.py has the workers, and viewer/ the pages.
+Each run has masks, and is interrupted and resumed. viewer/ has the pages.
 """
 
 import shutil
+import signal
 
 import pytest
 from PIL import Image
 
+from impasto.cli.console import INTERRUPTED
 from impasto.cli.main import run as impasto
+from impasto.cli.progress import ProgressDisplay
 from impasto.data.demo.filming import make_moving_capture
+from impasto.train.events import Stepped
+from impasto.train.run import Run
 from support.storing import RUNS, STORED, capture_of
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -18,6 +23,9 @@ STILL, GAUSSIANS, FIELDS = "hold still", "is for Gaussians", "--method nerf"
 OPTIONS = {
     "--elastic": (None, STILL, GAUSSIANS),
     "--optimizer lm": (None, STILL, GAUSSIANS),
+    "--elastic --optimizer lm": ("--elastic", STILL, GAUSSIANS),
+    "--elastic --density mcmc --exposure --refine-poses --batch-size 2": (None, STILL, GAUSSIANS),
+    "--optimizer lm --density steep --antialiased --refine-poses": (None, STILL, GAUSSIANS),
     "--density mcmc": (None, STILL, GAUSSIANS),
     "--density steep": (None, STILL, GAUSSIANS),
     "--antialiased --exposure --refine-poses": (None, None, GAUSSIANS),
@@ -30,6 +38,16 @@ OPTIONS = {
     "--cells 2 --compact --hash-bits 7": (FIELDS, FIELDS, None),
     "--boxes 3 --hash-bits 6": (FIELDS, FIELDS, None),
 }
+# The same with two workers, each of which takes seconds to start.
+SHARED_OPTIONS = {
+    "--elastic": ("worker", STILL, GAUSSIANS),
+    "--optimizer lm": ("worker", STILL, GAUSSIANS),
+    "--density mcmc": (None, STILL, GAUSSIANS),
+    "--density steep": (None, STILL, GAUSSIANS),
+    "--antialiased --exposure --refine-poses --init {stored}/scene.i4d": (None, None, GAUSSIANS),
+    "--compact --hash-bits 6 --batch-size 2": (FIELDS, FIELDS, None),
+    "--cells 2": (FIELDS, FIELDS, "--cells"),
+}
 NOT_SPLATS, NOT_FIELDS = "is a radiance field", "made of Gaussians"
 # Each command's refusal for still Gaussians, moving ones, and fields.
 COMMANDS = {
@@ -38,6 +56,10 @@ COMMANDS = {
     "render {run} {out} --seconds 1 --fps 2 --resolution 16": (None, None, None),
     "export {run} {out}.ply --upright": (None, None, NOT_SPLATS),
     "export {run} {out}.spz --keep 0.5": (None, None, NOT_SPLATS),
+    "export {run} {out}.sog --sh-degree 0": (None, None, NOT_SPLATS),
+    "export {run} {out}.compressed.ply --max-size 4kB": (None, None, NOT_SPLATS),
+    "export {run} {out}.i4d": ("move", None, NOT_SPLATS),
+    "export {run} {out}.ply --points --mesh-detail 32": (None, None, None),
     "export {run} {out}.html": (None, None, NOT_SPLATS),
     "export {run} {out}.glb --time 0.5": ("does not move", None, "does not move"),
     "export {run} {out}.splat --sequence 2": ("does not move", None, "does not move"),
@@ -63,21 +85,40 @@ def masked(tmp_path_factory):
     return folder
 
 
-def assert_works_unless(reason, words, capsys, **names):
+def assert_works_unless(reason, words, capsys, success=0, **names):
     status = impasto([word.format(**names) for word in words.split()])
     printed = capsys.readouterr().err
-    assert status == (reason is not None) and (reason or "") in printed, (words, printed)
+    assert status == (1 if reason else success) and (reason or "") in printed, (words, printed)
 
 
+@pytest.fixture
+def interrupted_at_step_5(monkeypatch):
+    show = ProgressDisplay.__call__
+
+    def interrupting(display, event):
+        show(display, event)
+        if isinstance(event, Stepped) and event.step == 5:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(ProgressDisplay, "__call__", interrupting)
+
+
+@pytest.mark.usefixtures("interrupted_at_step_5")
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize(("kind", "method"), list(enumerate(["splat", "dynamic", "nerf"])))
-def test_a_method_with_each_option(stored, masked, tmp_path, capsys, kind, method):
-    for number, (flags, reasons) in enumerate(OPTIONS.items()):
-        words, out = (
-            f"train {{data}} --out {{out}} --method {method} --steps 12 {flags}",
-            tmp_path / str(number),
+def test_a_method_with_each_option(stored, masked, tmp_path, capsys, kind, method, workers):
+    for number, (flags, reasons) in enumerate(
+        (OPTIONS if workers == 1 else SHARED_OPTIONS).items()
+    ):
+        words = (
+            f"train {{data}} --out {{out}} --method {method} --steps 12 --workers {workers} {flags}"
         )
-        assert_works_unless(reasons[kind], words, capsys, data=masked, out=out, stored=stored)
-        assert out.exists() == (reasons[kind] is None)
+        names = {"data": masked, "out": tmp_path / str(number), "stored": stored}
+        assert_works_unless(reasons[kind], words, capsys, INTERRUPTED, **names)
+        assert names["out"].exists() == (reasons[kind] is None)
+        if reasons[kind] is None:
+            assert_works_unless(None, "train {data} --out {out} --resume", capsys, **names)
+            assert Run.open(names["out"]).load_shards()[1].step == 12
 
 
 @pytest.mark.parametrize(
