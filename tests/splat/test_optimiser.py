@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import pytest
 import torch
 
 from impasto.ops import autograd
@@ -42,3 +45,11 @@ def test_the_shortcut_takes_the_same_step_as_the_stages():
     )
     assert not torch.equal(staged.gaussians.means, gaussians.means)
     torch.testing.assert_close(fused.tensors(), staged.tensors())
+
+
+def test_cooling_takes_every_rate_linearly_to_zero():
+    steady, table = Recipe(final_mean_rate=1, final_other_rates=1), RowTable.of(random_gaussians(1))
+    optimiser = Optimiser(KERNELS, table, replace(steady, cooling=0.4), 3.0, 1)
+    for progress, share in (0.1, 1), (0.6, 1), (0.9, 0.25), (1, 0):
+        assert optimiser.mean_rate(progress) == pytest.approx(share * 3 * steady.mean_rate)
+        assert optimiser.turn_rate(progress) == pytest.approx(share * steady.quat_rate)

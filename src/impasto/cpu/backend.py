@@ -42,11 +42,11 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
         most = len(gaussians.means if rows is None else rows)
         visible, splats = empty(most, dtype=torch.int64), empty(most, SPLAT_WIDTH)
-        count = self._module.project(
+        count = self._run(
+            "project",
             *self._scene(gaussians, rows, lens),
             array(visible),
             array(splats),
-            torch.get_num_threads(),
         )
         return Projected(visible[:count], splats[:count])
 
@@ -55,12 +55,12 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
     ) -> tuple[Form, Tensor | None]:
         gradients = empty_gradients(gaussians, len(rows), lens.sh_degree)
         d_pose = empty(3, 4) if pose else None
-        self._module.project_backward(
+        self._run(
+            "project_backward",
             *self._scene(gaussians, rows, lens),
             array(d_splats),
             arrays(gradients),
             array(d_pose),
-            torch.get_num_threads(),
         )
         return gradients, d_pose
 
@@ -68,8 +68,8 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
     ) -> Tiles:
         check_band(top, bottom)
-        cutoffs, threads = (ROUGH_ALPHA, ROUGH_LIGHT) if rough else (0, 0), torch.get_num_threads()
-        tiles: Tiles = self._module.bin_tiles(array(splats), width, top, bottom, *cutoffs, threads)
+        cutoffs = (ROUGH_ALPHA, ROUGH_LIGHT) if rough else (0, 0)
+        tiles: Tiles = self._run("bin_tiles", array(splats), width, top, bottom, *cutoffs)
         return tiles
 
     def blend(
@@ -77,8 +77,7 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
     ) -> Planes:
         size = (tiles.bottom - tiles.top, tiles.width)
         image = Planes(empty(3, *size), empty(*size), empty(*size) if depth else None)
-        threads = torch.get_num_threads()
-        self._module.blend(array(splats), tiles, background, arrays(image), threads)
+        self._run("blend", array(splats), tiles, background, arrays(image))
         return image
 
     def blend_backward(
@@ -92,21 +91,21 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         absgrad: bool = False,
     ) -> Tensor:
         d_splats = empty(len(splats), GRADIENT_WIDTH)
-        self._module.blend_backward(
+        self._run(
+            "blend_backward",
             array(splats),
             tiles,
             arrays(image),  # holds all that the kernel needs of the background
             arrays(d_image),
             absgrad,
             array(d_splats),
-            torch.get_num_threads(),
         )
         return d_splats
 
     def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
         gradient = empty(*image.shape)
-        figures = self._module.photometric_loss(
-            array(image), array(target), ssim_weight, array(gradient), torch.get_num_threads()
+        figures = self._run(
+            "photometric_loss", array(image), array(target), ssim_weight, array(gradient)
         )
         return Loss(torch.tensor(figures, dtype=torch.float64, device="cpu"), gradient)
 
@@ -118,12 +117,12 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         rates: Tensor,
         betas: tuple[float, float],
     ) -> None:
-        self._module.adam(
+        self._run(
+            "adam",
             in_place([*parameter.flattened(), rates]),
             betas,
             array(rows),
             array(gradient.reshape(len(rows), len(rates))),
-            torch.get_num_threads(),
         )
 
     def project_backward_adam(
@@ -136,12 +135,12 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         betas: tuple[float, float],
     ) -> None:
         gaussians = Gaussians._make(parameter.values for parameter in parameters)
-        self._module.project_backward_adam(
+        self._run(
+            "project_backward_adam",
             *self._scene(gaussians, rows, lens),
             array(d_splats),
             [in_place([*p.flattened(), rate]) for p, rate in zip(parameters, rates, strict=True)],
             betas,
-            torch.get_num_threads(),
         )
 
     @staticmethod

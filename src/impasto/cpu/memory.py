@@ -12,9 +12,8 @@ from torch import Tensor
 class Caller:
     _module: ModuleType
 
-    def _run(self, kernel: str, *arguments: object) -> int | None:
-        count: int | None = getattr(self._module, kernel)(*arguments, torch.get_num_threads())
-        return count
+    def _run(self, kernel: str, *arguments: object) -> Any:
+        return getattr(self._module, kernel)(*arguments, torch.get_num_threads())
 
 
 def array(tensor: Tensor | None) -> NDArray[Any] | None:

@@ -23,8 +23,6 @@ from impasto.splat.table import RowTable
 
 __all__ = ["Beginning", "SplatMethod"]
 
-_ELASTIC_COOLING = 0.15
-
 
 class SplatMethod(Descent[Gaussians]):
     def __init__(
@@ -53,7 +51,7 @@ class SplatMethod(Descent[Gaussians]):
     def gradients_of(
         self, others: Gaussians, views: ViewSource
     ) -> tuple[RowGradients[Gaussians], dict[str, float]]:
-        """Spend a step's views on other Gaussians, as at the end of training, and learn nothing."""
+        """Spend a step's views on other Gaussians, whole and exact, and learn nothing."""
         passes = [self._differentiate(others, views, turn, 1, False) for turn in self._turns(views)]
         self.steps += 1
         parts = [RowGradients(p.rows, self._backward(p, pose=False)[0]) for p in passes]
@@ -94,7 +92,8 @@ class SplatMethod(Descent[Gaussians]):
 
 
 def _recipe_for(beginning: Beginning, options: TrainOptions) -> Recipe:
-    if not beginning.trained:
-        return Recipe.for_still()
-    # Without cooling, an elastic run's first level would settle further and outscore the whole.
-    return replace(Recipe.for_trained(), cooling=_ELASTIC_COOLING * options.elastic)
+    if beginning.trained:
+        return Recipe.for_trained()
+    if options.density == "mcmc":  # its faint Gaussians must stay in view to be revived
+        return replace(Recipe.for_still(), rough_until=0.0)
+    return Recipe.for_still()

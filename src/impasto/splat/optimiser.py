@@ -71,18 +71,15 @@ class Optimiser(Generic[Learned]):
 
     def mean_rate(self, progress: float) -> float:
         recipe = self._recipe
-        return (
-            self._boost
-            * recipe.mean_rate
-            * self._depth
-            * math.pow(recipe.final_mean_rate, progress)
-        )
+        return self._decay(progress, recipe.final_mean_rate) * recipe.mean_rate * self._depth
 
     def turn_rate(self, progress: float) -> float:
-        return self._decay(progress) * self._recipe.quat_rate
+        return self._decay(progress, self._recipe.final_other_rates) * self._recipe.quat_rate
 
-    def _decay(self, progress: float) -> float:
-        return self._boost * math.pow(self._recipe.final_other_rates, progress)
+    def _decay(self, progress: float, final: float) -> float:
+        cooling = self._recipe.cooling
+        warmth = min(1.0, (1 - progress) / cooling) if cooling else 1.0
+        return self._boost * math.pow(final, progress) * warmth
 
     def _parameters(self) -> list[Parameter]:
         table = self._table
@@ -97,8 +94,6 @@ class Optimiser(Generic[Learned]):
         axes, _, turns = (array.shape[1] for array in self._table.gaussians[:3])
         others = [r.scale_rate] * axes + [r.quat_rate] * turns + [r.opacity_rate]
         others += [r.colour_rate] * 3 + [r.varying_colour_rate] * varying
-        decay = self._decay(progress)
+        decay = self._decay(progress, r.final_other_rates)
         rates = torch.tensor([self.mean_rate(progress)] * axes + [decay * rate for rate in others])
-        if progress > 1 - r.cooling:
-            rates *= (1 - progress) / r.cooling
         return rates.split_with_sizes([axes, axes, turns, 1, 3 + varying])

@@ -14,7 +14,7 @@ class Recipe:
     # Coarse to fine: each entry halves the images until progress reaches it.
     coarse_until: tuple[float, ...] = (0.15, 0.45)
     least_side: int = 96  # pixels on the longer side, below which images are not halved
-    # In this stretch, a step takes every other pixel of every other row of the full image.
+    # From the first up to the second, a step takes every other pixel of every other row.
     sparse: tuple[float, float] = (0.0, 0.0)
     rough_until: float = 0.0  # see `Kernels.bin_tiles`
     sh_degree_from: tuple[float, ...] = (0.1, 0.2, 0.3)
@@ -58,6 +58,7 @@ class Recipe:
             refine_every=120,
             grow_until=0.5,
             refine_until=0.7,
+            most_growth=0.45,
         )
 
     @classmethod

@@ -19,6 +19,7 @@ from impasto.ops.reference.projection import rotation_matrices
 from impasto.splat.density.control import DensityControl, room_to_grow, shared_opacity
 
 DEAD_OPACITY = 0.01
+OPACITY_PENALTY = 0.002  # on the mean opacity
 
 # Each half's place and scales, as fractions of the parent's scale along that axis.
 SPLIT_SHIFT = 0.9
@@ -30,13 +31,12 @@ class Halving(DensityControl[Learned]):
     """Subclasses say which Gaussians to split, and along which direction."""
 
     reads_absgrad = True
-    opacity_penalty = 0.001  # on the mean opacity
 
     def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:
         # Gradients by pixel shrink as images grow; the longer side makes all sizes count alike.
         pull = torch.hypot(*d_splats[:, ABSGRAD].unbind(1)).mul_(max(camera.width, camera.height))
         self.table.tally("pull").index_add_(0, visible.rows, pull)
-        d_splats[:, OPACITY] += self.opacity_penalty / max(1, self.table.total)
+        d_splats[:, OPACITY] += OPACITY_PENALTY / max(1, self.table.total)
 
     def room(self, target: int, most_growth: float) -> int:
         return room_to_grow(self._alive(), target, most_growth, self.table.group)

@@ -23,8 +23,6 @@ LONGEST_SPLIT = 0.4  # of the span; a longer life is cut to this before it is ha
 
 
 class MovingDensity(Halving[MovingGaussians]):
-    opacity_penalty = 0.002
-
     def __init__(
         self,
         table: RowTable[MovingGaussians],
