@@ -1,4 +1,6 @@
 import hashlib
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -57,3 +59,12 @@ def test_results_are_the_same_bits_on_any_number_of_threads(cpu_kernels):
 def test_kernels_leave_denormals_on_for_torch(cpu_kernels):
     cpu_kernels.project(random_gaussians(5000), lens_for())
     assert (torch.full((200_000,), 1e-40) * 0.5).view(torch.int32).all()
+
+
+def test_tiles_that_outlive_the_interpreter_print_nothing():
+    code = (
+        "import ctypes, torch; from impasto.ops.backend import kernels_for;"
+        "tiles = kernels_for().bin_tiles(torch.ones(1, 10), 8, 0, 8);"
+        "ctypes.pythonapi.Py_IncRef(ctypes.py_object(tiles))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT) == b""

@@ -147,6 +147,7 @@ std::vector<const char*> runnable_instruction_sets() {
 IMPASTO_DEFINE_MODULE(IMPASTO_MODULE, m) {
   using namespace impasto;
   const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
+  nb::set_leak_warnings(false);  // a thread or a cycle may still hold tiles when Python exits
   m.attr("source_digest") = IMPASTO_SOURCE_DIGEST;
   m.attr("lanes") = kLanes;
   m.def("runnable_instruction_sets", runnable_instruction_sets);
