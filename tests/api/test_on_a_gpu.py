@@ -53,7 +53,8 @@ def test_the_second_device_is_as_strict_as_a_gpu(emulated_gpu):
     ids=str,
 )
 def test_a_run_follows_the_cpus_and_then_scores_and_exports(
-    capture, tmp_path, emulated_gpu, changes, monkeypatch):
+    capture, tmp_path, emulated_gpu, changes, monkeypatch
+):
     # Only the CPU has rough tiles, and bold rates would magnify rounding within ten steps.
     gentle = replace(Recipe.for_still().bolder(0.25), rough_until=0, refine_every=80)
     monkeypatch.setattr(Recipe, "for_still", lambda: gentle)
