@@ -18,10 +18,8 @@ LARGEST_SHARE = 0.02  # of the image in 2π / (ux·vy); walls and sky need their
 def penalise_overdraw(camera: Camera, splats: Tensor, d_splats: Tensor, weight: float) -> None:
     """Add its gradient to `d_splats`."""
     (ux, _, vy), opacities = splats[:, WHITENING].unbind(1), splats[:, OPACITY]
-    (d_ux, _, d_vy), unit = (
-        d_splats[:, WHITENING].unbind(1),
-        2 * math.pi / camera.width / camera.height,
-    )
+    d_ux, _, d_vy = d_splats[:, WHITENING].unbind(1)
+    unit = 2 * math.pi / camera.width / camera.height
     areas = (ux * vy).reciprocal_().clamp_(max=LARGEST_SHARE / unit)
     opacities = opacities.clamp(min=LEAST_ALPHA)
     d_splats[:, OPACITY].addcdiv_(areas, opacities, value=weight * unit)
