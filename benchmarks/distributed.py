@@ -99,8 +99,7 @@ def peaks(*words: object) -> list[int]:
 def memory(
     scene: Positional[Path], run: Positional[Path], count: int = 4_000_000, workers: int = 4
 ) -> None:
-    """Split RUN's Gaussians, and take a few steps from them, with a first and a last checkpoint.
-    The workers start from the one process's run, since each would read a file whole."""
+    """Split RUN's Gaussians, and take a few steps from them, with a first and a last checkpoint."""
     (idle,) = peaks("-c", "import time, impasto.api.training; time.sleep(0.5)")
     with tempfile.TemporaryDirectory() as folder:
         work, common = Path(folder), ("--test-every", TEST_EVERY, "--device", "cpu", "--steps", 3)
@@ -113,7 +112,7 @@ def memory(
 
         print(f"| {count:,} Gaussians | Peak above an idle process's {idle / 1e9:.2f} GB |")
         report("One process", *train, "--out", work / "one", "--init", start)
-        shared = "--out", work / "many", "--init", work / "one", "--workers", workers
+        shared = "--out", work / "many", "--init", start, "--workers", workers
         report(f"{workers} workers", *train, *shared)
         report("Exporting their PLY", "-m", "impasto", "export", work / "many", work / "out.ply")
 

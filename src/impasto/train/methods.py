@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -126,7 +127,8 @@ def read_splats(source: Path, group: Group = ALONE) -> SplatFile:
     if is_field_file(source) or (run is not None and run.manifest.options.method == "nerf"):
         raise ImpastoError(f"{source} is a radiance field. Give a run or a file of Gaussians.")
     if run is None:
-        return shards.share_of(read_splat_file(source), group)
+        dealt = partial(shards.dealt_rows, group=group) if group.size > 1 else None
+        return read_splat_file(source, choose=dealt)
     setup, (states, saved), parts = set_up(run.manifest, CPU, "auto"), run.load_shards(), []
     for shard in range(len(states)):
         scene = plain(shard_scene(run, setup, shard, saved))

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from torch import Tensor
 
 from impasto.core.errors import ImpastoError
 from impasto.core.options import SpzAxes
-from impasto.core.ply_files import read_ply_elements, read_ply_header
+from impasto.core.ply_files import keep_rows, read_ply_elements, read_ply_header
 from impasto.splat.formats import (
     compressed_ply,
     dot_splat,
@@ -35,6 +36,7 @@ from impasto.splat.formats.file import (
 from impasto.splat.formats.ply_container import with_comments
 
 Reader = Callable[[Path, Packing], SplatFile]
+Choice = Callable[[int], Tensor]  # some rows, increasing, from the count of them all
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,19 @@ class Format:
     adjustable: bool = False  # whether coarseness changes its size
 
 
-def _read_ply(path: Path, packing: Packing) -> SplatFile:
+def _read_ply(path: Path, packing: Packing, choose: Choice | None = None) -> SplatFile:
     if b"property list" in (header := read_ply_header(path)) and b"f_dc_0" not in header:
         raise FormatError("it is a mesh")  # whose faces plyfile would read slowly, one by one
     elements = read_ply_elements(path, MAX_GAUSSIANS)
-    return with_comments(
-        elements, (compressed_ply if "chunk" in elements else ply).decode(elements)
-    )
+    if "chunk" in elements:
+        return _chosen(with_comments(elements, compressed_ply.decode(elements)), choose)
+    if choose is not None and "vertex" in elements:
+        keep_rows(elements["vertex"], choose(elements["vertex"].count).numpy())
+    return with_comments(elements, ply.decode(elements))
+
+
+def _chosen(file: SplatFile, choose: Choice | None) -> SplatFile:
+    return file if choose is None else file.of_rows(choose(len(file.gaussians.means)))
 
 
 FORMATS = {
@@ -94,8 +102,10 @@ def is_loose_sog(path: Path) -> bool:
     return (path / sog_writer.META).is_file()
 
 
-def read_splat_file(path: Path, spz_axes: SpzAxes = "rub") -> SplatFile:
-    """Every row, sound or not."""
+def read_splat_file(
+    path: Path, spz_axes: SpzAxes = "rub", choose: Choice | None = None
+) -> SplatFile:
+    """Every row, sound or not, or those chosen. Of a binary PLY, no others are held."""
     path = path / sog_writer.META if is_loose_sog(path) else path
     suffix = path.suffix.lower()
     if suffix not in _READERS or not path.is_file():
@@ -106,9 +116,12 @@ def read_splat_file(path: Path, spz_axes: SpzAxes = "rub") -> SplatFile:
     try:
         _check_signature(path, suffix)
         with np.errstate(all="ignore"):
-            return _with_sidecar(
-                _READERS[suffix](path, Packing(spz_axes=spz_axes)), sidecar_of(path)
-            )
+            packing = Packing(spz_axes=spz_axes)
+            if suffix == ".ply":
+                file = _read_ply(path, packing, choose)
+            else:
+                file = _chosen(_READERS[suffix](path, packing), choose)
+            return _with_sidecar(file, sidecar_of(path))
     except (OSError, *_DAMAGE, *_DAMAGE_IN_ARCHIVES) as error:
         raise ImpastoError(
             f"Cannot read {path}: {_cause(error)}. Copy it again, or export it again as splats."
