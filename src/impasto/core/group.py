@@ -14,6 +14,7 @@ from torch import Tensor
 from impasto.core.errors import ImpastoError
 
 _HALF_WORD = 16  # bits
+_FEW = 256  # numbers, which are quicker to send to every rank than to reduce on the way
 # The second is what a call hears when another that was under way has timed out.
 _LATE = ("timed out", "timeout caused")
 _CLOSED = ("closed by peer", "reset by peer", "broken pipe", "remote process exited")
@@ -59,29 +60,21 @@ class Group:
         """Start a reduction, which goes on beside other work until its result is called for."""
         if self.size == 1:
             return lambda: values
+        if values.numel() <= _FEW:
+            every = self._gathering(values)
+            return lambda: (
+                every().amax(0) if operation == "MAX" else every().sum(0).to(values.dtype)
+            )
         values = values.clone(memory_format=torch.contiguous_format)
         self.bytes_sent += values.nbytes * 2 * (self.size - 1) // self.size
-        with self._talking():
-            work = dist.all_reduce(values, getattr(dist.ReduceOp, operation), self.prompt, True)
-
-        def result() -> Tensor:
-            with self._talking():
-                work.wait()
-            return values
-
-        return result
+        return self._started(values, dist.all_reduce, values, getattr(dist.ReduceOp, operation))
 
     def total(self, count: int) -> int:
         return count if self.size == 1 else int(self.sum(torch.tensor([int(count)])))
 
     def gather(self, values: Tensor) -> Tensor:
         """[size, ...]: every rank's array, which must all have one shape."""
-        if self.size == 1:
-            return values[None]
-        every = values.new_empty(self.size, *values.shape)
-        self.bytes_sent += values.nbytes * (self.size - 1)
-        self._call(dist.all_gather, list(every), values.contiguous())
-        return every
+        return values[None] if self.size == 1 else self._gathering(values)()
 
     def exchange(self, rows: Tensor, giving: Sequence[int], taking: Sequence[int]) -> Tensor:
         """Send consecutive runs of rows to the ranks in turn, and return those that arrive."""
@@ -131,6 +124,28 @@ class Group:
             f"{cause}, so worker {self.rank} of {self.size} is stopping. The run keeps its last "
             "checkpoint: carry on with --resume."
         )
+
+    def _gathering(self, values: Tensor) -> Callable[[], Tensor]:
+        """As an all-to-all, which takes one round. Gloo's reduction takes five times as long."""
+        copies = values.expand(self.size, *values.shape).clone(
+            memory_format=torch.contiguous_format
+        )
+        self.bytes_sent += values.nbytes * (self.size - 1)
+        every = torch.empty_like(copies)
+        return self._started(every, dist.all_to_all_single, every, copies)
+
+    def _started(
+        self, outcome: Tensor, collective: Callable[..., Any], *arguments: Any
+    ) -> Callable[[], Tensor]:
+        with self._talking():
+            work = collective(*arguments, group=self.prompt, async_op=True)
+
+        def result() -> Tensor:
+            with self._talking():
+                work.wait()
+            return outcome
+
+        return result
 
     def _call(self, collective: Callable[..., Any], *arguments: Any, group: Any = None) -> None:
         if any(isinstance(a, Tensor) and a.is_cuda for a in arguments):

@@ -133,11 +133,8 @@ class SharedBand(Band):
         if gradients.is_cuda:
             torch.cuda.synchronize()
         self.seconds = self._group.working_seconds() - self._began
-        totals = gradients.new_zeros(self._projected, *gradients.shape[1:])
         parts = self._exchanged(gradients.split(self._taking), self._giving)
-        for route, part in zip(self._routes, parts, strict=True):
-            totals.index_add_(0, route, part)
-        return totals
+        return _summed(parts, torch.cat(self._routes), self._projected)
 
     def whole(self, plane: Tensor) -> Tensor:
         margins = 0, 0, self._top, self._camera.height - self._bottom
@@ -171,3 +168,13 @@ class SharedBand(Band):
         arrived = self._group.exchange(leaving, [*map(len, giving)], taking).transpose(0, 1)
         above = sum(taking[:rank])
         return torch.cat([arrived[:, :above], image, arrived[:, above:]], dim=1), self._top - above
+
+
+def _summed(parts: Sequence[Tensor], rows: Tensor, count: int) -> Tensor:
+    """`index_add_` into `count` rows of zeros, but thrice as quick where few rows come twice."""
+    values = torch.cat([*parts, parts[0].new_zeros(1, *parts[0].shape[1:])])
+    places = torch.arange(len(rows), device=rows.device)
+    chosen = rows.new_full((count,), len(rows)).scatter_(0, rows, places)
+    others = (chosen.index_select(0, rows) != places).nonzero()[:, 0]
+    totals = values.index_select(0, chosen)
+    return totals.index_add_(0, rows.index_select(0, others), values.index_select(0, others))
