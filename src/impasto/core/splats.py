@@ -36,6 +36,7 @@ BLUR = 0.3  # px², added to each projected covariance
 ROUGH_ALPHA, ROUGH_LIGHT = 1 / 64, 0.01  # see `Kernels.bin_tiles`
 
 BAND_STEP = 16  # a band of pixel rows starts at a multiple of this
+ROUGH_BAND_STEP = 32  # and at a multiple of this, its rough tiles are those of the whole image
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,8 @@ class Kernels(
         """Order splats by depth, ties by position, for the pixel rows from `top` up to `bottom`.
 
         With `rough` tiles, a backend that gains by it may leave out a splat where its α is below
-        ROUGH_ALPHA, and stop a pixel with less light than ROUGH_LIGHT. Both passes do so alike.
+        ROUGH_ALPHA, and stop a pixel with less light than ROUGH_LIGHT. Both passes do so alike,
+        and so do all bands that are cut at multiples of ROUGH_BAND_STEP.
         """
 
     def blend(

@@ -17,7 +17,7 @@ from impasto.nerf.pixels import Batch
 from impasto.ops.backend import CPU, kernels_for
 from impasto.splat.density import DENSITY_CONTROLS
 from impasto.splat.sharding.bands import Band, SharedBand
-from impasto.splat.sharding.screen import STRIPES, balanced_cuts, corrected
+from impasto.splat.sharding.screen import STRIPES, Screen, balanced_cuts, corrected, guessed_costs
 from impasto.splat.sharding.shards import pooled, rebalance
 from impasto.splat.table import RowTable
 from impasto.train.intake import below
@@ -60,6 +60,14 @@ def one_view(group, shares, cuts):
     return *whole, [d_splats, *gradients], len(band.splats)
 
 
+def rough_image(group, shares, rough):
+    """Of so many layers that every pixel stops early, in rows that an even cut would split."""
+    kernels, lens, every = kernels_for(), lens_for(70, 96), random_gaussians(6000, size=-1.8)
+    splats = kernels.project(take_rows(every, own_rows(group, 6000, shares)), lens).splats
+    band = Screen(kernels, group).band(0, splats, lens.camera, rough=rough)
+    return band.whole(band.blend(BACKGROUND).colour)
+
+
 def opened(folder, group, **options):
     run = Run.open(folder)
     manifest = replace(run.manifest, options=replace(run.manifest.options, **options))
@@ -69,15 +77,13 @@ def opened(folder, group, **options):
     return run.load_checkpoint()[0], views, set_up(manifest, CPU, "auto", group)
 
 
-def one_step(group, folder, shares, options, exact=True):
+def one_step(group, folder, shares, options):
     """From no moments, so that the first moments are the gradients."""
     state, views, setup = opened(folder, group, **options)
     rows = own_rows(group, len(state.tensors["ids"]), shares)
     own = {n: a[rows] for n, a in state.tensors.items() if not n.startswith("earned")}
     method = METHODS[setup.options.method].restore(State(own, {**state.values, "step": 5}), setup)
-    # Where a rough pixel stops depends on the bands, and rounding can flip L1's gradient.
-    if exact:
-        method._recipe = replace(method._recipe, rough_until=0, ssim_weight=1.0)
+    method._recipe = replace(method._recipe, ssim_weight=1.0)  # rounding can flip L1's gradient
     render = method.scene().render(views.cameras[1], RenderOptions(layers=(VELOCITY,)))
     loss, tensors = method.step(views, 0.5, None)["loss"], method.state().tensors
     gradients = [tensors[n] for n in sorted(tensors) if n.endswith((".first", "pull"))]
@@ -131,7 +137,7 @@ def everything(group, runs):
     return {
         "views": [one_view(group, share, cut) for share in shares for cut in cuts],
         "steps": [[one_step(group, run, share, o) for share in shares] for run, o in settings],
-        "rough": one_step(group, runs[0], shares[0], {}, exact=False),
+        "rough": [rough_image(group, share, rough) for share in shares for rough in (True, False)],
         "field": one_field_step(group, runs[2]),
         "tables": [moved_and_grown(group, share) for share in shares],
     }
@@ -185,11 +191,11 @@ def test_a_step_is_one_processs(ranks, alone, setting):
         assert_joined([own[2] for own in case], gradients)
 
 
-def test_a_rough_step_is_nearly_one_processs(ranks, alone):
-    _, loss, gradients, _ = alone["rough"]
-    assert [rank["rough"][1] for rank in ranks] == pytest.approx([loss] * len(ranks), rel=2e-3)
-    for *own, whole in zip(*(rank["rough"][2] for rank in ranks), gradients, strict=True):
-        assert torch.cosine_similarity(torch.cat(own).flatten(), whole.flatten(), dim=0) > 0.99
+def test_rough_tiles_stop_each_pixel_where_one_process_does(ranks, alone):
+    rough, exact = alone["rough"][:2]
+    assert (rough - exact).abs().max() > 2e-3
+    for rank in ranks:
+        assert all(torch.allclose(image, rough, atol=1e-5) for image in rank["rough"][::2])
 
 
 def test_a_fields_step_is_one_processs_and_sends_only_segments(ranks, alone):
@@ -239,3 +245,10 @@ def test_cuts_settle_where_the_times_are_equal():
         times = [round(1000 * work[top:bottom].sum()) for top, bottom in pairwise(cuts)]
         costs = corrected(costs, cuts, times)
     assert max(times) < 1.2 * np.mean(times) and all(cut % 16 == 0 for cut in cuts)
+
+
+def test_a_new_photo_is_cut_where_its_splats_crowd():
+    splats = torch.zeros(30_000, 10)
+    splats[:, 1] = torch.linspace(0, 128, len(splats))
+    costs = guessed_costs(ALONE, splats, lens_for(20, 512).camera)
+    assert balanced_cuts(costs, 512, 2) == [0, 80, 512]  # 18,750 splats and 1,600 pixels of 40,240

@@ -3,11 +3,12 @@
 from itertools import pairwise
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
 from impasto.core.group import Group
-from impasto.core.splats import BAND_STEP
+from impasto.core.splats import BAND_STEP, CENTRE, ROUGH_BAND_STEP
 from impasto.ops.kernels import Kernels
 from impasto.splat.sharding.bands import Band, SharedBand
 
@@ -19,7 +20,7 @@ def band_of(kernels: Kernels, group: Group, splats: Tensor, camera: Camera) -> B
     """For a camera that nothing has been measured for."""
     if group.size == 1:
         return Band(kernels, splats, camera)
-    cuts = balanced_cuts(np.ones(STRIPES), camera.height, group.size)
+    cuts = balanced_cuts(guessed_costs(group, splats, camera), camera.height, group.size)
     return SharedBand(kernels, group, splats, camera, cuts)
 
 
@@ -29,26 +30,35 @@ class Screen:
     def __init__(self, kernels: Kernels, group: Group) -> None:
         self._kernels, self._group = kernels, group
         self._costs: dict[int, Array] = {}
-        self._usual = np.ones(STRIPES)
         self._last: tuple[int, list[int], SharedBand] | None = None
 
     def band(self, photo: int, splats: Tensor, camera: Camera, *, rough: bool = False) -> Band:
         group, last = self._group, self._last
         if group.size == 1:
             return Band(self._kernels, splats, camera, rough=rough)
-        cuts = balanced_cuts(self._costs.get(photo, self._usual), camera.height, group.size)
+        if photo not in self._costs:
+            self._costs[photo] = guessed_costs(group, splats, camera)
+        step = ROUGH_BAND_STEP if rough else BAND_STEP
+        cuts = balanced_cuts(self._costs[photo], camera.height, group.size, step)
         took = 0 if last is None else round(1e6 * last[2].seconds)
         band = SharedBand(self._kernels, group, splats, camera, cuts, took, rough=rough)
         if last is not None:
-            costs = corrected(self._costs.get(last[0], self._usual), last[1], band.reported)
-            self._costs[last[0]], self._usual = costs, 0.9 * self._usual + 0.1 * costs
+            self._costs[last[0]] = corrected(self._costs[last[0]], last[1], band.reported)
         self._last = photo, cuts, band
         return band
 
 
-def balanced_cuts(costs: Array, height: int, parts: int) -> list[int]:
-    """From 0 to `height`, with those between at multiples of BAND_STEP."""
-    edges = np.append(np.arange(0, height, BAND_STEP), height)
+def guessed_costs(group: Group, splats: Tensor, camera: Camera) -> Array:
+    """A splat takes about as long as a pixel. Equal rows could give one rank most of the splats."""
+    stripes = (splats[:, CENTRE.stop - 1] * (STRIPES / camera.height)).clamp_(0, STRIPES - 1)
+    counts = group.sum(torch.bincount(stripes.long(), minlength=STRIPES).cpu()).numpy()
+    costs: Array = counts + camera.width * camera.height / STRIPES
+    return costs / float(costs.mean())
+
+
+def balanced_cuts(costs: Array, height: int, parts: int, step: int = BAND_STEP) -> list[int]:
+    """From 0 to `height`, with those between at multiples of `step`."""
+    edges = np.append(np.arange(0, height, step), height)
     before = _cost_above(costs, edges / height)
     wanted = np.arange(1, parts) * before[-1] / parts
     return [0, *edges[np.abs(before - wanted[:, None]).argmin(axis=1)].tolist(), height]
