@@ -16,6 +16,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from statistics import fmean, median
 
@@ -126,10 +127,12 @@ def _score(scene: Path, *flags: object) -> str:
 
 def parity(scene: Positional[Path], steps: int = 1000, count: int = 20_000, seeds: int = 1) -> None:
     """Held-out PSNR of one worker and of two, at the same views and batch size."""
-    for seed in range(seeds):
-        flags = "--steps", steps, "--max-gaussians", count, "--seed", seed
+    print("| Scene | Model | Seed | One process | Two workers |")
+    models = {"Gaussians": ("--max-gaussians", count), "field": ("--method", "nerf", "--boxes", 2)}
+    for model, seed in product(models, range(seeds)):
+        flags = "--steps", steps, "--seed", seed, *models[model]
         scores = [_score(scene, *flags, "--workers", workers) for workers in (1, 2)]
-        print(f"| {scene.name} | seed {seed} | {' | '.join(scores)} |", flush=True)
+        print(f"| {scene.name} | {model} | {seed} | {' | '.join(scores)} |", flush=True)
 
 
 def capacity(

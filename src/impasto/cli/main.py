@@ -36,9 +36,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
         say(f"Error: {error}", style="red")
         return 1
     except (MemoryError, RuntimeError) as error:
-        if (
-            isinstance(error, RuntimeError) and type(error).__name__ != "OutOfMemoryError"
-        ):  # torch's
+        # torch's own is a RuntimeError, and is known by name since torch may not be imported.
+        if isinstance(error, RuntimeError) and type(error).__name__ != "OutOfMemoryError":
             raise
         say("Error: out of memory. Lower --max-gaussians or --resolution.", style="red")
         return 1

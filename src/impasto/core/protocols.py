@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -96,3 +96,10 @@ class Method(Protocol):
     def scene(self) -> Scene: ...
 
     def state(self) -> State: ...
+
+
+@runtime_checkable
+class Reporting(Protocol):
+    """A method that may have something to tell its user once the run has finished."""
+
+    def notices(self) -> list[str]: ...

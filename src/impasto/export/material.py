@@ -98,9 +98,8 @@ class Material:
         return replace(self.placement, gaussians=rows, motion=motion)
 
     def scene_of(self, gaussians: Gaussians, motion: Motion | None = None) -> SplatScene:
-        like, device = self._scene, self.whole.means.device
-        model = Gaussians._make(array.to(device) for array in gaussians)
-        still = SplatScene(model, like.kernels, like.near, like.up, like.antialiased)
+        device = self.whole.means.device
+        still = self._scene.showing(Gaussians._make(array.to(device) for array in gaussians))
         return still if motion is None else MovingScene.of(still, motion)
 
     def psnr(self, gaussians: Gaussians, motion: Motion | None = None) -> float:

@@ -29,6 +29,10 @@ class SplatScene:
     def drawing(self) -> Drawing:
         return Drawing(self.kernels, self.near, self.antialiased, self.group)
 
+    def showing(self, model: Gaussians) -> "SplatScene":
+        """Other Gaussians, drawn as these are, with nothing that a subclass adds."""
+        return SplatScene(model, self.kernels, self.near, self.up, self.antialiased)
+
     def bounds(self) -> Array:
         return bounds_of(self.model.means)
 

@@ -9,12 +9,12 @@ import numpy as np
 from impasto.core.atomic import PARTIAL_SUFFIX, writing
 from impasto.core.errors import ImpastoError
 from impasto.core.group import Group
+from impasto.core.protocols import Reporting
 from impasto.data.capture import Capture
 from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device
 from impasto.ops.setup import Setup
-from impasto.splat.lm.method import LmMethod
 from impasto.train.admission import record_launchers
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Notice, Started, notifier
@@ -93,7 +93,7 @@ def carry_out(job: Job, group: Group) -> Trained:
         job.listener(
             Notice("Loading used up the time budget, so nothing was trained. Give it more.")
         )
-    elif end.finished and isinstance(method, LmMethod):
+    elif end.finished and isinstance(method, Reporting):
         for text in method.notices():
             job.listener(Notice(text))
     return Trained(job.folder, end.step, end.finished, group.rank)

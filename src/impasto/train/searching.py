@@ -22,7 +22,7 @@ def still_gaussians(run: Run, scene: Scene) -> SplatScene:
             f"{run.folder} was trained with --method {run.manifest.options.method}, and a language "
             "field needs Gaussians that hold still. Train with --method splat."
         )
-    return SplatScene(scene.model, scene.kernels, scene.near, scene.up, scene.antialiased)
+    return scene.showing(scene.model)
 
 
 def is_embedded(subject: Subject) -> bool:

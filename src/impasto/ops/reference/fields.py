@@ -25,10 +25,10 @@ from impasto.core.rays import (
     unwarped,
 )
 from impasto.core.splats import Parameter
+from impasto.ops.reference.pipeline import ADAM_EPSILON
 from impasto.ops.reference.projection import harmonics
 
 _WORD = 0xFFFFFFFF
-_EPSILON = 1e-15
 
 
 def spatial_hash(vertices: Tensor, across: int = 2654435761, deep: int = 805459861) -> Tensor:
@@ -175,7 +175,7 @@ class ReferenceFieldKernels:
         touched = gradient != 0
         first[touched] = first.lerp(gradient, 1 - betas[0])[touched]
         second[touched] = second.lerp(gradient**2, 1 - betas[1])[touched]
-        values[touched] -= (rate * first / (second.sqrt() + _EPSILON))[touched]
+        values[touched] -= (rate * first / (second.sqrt() + ADAM_EPSILON))[touched]
         gradient.zero_()
 
     def learn_probes(

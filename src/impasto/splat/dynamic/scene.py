@@ -32,8 +32,7 @@ class MovingScene(SplatScene):
 
     def at(self, time: float) -> SplatScene:
         """That moment, held still."""
-        alive = take_rows(*self.motion.living(self.model, time))
-        return SplatScene(alive, self.kernels, self.near, self.up, self.antialiased)
+        return self.showing(take_rows(*self.motion.living(self.model, time)))
 
     def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians:
         return self.at(controls[TIME]).model if controls and TIME in controls else self.model

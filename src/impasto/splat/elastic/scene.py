@@ -37,7 +37,6 @@ class ElasticScene(SplatScene):
         if count not in self._sized:
             if len(self._sized) == _SIZES_HELD:
                 del self._sized[next(iter(self._sized))]
-            model = at_size(self.model, self.levels, count)
-            plain = SplatScene(model, self.kernels, self.near, self.up, self.antialiased)
+            plain = self.showing(at_size(self.model, self.levels, count))
             self._sized[count] = reduce(SplatScene.trimmed, self.trims, plain)
         return self._sized[count]

@@ -86,6 +86,4 @@ class QueriedScene(SplatScene):
         return matching.index_fill_(0, rows[strays], False)
 
     def part(self, rows: Tensor) -> SplatScene:
-        return SplatScene(
-            take_rows(self.model, rows), self.kernels, self.near, self.up, self.antialiased
-        )
+        return self.showing(take_rows(self.model, rows))

@@ -59,7 +59,6 @@ class LmMethod:
         return replace(state, values={**state.values, "lm": values})
 
     def notices(self) -> list[str]:
-        """For the user, once the run has finished."""
         if self._accepted:
             return []
         return [
