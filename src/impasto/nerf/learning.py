@@ -42,7 +42,7 @@ class Learner:
     def tensors(self) -> dict[str, Tensor]:
         return self.field.tensors() | vars(self.occupancy) | self._arrays
 
-    def step(self, kernels: Kernels, recipe: Recipe, progress: float, step: int) -> None:
+    def step(self, kernels: Kernels, recipe: Recipe, progress: float) -> None:
         """Follow the gradients, and clear them."""
         decay, gradients = recipe.decay(progress), [self.d_table, *self.d_weights]
         for (name, values), gradient in zip(self._values.items(), gradients, strict=True):
@@ -50,7 +50,7 @@ class Learner:
             kernels.adam_touched(
                 self._parameter(name, values), gradient, decay * rate, recipe.betas
             )
-        if len(self.probing.pulls) and step % recipe.probe_every == recipe.probe_every - 1:
+        if len(self.probing.pulls):
             logits, picks = self._parameter("logits", self._arrays["logits"]), self.field.grid.picks
             rate = decay * recipe.probe_rate
             kernels.learn_probes(logits, self.probing, picks, rate, recipe.betas)

@@ -113,7 +113,7 @@ class FieldMethod:
         batch = self._pixels.draw(views, self.steps, round(self._rays))
         figures, samples = self.differentiate(batch, progress)
         for learner in self.learners.values():
-            learner.step(setup.kernels, recipe, progress, self.steps)
+            learner.step(setup.kernels, recipe, progress)
         self.steps += 1
         if self.steps % recipe.refresh_every == 0:
             self._refresh()

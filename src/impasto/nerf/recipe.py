@@ -18,6 +18,7 @@ class Recipe:
     most_degree: int = 2
     choices: int = 4  # of a probe
     probes_a_row: int = 64
+    probes_a_square: float = 8.0  # of a level's side: only vertices near a surface need one
     step: float = 1.0  # between samples, in pixels at the subject
 
     samples: int = 1 << 14  # in a step, which sets its number of rays
@@ -26,7 +27,6 @@ class Recipe:
     table_rate: float = 3e-2
     network_rate: float = 1e-2
     probe_rate: float = 3e-2
-    probe_every: int = 4  # steps
     betas: tuple[float, float] = (0.9, 0.99)
     steady_until: float = 0.3
     final_rate: float = 0.02
@@ -54,14 +54,15 @@ class Recipe:
         # Cells share what one field would have. A box adds to it: that is what boxes are for.
         usual = COMPACT_BITS if options.compact else PLAIN_BITS
         rows = 1 << max(6, (options.hash_bits or usual) - int(math.log2(options.cells)))
-        probes = self.probes_a_row * rows if options.compact else 0
-        # A level is dense if that takes no more of a file, in which a row is four halves.
-        room = rows + probes * math.log2(self.choices) / (16 * FEATURES)
         finest = max(2 * self.coarsest, self.finest * pixels_across)
         growth = (finest / self.coarsest) ** (1 / (self.levels - 1))
         levels, first, first_probe = [], 0, 0
         for index in range(self.levels):
             side = round(self.coarsest * growth**index)
+            wanted = min(self.probes_a_row * rows, self.probes_a_square * side**2)
+            probes = 1 << round(math.log2(wanted)) if options.compact else 0
+            # A level is dense if that takes no more of a file, in which a row is four halves.
+            room = rows + probes * math.log2(self.choices) / (16 * FEATURES)
             own_rows, own_probes = (side**3, 0) if side**3 <= room else (rows, probes)
             levels.append(Level(side, first, own_rows, first_probe, own_probes))
             first, first_probe = first + own_rows, first_probe + own_probes
