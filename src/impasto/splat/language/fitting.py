@@ -11,8 +11,8 @@ from impasto.core.codes import CODE_WIDTH, Codes, lengths_of
 from impasto.core.protocols import RenderOptions
 from impasto.core.splats import Parameter
 from impasto.splat.language.field import Granularity
-from impasto.splat.language.linking import Sighting, links, signatures
-from impasto.splat.language.segmenting import NONE
+from impasto.splat.language.linking import Sighting, links, signatures, wholes_of
+from impasto.splat.language.segmenting import LEVELS, NONE
 from impasto.splat.language.targets import Target
 from impasto.splat.scene import SplatScene
 
@@ -42,6 +42,9 @@ def fit_level(
     linked = links(sightings, counts, level, len(scene.model.means))
     meanings, support = torch.cat([target.features for target in targets]), linked.sum(dim=1)
     wanted = normalize(torch.cat([meanings, signatures(linked, generator)], dim=1), dim=1)
+    if level == len(LEVELS) - 1:
+        wholes = wholes_of(sightings, counts, level, support, len(scene.model.means))
+        wanted, support = wanted[wholes], support[wholes]
     trust = LONE_TRUST + support.clamp(max=2)
     areas = [
         (target.numbers[level].flatten().long() - NONE).bincount(minlength=count + 1)[1:]

@@ -4,8 +4,8 @@ An encoder gives two oranges the same feature, and one vase a new feature from e
 mask also gets a signature, a random vector that linked masks come to share.
 """
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple
 
 import torch
@@ -22,6 +22,7 @@ from impasto.splat.scene import SplatScene
 SIGNATURE = 96  # its length
 LEAST_OVERLAP = 0.5  # of two masks, where both views see
 LEAST_SHARED = 0.1  # of a mask that both views must see, before its overlap counts in full
+LEAST_WITHIN = 0.7  # of a piece that lies in its whole
 ROUNDS = 12  # of taking the mean of linked masks' signatures
 _MOST_GAUSSIANS = 60_000  # that overlaps are measured on
 
@@ -47,7 +48,60 @@ def sighting(scene: SplatScene, target: Target) -> Sighting:
 
 def links(sightings: Sequence[Sighting], counts: Sequence[int], level: int, rows: int) -> Tensor:
     """[M, M] over the masks of all the views in turn: how well each pair agrees, from 0 to 1."""
-    stride, starts = 1 + rows // _MOST_GAUSSIANS, [0, *torch.tensor(counts).cumsum(0).tolist()]
+    result = torch.zeros(sum(counts), sum(counts))
+    for pair in _pairs(sightings, counts, level, rows):
+        larger = pair.sizes[0][:, None].maximum(pair.sizes[1])
+        enough = (pair.shared / (LEAST_SHARED * larger).clamp(min=1e-9)).clamp(max=1)
+        agreement = ((pair.overlaps - LEAST_OVERLAP) / (1 - LEAST_OVERLAP)).clamp(min=0)
+        result[pair.masks] = agreement * enough
+    return result + result.T
+
+
+def wholes_of(
+    sightings: Sequence[Sighting], counts: Sequence[int], level: int, support: Tensor, rows: int
+) -> Tensor:
+    """[M]: each mask itself; or, if most views that see it have it within a larger mask, the best
+    supported of those. From close up, SAM finds only the pieces of a thing."""
+    within, witnesses = torch.zeros(len(support), len(support)), torch.zeros(len(support))
+    for one_way in _pairs(sightings, counts, level, rows):
+        for pair in (one_way, one_way.swapped()):
+            seen = pair.table[1:].sum(dim=1)
+            sees = seen > LEAST_SHARED * pair.sizes[0]
+            inside = pair.shared > LEAST_WITHIN * seen[:, None]
+            within[pair.masks] = (sees[:, None] & inside & (pair.overlaps < LEAST_OVERLAP)).float()
+            witnesses[pair.masks[0]] += sees
+    is_piece = within.sum(dim=1) > (witnesses / 2).clamp(min=1)
+    wholes = torch.arange(len(support))
+    if is_piece.any():
+        wholes[is_piece] = (within[is_piece] * (1 + support)).argmax(dim=1)
+    return wholes[wholes]
+
+
+class _Pair(NamedTuple):
+    """Two views."""
+
+    masks: tuple[slice, slice]  # among those of all the views
+    sizes: tuple[Tensor, Tensor]  # of each mask, in its own view
+    table: Tensor  # of what both see, by its mask in each; the first row and column are for none
+
+    @property
+    def shared(self) -> Tensor:
+        return self.table[1:, 1:]
+
+    @property
+    def overlaps(self) -> Tensor:
+        either = self.table[1:].sum(1, True) + self.table[:, 1:].sum(0) - self.shared
+        return self.shared / either.clamp(min=1e-9)
+
+    def swapped(self) -> "_Pair":
+        return _Pair(self.masks[::-1], self.sizes[::-1], self.table.T)
+
+
+def _pairs(
+    sightings: Sequence[Sighting], counts: Sequence[int], level: int, rows: int
+) -> Iterator[_Pair]:
+    stride = 1 + rows // _MOST_GAUSSIANS
+    masks = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
     weights = torch.zeros(len(sightings), rows)[:, ::stride].clone()
     numbers = torch.zeros(weights.shape, dtype=torch.int64)
     for view, seen in enumerate(sightings):
@@ -56,18 +110,11 @@ def links(sightings: Sequence[Sighting], counts: Sequence[int], level: int, rows
         weights[view, seen.rows[taken] // stride] = seen.weights[taken].sqrt()
         numbers[view, seen.rows[taken] // stride] = seen.numbers[level, taken] - NONE
     sizes = [n.bincount(w, c + 1)[1:] for n, w, c in zip(numbers, weights, counts, strict=True)]
-    result = torch.zeros(starts[-1], starts[-1])
     for a, b in combinations(range(len(sightings)), 2):
         shape = counts[a] + 1, counts[b] + 1
         pairs, both = numbers[a] * shape[1] + numbers[b], weights[a].minimum(weights[b])
         table = pairs.bincount(both, shape[0] * shape[1]).view(shape)
-        shared = table[1:, 1:]
-        overlap = shared / (table[1:].sum(1, True) + table[:, 1:].sum(0) - shared).clamp(min=1e-9)
-        enough = shared / (LEAST_SHARED * sizes[a][:, None].maximum(sizes[b])).clamp(min=1e-9)
-        agreement = ((overlap - LEAST_OVERLAP) / (1 - LEAST_OVERLAP)).clamp(min=0)
-        agreement *= enough.clamp(max=1)
-        result[starts[a] : starts[a + 1], starts[b] : starts[b + 1]] = agreement
-    return result + result.T
+        yield _Pair((masks[a], masks[b]), (sizes[a], sizes[b]), table)
 
 
 def signatures(linked: Tensor, generator: torch.Generator) -> Tensor:
