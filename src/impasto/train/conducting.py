@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from impasto.core.allocator import release_freed_memory
 from impasto.core.atomic import PARTIAL_SUFFIX, writing
 from impasto.core.errors import ImpastoError
 from impasto.core.group import Group
@@ -76,6 +77,7 @@ def carry_out(job: Job, group: Group) -> Trained:
             log = stack.enter_context(closing(MetricsLog(job.folder / METRICS, start, board)))
         # Fields draw rays on the host, and send only those.
         resident = device.type != "cpu" and manifest.options.method != "nerf"
+        release_freed_memory()  # what decoding and seeding left
         end = fit(
             method,
             ResidentViews(views, device) if resident else views,

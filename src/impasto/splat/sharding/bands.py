@@ -133,8 +133,11 @@ class SharedBand(Band):
         if gradients.is_cuda:
             torch.cuda.synchronize()
         self.seconds = self._group.working_seconds() - self._began
-        parts = self._exchanged(gradients.split(self._taking), self._giving)
-        return _summed(parts, torch.cat(self._routes), self._projected)
+        nothing = gradients.new_zeros(1, *gradients.shape[1:])
+        arrived = torch.cat(
+            [*self._exchanged(gradients.split(self._taking), self._giving), nothing]
+        )
+        return _summed(arrived, torch.cat(self._routes), self._projected)
 
     def whole(self, plane: Tensor) -> Tensor:
         margins = 0, 0, self._top, self._camera.height - self._bottom
@@ -170,9 +173,11 @@ class SharedBand(Band):
         return torch.cat([arrived[:, :above], image, arrived[:, above:]], dim=1), self._top - above
 
 
-def _summed(parts: Sequence[Tensor], rows: Tensor, count: int) -> Tensor:
-    """`index_add_` into `count` rows of zeros, but thrice as quick where few rows come twice."""
-    values = torch.cat([*parts, parts[0].new_zeros(1, *parts[0].shape[1:])])
+def _summed(values: Tensor, rows: Tensor, count: int) -> Tensor:
+    """`index_add_` into `count` rows of zeros, but quicker where few rows come twice.
+
+    `values` has one more row than `rows`, of zeros.
+    """
     places = torch.arange(len(rows), device=rows.device)
     chosen = rows.new_full((count,), len(rows)).scatter_(0, rows, places)
     others = (chosen.index_select(0, rows) != places).nonzero()[:, 0]

@@ -30,22 +30,25 @@ class Screen:
     def __init__(self, kernels: Kernels, group: Group) -> None:
         self._kernels, self._group = kernels, group
         self._costs: dict[int, Array] = {}
-        self._last: tuple[int, list[int], SharedBand] | None = None
+        self._last: tuple[int, list[int]] | None = None  # the photo and the cuts of `_band`
+        self._band: SharedBand | None = None
 
     def band(self, photo: int, splats: Tensor, camera: Camera, *, rough: bool = False) -> Band:
-        group, last = self._group, self._last
+        group = self._group
         if group.size == 1:
             return Band(self._kernels, splats, camera, rough=rough)
         if photo not in self._costs:
             self._costs[photo] = guessed_costs(group, splats, camera)
         step = ROUGH_BAND_STEP if rough else BAND_STEP
         cuts = balanced_cuts(self._costs[photo], camera.height, group.size, step)
-        took = 0 if last is None else round(1e6 * last[2].seconds)
-        band = SharedBand(self._kernels, group, splats, camera, cuts, took, rough=rough)
-        if last is not None:
-            self._costs[last[0]] = corrected(self._costs[last[0]], last[1], band.reported)
-        self._last = photo, cuts, band
-        return band
+        took = 0 if self._band is None else round(1e6 * self._band.seconds)
+        self._band = None  # its splats and tiles make room for these
+        self._band = SharedBand(self._kernels, group, splats, camera, cuts, took, rough=rough)
+        if self._last is not None:
+            last, last_cuts = self._last
+            self._costs[last] = corrected(self._costs[last], last_cuts, self._band.reported)
+        self._last = photo, cuts
+        return self._band
 
 
 def guessed_costs(group: Group, splats: Tensor, camera: Camera) -> Array:
