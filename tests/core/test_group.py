@@ -17,7 +17,7 @@ def test_a_failed_call_names_its_cause_and_ends_all_later_ones(monkeypatch, gloo
     def fail(*arguments):
         raise RuntimeError(gloo_says)
 
-    monkeypatch.setattr(torch.distributed, "all_reduce", fail)
+    monkeypatch.setattr(torch.distributed, "all_to_all_single", fail)
     group = Group(size=2, timeout=3)
     with pytest.raises(WorkerLostError, match=we_say):
         group.total(1)
