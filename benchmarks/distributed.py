@@ -52,13 +52,10 @@ def speed(
     model, kernels, near = subject.scene().model, subject.scene().kernels, subject.scene().near
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
-        flags = "--init", str(run), "--max-gaussians", str(len(model.means))
+        flags = "--init", str(run), "--max-gaussians", str(len(model.means)), "--steps", str(steps)
 
         def timed(name: str, workers: int) -> float:
-            length = "--steps", str(steps if workers > 1 else min(steps, 150))  # it learns nothing
-            time_training(
-                scene, out / name, *flags, *length, "--overwrite", "--workers", str(workers)
-            )
+            time_training(scene, out / name, *flags, "--overwrite", "--workers", str(workers))
             return step_milliseconds(out / name)
 
         for _ in range(rounds):
