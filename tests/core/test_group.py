@@ -14,7 +14,7 @@ from impasto.core.group import Group, WorkerLostError
     ],
 )
 def test_a_failed_call_names_its_cause_and_ends_all_later_ones(monkeypatch, gloo_says, we_say):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise RuntimeError(gloo_says)
 
     monkeypatch.setattr(torch.distributed, "all_to_all_single", fail)
