@@ -164,6 +164,9 @@ class PrepareOptions:
     dynamic: bool = False
     """Take frames evenly in time, ten a second within those counts, for --method dynamic."""
 
+    keep_gps: bool = False
+    """List each photo's latitude and longitude in prepared.json. The photos never carry them."""
+
     def __post_init__(self) -> None:
         _check_fields(self)
 
@@ -189,7 +192,7 @@ class EmbedOptions:
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions:
     host: str = "127.0.0.1"
-    """The viewer's address. Any other lets other machines in, with no password."""
+    """The viewer's address. With any other, only those who have the printed address get in."""
 
     port: int = 8080
     """The viewer's port. If it is busy, the next free one is taken; 0 takes any."""

@@ -74,6 +74,10 @@ def load(path: Path) -> tuple[list[State], Position]:
                 return loaded
 
 
+def position_of(path: Path) -> Position:
+    return Position(**_read(path)[1]["position"])
+
+
 def _identity(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_ino, status.st_mtime_ns

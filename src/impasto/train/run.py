@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import fcntl
 import json
+import math
 import os
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,6 +92,21 @@ class Run:
             return checkpoints.load(self.folder / CHECKPOINT)
         except checkpoints.FAULTS as error:
             raise damaged(self.folder / CHECKPOINT, error) from error
+
+    def notes(self) -> tuple[str, ...]:
+        """What anyone who uses the checkpoint should hear: that the run is unfinished."""
+        try:
+            position = checkpoints.position_of(self.folder / CHECKPOINT)
+        except checkpoints.FAULTS as error:
+            raise damaged(self.folder / CHECKPOINT, error) from error
+        if position.finished:
+            return ()
+        words = ["impasto", "train", str(self.manifest.capture), "--out", str(self.folder)]
+        return (
+            f"{self.folder} is unfinished: it was last saved at step {position.step:,}, "
+            f"{math.floor(100 * position.progress)}% of the way. Unless it is still training, "
+            f"finish it with: {shlex.join(words)} --resume",
+        )
 
     def load_checkpoint(self) -> tuple[State, Position]:
         """Of a run that one process saved last."""
