@@ -11,10 +11,10 @@ from pathlib import Path
 
 from impasto.core.framing import FIELD_OF_VIEW
 from impasto.core.timing import playing_seconds
-from impasto.core.view import Colour
 from impasto.splat.formats import i4d, spz
 from impasto.splat.formats.file import Packing, SplatFile
 from impasto.splat.formats.table import Format
+from impasto.train.subject import Subject
 
 _SCRIPTS = {
     "worker": ("spz.js", "i4d.js", "worker.js"),
@@ -23,7 +23,9 @@ _SCRIPTS = {
 _DATA = re.compile(rb'<script id="splats"[^>]*>([^<]*)<')
 
 
-def page_format(title: str, background: Colour, near: float) -> Format:
+def page_format(title: str, subject: Subject, near: float) -> Format:
+    background = subject.background
+
     def encode(file: SplatFile, packing: Packing) -> bytes:
         assert file.framing is not None
         view = {name: vector.tolist() for name, vector in vars(file.framing).items()}

@@ -108,7 +108,7 @@ def _is_page(path: Path) -> bool:
 
 def _format_of(path: Path, subject: Subject, near: float) -> Format:
     if _is_page(path):
-        return page_format(path.stem, subject.background, near)
+        return page_format(path.stem, subject, near)
     for suffix, kind in (FORMATS | {i4d.SUFFIX: MOVING_FORMAT}).items():
         if path.name.lower().endswith(suffix):
             return kind
