@@ -4,6 +4,7 @@ from PIL import ExifTags, Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from impasto.core.errors import ImpastoError
+from impasto.core.options import PrepareOptions
 from impasto.data.prepare.photos import gather_photos, project_names
 from impasto.data.prepare.source import find_source
 
@@ -20,7 +21,8 @@ def save(path, seed=0, **options):
 
 
 def gather(root, resolution=1600):
-    return gather_photos(find_source(root / "in").photos, root / "out", resolution, lambda _: None)
+    options = PrepareOptions(resolution=resolution)
+    return gather_photos(find_source(root / "in").photos, root / "out", options, lambda _: None)
 
 
 def test_only_photos_are_taken(tmp_path):

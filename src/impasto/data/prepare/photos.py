@@ -14,6 +14,7 @@ import torch
 from PIL import Image, ImageCms
 
 from impasto.core.atomic import writing
+from impasto.core.options import PrepareOptions
 from impasto.data import masks
 from impasto.data.files import read_bytes
 from impasto.data.images import Size, UndecodableError, decoding, read_header, shrunk, upright
@@ -26,7 +27,10 @@ _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
 def gather_photos(
-    files: Sequence[SourceFile], project: Path, resolution: int, report: Callable[[float], None]
+    files: Sequence[SourceFile],
+    project: Path,
+    options: PrepareOptions,
+    report: Callable[[float], None],
 ) -> tuple[list[RawPhoto], list[str]]:
     """Returns the photos, and notes for the user."""
     headers = [read_header(file.path) for file in files]
@@ -36,7 +40,7 @@ def gather_photos(
     def gather(index: int) -> RawPhoto | None:
         if (header := headers[index]) is not None:
             with suppress(UndecodableError):
-                size = within(header.size, resolution)
+                size = within(header.size, options.resolution)
                 return _gather(files[index], project, names[index], size, size == header.size)
         return None
 

@@ -71,7 +71,7 @@ def gather(source: Source, project: Path, options: PrepareOptions, report: Repor
         )
     else:
         photos, notes = gather_photos(
-            source.photos, project, options.resolution, lambda done: report("Reading photos", done)
+            source.photos, project, options, lambda done: report("Reading photos", done)
         )
     if len(photos) < FEWEST_PHOTOS:
         raise too_few(source.path, len(photos), notes)
