@@ -1,6 +1,7 @@
 """Finding and reading a capture's files, whichever system saved them."""
 
 import codecs
+import json
 import os
 import re
 import unicodedata
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from impasto.core.errors import ImpastoError
 from impasto.data.limits import MAX_PHOTOS, require_at_most
@@ -22,6 +24,7 @@ RUN_MANIFEST = "run.json"
 _NOT_PHOTO_FOLDERS = re.compile(r"\..*|__macosx|@eadir|thumb(nail)?s|(mask|depth)s?(_\d)?")
 _NOT_PHOTOS = re.compile(r"\..*|dynamic_mask_.*|(.*[._-])?thumb(nail)?|thumb(nail)?[._-].*")
 _OUR_OWN_FOLDERS = (RUN_MANIFEST, CONTENTS)  # by a file that marks them
+_DECIMAL_COMMA = re.compile(r"\d,\d")
 
 
 @contextmanager
@@ -106,3 +109,37 @@ def read_text(path: Path) -> str:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16", errors="replace")
     return content.decode("utf-8-sig", errors="surrogateescape")
+
+
+def read_json(path: Path) -> Any:
+    """JSON as an editor may have saved it: UTF-8, with or without a byte order mark, or UTF-16."""
+    try:
+        return json.loads(read_bytes(path))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise ImpastoError(
+            f"{path}, line {line}: the text is not {error.encoding.upper()}. "
+            "Save the file as UTF-8."
+        ) from error
+    except json.JSONDecodeError as error:
+        raise ImpastoError(
+            f"{path}, line {error.lineno}: not valid JSON: {_json_fault(error)}. "
+            "Correct the file, or export it again."
+        ) from error
+    except (ValueError, RecursionError) as error:  # a number or a nesting beyond Python's limits
+        raise ImpastoError(
+            f"{path} is not valid JSON: {error}. Correct the file, or export it again."
+        ) from error
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    text, place = error.doc, error.pos
+    if not text.strip():
+        return "the file is empty"
+    if not text[place:].strip():
+        return "the file is cut short"
+    # The parser stops at the first digit after the comma, or at the second if the first is 0.
+    if _DECIMAL_COMMA.search(text, max(0, place - 3), place + 1):
+        return "a number has a decimal comma, where JSON needs a point"
+    found = text[place : place + 30].splitlines()[0]
+    return f"{error.msg.removesuffix(' at')} at {found!r}, in column {error.colno}"
