@@ -19,6 +19,9 @@ from impasto.data.limits import MAX_IMAGE_PIXELS, MAX_VIDEO_SECONDS, require_at_
 # Not playlists and the like, which would have FFmpeg open whatever they name.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg"
 _USUAL_RATE = 30
+# PyAV 18 refuses metadata that is not UTF-8 unless told otherwise. Later ones accept it, and have
+# no such argument.
+_LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 
 
 class Video:
@@ -46,7 +49,7 @@ class Video:
             try:
                 # An absolute path, which FFmpeg cannot take for an address.
                 name, options = str(self.path.absolute()), {"format_whitelist": _CONTAINERS}
-                return av.open(name, container_options=options, metadata_errors="replace")
+                return av.open(name, container_options=options, **_LENIENT)
             except (ValueError, EOFError, av.FFmpegError) as error:
                 if isinstance(error, PermissionError):
                     raise
