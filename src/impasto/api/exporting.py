@@ -20,6 +20,7 @@ from impasto.ops.backend import choose_device
 from impasto.splat.dynamic.scene import held_at
 from impasto.splat.language.scene import QueriedScene
 from impasto.train.events import Listener, Notice, Working, ignore, notifier, reporter
+from impasto.train.reframing import contents, reframed
 from impasto.train.searching import Search
 from impasto.train.sharded import ShardedScene
 from impasto.train.subject import Subject
@@ -43,8 +44,8 @@ def export(
     options = options or ExportOptions()
     path = Path(out)
     subject = _opened(source, options, up, device, backend, partial(can_stream, path, options))
-    scene = _chosen(subject, options, listener)
-    time = _moment(subject, options, listener, may_move=holds_motion(path))
+    subject, scene = _chosen(subject, options, listener)
+    time = _moment(subject, scene, options, listener, may_move=holds_motion(path))
     if isinstance(scene, ShardedScene):
         return export_sharded_ply(subject, scene, time or 0.0, path, options, overwrite=overwrite)
     scene = scene if time is None else held_at(scene, time)
@@ -70,12 +71,13 @@ def export_sequence(
     if not 2 <= frames <= MOST_FRAMES:
         raise ImpastoError(f"--sequence is {frames}. Give from 2 to {MOST_FRAMES:,} frames.")
     subject = _opened(source, options, up, device, backend)
-    scene, made = _chosen(subject, options, listener), []
+    subject, scene = _chosen(subject, options, listener)
     if not moves(scene.time_range):
         raise ImpastoError(f"{subject.name} does not move. Leave out --sequence.")
     paths = [numbered(Path(out), index, frames) for index in range(frames)]
     for path in paths:
         check_vacant(path, overwrite=overwrite)
+    made = []
     for index, path in enumerate(paths):
         held = held_at(scene, time_at(scene.time_range, index / (frames - 1)))
         made.append(export_splats(subject, held, path, options, overwrite=overwrite))
@@ -100,7 +102,7 @@ def export_mesh(
     options = options or ExportOptions()
     options.check_suit_a_mesh()
     subject = _opened(source, options, up, device, backend)
-    scene = _still_scene(subject, options, listener)
+    subject, scene = _for_a_surface(subject, options, listener)
     report = partial(reporter(listener), "Fusing depth")
     return mesh_file.export_mesh(
         subject, scene, Path(out), options, overwrite=overwrite, report=report
@@ -122,7 +124,7 @@ def export_points(
     options = options or ExportOptions()
     options.check_suit_a_mesh()
     subject = _opened(source, options, up, device, backend)
-    scene = _still_scene(subject, options, listener)
+    subject, scene = _for_a_surface(subject, options, listener)
     report = partial(reporter(listener), "Finding the surface")
     return points.export_points(
         subject, scene, Path(out), options, overwrite=overwrite, report=report
@@ -144,6 +146,7 @@ def export_field(
     options = options or ExportOptions()
     subject = _opened(source, options, up, device, backend)
     scene = subject.scene_to_use(options.trim, notifier(listener))
+    subject = reframed(subject, scene, subject.crop_to_use(options.trim))
     return field_file.export_field(subject, scene, Path(out), options, overwrite=overwrite)
 
 
@@ -159,13 +162,24 @@ def _opened(
     return Subject.open(Path(source), chosen, backend, up, options.spz_axes, streaming)
 
 
-def _chosen(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:
-    """The scene as it was trimmed, and then with only, or without, what was asked for."""
-    if options.wanted is None:
-        return subject.scene_to_use(options.trim, notifier(listener))
-    answer = Search(subject, trim=options.trim).asked(options.wanted, options.level)
-    asked = replace(subject, scene=lambda: answer).scene_to_use(options.trim, notifier(listener))
-    assert isinstance(asked, QueriedScene)
+def _chosen(subject: Subject, options: ExportOptions, listener: Listener) -> tuple[Subject, Scene]:
+    """What is left by the trim and by any search, and the subject with a first view of that."""
+    scene, crop = (
+        subject.scene_to_use(options.trim, notifier(listener)),
+        subject.crop_to_use(options.trim),
+    )
+    if options.wanted is not None:
+        search = Search(subject, trim=options.trim)
+        contents(subject, scene, crop)
+        answer = search.asked(options.wanted, options.level)
+        scene = _part(
+            subject, answer.trimmed(subject.saved_trim()) if options.trim else answer, options
+        )
+    return reframed(subject, scene, crop), scene
+
+
+def _part(subject: Subject, asked: QueriedScene, options: ExportOptions) -> Scene:
+    """Only what was asked for, or all but that."""
     keeping = options.select is not None or options.select_like is not None
     found = (asked.selected if keeping else asked.matching)(subject.onlookers())
     if not found.any():
@@ -173,24 +187,35 @@ def _chosen(subject: Subject, options: ExportOptions, listener: Listener) -> Sce
             f"{options.wanted!r} was not found in {subject.name}. Try other words with `impasto "
             "query`, or point at it."
         )
+    if found.all() and not keeping:
+        raise ImpastoError(
+            f"Nothing is left of {subject.name} without {options.wanted!r}. Choose a smaller "
+            "--level, or widen any crop."
+        )
     return asked.part(found if keeping else ~found)
 
 
-def _still_scene(subject: Subject, options: ExportOptions, listener: Listener) -> Scene:
-    scene = _chosen(subject, options, listener)
-    time = _moment(subject, options, listener, may_move=False)
-    return scene if time is None else held_at(scene, time)
+def _for_a_surface(
+    subject: Subject, options: ExportOptions, listener: Listener
+) -> tuple[Subject, Scene]:
+    """Held still. The first view keeps the photos' distance, which sets a surface's detail."""
+    framed, scene = _chosen(subject, options, listener)
+    time = _moment(subject, scene, options, listener, may_move=False)
+    subject = replace(subject, framing=framed.framing.at(subject.framing.distance))
+    return subject, scene if time is None else held_at(scene, time)
 
 
 def _moment(
-    subject: Subject, options: ExportOptions, listener: Listener, *, may_move: bool
+    subject: Subject, scene: Scene, options: ExportOptions, listener: Listener, *, may_move: bool
 ) -> float | None:
     """The time to hold the scene at, if any."""
-    scene, time = subject.scene(), options.time
+    time = options.time
     if time is not None:
         subject.check_time(time)
     elif moves(scene.time_range) and not may_move:
         time = time_at(scene.time_range, 0.5)
         text = f"This format holds one moment, so it gets the middle one, --time {time:g}."
         listener(Notice(f"{text} To keep the motion, export .i4d or .html, or add --sequence."))
+    if time is not None and scene is not subject.scene():
+        contents(subject, scene, None, time)
     return time

@@ -14,8 +14,10 @@ from impasto.export.target import check_absent
 from impasto.ops.backend import choose_device
 from impasto.splat.language.scene import QueriedScene
 from impasto.splat.language.segmenting import LEVELS
+from impasto.train.events import Listener, Notice, ignore
 from impasto.train.highlights import heat_map
 from impasto.train.pictures import save_picture, sheet_name
+from impasto.train.reframing import NothingLeftError, contents
 from impasto.train.run import QUERIES
 from impasto.train.searching import Search
 from impasto.train.subject import Subject
@@ -48,6 +50,7 @@ def query(
     views: int = 4,
     device: DeviceName = "auto",
     overwrite: bool = False,
+    listener: Listener = ignore,
 ) -> Answer:
     """Find `text` in an embedded run, or the thing at `like`: a photo's name, and x and y in it.
 
@@ -59,7 +62,17 @@ def query(
         raise ImpastoError(f"--views is {views}. Use 0 or more.")
     check_level(level)
     subject = Subject.open(Path(run), choose_device(device))
-    scene = Search(subject).asked(like or text or "", level).trimmed(subject.saved_trim())
+    search, trim = Search(subject), subject.saved_trim()
+    for note in subject.notes:
+        listener(Notice(note))
+    try:
+        contents(subject, subject.scene().trimmed(trim), trim.crop)
+    except NothingLeftError as error:
+        raise ImpastoError(
+            f"Nothing is left of {subject.name} to search once it is trimmed. In `impasto view`, "
+            "move or widen its crop, or lower Floaters."
+        ) from error
+    scene = search.asked(like or text or "", level).trimmed(trim)
     means, pictures = scene.model.means[scene.selected(subject.onlookers())].cpu(), []
     if len(means) and subject.run is not None:
         label = re.sub(r"[^\w-]+", "_", text or " ".join(map(str, like or ())))[:60]

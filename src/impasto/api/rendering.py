@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from impasto.core.camera import distinct_poses
 from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
-from impasto.core.protocols import RenderOptions
+from impasto.core.protocols import RenderOptions, Scene
 from impasto.core.timing import TimeRange, moves, playing_seconds, range_of, time_at
+from impasto.core.trim import Box, Trim
 from impasto.export.camera_path import (
     FPS,
     LONGEST_SIDE,
@@ -21,12 +21,13 @@ from impasto.export.camera_path import (
     SIZE,
     CameraPath,
     path_through,
-    read_path,
 )
 from impasto.export.default_path import default_path
+from impasto.export.path_reader import read_path
 from impasto.ops.backend import choose_device
 from impasto.train.events import Listener, Working, ignore, notifier
 from impasto.train.planning import parse_colour
+from impasto.train.reframing import NothingLeftError, contents, reframed
 from impasto.train.subject import Subject
 
 
@@ -58,10 +59,18 @@ def render(
     video.check_target(target, overwrite=overwrite)
     subject = Subject.open(Path(source), choose_device(device), backend, up, spz_axes)
     scene = subject.scene_to_use(options.trim, notifier(listener))
-    colour = subject.background if options.background is None else parse_colour(options.background)
+    colour = None if options.background is None else parse_colour(options.background)
     if options.time is not None:
         subject.check_time(options.time)
-    path = _in_time(_path_for(subject, options, listener), scene.time_range, options)
+    subject = reframed(subject, scene, subject.crop_to_use(options.trim))
+    if options.path is None:
+        path = _default_path(subject, options)
+    else:
+        path = _given_path(Path(options.path), subject, options)
+    if path.crop is not None:
+        scene = _cropped(subject, scene, path.crop, options)
+    background = colour or path.background or subject.background
+    path = _in_time(path, scene.time_range, options)
     first = path.cameras[0]
     scale = (options.resolution or max(first.width, first.height)) / max(first.width, first.height)
     step = 2 if video.is_video(target) else 1  # H.264 stores colour for pixels two by two
@@ -73,7 +82,7 @@ def render(
 
     def images() -> Iterator[Tensor]:
         for done, camera in enumerate(path.cameras, start=1):
-            yield scene.render(camera.resized(width, height), RenderOptions(colour)).colour
+            yield scene.render(camera.resized(width, height), RenderOptions(background)).colour
             listener(Working("Rendering", done / len(path.cameras)))
 
     if video.is_video(target):
@@ -83,28 +92,36 @@ def render(
     return Rendered(target, len(path.cameras), width, height, path.fps)
 
 
-def _path_for(subject: Subject, options: VideoOptions, listener: Listener) -> CameraPath:
-    if options.path is None:
-        fps = options.fps or FPS
-        times = subject.scene().time_range
-        usual = playing_seconds(times) if moves(times) and options.time is None else SECONDS
-        frames = _frame_count(options.seconds or usual, fps)
-        cameras = [] if subject.run is None else distinct_poses(subject.onlookers())
-        tall = 2 * sum(camera.height > camera.width for camera in cameras) > len(cameras)
-        size = SIZE[::-1] if tall else SIZE
-        return default_path(subject.framing, subject.layout, cameras, frames, fps, size)
-    applied = subject.run and subject.run.manifest.applied_transform
-    path = read_path(
-        Path(options.path),
-        subject.origin,
-        None if applied is None else np.array(applied),
-        notifier(listener),
-    )
-    fps, first = options.fps or path.fps, path.cameras[0]
-    frames = _frame_count(options.seconds or len(path.cameras) / path.fps, fps)
-    if frames == len(path.cameras) or len(path.cameras) == 1:
-        return CameraPath([*path.cameras] * (frames // len(path.cameras)), fps)
-    return path_through(path.cameras, frames, fps, (first.width, first.height), loop=False)
+def _default_path(subject: Subject, options: VideoOptions) -> CameraPath:
+    fps, times, photos = options.fps or FPS, subject.scene().time_range, subject.cameras()
+    usual = playing_seconds(times) if moves(times) and options.time is None else SECONDS
+    frames = _frame_count(options.seconds or usual, fps)
+    tall = 2 * sum(camera.height > camera.width for camera in photos) > len(photos)
+    lens = subject.first_view(*(SIZE[::-1] if tall else SIZE))
+    return default_path(subject.framing, subject.layout, subject.route, lens, frames, fps)
+
+
+def _given_path(file: Path, subject: Subject, options: VideoOptions) -> CameraPath:
+    path = read_path(file, subject)
+    fps, cameras, first = options.fps or path.fps, path.cameras, path.cameras[0]
+    frames = _frame_count(options.seconds or len(cameras) / path.fps, fps)
+    if frames == len(cameras) or len(cameras) == 1:
+        return replace(path, cameras=[*cameras] * (frames // len(cameras)), fps=fps)
+    size = first.width, first.height
+    resampled = path_through(cameras, subject.scene().up, frames, fps, size, loop=False)
+    return replace(path, cameras=resampled.cameras, fps=fps)
+
+
+def _cropped(subject: Subject, scene: Scene, crop: Box, options: VideoOptions) -> Scene:
+    left = scene.trimmed(Trim(crop))
+    try:
+        contents(subject, left, crop)
+    except NothingLeftError as error:
+        raise ImpastoError(
+            f'The crop in {options.path} holds nothing of {subject.name}. Set its "crop" to null, '
+            "or check that the path was made for this scene."
+        ) from error
+    return left
 
 
 def _in_time(path: CameraPath, time_range: TimeRange, options: VideoOptions) -> CameraPath:

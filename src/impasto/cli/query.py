@@ -1,3 +1,4 @@
+from contextlib import closing
 from json import dumps
 from pathlib import Path
 
@@ -35,10 +36,20 @@ def main(
         overwrite: Replace pictures in --out.
     """
     from impasto.api import query
+    from impasto.cli.progress import ProgressDisplay
 
-    answer = query(
-        run, text, like=like, level=level, out=out, views=views, device=device, overwrite=overwrite
-    )
+    with closing(ProgressDisplay()) as display:
+        answer = query(
+            run,
+            text,
+            like=like,
+            level=level,
+            out=out,
+            views=views,
+            device=device,
+            overwrite=overwrite,
+            listener=display,
+        )
     if json:
         report(dumps(answer.to_json()))
     elif answer.centre is None:

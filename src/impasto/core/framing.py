@@ -2,14 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from impasto.core.camera import Array, Camera
 
-FIELD_OF_VIEW = np.radians(50)  # vertical
+FIELD_OF_VIEW = np.radians(50)  # where there are no photos to go by
 USUAL_UP = np.array([0.0, -1, 0])  # of splat files that do not say
+STEEPEST = np.radians(85)  # of a first view, which must have a side to be orbited from
+
+
+@dataclass(frozen=True)
+class FieldOfView:
+    """How much a default view shows, whatever the shape of its picture. Angles are in radians."""
+
+    horizontal: float = FIELD_OF_VIEW
+    vertical: float = FIELD_OF_VIEW
+    # As in CSS: a picture contains both angles, or else is covered by them and exceeds neither.
+    contain: bool = True
+
+    @classmethod
+    def within(cls, cameras: Sequence[Camera]) -> FieldOfView:
+        """What most of them see on both sides of their axis."""
+        slopes = [
+            (min(c.cx, c.width - c.cx) / c.fx, min(c.cy, c.height - c.cy) / c.fy) for c in cameras
+        ]
+        # A picture that was cropped far off its axis still shows half of its own extent.
+        least = [(c.width / c.fx / 4, c.height / c.fy / 4) for c in cameras]
+        usual = np.quantile(np.maximum(slopes, least), 0.5, axis=0, method="lower")
+        horizontal, vertical = (2 * np.arctan(usual)).tolist()
+        return cls(horizontal, vertical, contain=False)
+
+    def focal(self, width: int, height: int) -> float:
+        focals = focal_for(self.horizontal, width), focal_for(self.vertical, height)
+        return min(focals) if self.contain else max(focals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +65,27 @@ class Framing:
         away = np.sin(np.radians(elevation)) * up - np.cos(np.radians(elevation)) * ahead
         return cls(centre + away * (radius or 1.0) / np.sin(FIELD_OF_VIEW / 2), centre, up)
 
+    @classmethod
+    def along(cls, camera: Camera, depth: float, up: Array) -> Framing:
+        """The camera's own place and aim, unless that is nearly straight up or down."""
+        forward, rise = camera.rotation[2], camera.rotation[2] @ up
+        if abs(rise) > np.sin(STEEPEST):
+            level = unit(heading_of(camera.rotation, up))
+            forward = np.cos(STEEPEST) * level + np.copysign(np.sin(STEEPEST), rise) * up
+        return cls(camera.eye, camera.eye + depth * forward, up)
+
+    def at(self, distance: float) -> Framing:
+        """The same view of the target, from nearer or further."""
+        eye = self.eye + (1 - distance / self.distance) * (self.target - self.eye)
+        return Framing(eye, self.target, self.up)
+
     def axes(self) -> Array:
         """Rows: to the viewer's right, level and ahead, and up."""
         right = unit(np.cross(self.target - self.eye, self.up))
         return np.array([right, np.cross(self.up, right), self.up])
 
-    def camera(self, width: int, height: int) -> Camera:
-        focal = focal_for(FIELD_OF_VIEW, height)
+    def camera(self, width: int, height: int, angles: FieldOfView | None = None) -> Camera:
+        focal = (angles or FieldOfView()).focal(width, height)
         return Camera.looking_at(self.eye, self.target, self.up, focal, width, height)
 
     def all_round(self, count: int = 48, side: int = 512) -> list[Camera]:
@@ -62,6 +104,15 @@ def focal_for(field_of_view: float, pixels: int) -> float:
 def field_of_view(camera: Camera) -> float:
     """Vertical, in radians."""
     return float(2 * np.arctan(camera.height / 2 / camera.fy))
+
+
+def heading_of(rotation: Array, up: Array) -> Array:
+    """The level direction, of any length, that a camera faces. Looking down, that is its top's."""
+    _, down, forward = rotation
+    rise = forward @ up
+    ahead = np.sqrt(max(0, 1 - rise**2)) * forward + rise * down
+    level: Array = ahead - (ahead @ up) * up
+    return level
 
 
 def unit(vector: Array) -> Array:

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import Array, Camera, distinct_poses
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import NEAR_PLANE, Vector
-from impasto.core.framing import USUAL_UP, Framing, unit
+from impasto.core.framing import FIELD_OF_VIEW, USUAL_UP, FieldOfView, Framing, unit
 from impasto.core.gaussians import Gaussians
 from impasto.core.naming import natural_key
 from impasto.core.options import UP_AXES, BackendName, SpzAxes, TrainOptions, UpName
 from impasto.core.protocols import Scene
 from impasto.core.timing import moves, time_at
-from impasto.core.trim import Trim
+from impasto.core.trim import Box, Trim
 from impasto.core.view import Colour, View
 from impasto.data.capture import Photo
 from impasto.data.files import is_file
@@ -36,9 +36,10 @@ from impasto.train.methods import is_splat_file, scene_of
 from impasto.train.pictures import THUMBNAIL_SIZE, thumbnail_name
 from impasto.train.run import THUMBNAILS, Run
 from impasto.train.sharded import ShardedScene
-from impasto.train.survey import Layout, framing_from_outside, survey
+from impasto.train.survey import Layout, framing_from_outside, stands_alone, survey
 
 _TIME_SLACK = 0.1  # of the range, which covers a held-out frame just beyond either end
+_WIDEST = np.radians(80)  # across a first view of a file, which a 16:9 picture just fits in
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,12 @@ class Subject:
     origin: Vector  # the scene's coordinates are the capture's less this
     background: Colour
     run: Run | None = None
-    rotation: Array | None = None  # these three are a file's: see SplatFile
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # for the user, from opening it
+    field_of_view: FieldOfView = field(default_factory=FieldOfView)  # of default views
+    route: tuple[Camera, ...] = ()  # that a default flight keeps to; a file has none
+    rotation: Array | None = None  # these are a file's: see SplatFile
     unsound: int = 0  # rows that were left out on reading it
+    from_nerfstudio: bool = False  # and so in the coordinates of the paths that it saves
 
     @classmethod
     def open(
@@ -79,14 +83,16 @@ class Subject:
         sharded = None if streaming is None else ShardedScene.of(run, device, backend)
         streams = streaming is not None and sharded is not None and streaming(sharded)
         scene = sharded if sharded is not None and streams else scene_of(run, device, backend)
-        return cls.of_run(run, lambda: scene)
+        return replace(cls.of_run(run, lambda: scene), notes=run.notes())
 
     @classmethod
     def of_run(cls, run: Run, scene: Callable[[], Scene]) -> Subject:
         manifest, origin = run.manifest, np.array(run.manifest.frame.origin)
         found = survey([photo.camera.relative_to(origin) for photo in manifest.train], scene())
         place = found.framing, found.layout, manifest.frame.origin
-        return cls(run.folder.resolve().name, scene, *place, manifest.plan.background, run)
+        subject = cls(run.folder.resolve().name, scene, *place, manifest.plan.background, run)
+        route = tuple(distinct_poses(subject.onlookers()))
+        return replace(subject, field_of_view=found.field_of_view, route=route)
 
     @classmethod
     def _of_file(
@@ -108,11 +114,12 @@ class Subject:
         scene = replace(scene, near=NEAR_PLANE * framing.distance, up=unit(framing.up))
         if sound.motion is not None:
             scene = MovingScene.of(scene, sound.motion)
-        subject = cls(
-            path.stem, lambda: scene, framing, Layout.AROUND, file.offset, file.background
-        )
+        subject = cls._framed_as_stored(path, scene, framing, file)
         unsound = len(file.gaussians.means) - len(model.means)
-        return replace(subject, rotation=file.rotation, notes=file.notes, unsound=unsound)
+        # Of PLY files, only nerfstudio's say which way is up.
+        theirs = path.suffix.lower() == ".ply" and file.up is not None
+        subject = replace(subject, rotation=file.rotation, from_nerfstudio=theirs)
+        return replace(subject, notes=file.notes, unsound=unsound)
 
     @classmethod
     def _of_field(
@@ -124,7 +131,21 @@ class Subject:
         upward = file.framing.up if up is None else up
         scene = FieldScene(file.model, kernels, device, upward, crops=file.crops)
         framing = file.framing if up is None else framing_from_outside(scene, up)
-        return cls(path.stem, lambda: scene, framing, Layout.AROUND, file.offset, file.background)
+        return cls._framed_as_stored(path, scene, framing, file)
+
+    @classmethod
+    def _framed_as_stored(
+        cls, path: Path, scene: Scene, framing: Framing, file: SplatFile | nerf.FieldFile
+    ) -> Subject:
+        """No file holds its photos' field of view, so a view from among them gets a usual one."""
+        angles = FieldOfView()
+        if framing is file.framing and not stands_alone(scene, [framing.camera(1, 1)]):
+            angles = FieldOfView(_WIDEST, FIELD_OF_VIEW, contain=False)
+        place = framing, Layout.AROUND, file.offset
+        return cls(path.stem, lambda: scene, *place, file.background, field_of_view=angles)
+
+    def first_view(self, width: int, height: int) -> Camera:
+        return self.framing.camera(width, height, self.field_of_view)
 
     @property
     def photos(self) -> tuple[Photo, ...]:
@@ -157,6 +178,9 @@ class Subject:
 
     def saved_trim(self) -> Trim:
         return Trim() if self.run is None else self.run.load_trim()
+
+    def crop_to_use(self, trim: bool) -> Box | None:
+        return self.saved_trim().crop if trim else None
 
     def scene_to_use(self, trim: bool, notify: Callable[[str], None]) -> Scene:
         for note in self.notes:

@@ -1,18 +1,20 @@
 """How a capture's cameras stand to its subject, which says how best to look at it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
+import torch
 
 from impasto.core.camera import Array, Camera, meeting_point, spread_indices
-from impasto.core.framing import Framing, unit
-from impasto.core.protocols import RenderOptions, Scene
+from impasto.core.framing import FieldOfView, Framing, unit
+from impasto.core.protocols import Render, RenderOptions, Scene
 
 ONE_WAY = 0.9  # length of the mean of the cameras' directions; about 25° around it
 STEEP = 0.8  # sine of the angle below the horizon
-AERIAL_ELEVATION = 50  # degrees
+ONE_SPOT = 0.25  # of their distance; cameras that look at points this close look at one thing
+BARE_EDGES = 0.15  # the alpha at the edges of pictures, over that of the whole of them
 _SAMPLED_CAMERAS, _SAMPLED_SIDE = 12, 48
 
 
@@ -27,34 +29,59 @@ class Layout(Enum):
 class Survey:
     layout: Layout
     framing: Framing
+    field_of_view: FieldOfView
 
 
 def survey(cameras: Sequence[Camera], scene: Scene) -> Survey:
+    """The first view is from where one of the cameras stood, and the way that it looked."""
+    layout, first, depth = _layout(cameras, scene)
+    framing = Framing.along(cameras[first], depth, scene.up)
+    if not framing.is_sound:
+        framing = framing_from_outside(scene, scene.up)
+    angles = replace(FieldOfView.within(cameras), contain=stands_alone(scene, cameras))
+    return Survey(layout, framing, angles)
+
+
+def _layout(cameras: Sequence[Camera], scene: Scene) -> tuple[Layout, int, float]:
+    """With the camera to look from first, and the depth of the subject in its picture."""
     eyes = np.array([camera.eye for camera in cameras])
     forwards, up = np.array([camera.rotation[2] for camera in cameras]), scene.up
     heading, focus = forwards.mean(axis=0), meeting_point(cameras)
+    middle = int(np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).argmin())
+    sampled = eyes[spread_indices(len(eyes), _SAMPLED_CAMERAS)]
     if heading @ up < -STEEP:
         ground = _looked_at(cameras, scene)
-        centre = np.median(ground, axis=0)
-        height = float(np.median((eyes - centre) @ up))
-        radius = max(float(np.median(np.linalg.norm(ground - centre, axis=1))), abs(height) / 2)
-        return Survey(Layout.ABOVE, Framing.of_ball(centre, radius, up, AERIAL_ELEVATION))
-    if np.linalg.norm(heading) > ONE_WAY:
-        middle = eyes[np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).argmin()]
-        sampled = eyes[spread_indices(len(eyes), _SAMPLED_CAMERAS)]
-        depth = np.median((_looked_at(cameras, scene) - sampled) @ unit(heading))
-        layout = Layout.FACING if np.ptp(eyes @ unit(heading)) < depth else Layout.ROAMING
-        return _checked(layout, Framing(middle, middle + depth * unit(heading), up), scene)
+        depth = float(np.median(np.linalg.norm(ground - sampled, axis=1)))
+        if focus is None or np.median(np.linalg.norm(ground - focus, axis=1)) > ONE_SPOT * depth:
+            return Layout.ABOVE, middle, depth
+    elif np.linalg.norm(heading) > ONE_WAY:
+        depth = float(np.median((_looked_at(cameras, scene) - sampled) @ unit(heading)))
+        facing = np.ptp(eyes @ unit(heading)) < depth
+        return Layout.FACING if facing else Layout.ROAMING, middle, depth
     if focus is not None:
         distances = np.linalg.norm(focus - eyes, axis=1).clip(1e-30)
-        aim = ((focus - eyes) * forwards).sum(axis=1) / distances
+        depths = ((focus - eyes) * forwards).sum(axis=1)
+        aim = depths / distances
         if np.median(aim) > ONE_WAY:
             # One that is well aimed, a little further off than most, and from the usual side.
             oddness = 10 * (1 - aim) + np.abs(np.log(distances / np.quantile(distances, 0.75)))
             oddness += np.abs(forwards @ up - np.median(forwards @ up)) - forwards @ heading
-            return _checked(Layout.AROUND, Framing(eyes[oddness.argmin()], focus, up), scene)
-    first = Framing(eyes[0], _looked_at(cameras[:1], scene)[0], up)
-    return _checked(Layout.ROAMING, first, scene)
+            return Layout.AROUND, int(oddness.argmin()), float(depths[oddness.argmin()])
+    return Layout.ROAMING, 0, float(np.linalg.norm(_looked_at(cameras[:1], scene)[0] - eyes[0]))
+
+
+def glimpses(scene: Scene, cameras: Sequence[Camera]) -> Iterator[tuple[Camera, Render]]:
+    """Small renders from some of the cameras, each with the small camera that it is from."""
+    for index in spread_indices(len(cameras), _SAMPLED_CAMERAS):
+        camera = cameras[index].resized(_SAMPLED_SIDE, _SAMPLED_SIDE)
+        yield camera, scene.render(camera, RenderOptions())
+
+
+def stands_alone(scene: Scene, cameras: Sequence[Camera]) -> bool:
+    """Whether it ends inside their pictures, so that a wider one adds only background."""
+    alphas = torch.stack([render.alpha for _, render in glimpses(scene, cameras)])
+    edges = torch.cat([alphas[:, [0, -1]].flatten(), alphas[:, :, [0, -1]].flatten()])
+    return bool(edges.mean() < BARE_EDGES * alphas.mean())
 
 
 def framing_from_outside(scene: Scene, up: Array) -> Framing:
@@ -64,23 +91,23 @@ def framing_from_outside(scene: Scene, up: Array) -> Framing:
         low, high = scene.bounds()
         return Framing.of_ball((low + high) / 2, float(np.linalg.norm(high - low)) / 2, up)
     means = gaussians.means[:: 1 + len(gaussians.means) // 100_000].double().numpy(force=True)
-    centre = np.median(means, axis=0)
-    reach = np.linalg.norm(means - centre, axis=1)
-    radius = min(1.8 * np.median(reach), reach.max()) + float(gaussians.log_scales.median().exp())
-    return Framing.of_ball(centre, float(radius), up)
+    centre, radius = core_of(means)
+    return Framing.of_ball(centre, radius + float(gaussians.log_scales.median().exp()), up)
 
 
-def _checked(layout: Layout, framing: Framing, scene: Scene) -> Survey:
-    return Survey(layout, framing if framing.is_sound else framing_from_outside(scene, scene.up))
+def core_of(points: Array) -> tuple[Array, float]:
+    """The centre and radius of a ball that holds all but outlying points."""
+    centre = np.median(points, axis=0)
+    reach = np.linalg.norm(points - centre, axis=1)
+    return centre, float(min(1.8 * np.median(reach), reach.max()))
 
 
 def _looked_at(cameras: Sequence[Camera], scene: Scene) -> Array:
     """For some of the cameras, the point on the axis at the usual depth of the picture's middle."""
     points = []
-    for index in spread_indices(len(cameras), _SAMPLED_CAMERAS):
-        camera = cameras[index].resized(_SAMPLED_SIDE, _SAMPLED_SIDE)
+    for camera, render in glimpses(scene, cameras):
         middle = slice(_SAMPLED_SIDE // 4, -_SAMPLED_SIDE // 4)
-        depths = scene.render(camera, RenderOptions()).depth[middle, middle].numpy(force=True)
+        depths = render.depth[middle, middle].numpy(force=True)
         fallback = (
             np.linalg.norm(scene.bounds().mean(axis=0) - camera.eye) if not depths.any() else 0
         )

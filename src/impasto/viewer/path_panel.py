@@ -11,7 +11,15 @@ from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.framing import field_of_view
 from impasto.core.timing import moves, range_of, time_at
-from impasto.export.camera_path import FPS, SECONDS, SIZE, glide, path_through, path_to_json
+from impasto.export.camera_path import (
+    FPS,
+    SECONDS,
+    SIZE,
+    camera_at,
+    glide,
+    path_through,
+    path_to_json,
+)
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing, set_value, tell
 from impasto.viewer.stage import DISTANCE
@@ -27,6 +35,7 @@ class PathPanel:
     ) -> None:
         self._scene, self._showing, self._sessions = server.scene, showing, sessions
         self._keyframes: list[Camera] = []
+        self._up = showing.subject.framing.up
         self._root = server.scene.add_frame("/path", show_axes=False)
         gui = server.gui
         with gui.add_folder("Camera path", order=4, expand_by_default=False):
@@ -49,7 +58,10 @@ class PathPanel:
         session = self._sessions.get(client.client_id)
         camera = None if session is None else session.camera()
         if camera is not None and len(self._keyframes) < MOST_KEYFRAMES:
-            self._keyframes.append(camera)
+            # The video has a shape of its own, so the window's field of view may not suit it.
+            angle = field_of_view(self._showing.subject.first_view(*SIZE))
+            keyframe = camera_at(camera.rotation, camera.eye, angle, *SIZE)
+            self._keyframes.append(replace(keyframe, time=camera.time))
             self._draw()
 
     def _remove(self, client: Client) -> None:
@@ -64,7 +76,7 @@ class PathPanel:
     def _preview(self, client: Client) -> None:
         if (session := self._sessions.get(client.client_id)) is None:
             return
-        seconds, flight = self._length(), glide(self._keyframes, self._loop.value)
+        seconds, flight = self._length(), glide(self._keyframes, self._up, self._loop.value)
         timed, times = moves(range_of(self._keyframes)), self._showing.scene.time_range
 
         def camera(time: float, width: int, height: int) -> Camera | None:
@@ -78,8 +90,10 @@ class PathPanel:
 
     def _save(self, client: Client) -> None:
         subject, frames = self._showing.subject, round(FPS * self._length())
-        path = path_through(self._keyframes, frames, FPS, SIZE, loop=self._loop.value)
-        content = path_to_json(path, subject.origin, self._showing.scene.time_range)
+        path = path_through(self._keyframes, self._up, frames, FPS, SIZE, loop=self._loop.value)
+        content = path_to_json(
+            path, subject.origin, self._showing.scene.time_range, subject.rotation
+        )
         client.send_file_download("camera_path.json", content, save_immediately=True)
         if subject.run is not None:
             saved = subject.run.save_camera_path(content)
@@ -104,7 +118,7 @@ class PathPanel:
             ).on_click(self._showing.later(partial(stage.move, camera=camera)))
         if len(self._keyframes) > 1:
             steps = 16 * len(self._keyframes)
-            flight = glide(self._keyframes, self._loop.value)
+            flight = glide(self._keyframes, self._up, self._loop.value)
             eyes = stage.from_scene(
                 np.array([flight(t, *SIZE).eye for t in np.linspace(0, 1, steps)])
             )

@@ -1,6 +1,7 @@
 """Downloads. They go to the browser, so no path on this machine is ever chosen there."""
 
 import io
+import os
 import re
 import tempfile
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from pathlib import Path
 import viser
 from PIL import Image
 
+from impasto.core.errors import ImpastoError
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import TIME
 from impasto.core.timing import moves
@@ -19,6 +21,7 @@ from impasto.nerf.scene import FieldScene
 from impasto.splat.dynamic.scene import held_at
 from impasto.splat.formats import i4d
 from impasto.train.pictures import as_pixels
+from impasto.train.reframing import NothingLeftError, contents
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing
 
@@ -58,15 +61,31 @@ class SavePanel:
             return
         showing.refresh()
         with tempfile.TemporaryDirectory() as folder:
-            target, scene = Path(folder, self._stem + self._suffix.value), showing.scene
-            controls = dict(session.controls)
-            if (time := controls.pop(TIME, None)) is not None and not holds_motion(target):
-                scene = held_at(scene, time)
-            given = showing.subject, scene, target, ExportOptions()
-            exported = (
-                export_field(*given, overwrite=False)
-                if nerf.is_field_file(target)
-                else export_splats(*given, overwrite=False, controls=controls)
-            )
-            for path in filter(None, (exported.path, exported.sidecar)):
+            target = Path(folder, self._stem + self._suffix.value)
+            try:
+                written = self._export(target, dict(session.controls))
+            except NothingLeftError as error:
+                raise ImpastoError(
+                    "Nothing is left to download. Under Trim, move or widen the crop, or lower "
+                    "Floaters."
+                ) from error
+            except ImpastoError as error:
+                text = str(error).replace(f"{folder}{os.sep}", "")
+                raise ImpastoError(
+                    text.replace(tempfile.gettempdir(), "a temporary folder")
+                ) from error
+            for path in written:
                 client.send_file_download(path.name, path.read_bytes(), save_immediately=True)
+
+    def _export(self, target: Path, controls: dict[str, float]) -> list[Path]:
+        subject, scene = self._showing.reframed(), self._showing.scene
+        if (time := controls.pop(TIME, None)) is not None and not holds_motion(target):
+            scene = held_at(scene, time)
+            contents(subject, scene, None)
+        given = subject, scene, target, ExportOptions()
+        exported = (
+            export_field(*given, overwrite=False)
+            if nerf.is_field_file(target)
+            else export_splats(*given, overwrite=False, controls=controls)
+        )
+        return [path for path in (exported.path, exported.sidecar) if path]

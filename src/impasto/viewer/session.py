@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
+from impasto.core.framing import field_of_view
 from impasto.core.protocols import MASK, RELEVANCY, TIME, RenderOptions
 from impasto.core.timing import moves
 from impasto.core.view import View
 from impasto.train.pictures import as_pixels
+from impasto.train.reframing import NothingLeftError
 from impasto.viewer.browser_splats import BrowserSplats
 from impasto.viewer.display_panel import DisplayPanel
 from impasto.viewer.pacing import Resolution
@@ -55,6 +58,9 @@ class Session:
             showing.woken.set()
 
         client.camera.on_update(wake)
+        with suppress(NothingLeftError):  # the usual view is the one to put such a crop right from
+            if (framing := showing.reframed().framing) is not showing.subject.framing:
+                showing.stage.orbit(client, framing)
 
     @property
     def is_moving(self) -> bool:
@@ -74,9 +80,13 @@ class Session:
         self._flight = None if flight is None else (flight, time.monotonic())
 
     def camera(self) -> Camera | None:
-        camera = self._showing.stage.camera_of(self.client)
-        camera = camera and replace(camera, time=self._time.now())
-        if camera is None or self._flight is None:
+        if (camera := self._showing.stage.camera_of(self.client)) is None:
+            return None
+        focal = self._showing.subject.field_of_view.focal(camera.width, camera.height)
+        camera = replace(camera, fx=focal, fy=focal, time=self._time.now())
+        if abs(self.client.camera.fov - field_of_view(camera)) > 1e-4:
+            self.client.camera.fov = field_of_view(camera)  # for what the browser draws on top
+        if self._flight is None:
             return camera
         flight, began = self._flight
         flown = flight(time.monotonic() - began, camera.width, camera.height)

@@ -13,6 +13,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.protocols import Scene
 from impasto.core.trim import Trim
 from impasto.train.events import Listener, Notice
+from impasto.train.reframing import reframed
 from impasto.train.subject import Subject
 from impasto.viewer.stage import Stage
 
@@ -48,6 +49,10 @@ class Showing:
     def refresh_if_due(self) -> None:
         if time.monotonic() >= self._due:
             self.refresh()
+
+    def reframed(self) -> Subject:
+        """With a first view of what the trim has left."""
+        return reframed(self.subject, self.scene, self.trim.crop) if self.trim else self.subject
 
     def set_trim(self, trim: Trim) -> None:
         self.trim, self.trim_number = trim, self.trim_number + 1

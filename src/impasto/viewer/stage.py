@@ -45,6 +45,11 @@ class Stage:
         camera = camera_at(self.axes_of(wxyz), self.to_scene(position), angle, width, height)
         return camera.within(LONGEST_SIDE)
 
+    def orbit(self, client: viser.ClientHandle, framing: Framing) -> None:
+        with client.atomic():
+            client.camera.position = self.from_scene(framing.eye)
+            client.camera.look_at = self.from_scene(framing.target)
+
     def move(self, client: viser.ClientHandle, camera: Camera) -> None:
         """To the camera's place and direction, level, so that orbiting still feels the same."""
         eye, forward = self.from_scene(camera.eye), self.axes @ camera.rotation[2]

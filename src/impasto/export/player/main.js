@@ -27,8 +27,7 @@ function play() {
     const scale = Math.min(devicePixelRatio, Math.sqrt(MOST_PIXELS / clientWidth / clientHeight));
     const [width, height] = [clientWidth, clientHeight].map((side) => Math.round(side * scale) || 1);
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-    // The field of view spans the shorter side, so that the subject fits a phone held upright.
-    const focal = Math.min(width, height) / 2 / Math.tan(settings.fieldOfView / 2);
+    const focal = focalFor(settings.fieldOfView, width, height);
     renderer.draw({ ...settings, eye: orbit.eye, axes: orbit.axes, focal });
     if (clock.playing) update();
   }

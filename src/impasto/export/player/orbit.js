@@ -8,8 +8,15 @@ const sum = (...terms) => [0, 1, 2].map((i) => terms.reduce((all, [w, v]) => all
 
 const STEEPEST = 1.55; // radians
 
+// In pixels, as FieldOfView.focal in core/framing.py.
+function focalFor({ horizontal, vertical, contain }, width, height) {
+  const focals = [width / 2 / Math.tan(horizontal / 2), height / 2 / Math.tan(vertical / 2)];
+  return contain ? Math.min(...focals) : Math.max(...focals);
+}
+
 class Orbit {
   constructor(element, home, onChange) {
+    this.element = element;
     this.home = home;
     this.reset();
     const pointers = new Map();
@@ -63,7 +70,8 @@ class Orbit {
   // In heights of the picture.
   pan(across, down) {
     const [right, below] = this.axes;
-    const height = 2 * this.distance * Math.tan(this.home.fieldOfView / 2);
+    const { clientWidth, clientHeight } = this.element;
+    const height = this.distance / focalFor(this.home.fieldOfView, clientWidth / clientHeight, 1);
     this.target = sum([1, this.target], [-across * height, right], [-down * height, below]);
   }
 
