@@ -43,7 +43,10 @@ def main(
     """
     from impasto import api
     from impasto.cli.progress import ProgressDisplay
+    from impasto.export.splat_file import Exported
     from impasto.nerf.file import is_field_file
+    from impasto.splat.formats.file import unsound_note
+    from impasto.train.methods import is_splat_file
 
     if mesh and points:
         raise ImpastoError("--mesh and --points are different files. Give only one.")
@@ -65,13 +68,16 @@ def main(
             write = api.export_field if is_field_file(out) else api.export
             made = write(source, out, options, **settings)
     summarise(made)
+    # A file's notes have already said what was left out of it.
+    if isinstance(made, Exported) and made.dropped and not is_splat_file(source):
+        report(unsound_note(made.dropped))
     if made.sidecar is not None:
-        why = (
-            "was stood upright"
-            if options.upright
-            else f"has {made.offset} taken out of its positions"
+        report(
+            f"It was turned or moved from the capture's coordinates. {made.sidecar} has the way "
+            "back, which `train --init` needs."
         )
-        report(f"It {why}. {made.sidecar} has the way back to the capture's coordinates.")
+        if any(made.offset):
+            report("For a geo-referenced capture, that file reveals the place. Keep it private.")
     return 0
 
 
@@ -82,18 +88,27 @@ def summarise(made: "Exported | ExportedField | ExportedMesh | ExportedPoints") 
 
     size = _size(made.size)
     if isinstance(made, Exported):
-        likeness = f"PSNR {made.psnr:.1f} dB against the uncompressed scene"
+        likeness = "lossless" if made.lossless else _likeness(made.psnr, "the uncompressed scene")
         content = f"{made.gaussians:,} Gaussians of SH degree {made.sh_degree}"
         report(f"Wrote {made.path}: {content}, {size}, {likeness}.")
-        if made.dropped:
-            report(f"Left out {made.dropped:,} with a NaN, an infinity or a zero quaternion.")
     elif isinstance(made, ExportedField):
         cells = f" in {made.cells} cells" if made.cells > 1 else ""
         report(f"Wrote {made.path}: a {'compact ' * made.compact}radiance field{cells}, {size}.")
+        if made.psnr is not None:
+            likeness = _likeness(made.psnr, "the cropped field")
+            report(f"It was refitted to hold only what is inside the crop, {likeness}.")
     elif isinstance(made, ExportedPoints):
         report(f"Wrote {made.path}: {made.points:,} points, {size}.")
     else:
         report(f"Wrote {made.path}: {made.triangles:,} triangles, {size}.")
+
+
+def _likeness(psnr: float, original: str) -> str:
+    from impasto.core.view import psnr_of
+
+    if psnr >= psnr_of(0):
+        return f"with no measurable difference from {original}"
+    return f"PSNR {psnr:.1f} dB against {original}"
 
 
 def _size(count: int) -> str:

@@ -1,7 +1,11 @@
-"""Opens a PLY without trusting its header."""
+"""Opens a PLY without trusting its header, and however an editor saved it."""
 
+import io
+import json
+import re
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,26 +13,95 @@ from plyfile import PlyData, PlyElement, PlyParseError
 
 _HEADER_BYTES = 65536
 _ROWS_AT_ONCE = 1 << 16
+_HEADER = re.compile(r"\s*ply\s(?:.*?[\r\n])?[ \t]*end_header[ \t]*(?:\r\n|\r|\n|\Z)", re.DOTALL)
+_FILLER = b" \t\r\n\0\x1a"  # that writers leave after the last row
 
 
-def read_ply_header(path: Path) -> bytes:
+class PlyHeader(NamedTuple):
+    lines: list[str]  # in ASCII, with single spaces
+    counts: dict[str, int]  # of each element's rows
+    encoding: str
+    size: int  # in bytes
+
+
+class _WithHeader(io.BufferedReader):
+    """A file's body after another header, which plyfile can still map into memory."""
+
+    def __init__(self, path: Path, header: bytes, body_start: int) -> None:
+        super().__init__(io.FileIO(str(path)))
+        self._header = io.BytesIO(header)
+        self.seek(body_start)
+
+    def read(self, size: int | None = -1) -> bytes:
+        return self._header.read(size) or super().read(size)
+
+
+def begins_as_ply(start: bytes) -> bool:
+    return start.decode(json.detect_encoding(start), "replace").split()[:1] == ["ply"]
+
+
+def read_ply_header(path: Path) -> PlyHeader:
+    """Raises ValueError with the cause."""
     with path.open("rb") as file:
-        return file.read(_HEADER_BYTES).partition(b"end_header")[0]
+        start = file.read(_HEADER_BYTES)
+    if not begins_as_ply(start):
+        raise ValueError("it does not begin as a .ply file does")
+    encoding = json.detect_encoding(start)  # which suits any text that begins in ASCII
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    if (found := _HEADER.match(start.decode(encoding, errors))) is None:
+        raise ValueError("it is cut short or damaged, as its header has no end_header line")
+    plain = found[0].encode("ascii", "replace").decode()
+    lines = [line.split() for line in re.split(r"[\r\n]", plain) if line.strip()]
+    counts = {}
+    for words in (words for words in lines if words[0] == "element"):
+        if len(words) != 3 or not words[2].isdigit():
+            raise ValueError(f"it has no count of rows in the line {' '.join(words)!r:.80}")
+        counts[words[1]] = max(int(words[2]), counts.get(words[1], 0))
+    size = len(found[0].encode(encoding, errors))
+    return PlyHeader(list(map(" ".join, lines)), counts, encoding, size)
 
 
 def read_ply_elements(path: Path, most_rows: int) -> PlyData:
     """Raises ValueError with the cause. By itself, plyfile allocates whatever a header asks for."""
-    for words in map(bytes.split, read_ply_header(path).splitlines()):
-        if len(words) == 3 and words[0] == b"element":
-            if int(words[2]) > path.stat().st_size:
-                raise ValueError("it is cut short, and promises more records than it holds")
-            if int(words[2]) > most_rows:
-                raise ValueError(f"it has more than {most_rows:,} records, which is the limit")
+    header = read_ply_header(path)
+    most = max(header.counts.values(), default=0)
+    if most > path.stat().st_size:
+        raise ValueError("it is cut short, and promises more records than it holds")
+    if most > most_rows:
+        raise ValueError(f"it has more than {most_rows:,} records, which is the limit")
     try:
-        with warnings.catch_warnings(action="ignore"):  # numpy's, on an empty line of a text file
-            return PlyData.read(path)
+        with warnings.catch_warnings(action="ignore"):  # numpy's, on a row that ends early
+            read = _read_text if "format ascii 1.0" in header.lines else _read_binary
+            return read(path, header)
     except (PlyParseError, OverflowError) as error:
         raise ValueError(f"it is cut short or damaged ({error})") from error
+
+
+def _read_text(path: Path, header: PlyHeader) -> PlyData:
+    text = path.read_bytes().decode(header.encoding, "replace")
+    body = _HEADER.sub("", text, count=1).rstrip(_FILLER.decode())
+    rows = [row for row in body.splitlines() if row.strip()]
+    if (odd := next((row for row in rows if "," in row or ";" in row), None)) is not None:
+        raise ValueError(
+            f"it has commas or semicolons in the row {odd!r:.60}, where a PLY has decimal points "
+            "and spaces"
+        )
+    if len(rows) > (declared := sum(header.counts.values())):
+        raise ValueError(f"it has {len(rows):,} rows, more than the {declared:,} in its header")
+    return PlyData.read(io.StringIO("\n".join([*header.lines, *rows, ""])))
+
+
+def _read_binary(path: Path, header: PlyHeader) -> PlyData:
+    if not header.encoding.startswith("utf-8"):
+        raise ValueError("it is a binary PLY that was saved as text, which destroys its numbers")
+    with _WithHeader(path, "\n".join([*header.lines, ""]).encode(), header.size) as stream:
+        ply = PlyData.read(stream)
+        rest = stream.read(_HEADER_BYTES)
+    row_bytes = min((element.data.itemsize for element in ply if element.count), default=1)
+    if len(rest) >= row_bytes and rest.strip(_FILLER):
+        declared = sum(header.counts.values())
+        raise ValueError(f"it has more rows than the {declared:,} in its header")
+    return ply
 
 
 def keep_rows(element: PlyElement, rows: NDArray[np.int64]) -> None:

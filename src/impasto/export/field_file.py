@@ -1,16 +1,23 @@
 """Writes a radiance field as a .nerf file."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from impasto.core.camera import spread_cameras
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.options import ExportOptions, flag
-from impasto.core.protocols import Scene
-from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.core.protocols import RenderOptions, Scene
+from impasto.core.sidecar import WayBack
+from impasto.export.likeness import COMPARED_VIEWS, mean_psnr
+from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
 from impasto.nerf import file as nerf
+from impasto.nerf.distillation import distilled, within_crops
 from impasto.nerf.scene import FieldScene
 from impasto.train.subject import Subject
+
+_COMPARED_SIDE = 192  # pixels
 
 
 @dataclass(frozen=True)
@@ -19,12 +26,19 @@ class ExportedField:
     cells: int
     compact: bool
     size: int  # in bytes
-    offset: Vector  # the file records it, so there is no sidecar
-    sidecar: None = None
+    offset: Vector  # these two are as for splats
+    sidecar: Path | None = None
+    psnr: float | None = None  # if it was cropped, of its renders against those of the original
 
 
 def export_field(
-    subject: Subject, scene: Scene, path: Path, options: ExportOptions, *, overwrite: bool
+    subject: Subject,
+    scene: Scene,
+    path: Path,
+    options: ExportOptions,
+    *,
+    overwrite: bool,
+    report: Callable[[float], None] = lambda _: None,
 ) -> ExportedField:
     if not isinstance(scene, FieldScene):
         raise ImpastoError(
@@ -40,8 +54,26 @@ def export_field(
                 "was trained. For a smaller one, train with --compact or a lower --hash-bits."
             )
     check_vacant(path, overwrite=overwrite)
-    model, place = scene.model, (subject.framing, subject.origin, subject.background)
+    if scene.crops:
+        scene = within_crops(scene)
+    if not any(field.strides.any() for field in scene.model.fields.values()):
+        raise nothing_to_export(subject.name)
+    model, psnr = scene.model, None
+    if scene.crops:
+        model = distilled(scene, [camera.eye for camera in subject.onlookers()], report)
+        psnr = _psnr(replace(scene, model=model), scene, subject)
+    place = subject.framing, subject.origin, subject.background
     content = nerf.encode(nerf.FieldFile(model, *place, scene.crops))
-    write_with_sidecar(path, content, None)
-    compact = model.design.shape.probes > 0
-    return ExportedField(path, len(model.partition), compact, len(content), subject.origin)
+    sidecar = write_with_sidecar(path, content, WayBack(subject.origin))
+    kind = len(model.partition), model.design.shape.probes > 0
+    return ExportedField(path, *kind, len(content), subject.origin, sidecar, psnr)
+
+
+def _psnr(copy: Scene, original: Scene, subject: Subject) -> float:
+    cameras = spread_cameras(subject.onlookers(), COMPARED_VIEWS)
+    options = RenderOptions(subject.background)
+    ours, theirs = (
+        [scene.render(camera.within(_COMPARED_SIDE), options).colour for camera in cameras]
+        for scene in (copy, original)
+    )
+    return mean_psnr(ours, theirs)

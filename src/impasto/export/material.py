@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
-from statistics import fmean
 
 from torch import Tensor
 
@@ -12,7 +11,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import KEEP, RenderOptions, Scene
-from impasto.core.view import psnr_of
+from impasto.export.likeness import COMPARED_VIEWS, mean_psnr
 from impasto.export.placement import placed
 from impasto.splat.dynamic.scene import MovingScene, plain
 from impasto.splat.elastic.scene import ElasticScene
@@ -24,14 +23,19 @@ from impasto.splat.transform import transformed
 from impasto.splat.usage import SIDE, Onlookers, Usage
 from impasto.train.subject import Subject
 
-COMPARED_VIEWS = 8
 _NEARLY = 0.95
 LazyUsage = Callable[[], Usage]
 
 
 class Material:
     def __init__(
-        self, subject: Subject, scene: Scene, controls: Mapping[str, float], *, upright: bool
+        self,
+        subject: Subject,
+        scene: Scene,
+        controls: Mapping[str, float],
+        *,
+        upright: bool,
+        format_has_up: bool = False,
     ) -> None:
         scene = plain(scene)
         if not isinstance(scene, SplatScene):
@@ -42,7 +46,7 @@ class Material:
             )
         self._scene, self._controls, self._background = scene, controls, subject.background
         self._elastic = isinstance(scene, ElasticScene) and bool(scene.levels)
-        self._move, placement = placed(subject, upright=upright)
+        self._move, placement = placed(subject, upright=upright, format_has_up=format_has_up)
         motion = scene.motion if isinstance(scene, MovingScene) else None
         cameras, found = subject.onlookers(), SplatFile(scene.gaussians(controls), motion=motion)
         sound = self._placed(found)
@@ -104,8 +108,7 @@ class Material:
 
     def psnr(self, gaussians: Gaussians, motion: Motion | None = None) -> float:
         """Against the whole, uncompressed scene."""
-        pairs = zip(self._images(gaussians, motion), self._whole_images, strict=True)
-        return fmean(psnr_of((ours - theirs).square().mean().item()) for ours, theirs in pairs)
+        return mean_psnr(self._images(gaussians, motion), self._whole_images)
 
     def _placed(self, found: SplatFile) -> SplatFile:
         sound = found.sound()

@@ -14,7 +14,7 @@ from impasto.core.frame import Vector
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
 from impasto.core.trim import Box, Trim
-from impasto.export.fusion import fuse, require_open3d
+from impasto.export.fusion import fuse, is_whole, require_open3d
 from impasto.export.placement import placed
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.splat.formats.gltf_writer import HALF_TURN
@@ -52,7 +52,8 @@ def export_mesh(
         )
     check_vacant(path, overwrite=overwrite)
     require_open3d()
-    if subject.layout is Layout.AROUND and not (options.trim and subject.saved_trim().crop):
+    whole = is_whole(options, subject.saved_trim())
+    if subject.layout is Layout.AROUND and not whole:
         # A backdrop is seen too poorly to mesh, and shows through the subject enough to dent it.
         side = np.full(3, SUBJECT_SIDE * framing.distance)
         scene = scene.trimmed(Trim(Box(framing.target, framing.axes(), side)))
@@ -63,13 +64,14 @@ def export_mesh(
         framing.distance,
         options.mesh_detail,
         report,
+        whole=whole,
     )
     if len(faces) == 0:
         raise ImpastoError(
             f"{subject.name} has no solid surface that several cameras agree on, so its mesh is "
             "empty. Widen any crop, train it for longer, or lower --mesh-detail."
         )
-    move, placement = placed(subject, upright=options.upright)
+    move, placement = placed(subject, upright=options.upright, format_has_up=kind == "glb")
     if move is not None:
         vertices = move.of_points(vertices)
     if kind == "glb":

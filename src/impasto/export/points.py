@@ -13,7 +13,7 @@ from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
 from impasto.core.view import SeedPoints
 from impasto.data.point_cloud import encode_point_cloud
-from impasto.export.fusion import surface_seen
+from impasto.export.fusion import REACH, is_whole, surface_seen
 from impasto.export.placement import placed
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.splat.formats.quantising import to_bytes
@@ -47,9 +47,10 @@ def export_points(
     check_vacant(path, overwrite=overwrite)
     cameras, distance = distinct_poses(subject.onlookers()), subject.framing.distance
     chosen, side, found = spread_indices(len(cameras), MOST_VIEWS), options.mesh_detail, []
+    reach = np.inf if is_whole(options, subject.saved_trim()) else REACH
     for camera in (cameras[index] for index in chosen):
         camera = camera.downscaled(max(camera.width, camera.height) / (PIXELS_A_DETAIL * side))
-        depth, colour = surface_seen(scene, camera, distance)
+        depth, colour = surface_seen(scene, camera, distance, 0, reach)
         y, x = depth.nonzero()
         offsets = camera.rays_through(np.column_stack([x, y]) + 0.5) * depth[y, x, None]
         found.append(np.column_stack([camera.eye + distance * offsets, colour[y, x]]))
@@ -61,9 +62,11 @@ def export_points(
             "for longer."
         )
     voxels = np.floor((seen[:, :3] - seen[:, :3].min(axis=0)) * 2 * side / distance).astype(int)
-    keys = np.ravel_multi_index(voxels.T, voxels.max(axis=0) + 1)
-    _, owners, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    means = np.column_stack([np.bincount(owners, column) for column in seen.T]) / counts[:, None]
+    _, owners, counts = np.unique(voxels, axis=0, return_inverse=True, return_counts=True)
+    means = (
+        np.column_stack([np.bincount(owners.ravel(), column) for column in seen.T])
+        / counts[:, None]
+    )
     move, placement = placed(subject, upright=options.upright)
     positions = means[:, :3] if move is None else move.of_points(means[:, :3])
     content = encode_point_cloud(SeedPoints(positions, to_bytes(255 * means[:, 3:])))

@@ -9,7 +9,7 @@ from impasto.core.options import ExportOptions
 from impasto.core.view import psnr_of
 from impasto.export.placement import placed
 from impasto.export.splat_file import Exported
-from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
 from impasto.splat.formats import ply
 from impasto.splat.formats.file import sound_rows
 from impasto.splat.transform import transformed
@@ -45,6 +45,8 @@ def export_sharded_ply(
     for part in scene.parts(time):
         sound = len(sound_rows(part.model).means)
         count, dropped = count + sound, dropped + len(part.model.means) - sound
+    if count == 0:
+        raise nothing_to_export(subject.name)
     placement = replace(placement, antialiased=part.antialiased)
     del part
 
@@ -59,4 +61,6 @@ def export_sharded_ply(
 
     sidecar = write_with_sidecar(path, pieces(), placement)
     size = path.stat().st_size
-    return Exported(path, count, dropped, size, placement.offset, sidecar, degree, psnr_of(0))
+    return Exported(
+        path, count, dropped, size, placement.offset, sidecar, degree, psnr_of(0), lossless=True
+    )

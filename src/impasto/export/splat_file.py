@@ -14,7 +14,7 @@ from impasto.core.protocols import Scene
 from impasto.export.fitting import Attempt, Setting, best_within
 from impasto.export.material import Material
 from impasto.export.page import page_format
-from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
 from impasto.splat.formats import i4d
 from impasto.splat.formats.file import COARSENESSES, FormatError, Packing
 from impasto.splat.formats.table import FORMATS, MOVING_FORMAT, Format
@@ -34,6 +34,7 @@ class Exported:
     sidecar: Path | None  # the file that records that, if the file left the capture's coordinates
     sh_degree: int
     psnr: float  # of the file's renders against those of the whole, uncompressed scene
+    lossless: bool = False  # whether it has every Gaussian, unrounded
 
 
 def export_splats(
@@ -47,13 +48,21 @@ def export_splats(
 ) -> Exported:
     """`scene` is the subject's, perhaps trimmed or held still."""
     check_vacant(path, overwrite=overwrite)
-    material = Material(subject, scene, controls or {}, upright=options.upright)
+    material = Material(
+        subject,
+        scene,
+        controls or {},
+        upright=options.upright,
+        format_has_up=_has_up(path, options),
+    )
+    if len(material.whole.means) == 0:
+        raise nothing_to_export(subject.name)
     kind = _format_of(path, subject, material.near)
     degree = min(sh_degree_of(material.whole), kind.most_degree, options.sh_degree)
     limit = options.max_bytes
 
     def encode(setting: Setting, fraction: float, mending: int = 0) -> Attempt:
-        fraction = max(fraction, 1 / max(1, len(material.whole.means)))
+        fraction = max(fraction, 1 / len(material.whole.means))
         if limit is None:
             file, usage = material.keeping(fraction, setting.degree)
         else:
@@ -83,12 +92,16 @@ def export_splats(
         raise ImpastoError(
             f"No {path.suffix} file of this scene fits in {limit:,} bytes. Raise --max-size."
         )
+    if chosen.count == 0:
+        raise ImpastoError(
+            f"At that size, {subject.name} has nothing left inside its trim. Raise --keep."
+        )
     psnr, placement = score(chosen), material.placement
     sidecar = write_with_sidecar(path, chosen.content, None if _is_page(path) else placement)
     size, degree = len(chosen.content), chosen.setting.degree
-    return Exported(
-        path, chosen.count, material.dropped, size, placement.offset, sidecar, degree, psnr
-    )
+    lossless = kind.lossless and chosen.fraction == 1 and degree == sh_degree_of(material.whole)
+    figures = chosen.count, material.dropped, size
+    return Exported(path, *figures, placement.offset, sidecar, degree, psnr, lossless)
 
 
 def numbered(path: Path, index: int, count: int) -> Path:
@@ -100,6 +113,13 @@ def numbered(path: Path, index: int, count: int) -> Path:
 
 def holds_motion(path: Path) -> bool:
     return path.suffix.lower() in (PAGE, i4d.SUFFIX)
+
+
+def _has_up(path: Path, options: ExportOptions) -> bool:
+    """An SPZ that was asked to have a PLY's axes has left its specification's."""
+    suffix = path.suffix.lower()
+    like_a_ply = suffix == ".spz" and options.spz_axes == "ply"
+    return suffix in FORMATS and FORMATS[suffix].upright and not like_a_ply
 
 
 def _is_page(path: Path) -> bool:

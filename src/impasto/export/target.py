@@ -1,13 +1,12 @@
 """The file that an export makes, and the sidecar that leads back to the capture's coordinates."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from impasto.core.atomic import atomic_write, writing
+from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
+from impasto.core.sidecar import WayBack, sidecar_of, write_sidecar
 from impasto.splat.formats.file import SplatFile
-from impasto.splat.formats.table import sidecar_of
 
 
 def check_vacant(path: Path, *, overwrite: bool) -> None:
@@ -26,18 +25,17 @@ def already_exists(path: Path) -> ImpastoError:
     )
 
 
+def nothing_to_export(name: str) -> ImpastoError:
+    return ImpastoError(
+        f"Nothing of {name} is left to export. If it was trimmed, widen the crop or add --no-trim."
+    )
+
+
 def write_with_sidecar(
-    path: Path, content: bytes | Iterable[bytes], placement: SplatFile | None
+    path: Path, content: bytes | Iterable[bytes], placement: SplatFile | WayBack | None
 ) -> Path | None:
-    """Returns the sidecar, if one was needed. One that belonged to a replaced file is removed."""
+    """Returns the sidecar, if one was needed."""
     with atomic_write(path) as stream:
         stream.writelines([content] if isinstance(content, bytes) else content)
-    sidecar = sidecar_of(path)
-    if placement is None or (placement.rotation is None and not any(placement.offset)):
-        with writing(sidecar):
-            sidecar.unlink(missing_ok=True)
-        return None
-    turned = {} if placement.rotation is None else {"rotation": placement.rotation.tolist()}
-    with atomic_write(sidecar) as stream:
-        stream.write(json.dumps({"offset": placement.offset, **turned}).encode())
-    return sidecar
+    way_back = None if placement is None else WayBack(placement.offset, placement.rotation)
+    return write_sidecar(path, way_back)

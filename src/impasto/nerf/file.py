@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.framing import Framing, unit
+from impasto.core.sidecar import read_sidecar
 from impasto.core.view import Colour
 from impasto.nerf.field import Design, Field
 from impasto.nerf.partition import Region, partition_from_json
@@ -34,7 +35,7 @@ _LARGEST_HALF = float(np.finfo(np.float16).max)
 class FieldFile:
     model: Model
     framing: Framing
-    offset: Vector  # add it to the scene's coordinates to get the capture's
+    offset: Vector  # add it to get the capture's coordinates; `encode` leaves it to the sidecar
     background: Colour
     crops: tuple[Region, ...] = ()
 
@@ -68,7 +69,7 @@ def encode(file: FieldFile) -> bytes:
         "cells": model.partition.to_json(),
         "crops": [crop.faces.tolist() for crop in file.crops],
         "framing": np.array(astuple(file.framing)).tolist(),
-        "offset": file.offset,
+        "offset": (0, 0, 0),  # version 1 requires the key
         "background": file.background,
     }
     return safetensors.numpy.save(arrays, {_KEY: json.dumps(header, separators=(",", ":"))})
@@ -97,6 +98,8 @@ def read(path: Path, device: torch.device) -> FieldFile:
         offset, background = (
             tuple(_numbers(header[n], 3).tolist()) for n in ("offset", "background")
         )
+        if (way_back := read_sidecar(path)) is not None:
+            offset = way_back.offset
         crops = tuple(Region(_numbers(faces, -1, 4)) for faces in header["crops"])
         return FieldFile(model, Framing(eye, target, unit(up)), offset, background, crops)
     except (

@@ -85,7 +85,7 @@ def corners(voxels: Tensor, side: int) -> Tensor:
 
 def voxels_seen(space: Space, cameras: Sequence[Camera], side: int) -> Tensor:
     """bool [G, G, G]. No photo can say what is anywhere else."""
-    points = _block_corners(space)
+    points = _corners_of_all(space, BLOCKS)
     seen = torch.zeros(len(points), dtype=torch.bool)
     for index in spread_indices(len(cameras), _MOST_CAMERAS):
         camera, rest = cameras[index], (~seen).nonzero()[:, 0]
@@ -93,28 +93,31 @@ def voxels_seen(space: Space, cameras: Sequence[Camera], side: int) -> Tensor:
         seen[rest] = torch.from_numpy(inside)
     if space.reach is not None:
         seen &= (points.abs() <= torch.tensor(space.reach) + 2 / BLOCKS).all(dim=1)
-    return _voxels_near(seen, side)
+    return _enlarged(_with_a_corner(seen, BLOCKS), side)
 
 
 def voxels_of(region: Region, space: Space, side: int) -> Tensor:
     """bool [G, G, G]: all that it touches, and some that are near."""
-    points = _block_corners(space)
-    # A cell may be thinner than a block, which still has a corner on the inner side of each face.
-    blocks = torch.ones((BLOCKS,) * 3, dtype=torch.bool)
+    return _enlarged(voxels_touching(region, space, BLOCKS), side)
+
+
+def voxels_touching(region: Region, space: Space, side: int) -> Tensor:
+    """bool [side, side, side]"""
+    points = _corners_of_all(space, side)
+    # A region may be thinner than a voxel, which still has a corner on the inner side of each face.
+    voxels = torch.ones((side,) * 3, dtype=torch.bool)
     for face in region.faces:
-        blocks &= _voxels_near(Region(face[None]).contains(points), BLOCKS)
-    return _enlarged(blocks, side)
+        voxels &= _with_a_corner(Region(face[None]).contains(points), side)
+    return voxels
 
 
-def _block_corners(space: Space) -> Tensor:
-    steps = torch.from_numpy(np.linspace(0, 1, BLOCKS + 1)).float()
+def _corners_of_all(space: Space, side: int) -> Tensor:
+    steps = torch.from_numpy(np.linspace(0, 1, side + 1)).float()
     return out_of_cube(torch.cartesian_prod(steps, steps, steps).flip(1), space.shell)
 
 
-def _voxels_near(block_corners: Tensor, side: int) -> Tensor:
-    """Of the blocks that have one of these corners."""
-    marks = block_corners.view(1, *(BLOCKS + 1,) * 3).float()
-    return _enlarged(max_pool3d(marks, 2, 1)[0] > 0, side)
+def _with_a_corner(marked: Tensor, side: int) -> Tensor:
+    return max_pool3d(marked.view(1, *(side + 1,) * 3).float(), 2, 1)[0] > 0
 
 
 def _enlarged(blocks: Tensor, side: int) -> Tensor:

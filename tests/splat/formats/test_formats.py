@@ -12,9 +12,11 @@ from gsplat import export_splats
 from PIL import Image
 
 from impasto.core.errors import ImpastoError
+from impasto.core.gaussians import SH_CONSTANT
 from impasto.splat.formats.file import Packing, SplatFile
 from impasto.splat.formats.palette import centres_of, cluster
 from impasto.splat.formats.table import FORMATS, read_splat_file
+from impasto.splat.usage import Usage
 from support.scenes import random_gaussians
 from support.splat_files import worst_differences, write_splats
 
@@ -94,19 +96,56 @@ def spz_streams(rotation):
     ]
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
-def test_each_spz_version_is_read(tmp_path, version):
+def write_spz(path, version, extensions=b""):
     """One Gaussian of degree 4, turned by (x, y, z, w) = (0.6, 0, 0, 0.8), or its mirror image."""
     word = 3 << 30 | (512 | round(511 * 0.6 * 2**0.5)) << 20
     streams = spz_streams(bytes([51, 128, 127]) if version == 2 else struct.pack("<I", word))
-    header = struct.pack("<4sIIBBBB", b"NGSP", version, 1, 4, 12, 0, 6 * (version == 4))
-    content = gzip.compress(header + b"".join(streams))
+    header = struct.pack(
+        "<4sIIBBBB", b"NGSP", version, 1, 4, 12, 2 * bool(extensions), 6 * (version == 4)
+    )
+    content = gzip.compress(header + b"".join(streams) + extensions)
     if version == 4:
         packed = [zstandard.compress(stream) for stream in streams]
         table = [struct.pack("<QQ", len(p), len(s)) for p, s in zip(packed, streams, strict=True)]
-        content = b"".join([header, struct.pack("<I12x", 40), b"a record", *table, *packed])
-    (tmp_path / "a.spz").write_bytes(content)
-    file = read_splat_file(tmp_path / "a.spz", "ply")
+        content = b"".join(
+            [header, struct.pack("<I12x", 32 + len(extensions)), extensions, *table, *packed]
+        )
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize(
+    ("system", "mean"),
+    [(0, [1, 0.5, 0]), (4, [1, 0.5, 0]), (6, [1, -0.5, 0]), (7, [-1, 0.5, 0]), (12, [1, 0, -0.5])],
+    ids=["unspecified", "RUB", "RDF", "LUF", "RFU"],
+)
+def test_an_spz_is_read_in_the_coordinate_system_that_it_names(tmp_path, version, system, mean):
+    records = struct.pack("<II3sIII", 0x12340001, 3, b"abc", 0xADBE0003, 4, system)
+    file = read_splat_file(write_spz(tmp_path / "a.spz", version, records))
+    assert file.gaussians.means.tolist() == [mean]
+
+
+def test_an_spz_with_a_plys_axes_says_so(tmp_path):
+    gaussians = scene()
+    path = write_splats(tmp_path / "a.spz", SplatFile(gaussians), spz_axes="ply")
+    found = worst_differences(read_splat_file(path).gaussians, gaussians)
+    assert (found <= QUANTISATION[".spz"]).all()
+
+
+def test_sh_beyond_an_spzs_range_keep_their_usual_colour(tmp_path):
+    gaussians = scene(1, degree=1)
+    gaussians.sh[0], gaussians.sh[0, 2] = 0, 1.8
+    usage = Usage.unknown(1)
+    usage.basis[0, 1] = 0.4
+    path = write_splats(tmp_path / "a.spz", SplatFile(gaussians), usage=lambda: usage)
+    sh = read_splat_file(path).gaussians.sh[0]
+    np.testing.assert_allclose(SH_CONSTANT * sh[0] + 0.4 * sh[2], 0.4 * 1.8, atol=0.01)
+
+
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_each_spz_version_is_read(tmp_path, version):
+    file = read_splat_file(write_spz(tmp_path / "a.spz", version), "ply")
     means, log_scales, quats, logits, sh = (array[0] for array in file.gaussians)
     assert (means.tolist(), log_scales.tolist()) == ([1, -0.5, 0], [0, -1, -10])
     np.testing.assert_allclose([*quats, logits.sigmoid()], [0.8, -0.6, 0, 0, 0.2], atol=5e-3)
@@ -149,7 +188,6 @@ def test_a_loose_sog_of_version_3_is_read(tmp_path):
         ({"version": 4}, "version 4"),
         ({"count": 10**12}, "the limit"),
         ({"count": 10**6}, "not the size"),
-        ({"model": "2dgs"}, "2D"),
         ({"quats": {"files": ["../a.sog"]}}, "not in its folder"),
         ({"scales": {"files": ["scales.webp"], "codebook": []}}, "damaged"),
     ],
@@ -159,6 +197,18 @@ def test_other_sogs_are_refused(tmp_path, changes, cause):
     (folder / "meta.json").write_text(json.dumps(meta | changes))
     with pytest.raises(ImpastoError, match=cause):
         read_splat_file(folder)
+
+
+def test_flat_gaussians_in_a_sog_are_read_as_very_thin(tmp_path):
+    folder, meta = unzipped(tmp_path, scene())
+    solid = read_splat_file(folder).gaussians.log_scales
+    (folder / "meta.json").write_text(json.dumps(meta | {"model": "2dgs"}))
+    flat = read_splat_file(folder).gaussians.log_scales
+    assert torch.equal(flat[:, :2], solid[:, :2]) and (flat[:, 2] == -20).all()
+    meta["scales"]["codebook"][0] = None
+    (folder / "meta.json").write_text(json.dumps(meta))
+    flat = read_splat_file(folder).gaussians.log_scales
+    assert torch.equal(flat, solid.where(solid > solid.min(), -20))
 
 
 def test_a_palette_finds_clusters_and_serves_the_weighty_best():
@@ -184,6 +234,57 @@ def read_gltf(tmp_path, document):
     return read_splat_file(tmp_path / "a.gltf").gaussians
 
 
+def with_accessor(tmp_path, document, array, component_type):
+    """Returns its index."""
+    (tmp_path / "more.bin").write_bytes(array.tobytes())
+    document["buffers"].append({"uri": "more.bin"})
+    document["bufferViews"].append({"buffer": 1, "byteLength": array.nbytes})
+    kind = {"type": "VEC3" if array.ndim == 2 else "SCALAR", "componentType": component_type}
+    view = len(document["bufferViews"]) - 1
+    document["accessors"].append({"bufferView": view, "count": len(array), **kind})
+    return len(document["accessors"]) - 1
+
+
+def test_logarithmic_gltf_scales_are_recognised(tmp_path):
+    gaussians = scene()
+    document = as_gltf(tmp_path, gaussians)
+    attributes = document["meshes"][0]["primitives"][0]["attributes"]
+    logs = with_accessor(tmp_path, document, gaussians.log_scales.numpy(), 5126)
+    attributes["KHR_gaussian_splatting:SCALE"] = logs
+    assert torch.equal(read_gltf(tmp_path, document).log_scales, gaussians.log_scales)
+
+
+@pytest.mark.parametrize(("kind", "component_type"), [("u1", 5121), ("<u4", 5125)])
+def test_gltf_indices_choose_the_splats(tmp_path, kind, component_type):
+    gaussians = scene()
+    document = as_gltf(tmp_path, gaussians)
+    primitive = document["meshes"][0]["primitives"][0]
+    primitive["indices"] = with_accessor(
+        tmp_path, document, np.array([59, 2], kind), component_type
+    )
+    assert torch.equal(read_gltf(tmp_path, document).means, gaussians.means[[59, 2]])
+    (tmp_path / "more.bin").write_bytes(np.array([60, 2], kind).tobytes())
+    with pytest.raises(ImpastoError, match="its indices"):
+        read_gltf(tmp_path, document)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_that_a_windows_editor_saved_is_read(tmp_path, encoding):
+    gaussians = scene()
+    (folder, meta), document = unzipped(tmp_path, gaussians), as_gltf(tmp_path, gaussians)
+    clean = read_splat_file(folder).gaussians.means
+    files = {
+        "a.gltf": document,
+        "a.gltf.offset.json": {"offset": [1, 2, 3]},
+        "loose/meta.json": meta,
+    }
+    for name, fields in files.items():
+        (tmp_path / name).write_text(json.dumps(fields, indent=1), encoding, newline="\r\n")
+    file = read_splat_file(tmp_path / "a.gltf")
+    assert torch.equal(file.gaussians.means, gaussians.means) and file.offset == (1, 2, 3)
+    assert torch.equal(read_splat_file(folder).gaussians.means, clean)
+
+
 def test_gltf_nodes_place_their_splats(tmp_path):
     gaussians = scene(1)
     document = as_gltf(tmp_path, gaussians)
@@ -199,7 +300,8 @@ def test_gltf_nodes_place_their_splats(tmp_path):
     [
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "tree"),
         ({"nodes": [{"mesh": 0, "scale": [1, 2, 1]}]}, "stretches"),
-        ({"meshes": [{"primitives": [{"attributes": {}}]}]}, "a mesh or a point cloud"),
+        ({"meshes": [{"primitives": [{"attributes": {}}]}]}, "it is a mesh"),
+        ({"meshes": [{"primitives": [{"attributes": {}, "mode": 0}]}]}, "it is a point cloud"),
         ({"extensionsRequired": ["EXT_other"]}, "EXT_other"),
         ({"buffers": [{"uri": "../the%20data.bin"}]}, "not in its folder"),
         ({"buffers": [{"uri": "data:application/octet-stream;base64,AAAA"}]}, "past the end"),
@@ -282,7 +384,13 @@ def test_random_damage_is_read_or_refused(tmp_path, suffix):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"offset": [None, 0, 0]}, {"offset": [1, 2, 3], "rotation": [[np.inf] * 3] * 3}]
+    "fields",
+    [
+        {"offset": [None, 0, 0]},
+        {"offset": [1, 2, 3], "rotation": [[np.inf] * 3] * 3},
+        {"offset": [1, 2, 3], "rotation": [[1, 0, 0]] * 3},
+        {"offset": [1, 2, 3], "Rotation": np.eye(3).tolist()},
+    ],
 )
 def test_a_sidecar_that_leads_nowhere_is_refused(tmp_path, fields):
     path = write_splats(tmp_path / "a.spz", SplatFile(scene()))

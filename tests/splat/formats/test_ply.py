@@ -25,11 +25,11 @@ def write_fields(path, names, kind="f4", **options):
 @pytest.mark.parametrize("count", [0, 1, 50])
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
 def test_a_round_trip_keeps_every_bit(tmp_path, degree, count):
-    file = SplatFile(random_gaussians(count, degree=degree), True, (5e6, -0.1, 0.0))
+    file = SplatFile(random_gaussians(count, degree=degree), True)
     write_splats(tmp_path / "a.ply", file)
     back = read_splat_file(tmp_path / "a.ply")
     assert all(map(torch.equal, back.gaussians, file.gaussians))
-    assert back.antialiased and back.offset == file.offset
+    assert back.antialiased
 
 
 def test_the_layout_is_the_standard_one(tmp_path):
@@ -75,8 +75,8 @@ def test_nothing_unsound_is_written(tmp_path):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["x", "y", "z", "red"], "no f_dc_0.*point cloud"),
-        ([name for name in FIELDS if name != "scale_2"], "no scale_2"),
+        (["x", "y", "z", "red"], "it is a point cloud"),
+        ([name for name in FIELDS if name != "scale_1"], "no scale_1"),
         ([*FIELDS, "f_rest_0"], "has 1 f_rest fields"),
     ],
 )
@@ -108,8 +108,8 @@ def test_damaged_files_are_refused_by_name(tmp_path, damage, text):
 @pytest.mark.parametrize("rows", [[], [3, 15, 16, 49]])
 def test_chosen_rows_are_those_of_the_whole_file(tmp_path, monkeypatch, name, rows):
     monkeypatch.setattr("impasto.core.ply_files._ROWS_AT_ONCE", 16)
-    write_splats(tmp_path / name, SplatFile(random_gaussians(50), True, (5e6, -0.1, 0.0)))
+    write_splats(tmp_path / name, SplatFile(random_gaussians(50), True))
     whole, rows = read_splat_file(tmp_path / name), torch.tensor(rows, dtype=torch.int64)
     part = read_splat_file(tmp_path / name, choose={50: rows}.__getitem__)
     assert all(map(torch.equal, part.gaussians, whole.of_rows(rows).gaussians))
-    assert (part.antialiased, part.offset) == (whole.antialiased, whole.offset)
+    assert part.antialiased

@@ -9,7 +9,13 @@ from plyfile import PlyData
 
 from impasto.core.gaussians import Gaussians, take_rows
 from impasto.splat.formats import quantising as q
-from impasto.splat.formats.file import FormatError, Packing, SplatFile, gaussians_of
+from impasto.splat.formats.file import (
+    LOG_SCALE_LIMIT,
+    FormatError,
+    Packing,
+    SplatFile,
+    gaussians_of,
+)
 from impasto.splat.formats.ply_container import assemble, columns, records, rest_names, sh_from
 
 CHUNK = 256
@@ -53,6 +59,7 @@ def decode(ply: PlyData) -> Gaussians:
     coloured = "min_r" in chunks.dtype.names  # older files' colours run from 0 to 1
     ranges = np.tile(np.repeat([0.0, 1.0], 3), (len(chunks), 3))
     ranges[:, : 12 + 6 * coloured] = columns(chunks, _RANGES[: 12 + 6 * coloured], np.float64)
+    ranges[:, 6:12] = ranges[:, 6:12].clip(min=-LOG_SCALE_LIMIT)  # flat Gaussians reach −∞
     low, high = ranges.reshape(-1, 3, 2, 3)[np.arange(len(words)) // CHUNK].transpose(2, 1, 0, 3)
     turn, paint = _unpack(words[:, 1], _ROTATION_BITS), _unpack(words[:, 3], _COLOUR_BITS)
     parts = [_unpack(words[:, 0], _VECTOR_BITS), _unpack(words[:, 2], _VECTOR_BITS), paint[:, :3]]

@@ -21,6 +21,10 @@ MAX_GAUSSIANS = 100_000_000
 MAX_UNPACKED_BYTES = 4_000_000_000
 NO_OFFSET = (0.0, 0.0, 0.0)
 COARSENESSES = 4
+OPAQUE_LOGIT = 20.0  # whose sigmoid is 1 in float32
+LOG_SCALE_LIMIT = 20.0  # a flat Gaussian is exp(−20) thick
+
+Choice = Callable[[int], torch.Tensor]  # some rows, increasing, from the count of them all
 
 
 class FormatError(ValueError):
@@ -31,7 +35,9 @@ class FormatError(ValueError):
 class SplatFile:
     gaussians: Gaussians
     antialiased: bool = False
-    offset: Vector = NO_OFFSET  # the capture's coordinates are rotation · mean + offset
+    # The capture's coordinates are rotation · mean + offset. That can be a place on Earth, so no
+    # writer stores either: only the sidecar does.
+    offset: Vector = NO_OFFSET
     framing: Framing | None = None
     up: Array | None = None  # all that other programs' files say of that
     rotation: Array | None = None  # [3, 3], if it was stood upright
@@ -43,10 +49,12 @@ class SplatFile:
         motion = self.motion and self.motion.of_rows(rows)
         return replace(self, gaussians=take_rows(self.gaussians, rows), motion=motion)
 
-    def sound(self) -> "SplatFile":
+    def is_sound(self) -> torch.Tensor:
         sound = _are_sound(self.gaussians)
-        if self.motion is not None:
-            sound &= self.motion.is_sound()
+        return sound if self.motion is None else sound & self.motion.is_sound()
+
+    def sound(self) -> "SplatFile":
+        sound = self.is_sound()
         return self if sound.all() else self.of_rows(sound)
 
 
@@ -60,6 +68,15 @@ class Packing:
 def sound_rows(gaussians: Gaussians) -> Gaussians:
     """Without the rows that hold a NaN, an infinity or a zero quaternion."""
     return SplatFile(gaussians).sound().gaussians
+
+
+def with_finite_limits(gaussians: Gaussians) -> Gaussians:
+    """An opacity of 0 or 1 has an infinite logit, and no thickness has an infinite logarithm."""
+    logits, log_scales = gaussians.opacity_logits, gaussians.log_scales
+    return gaussians._replace(
+        opacity_logits=logits.nan_to_num(torch.nan, OPAQUE_LOGIT, -OPAQUE_LOGIT),
+        log_scales=log_scales.nan_to_num(torch.nan, torch.inf, -LOG_SCALE_LIMIT),
+    )
 
 
 def _are_sound(gaussians: Gaussians) -> torch.Tensor:
@@ -79,6 +96,10 @@ def gaussians_of(*arrays: ArrayLike) -> Gaussians:
 def degree_notes(degree: int) -> tuple[str, ...]:
     dropped = f"Dropped the SH above degree {MAX_SH_DEGREE}, of a file of degree {degree}."
     return (dropped,) if degree > MAX_SH_DEGREE else ()
+
+
+def unsound_note(count: int) -> str:
+    return f"Left out {count:,} Gaussians with a NaN, an infinity or a zero quaternion."
 
 
 def finite_numbers(values: ArrayLike, *shape: int) -> Array:

@@ -11,10 +11,18 @@ from urllib.parse import unquote
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from impasto.core import srgb
 from impasto.core.camera import Array, rotation_of
-from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count, sh_degree_of, with_sh_degree
+from impasto.core.gaussians import (
+    MAX_SH_DEGREE,
+    Gaussians,
+    sh_count,
+    sh_degree_of,
+    take_rows,
+    with_sh_degree,
+)
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import (
     FormatError,
@@ -24,11 +32,20 @@ from impasto.splat.formats.file import (
     gaussians_of,
     read_beside,
 )
-from impasto.splat.formats.gltf_writer import EXTENSION, FLOAT, HALF_TURN, MAGIC, WIDTHS, sh_names
+from impasto.splat.formats.gltf_writer import (
+    EXTENSION,
+    FLOAT,
+    HALF_TURN,
+    MAGIC,
+    POINTS,
+    WIDTHS,
+    sh_names,
+)
 from impasto.splat.transform import transformed
 
-_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", FLOAT: "<f4"}
+_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", FLOAT: "<f4"}
 _UNDERSTOOD = {EXTENSION, "KHR_mesh_quantization"}
+_SCALE = f"{EXTENSION}:SCALE"
 
 
 def read(path: Path, packing: Packing) -> SplatFile:
@@ -36,20 +53,24 @@ def read(path: Path, packing: Packing) -> SplatFile:
     fields, notes = document.fields, set[str]()
     if unknown := set(fields.get("extensionsRequired", ())) - _UNDERSTOOD:
         raise FormatError(f"it needs the extension {min(unknown):.80}")
-    placed = [
-        (primitive, matrix)
-        for mesh, matrix in document.meshes()
-        for primitive in mesh["primitives"]
-        if EXTENSION in primitive.get("extensions", {})
-    ]
+    every = [(p, matrix) for mesh, matrix in document.meshes() for p in mesh["primitives"]]
+    placed = [(p, matrix) for p, matrix in every if EXTENSION in p.get("extensions", {})]
     if not placed:
-        raise FormatError(f"it has no {EXTENSION} primitive, so it is a mesh or a point cloud")
-    counts = (
-        fields["accessors"][primitive["attributes"]["POSITION"]]["count"] for primitive, _ in placed
-    )
-    check_count(sum(counts), 4 * 14)
+        points = every and all(primitive.get("mode") == POINTS for primitive, _ in every)
+        kind = "a point cloud" if points else "a mesh" if every else "empty"
+        raise FormatError(f"it is {kind}, with no {EXTENSION} primitive")
+    if len(placed) < len(every):
+        notes.add("Left out its meshes and points, which are not splats.")
+    for key in ("POSITION", "indices"):
+        named = [(p["attributes"] | p).get(key) for p, _ in placed]
+        check_count(sum(fields["accessors"][n]["count"] for n in named if n is not None), 4 * 14)
+    # No length is negative, so such a file follows the drafts in which scales were logarithms.
+    logarithmic = any((document.values(p["attributes"][_SCALE]) < 0).any() for p, _ in placed)
+    if logarithmic:
+        notes.add("Its scales are logarithms, as early writers stored them, and were converted.")
     parts = [
-        _placed(_gaussians(document, primitive, notes), matrix) for primitive, matrix in placed
+        _placed(_gaussians(document, primitive, notes, logarithmic=logarithmic), matrix)
+        for primitive, matrix in placed
     ]
     degree = max(map(sh_degree_of, parts))
     joined = Gaussians._make(
@@ -91,6 +112,13 @@ class _Document:
                 yield fields["meshes"][node["mesh"]], matrix
 
     def values(self, index: int) -> q.Floats:
+        stored = self.stored(index)
+        values = stored.astype(np.float32)
+        if self.fields["accessors"][index].get("normalized"):
+            return np.maximum(values / np.iinfo(stored.dtype).max, -1)
+        return values
+
+    def stored(self, index: int) -> NDArray[Any]:
         accessor = self.fields["accessors"][index]
         if "sparse" in accessor:
             raise FormatError("it has a sparse accessor")
@@ -103,9 +131,7 @@ class _Document:
         end = offset + (count - 1) * stride + row_bytes
         if min(stride, offset, count - 1) < 0 or end > len(content):
             raise FormatError("an accessor runs past the end of its data")
-        stored = np.ndarray((count, width), kind, content, offset, (stride, kind.itemsize))
-        values = stored.astype(np.float32)
-        return np.maximum(values / np.iinfo(kind).max, -1) if accessor.get("normalized") else values
+        return np.ndarray((count, width), kind, content, offset, (stride, kind.itemsize))
 
     def _load_buffer(self, index: int) -> memoryview:
         uri = self.fields["buffers"][index].get("uri")
@@ -133,7 +159,9 @@ def _placed(gaussians: Gaussians, matrix: Array) -> Gaussians:
     return transformed(gaussians, HALF_TURN @ turn, HALF_TURN @ matrix[:3, 3], scale)
 
 
-def _gaussians(document: _Document, primitive: dict[str, Any], notes: set[str]) -> Gaussians:
+def _gaussians(
+    document: _Document, primitive: dict[str, Any], notes: set[str], *, logarithmic: bool
+) -> Gaussians:
     attributes, style = primitive["attributes"], primitive["extensions"][EXTENSION]
     means = document.values(attributes["POSITION"])
 
@@ -155,10 +183,17 @@ def _gaussians(document: _Document, primitive: dict[str, Any], notes: set[str]) 
         sh = np.zeros((len(means), sh_count(0), 3))
     if style.get("kernel", "ellipse") != "ellipse":
         notes.add(f"Its {style['kernel']!s:.40} kernel is drawn as an ellipse.")
-    return gaussians_of(
+    scales = values(_SCALE, 3)
+    gaussians = gaussians_of(
         means.reshape(len(means), 3),
-        q.log_scales_of(values(f"{EXTENSION}:SCALE", 3)),
+        scales if logarithmic else q.log_scales_of(scales),
         np.roll(values(f"{EXTENSION}:ROTATION", 4), 1, axis=1),
         q.logits_of(values(f"{EXTENSION}:OPACITY", 1)[:, 0]),
         sh,
     )
+    if "indices" not in primitive:
+        return gaussians
+    rows = document.stored(primitive["indices"]).ravel()
+    if rows.dtype.kind != "u" or rows.max() >= len(means):
+        raise FormatError("its indices are not those of its splats")
+    return take_rows(gaussians, torch.from_numpy(rows.astype(np.int64)))

@@ -1,19 +1,39 @@
 """The standard 3DGS PLY: one vertex for each Gaussian, with its values before activation."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
 from plyfile import PlyData
 
+from impasto.core.camera import Array
+from impasto.core.frame import FAR_FROM_ORIGIN
 from impasto.core.gaussians import Gaussians, take_rows
-from impasto.splat.formats.file import FormatError, Packing, SplatFile
-from impasto.splat.formats.ply_container import assemble, columns, records, rest_names, sh_from
+from impasto.core.ply_files import keep_rows
+from impasto.splat.formats.file import Choice, FormatError, Packing, SplatFile, gaussians_of
+from impasto.splat.formats.ply_container import (
+    FRAMING,
+    assemble,
+    columns,
+    comments_of,
+    records,
+    rest_names,
+    sh_from,
+    with_comments,
+)
 
 _NORMALS = ["nx", "ny", "nz"]
-_BEFORE_REST = ["x", "y", "z", *_NORMALS, "f_dc_0", "f_dc_1", "f_dc_2"]
-_AFTER_REST = ["opacity", "scale_0", "scale_1", "scale_2", "rot_0", "rot_1", "rot_2", "rot_3"]
+_POSITION, _COLOUR = ["x", "y", "z"], ["f_dc_0", "f_dc_1", "f_dc_2"]
+_SCALES, _QUAT = ["scale_0", "scale_1", "scale_2"], ["rot_0", "rot_1", "rot_2", "rot_3"]
+_BEFORE_REST, _AFTER_REST = [*_POSITION, *_NORMALS, *_COLOUR], ["opacity", *_SCALES, *_QUAT]
+_LINEAR_OPACITY = "opacity_linear"  # splat-transform's, which wins over a logit beside it
+_FLAT = "splatrendermode: 2dgs"
+_FIRST_ROWS = 4096  # which settle most questions about a file, so that the rest can stay unread
+_MANY_OPACITIES = 100  # different ones; so many logits would not all fall between 0 and 1
+_ON_A_MAP = 1e5  # no UTM or ECEF position is nearer to the origin
 
 
 def encode(file: SplatFile, packing: Packing) -> bytes:
@@ -35,15 +55,56 @@ def vertices(gaussians: Gaussians) -> NDArray[Any]:
     return records(table, names, "<f4")
 
 
-def decode(ply: PlyData) -> Gaussians:
-    """Every row, sound or not. Fields may come in any order and type, with others beside."""
-    rows = ply["vertex"].data if "vertex" in ply else np.zeros(0, [])
-    rest = rest_names(rows)
-    names = [name for name in (*_BEFORE_REST, *_AFTER_REST, *rest) if name not in _NORMALS]
-    try:
-        table = torch.from_numpy(columns(rows, names, np.float32))
-    except FormatError as error:
-        raise FormatError(f"{error}, so it is a point cloud, a mesh or a 2DGS file") from error
-    means, dc, opacity, log_scales, quats, others = table.split([3, 3, 1, 3, 4, len(rest)], dim=1)
-    sh = torch.from_numpy(sh_from(dc.numpy()[:, None], others.numpy()))
-    return Gaussians._make(a.contiguous() for a in (means, log_scales, quats, opacity[:, 0], sh))
+def decode(ply: PlyData, choose: Choice | None = None) -> SplatFile:
+    """Every row, sound or not, or those chosen. Fields may come in any order and type."""
+    every, comments = ply["vertex"].data, comments_of(ply)
+    fields = set(every.dtype.names or ())
+    if fields >= set(_POSITION) and not fields & {_SCALES[0], _QUAT[0]}:
+        raise FormatError("it is a point cloud, whose points have no scale or rotation")
+    opacity = _LINEAR_OPACITY if _LINEAR_OPACITY in fields else "opacity"
+    axes = _SCALES if _SCALES[2] in fields and _FLAT not in comments else _SCALES[:2]
+    ours = any(comment.startswith(FRAMING) for comment in comments)
+    activated = [] if ours or opacity == _LINEAR_OPACITY else _activated(every, axes)
+    origin = np.zeros(3) if ours else _origin_of(every)
+    if choose is not None:
+        keep_rows(ply["vertex"], choose(len(every)).numpy())
+    rows = ply["vertex"].data
+
+    names = [*_COLOUR, opacity, *_QUAT, *axes, *rest_names(rows)]
+    table = columns(rows, names, np.float32)
+    colours, opacities, quats, scales, rest = np.split(table, [3, 4, 8, 8 + len(axes)], axis=1)
+    if "opacities" in activated or opacity == _LINEAR_OPACITY:
+        opacities = scipy.special.logit(opacities.clip(0, 1))
+    scales = np.log(scales) if "scales" in activated else scales
+    scales = np.pad(scales, ((0, 0), (0, 3 - len(axes))), constant_values=-np.inf)
+    means = columns(rows, _POSITION, np.float64 if origin.any() else np.float32) - origin
+    sh = sh_from(colours[:, None], rest)
+    file = with_comments(ply, gaussians_of(means, scales, quats, opacities[:, 0], sh))
+    if activated:
+        note = f"Its {' and '.join(activated)} are stored after activation, and were converted."
+        file = replace(file, notes=(*file.notes, note))
+    return replace(file, offset=tuple(origin.tolist())) if origin.any() else file
+
+
+def _activated(rows: NDArray[Any], axes: list[str]) -> list[str]:
+    """Which of its opacities and scales are the values themselves, though the format says not."""
+    for part in (rows[:_FIRST_ROWS], rows):
+        table = columns(part, ["opacity", *axes], np.float32)
+        opacities, scales = table[:, 0], table[:, 1:]
+        if ((opacities < 0) | (opacities > 1)).any():
+            return []
+    if (scales > 0).any() and not (scales < 0).any():
+        return ["opacities", "scales"]
+    return ["opacities"] if len(np.unique(opacities)) >= _MANY_OPACITIES else []
+
+
+def _origin_of(rows: NDArray[Any]) -> Array:
+    """Zero unless the positions are geo-referenced, which float32 would round by half a metre."""
+    positions = columns(rows[:_FIRST_ROWS], _POSITION, np.float64)
+    positions = positions[np.isfinite(positions).all(axis=1)]
+    if len(positions) == 0:
+        return np.zeros(3)
+    centre: Array = np.median(positions, axis=0).round()
+    spread = np.median(np.abs(positions - centre).max(axis=1))
+    far = np.abs(centre).max() > max(_ON_A_MAP, FAR_FROM_ORIGIN * spread)
+    return centre if far else np.zeros(3)

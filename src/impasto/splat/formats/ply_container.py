@@ -12,12 +12,21 @@ from numpy.typing import DTypeLike, NDArray
 from plyfile import PlyData, PlyElement
 
 from impasto.core.camera import Array
-from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count
-from impasto.splat.formats.file import NO_OFFSET, FormatError, SplatFile, finite_numbers, framing_of
+from impasto.core.gaussians import Gaussians, sh_count
+from impasto.splat.formats.file import (
+    NO_OFFSET,
+    FormatError,
+    SplatFile,
+    degree_notes,
+    finite_numbers,
+    framing_of,
+)
 
 _MIP = "SplatRenderMode: mip"
-_ANTIALIASED = {_MIP.lower(), "antialiased 1"}
-_OFFSET, _ROTATION, _FRAMING = "impasto offset:", "impasto rotation:", "impasto eye, target and up:"
+_ANTIALIASED = {_MIP.lower(), "antialiased 1", "postshot.anti_aliasing=1"}
+FRAMING = "impasto eye, target and up:"
+_OFFSET, _ROTATION = "impasto offset:", "impasto rotation:"  # only in files from 0.1.0
+_MOST_DEGREE = 4
 _Z_UP = "vertical axis: z"  # nerfstudio's
 
 
@@ -39,10 +48,19 @@ def columns(element: NDArray[Any], names: Sequence[str], kind: DTypeLike) -> NDA
 
 
 def rest_names(element: NDArray[Any]) -> list[str]:
+    return [f"f_rest_{index}" for index in range(_rest_count(_degree_of(element)))]
+
+
+def _rest_count(degree: int) -> int:
+    return 3 * (sh_count(degree) - 1)
+
+
+def _degree_of(element: NDArray[Any]) -> int:
     count = sum(name.startswith("f_rest_") for name in element.dtype.names or ())
-    if count not in [3 * (sh_count(degree) - 1) for degree in range(MAX_SH_DEGREE + 1)]:
-        raise FormatError(f"it has {count} f_rest fields, and degrees 0 to 3 have 0, 9, 24 or 45")
-    return [f"f_rest_{index}" for index in range(count)]
+    counts = [_rest_count(degree) for degree in range(_MOST_DEGREE + 1)]
+    if count not in counts:
+        raise FormatError(f"it has {count} f_rest fields, and SH need 0, 9, 24, 45 or 72")
+    return counts.index(count)
 
 
 def sh_from(constant: NDArray[Any], rest: NDArray[Any]) -> NDArray[Any]:
@@ -52,21 +70,24 @@ def sh_from(constant: NDArray[Any], rest: NDArray[Any]) -> NDArray[Any]:
 
 
 def assemble(file: SplatFile, **elements: NDArray[Any]) -> bytes:
-    view = None if file.framing is None else np.array(astuple(file.framing), np.float32)
-    offset = np.array(file.offset) if any(file.offset) else None
-    numbers = {_OFFSET: offset, _ROTATION: file.rotation, _FRAMING: view}
     comments = [_MIP] if file.antialiased else []
-    comments += [" ".join([k, *map(str, np.ravel(v))]) for k, v in numbers.items() if v is not None]
+    if file.framing is not None:
+        view = np.array(astuple(file.framing), np.float32).ravel()
+        comments.append(" ".join([FRAMING, *map(str, view)]))
     described, stream = [PlyElement.describe(rows, n) for n, rows in elements.items()], io.BytesIO()
     PlyData(described, byte_order="<", comments=comments).write(stream)
     return stream.getvalue()
 
 
+def comments_of(ply: PlyData) -> list[str]:
+    return [comment.lower() for comment in ply.comments + ply["vertex"].comments]
+
+
 def with_comments(ply: PlyData, gaussians: Gaussians) -> SplatFile:
-    comments = [comment.strip().lower() for comment in ply.comments + ply["vertex"].comments]
+    comments = comments_of(ply)
     offset, framing = _numbers(comments, _OFFSET, 3), None
     with suppress(FormatError):  # it is only a hint
-        framing = framing_of(_numbers(comments, _FRAMING, 3, 3))
+        framing = framing_of(_numbers(comments, FRAMING, 3, 3))
     return SplatFile(
         gaussians,
         bool(_ANTIALIASED.intersection(comments)),
@@ -74,6 +95,7 @@ def with_comments(ply: PlyData, gaussians: Gaussians) -> SplatFile:
         framing,
         np.eye(3)[2] if _Z_UP in comments else None,
         _numbers(comments, _ROTATION, 3, 3),
+        degree_notes(_degree_of(ply["sh" if "sh" in ply else "vertex"].data)),
     )
 
 

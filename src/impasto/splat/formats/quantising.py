@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from impasto.core.gaussians import SH_CONSTANT, Gaussians
+from impasto.splat.formats.file import LOG_SCALE_LIMIT
 from impasto.splat.table import morton_order
 
 Floats = NDArray[np.floating[Any]]
 Bytes = NDArray[np.uint8]
 
-LOG_SCALE_LIMIT = 20.0
 _LEAST_OPACITY = 1e-6  # and as far from 1, so that logits stay finite
 _FINE_SHARE = 0.1  # of the Gaussians, that count as the scene's fine detail
 _POSITION_STEPS = (0.015, 0.08, 0.11, 0.16)

@@ -46,8 +46,6 @@ def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> SplatFile:
     version, count = meta.get("version", 1), meta.get("count")
     if version not in (2, 3):
         raise FormatError(f"it is SOG version {version!r:.20}, and impasto reads 2 and 3")
-    if meta.get("model") == "2dgs":
-        raise FormatError("it holds 2D Gaussians")
     if not isinstance(count, int):
         raise FormatError("it has no count")
     check_count(count, _BYTES_A_GAUSSIAN)
@@ -79,9 +77,14 @@ def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> SplatFile:
         palette = image("shN", 0, each * int(meta["shN"].get("count", labels.max(initial=0) + 1)))
         entries = palette[:, : PALETTE_WIDTH * each, :3].reshape(-1, each, 3)
         sh = np.concatenate([sh, codebook("shN")[entries][labels]], axis=1)
+    # JavaScript writes the −∞ of a flat Gaussian into JSON as null.
+    levels = codebook("scales")
+    log_scales = np.where(np.isnan(levels), -np.inf, levels)[rows("scales")[:, :3]]
+    if meta.get("model") == "2dgs":
+        log_scales[:, 2] = -np.inf
     gaussians = gaussians_of(
         np.sign(logs) * np.expm1(np.abs(logs)),
-        codebook("scales")[rows("scales")[:, :3]],
+        log_scales,
         _quats(rows("quats"), version),
         q.logits_of(opacities),
         sh,

@@ -27,9 +27,20 @@ from impasto.splat.transform import transformed
 MAGIC, GZIP_MAGIC = b"NGSP", b"\x1f\x8b"
 _WRITTEN_VERSION = 3  # the one that most viewers open
 _HEADER = struct.Struct("<4sIIBBBB")  # version, count, degree, fractional bits, flags, streams
-_ANTIALIASED = 1
+_ANTIALIASED, _EXTENDED = 1, 2  # flags
+_VERSION_4_HEADER_BYTES, _MOST_EXTENSION_BYTES = 32, 1 << 24
+_RECORD = struct.Struct("<II")  # of an extension: its type, and the bytes that follow
+_COORDINATE_SYSTEM = 0xADBE0003
+# That extension's values, from 1. Each says where x, y and z point.
+_SYSTEMS = (
+    *("LDB", "RDB", "LUB", "RUB", "LDF", "RDF", "LUF", "RUF"),
+    *("LFD", "RFD", "LFU", "RFU", "LBD", "RBD", "LBU", "RBU"),
+)
+_PLY_SYSTEM = "RDF"
+_SYSTEM_OF = {"rub": "RUB", "ply": _PLY_SYSTEM}
+_DIRECTIONS = dict(zip("RDFLUB", np.vstack([np.eye(3), -np.eye(3)]), strict=True))  # in a PLY
+_LARGEST_SH = 1.0
 _COLOUR_SCALE = 0.15
-_HALF_TURN = np.diag([1.0, -1, -1])  # between a PLY's axes and right, up, back
 _LARGEST_POSITION = (1 << 23) - 1
 _ROWS_AT_ONCE = 16384  # to stay in cache
 _ROTATION_SHIFTS = np.array([20, 10, 0])
@@ -37,8 +48,14 @@ _ROTATION_SHIFTS = np.array([20, 10, 0])
 _STEPS = ((1, 1, 1, 1, 2), (8, 2, 2, 16, 8), (16, 3, 3, 32, 16), (16, 4, 4, 32, 32))
 
 
-def encode(file: SplatFile, packing: Packing, order: Tensor | None = None) -> bytes:
-    gaussians = file.gaussians
+def encode(
+    file: SplatFile, packing: Packing, order: Tensor | None = None, *, labelled: bool = False
+) -> bytes:
+    """If `labelled`, axes other than the specification's are named in an extension."""
+    gaussians, extensions = _within_sh_range(file.gaussians, packing), b""
+    if labelled and packing.spz_axes == "ply":
+        system = struct.pack("<I", 1 + _SYSTEMS.index(_PLY_SYSTEM))
+        extensions = _RECORD.pack(_COORDINATE_SYSTEM, len(system)) + system
     # As many fractional bits as the detail needs, but never so many that a position wraps.
     reach = float(np.abs(gaussians.means.numpy()).max(initial=1e-30))
     if reach > _LARGEST_POSITION:
@@ -50,18 +67,32 @@ def encode(file: SplatFile, packing: Packing, order: Tensor | None = None) -> by
         *(_quantised(take_rows(gaussians, rows), bits, packing) for rows in batches), strict=True
     )
 
-    flags, degree = _ANTIALIASED * file.antialiased, sh_degree_of(gaussians)
+    flags = _ANTIALIASED * file.antialiased | _EXTENDED * bool(extensions)
+    degree = sh_degree_of(gaussians)
     header = _HEADER.pack(MAGIC, _WRITTEN_VERSION, len(gaussians.means), degree, bits, flags, 0)
     # These bytes seldom repeat, so searching for matches is slow and makes the file larger.
     packer = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY)
     parts = [packer.compress(header)]
     for stream in streams:
         parts += [*map(packer.compress, stream), packer.flush(zlib.Z_BLOCK)]
-    return b"".join([*parts, packer.flush()])
+    return b"".join([*parts, packer.compress(extensions), packer.flush()])
+
+
+def _within_sh_range(gaussians: Gaussians, packing: Packing) -> Gaussians:
+    """The colour that clipped SH usually added goes into the constant ones."""
+    varying = gaussians.sh[:, 1:]
+    if packing.usage is None or not (varying.abs() > _LARGEST_SH).any():
+        return gaussians
+    sh = gaussians.sh.clone()
+    sh[:, 1:].clamp_(-_LARGEST_SH, _LARGEST_SH)
+    sh[:, 0] += packing.usage().as_constant(varying - sh[:, 1:])
+    return gaussians._replace(sh=sh)
 
 
 def _quantised(gaussians: Gaussians, bits: int, packing: Packing) -> list[bytes]:
-    means, log_scales, quats, opacities, sh = q.arrays_of(_turned(gaussians, packing))
+    # Both systems that are written are their own inverses.
+    turned = _in_ply_axes(gaussians, _SYSTEM_OF[packing.spz_axes])
+    means, log_scales, quats, opacities, sh = q.arrays_of(turned)
     opacity_step, colour_step, scale_step, turn_step, sh_step = _STEPS[packing.coarseness]
     positions = np.rint(means.astype(np.float64) * 2.0**bits).astype("<i4", order="C")
     largest, others = q.smallest_three(np.roll(quats, -1, axis=1))
@@ -99,18 +130,39 @@ def decode(raw: BinaryIO, packing: Packing) -> SplatFile:
     widths = [9, 1, 3, 3, 3 if version == 2 else 4, 3 * (sh_count(degree) - 1)]
     check_count(count, sum(widths))
     sizes = [count * width for width in widths]
-    parts = [take(source, size) for size in sizes] if zipped else _unzstd(raw, stored, sizes)
     if zipped:
-        source.read(1)  # at the end, gzip checks its sum
+        parts = [take(source, size) for size in sizes]
+        extensions = source.read(_MOST_EXTENSION_BYTES)  # at the end, gzip also checks its sum
+    else:
+        (table_start,) = struct.unpack("<I12x", take(raw, _VERSION_4_HEADER_BYTES - _HEADER.size))
+        extensions = take(raw, table_start - _VERSION_4_HEADER_BYTES)
+        parts = _unzstd(raw, stored, sizes)
     streams = [
         np.frombuffer(p, np.uint8).reshape(count, w) for p, w in zip(parts, widths, strict=True)
     ]
-    gaussians = _turned(_dequantised(streams, bits), packing)
-    return SplatFile(gaussians, bool(flags & _ANTIALIASED), notes=degree_notes(degree))
+    named, notes = _system_in(extensions) if flags & _EXTENDED else None, degree_notes(degree)
+    if packing.spz_axes == "ply" and named not in (None, _PLY_SYSTEM):
+        notes += (f"It says that its axes are {named}, so --spz-axes was not used to read it.",)
+    gaussians = _in_ply_axes(_dequantised(streams, bits), named or _SYSTEM_OF[packing.spz_axes])
+    return SplatFile(gaussians, bool(flags & _ANTIALIASED), notes=notes)
 
 
-def _turned(gaussians: Gaussians, packing: Packing) -> Gaussians:
-    return transformed(gaussians, _HALF_TURN) if packing.spz_axes == "rub" else gaussians
+def _system_in(extensions: bytes) -> str | None:
+    records = io.BytesIO(extensions)
+    while records.tell() < len(extensions):
+        kind, size = _RECORD.unpack(take(records, _RECORD.size))
+        payload = take(records, size)
+        if kind == _COORDINATE_SYSTEM:
+            (number,) = struct.unpack("<I", payload)
+            if number > len(_SYSTEMS):
+                raise FormatError(f"it is in coordinate system {number}, which SPZ does not define")
+            return _SYSTEMS[number - 1] if number else None
+    return None
+
+
+def _in_ply_axes(gaussians: Gaussians, system: str) -> Gaussians:
+    turn = np.column_stack([_DIRECTIONS[letter] for letter in system])
+    return gaussians if system == _PLY_SYSTEM else transformed(gaussians, turn)
 
 
 def take(source: BinaryIO, size: int) -> bytes:
@@ -123,7 +175,6 @@ def take(source: BinaryIO, size: int) -> bytes:
 
 
 def _unzstd(raw: BinaryIO, stored: int, sizes: list[int]) -> list[bytes]:
-    raw.seek(struct.unpack("<I", take(raw, 4))[0])
     table = list(struct.iter_unpack("<QQ", take(raw, 16 * stored)))
     if [size for _, size in table] != [size for size in sizes if size]:
         raise FormatError("its table of streams does not match its header")

@@ -6,15 +6,16 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from torch import Tensor
 
 from impasto.core.errors import ImpastoError
 from impasto.core.options import SpzAxes
-from impasto.core.ply_files import keep_rows, read_ply_elements, read_ply_header
+from impasto.core.ply_files import begins_as_ply, read_ply_elements, read_ply_header
+from impasto.core.sidecar import read_sidecar
 from impasto.splat.formats import (
     compressed_ply,
     dot_splat,
@@ -28,15 +29,16 @@ from impasto.splat.formats import (
 )
 from impasto.splat.formats.file import (
     MAX_GAUSSIANS,
+    Choice,
     FormatError,
     Packing,
     SplatFile,
-    finite_numbers,
+    unsound_note,
+    with_finite_limits,
 )
 from impasto.splat.formats.ply_container import with_comments
 
 Reader = Callable[[Path, Packing], SplatFile]
-Choice = Callable[[int], Tensor]  # some rows, increasing, from the count of them all
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,20 @@ class Format:
     read: Reader
     most_degree: int = 3
     adjustable: bool = False  # whether coarseness changes its size
+    upright: bool = False  # whether its specification says which way is up
+    lossless: bool = False
 
 
 def _read_ply(path: Path, packing: Packing, choose: Choice | None = None) -> SplatFile:
-    if b"property list" in (header := read_ply_header(path)) and b"f_dc_0" not in header:
+    header = read_ply_header(path)
+    if header.counts.get("face") and not any(line.endswith(" f_dc_0") for line in header.lines):
         raise FormatError("it is a mesh")  # whose faces plyfile would read slowly, one by one
     elements = read_ply_elements(path, MAX_GAUSSIANS)
+    if "vertex" not in elements:
+        raise FormatError("it has no vertices")
     if "chunk" in elements:
         return _chosen(with_comments(elements, compressed_ply.decode(elements)), choose)
-    if choose is not None and "vertex" in elements:
-        keep_rows(elements["vertex"], choose(elements["vertex"].count).numpy())
-    return with_comments(elements, ply.decode(elements))
+    return ply.decode(elements, choose)
 
 
 def _chosen(file: SplatFile, choose: Choice | None) -> SplatFile:
@@ -64,17 +69,16 @@ def _chosen(file: SplatFile, choose: Choice | None) -> SplatFile:
 
 FORMATS = {
     ".compressed.ply": Format(compressed_ply.encode, _read_ply),
-    ".ply": Format(ply.encode, _read_ply),
+    ".ply": Format(ply.encode, _read_ply, lossless=True),
     ".splat": Format(dot_splat.encode, dot_splat.read, most_degree=0),
-    ".spz": Format(spz.encode, spz.read, adjustable=True),
+    ".spz": Format(partial(spz.encode, labelled=True), spz.read, adjustable=True, upright=True),
     ".sog": Format(sog_writer.encode, sog_reader.read, adjustable=True),
-    ".glb": Format(gltf_writer.encode, gltf_reader.read),
+    ".glb": Format(gltf_writer.encode, gltf_reader.read, upright=True),
 }
 MOVING_FORMAT = Format(i4d.encode, i4d.read, adjustable=True)
 _READERS: dict[str, Reader] = {suffix: known.read for suffix, known in FORMATS.items()}
 _READERS |= {".gltf": gltf_reader.read, ".json": sog_reader.read_loose, i4d.SUFFIX: i4d.read}
 _SIGNATURES = {
-    ".ply": (b"ply\n", b"ply\r"),
     ".spz": (spz.GZIP_MAGIC + b"\x08", spz.MAGIC),
     ".sog": (b"PK\x03\x04",),
     ".glb": (gltf_writer.MAGIC,),
@@ -91,11 +95,6 @@ _DAMAGE = (
     EOFError,
 )
 _DAMAGE_IN_ARCHIVES = (struct.error, zlib.error, zipfile.BadZipFile, Image.DecompressionBombError)
-
-
-def sidecar_of(path: Path) -> Path:
-    """Where a file's way back to the capture's coordinates is kept, if it has left them."""
-    return path.with_name(f"{path.name}.offset.json")
 
 
 def is_loose_sog(path: Path) -> bool:
@@ -121,38 +120,46 @@ def read_splat_file(
                 file = _read_ply(path, packing, choose)
             else:
                 file = _chosen(_READERS[suffix](path, packing), choose)
-            return _with_sidecar(file, sidecar_of(path))
+        file = replace(file, gaussians=with_finite_limits(file.gaussians))
+        file = _noting_unsound(file, whole=choose is None)
     except (OSError, *_DAMAGE, *_DAMAGE_IN_ARCHIVES) as error:
         raise ImpastoError(
             f"Cannot read {path}: {_cause(error)}. Copy it again, or export it again as splats."
         ) from error
+    if (way_back := read_sidecar(path)) is None:
+        return file
+    return replace(file, offset=way_back.offset, rotation=way_back.rotation)
 
 
 def _check_signature(path: Path, suffix: str) -> None:
     with path.open("rb") as file:
-        start = file.read(4)
+        start = file.read(64)
     found = next((name for name, marks in _SIGNATURES.items() if start.startswith(marks)), None)
+    found = ".ply" if begins_as_ply(start) else found
     if found not in (suffix, None):
         raise ImpastoError(f"{path} is named {suffix}, but holds a {found} file. Rename it.")
     if found is None and suffix in _SIGNATURES:
         raise FormatError(f"it does not begin as a {suffix} file does")
 
 
-def _with_sidecar(file: SplatFile, sidecar: Path) -> SplatFile:
-    if not sidecar.is_file():
+def _noting_unsound(file: SplatFile, *, whole: bool) -> SplatFile:
+    sound = file.is_sound()
+    if sound.all():
         return file
-    try:
-        fields = json.loads(sidecar.read_bytes())
-        offset = finite_numbers(fields["offset"], 3)
-        rotation = finite_numbers(fields["rotation"], 3, 3) if "rotation" in fields else None
-    except _DAMAGE as error:
-        raise FormatError(f"{sidecar.name}, beside it, is damaged") from error
-    return replace(file, offset=tuple(offset.tolist()), rotation=rotation)
+    if whole and not sound.any():
+        raise FormatError("each of its Gaussians has a NaN, an infinity or a zero quaternion")
+    return replace(file, notes=(*file.notes, unsound_note(int((~sound).sum()))))
 
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})"
+    if isinstance(error, UnicodeDecodeError):
+        return "its text is neither UTF-8 nor UTF-16"
+    if isinstance(error, KeyError):
+        return f"it is damaged, as it has no {error!s:.80}"
     if isinstance(error, FormatError) or str(error).startswith("it "):
         return str(error)
     return f"it is cut short or damaged ({error!r:.100})"
