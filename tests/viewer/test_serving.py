@@ -28,7 +28,6 @@ from impasto.train.events import Serving
 from impasto.train.run import Run
 from impasto.train.watching import Audience
 from impasto.viewer.pacing import LEAST_WIDTH, Resolution
-from impasto.viewer.server import is_private
 from impasto.viewer.session import Session
 from support.scenes import lens_for, random_gaussians
 from support.splat_files import write_splats
@@ -273,13 +272,6 @@ def test_it_listens_on_this_machine_alone_and_steps_past_a_busy_port(run):
             host, _, taken = served.address.removeprefix("http://").partition(":")
             assert host == "127.0.0.1" and int(taken) > port
     assert served.notices == [f"Port {port} is busy, so the viewer has another."]
-
-
-def test_any_other_host_draws_a_warning(run, monkeypatch):
-    assert is_private("127.0.0.1") and is_private("::1") and not is_private("0.0.0.0")
-    monkeypatch.setattr("impasto.viewer.viewer.is_private", lambda host: False)
-    with viewing(run) as served:
-        assert "no password" in served.notices[0]
 
 
 def test_an_impossible_address_is_refused(run):

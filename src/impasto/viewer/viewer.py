@@ -17,7 +17,7 @@ from impasto.viewer.pacing import FRAME_SECONDS, Allowance
 from impasto.viewer.path_panel import PathPanel
 from impasto.viewer.save_panel import SavePanel
 from impasto.viewer.search_panel import SearchPanel
-from impasto.viewer.server import Server, free_port, is_private
+from impasto.viewer.server import Server, free_port
 from impasto.viewer.session import Session
 from impasto.viewer.showing import Client, Showing, printable
 from impasto.viewer.training_panel import TrainingPanel
@@ -58,11 +58,14 @@ class Viewer:
         server.on_client_disconnect(showing.later(self._forget))
         if self._options.port not in (0, server.get_port()):
             self._listener(Notice(f"Port {self._options.port} is busy, so the viewer has another."))
-        if not is_private(self._options.host):
+        if server.access.secret:
             self._listener(
                 Notice(
-                    f"The viewer listens on {self._options.host}, and has no password. Anyone who "
-                    "can reach it can download the scene, trim it and stop its training."
+                    f"The viewer listens on {self._options.host}, so its address ends in a secret. "
+                    "Whoever has that can download the scene, trim it and stop its training. From "
+                    "another machine, use this one's name or IP address with the same port and "
+                    "secret. Nothing is encrypted: on a network that you do not trust, leave out "
+                    "--host and use an SSH tunnel."
                 )
             )
         for note in subject.notes:
