@@ -165,3 +165,40 @@ def test_other_documents_are_refused(tmp_path, text):
     (tmp_path / "transforms.json").write_text(text)
     with pytest.raises(ImpastoError, match=r"transforms\.json"):
         read_capture(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("top", "frame"),
+    [
+        ({"fl_x": "20,5"}, {}),
+        ({}, {"transform_matrix": [[1, 0, 0, 0, 5], *MATRIX[1:]]}),
+        ({}, {"transform_matrix": [[1, 0, 0, "0,5"], *MATRIX[1:]]}),
+        ({"applied_transform": [[1, 0, 0, 0, 0, 0, 0, 0]] * 3}, {}),
+    ],
+)
+def test_decimal_commas_that_are_valid_json_are_named(tmp_path, top, frame):
+    with pytest.raises(ImpastoError, match="decimal commas"):
+        read(tmp_path, top, **frame)
+
+
+def test_a_file_that_is_not_utf8_is_named(tmp_path):
+    (tmp_path / "transforms.json").write_bytes(b'{"frames": [\n{"file_path": "caf\xe9"}]}')
+    with pytest.raises(ImpastoError, match="line 2: the text is not UTF-8"):
+        read_capture(tmp_path)
+
+
+@pytest.mark.parametrize(("word", "fisheye"), [("FALSE", False), ("0", False), ("true", True)])
+def test_a_flag_in_quotation_marks_keeps_its_meaning(tmp_path, word, fisheye):
+    (photo,) = read(tmp_path, {"is_fisheye": word, "latlong": "false"}).train
+    assert (photo.lens is not None) == fisheye
+
+
+def test_a_split_matches_accents_in_either_form_and_names_what_it_lacks(tmp_path):
+    frames = [{"file_path": name, "transform_matrix": MATRIX.tolist()} for name in ("a", "é")]
+    for frame in frames:
+        Image.new("RGB", (40, 30)).save(tmp_path / f"{frame['file_path']}.png")
+    document = {"fl_x": 20, "frames": frames, "test_filenames": ["e\u0301", "gone"]}
+    (tmp_path / "transforms.json").write_text(json.dumps(document))
+    capture = read_capture(tmp_path)
+    assert [photo.name for photo in capture.test] == ["é"]
+    assert capture.warnings[0].endswith("no frame for names in its split: gone.")

@@ -1,5 +1,9 @@
 import math
+import os
+import re
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -217,6 +221,9 @@ def test_unusable_poses_are_skipped(tmp_path, write):
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: f"# José\n{text}".encode("cp1252"),
+        lambda text: f'"# ID, NAME"\t\t\n{text}'.replace(" ", "\t").encode(),
         lambda text: text.replace("\n\n", "\n").replace(" ", "\t").encode(),
         lambda text: text.replace("\n", " \n\n").replace("d/", "d\\").encode(),
     ],
@@ -244,6 +251,60 @@ def test_a_bad_line_is_named(tmp_path, name, old, new):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(ImpastoError, match=rf"{name}, line \d"):
         read_capture(tmp_path)
+
+
+def test_decimal_commas_are_read_and_names_keep_theirs(tmp_path):
+    names = ["a 1,5 m.png", "b 2.5 m.png", "c.png"]
+    lens = ("PINHOLE", 1, (50.125, 60.5, 19.0, 16.0))
+    clean = read_capture(project(tmp_path, names=names, lens=lens))
+    for path in (tmp_path / "sparse/0").iterdir():
+        path.write_text(re.sub(r"(?<=\d)\.(?=\d+\s(?!m))", ",", path.read_text()))
+    assert "50,125" in (tmp_path / "sparse/0/cameras.txt").read_text()
+    capture = read_capture(tmp_path)
+    assert names_of(capture.train) == names
+    for ours, theirs in zip(capture.train, clean.train, strict=True):
+        assert intrinsics(ours.camera) == (50.125, 60.5, 19, 16, 40, 30)
+        assert (ours.camera.camera_from_world == theirs.camera.camera_from_world).all()
+    assert capture.seeds.positions.tolist() == [[-1, 0, 1], [1.5, 2.5, 5e6 + 0.25]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("7 PINHOLE 40 30 1,200 1,200 19 16", "1,200 has a decimal comma or a thousands"),
+        ("7 PINHOLE 40 30 1,200 60,5 19.5 16", "1,200 has a decimal comma or a thousands"),
+        ("7 PINHOLE 40 30 1.200,5 60,5 19 16", "1.200,5 has a decimal comma or a thousands"),
+        ("7,PINHOLE,40,30,50,60,19,16", "separated by commas or semicolons"),
+        ("7;PINHOLE;40;30;50,5;60;19;16", "separated by commas or semicolons"),
+        ('"7 PINHOLE 40 30 50 60 19 16"', "quotation marks"),
+        ("\x1b[32m7 PINHOLE 40 30 50 60 19 16", "control characters"),
+        ("", "is empty"),
+    ],
+)
+def test_what_a_spreadsheet_did_to_a_line_is_named(tmp_path, text, cause):
+    (project(tmp_path) / "sparse/0/cameras.txt").write_text(text)
+    with pytest.raises(ImpastoError, match=rf"cameras\.txt.*{cause}"):
+        read_capture(tmp_path)
+
+
+@both_forms
+def test_names_in_another_encoding_are_named_unless_the_photos_share_it(tmp_path, write):
+    (path,) = (project(tmp_path, write, ["a.png", "café.png"]) / "sparse/0").glob("images.*")
+    path.write_bytes(path.read_bytes().replace("é".encode(), b"\xe9"))
+    with pytest.raises(ImpastoError, match=rf"{path.name} is not UTF-8, so 1 .* caf\?\.png"):
+        read_capture(tmp_path)
+    (tmp_path / "images/café.png").rename(tmp_path / "images" / os.fsdecode(b"caf\xe9.png"))
+    assert len(read_capture(tmp_path).train) == 2
+
+
+def test_accented_names_are_found_in_an_ascii_locale(tmp_path):
+    project(tmp_path, names=["a.png", "café.png"])
+    program = (
+        "import pathlib, impasto.data.read as r; print(len(r.read_capture(pathlib.Path()).train))"
+    )
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=plain)
+    assert int(found) == 2
 
 
 @pytest.mark.parametrize("name", ["cameras.bin", "images.bin", "points3D.bin"])

@@ -3,8 +3,8 @@
 Its matrices are world-from-camera, for a camera with x right, y up and z back.
 """
 
-import json
 import posixpath
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,25 @@ import numpy as np
 
 from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
-from impasto.data.blender_fields import REMEDY, Fields, read_intrinsics
+from impasto.data.blender_fields import (
+    COMMA_REMEDY,
+    REMEDY,
+    Fields,
+    has_comma_in_number,
+    read_intrinsics,
+)
 from impasto.data.capture import Mask
-from impasto.data.files import PHOTO_SUFFIXES, SHRUNK_FOLDERS, find_file, is_file, read_text
+from impasto.data.files import (
+    PHOTO_SUFFIXES,
+    SHRUNK_FOLDERS,
+    find_file,
+    is_file,
+    normal_name,
+    read_json,
+)
 from impasto.data.lenses import Lens
 from impasto.data.limits import MAX_PHOTOS, require_at_most
-from impasto.data.listing import Entry, Listing, pose_from_axes, posix_name
+from impasto.data.listing import Entry, Listing, pose_from_axes, posix_name, some_of
 from impasto.data.masks import find_mask
 from impasto.data.point_cloud import read_point_cloud
 
@@ -32,18 +45,22 @@ _FAR_OFF_CENTRE = 0.9  # of the width; the image has then been shrunk
 def read_transforms(path: Path) -> Listing:
     """Read a file of training frames, and the test frames in it or beside it, in file order."""
     document, test_path = _document(path), path.with_name(TEST_FILE)
-    listing = _split(Listing(path, _entries(path, document)), Fields(str(path), {}, document))
+    top = Fields(str(path), {}, document)
+    listing = _split(Listing(path, _entries(path, document)), top)
     if not listing.test and path != test_path and is_file(test_path):
         listing = replace(listing, test=_entries(test_path, _document(test_path)))
-    applied = _matrix_of(document.get("applied_transform"))
-    if applied is not None and np.isfinite(applied).all():
+    if top.get("applied_transform") is not None:
+        applied = _matrix(top, "applied_transform", document["applied_transform"])
+        if not np.isfinite(applied).all():
+            raise top.error('"applied_transform" is not finite')
         listing = replace(listing, applied_transform=applied[:3].tolist())
-    cloud = Fields(str(path), {}, document).name("ply_file_path")
+    cloud = top.name("ply_file_path")
     if cloud is None:
         return listing
     if found := find_file(path.parent, cloud):
         return replace(listing, seeds=read_point_cloud(found))
-    return replace(listing, warnings=(f"{path} names {cloud} for seed points, which is missing.",))
+    missing = f"{path} names {cloud} for seed points, which is missing."
+    return replace(listing, warnings=(*listing.warnings, missing))
 
 
 def transform_matrix(camera: Camera) -> Array:
@@ -62,10 +79,7 @@ def frame_of(name: str, camera: Camera) -> dict[str, Any]:
 
 
 def _document(path: Path) -> dict[str, Any]:
-    try:
-        document: dict[str, Any] = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise ImpastoError(f"{path} is not valid JSON: {error}. {REMEDY}") from error
+    document: dict[str, Any] = read_json(path)
     frames = document.get("frames") if isinstance(document, dict) else None
     if not isinstance(frames, list) or not all(isinstance(frame, dict) for frame in frames):
         raise ImpastoError(f'{path} has no list of "frames". {REMEDY}')
@@ -82,15 +96,20 @@ def _split(listing: Listing, top: Fields) -> Listing:
             return None
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise top.error(f'"{key}_filenames" is not a list of names')
-        return {posix_name(name.strip()) for name in names}
+        return {normal_name(posix_name(name.strip())) for name in names}
 
     train, test = listed("train"), listed("test") or listed("val") or set()
+    framed = {normal_name(entry.name) for entry in listing.train}
     if train is None:
-        train = {entry.name for entry in listing.train} - test
+        train = framed - test
+    held_out = test - train
+    if strays := sorted((train | test) - framed):
+        warning = f"{top.where} has no frame for names in its split: {some_of(strays)}."
+        listing = replace(listing, warnings=(warning,))
     return replace(
         listing,
-        train=tuple(entry for entry in listing.train if entry.name in train),
-        test=tuple(entry for entry in listing.train if entry.name in test - train),
+        train=tuple(entry for entry in listing.train if normal_name(entry.name) in train),
+        test=tuple(entry for entry in listing.train if normal_name(entry.name) in held_out),
     )
 
 
@@ -136,9 +155,7 @@ def _locate(folder: Path, name: str, usual_folder: str, *, shrunk: bool) -> Path
 
 def _camera_from_world(fields: Fields) -> Array | None:
     """None for a pose that is all zeros or not finite, which is how trackers mark a lost frame."""
-    matrix = _matrix_of(fields.frame.get("transform_matrix"))
-    if matrix is None:
-        raise fields.error('"transform_matrix" is not three or four rows of four numbers')
+    matrix = _matrix(fields, "transform_matrix", fields.frame.get("transform_matrix"))
     if not (np.isfinite(matrix).all() and matrix[:3].any()):
         return None
     if len(matrix) == 4 and np.abs(matrix[3, :3]).max() > 1e-6:
@@ -149,9 +166,12 @@ def _camera_from_world(fields: Fields) -> Array | None:
     return pose
 
 
-def _matrix_of(rows: Any) -> Array | None:
-    try:
+def _matrix(fields: Fields, key: str, rows: Any) -> Array:
+    with suppress(TypeError, ValueError, OverflowError):
         matrix = np.array(rows, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return matrix if matrix.shape in ((3, 4), (4, 4)) else None
+        if matrix.shape in ((3, 4), (4, 4)):
+            return matrix
+    cause = f'"{key}" is not three or four rows of four numbers'
+    # JSON reads [0,5] as two whole numbers.
+    split = isinstance(rows, list) and any(isinstance(row, list) and len(row) > 4 for row in rows)
+    raise fields.error(cause, COMMA_REMEDY if split or has_comma_in_number(rows) else REMEDY)

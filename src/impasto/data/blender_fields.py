@@ -1,6 +1,7 @@
 """The numbers that describe one frame of a transforms.json, and the lens that they amount to."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from impasto.data.limits import is_image_side
 from impasto.data.listing import posix_name
 
 REMEDY = "Correct the file, or export it again."
+COMMA_REMEDY = "If its numbers have decimal commas, write them with points."
 
 _LISTED_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")  # in nerfstudio's "distortion_params"
 _TERMS = {
@@ -43,8 +45,16 @@ class Fields:
         except (TypeError, ValueError, OverflowError):
             number = math.nan
         if not math.isfinite(number):
-            raise self.error(f'"{key}" should be a number, but is {value!r:.40}')
+            remedy = COMMA_REMEDY if has_comma_in_number(value) else REMEDY
+            raise self.error(f'"{key}" should be a number, but is {value!r:.40}', remedy)
         return number
+
+    def flag(self, key: str) -> bool:
+        """Converters from tables write false as "FALSE" or "0", which Python takes for true."""
+        value = self.get(key)
+        if isinstance(value, str) and value.strip().lower() in ("true", "false", ""):
+            return value.strip().lower() == "true"
+        return value if isinstance(value, bool) else bool(self.number(key))
 
     def name(self, key: str) -> str | None:
         value = self.get(key)
@@ -54,6 +64,10 @@ class Fields:
 
     def error(self, cause: str, remedy: str = REMEDY) -> ImpastoError:
         return ImpastoError(f"{self.where}: {cause}. {remedy}")
+
+
+def has_comma_in_number(value: Any) -> bool:
+    return re.search(r"\d,\d", str(value)) is not None
 
 
 class Focal(NamedTuple):
@@ -135,13 +149,13 @@ def _distortion(fields: Fields) -> tuple[str, tuple[float, ...]]:
     if named not in (*_TERMS, *_PERSPECTIVE, *_FISHEYE):
         raise fields.error(f"the lens model is {named:.40}", UNUSABLE_REMEDY)
     for flag in _UNUSABLE_FLAGS:
-        if fields.get(flag):
+        if fields.flag(flag):
             raise fields.error(f'the lens is marked "{flag}"', UNUSABLE_REMEDY)
     if (listed := fields.get("distortion_params")) is not None:
         if not isinstance(listed, list) or len(listed) != len(_LISTED_TERMS):
             raise fields.error(f'"distortion_params" should list {", ".join(_LISTED_TERMS)}')
         fields = Fields(fields.where, dict(zip(_LISTED_TERMS, listed, strict=True)), {})
-    model = "OPENCV_FISHEYE" if "FISHEYE" in named or fields.get("is_fisheye") else "FULL_OPENCV"
+    model = "OPENCV_FISHEYE" if "FISHEYE" in named or fields.flag("is_fisheye") else "FULL_OPENCV"
     if model == "FULL_OPENCV" != named and fields.number("k4") and fields.number("k5") is None:
         raise fields.error(
             '"k4" is a different term to OpenCV and to nerfstudio',

@@ -1,6 +1,7 @@
 """COLMAP projects: finding the model and its photos, and turning its records into cameras."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.view import SeedPoints
 from impasto.data import colmap_binary, colmap_text
 from impasto.data.colmap_records import DAMAGE_REMEDY, Shot
-from impasto.data.files import IMAGE_FOLDERS, find_file
+from impasto.data.files import IMAGE_FOLDERS, find_file, is_file, normal_name
 from impasto.data.lenses import UNUSABLE_REMEDY, Lens
 from impasto.data.listing import Entry, Listing, posix_name
 from impasto.data.masks import find_mask
@@ -19,6 +20,7 @@ from impasto.data.masks import find_mask
 _PROJECTS = ("", "colmap/", "dense/", "dense/*/", "undistorted/", "distorted/")
 _LAYOUTS = (*(f"{project}sparse/{part}" for project in _PROJECTS for part in ("*/", "")), "")
 _SUFFIXES = (".bin", ".txt")  # binary wins, as it does in COLMAP
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def find_models(root: Path) -> list[Path]:
@@ -59,7 +61,24 @@ def read_colmap(root: Path, models: Sequence[Path]) -> Listing:
     masks = root if folder == root else folder.parent
     entries = tuple(_entry(shot, lenses[shot.lens_id], folder, masks) for shot in shots)
     source = _required_file(model, "images")
+    _require_names_in_utf8(source, entries)
     return Listing(source, entries, seeds=_read_seeds(model), warnings=tuple(warnings))
+
+
+def _require_names_in_utf8(source: Path, entries: Sequence[Entry]) -> None:
+    """Another encoding does no harm where the photos on disk are named in it too."""
+    foreign = [entry for entry in entries if _UNDECODED_BYTE.search(normal_name(entry.name))]
+    if foreign and not any(is_file(entry.path) for entry in foreign):
+        remedy = (
+            "Convert the model to text with `colmap model_converter`, remove the .bin files, and "
+            "save images.txt as UTF-8."
+            if source.suffix == ".bin"
+            else "Save the file as UTF-8."
+        )
+        raise ImpastoError(
+            f"{source} is not UTF-8, so {len(foreign)} of its names, such as "
+            f"{_UNDECODED_BYTE.sub('?', foreign[0].name)}, match no photo. {remedy}"
+        )
 
 
 def _optional_file(model: Path, stem: str) -> Path | None:
@@ -70,6 +89,8 @@ def _required_file(model: Path, stem: str) -> Path:
     path = _optional_file(model, stem)
     if path is None:
         raise ImpastoError(f"{model} has neither {stem}.bin nor {stem}.txt. {DAMAGE_REMEDY}")
+    if path.stat().st_size == 0:
+        raise ImpastoError(f"{path} is empty. {DAMAGE_REMEDY}")
     return path
 
 

@@ -1,12 +1,11 @@
 """Finding and reading a capture's files, whichever system saved them."""
 
-import codecs
 import json
 import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ RUN_MANIFEST = "run.json"
 _NOT_PHOTO_FOLDERS = re.compile(r"\..*|__macosx|@eadir|thumb(nail)?s|(mask|depth)s?(_\d)?")
 _NOT_PHOTOS = re.compile(r"\..*|dynamic_mask_.*|(.*[._-])?thumb(nail)?|thumb(nail)?[._-].*")
 _OUR_OWN_FOLDERS = (RUN_MANIFEST, CONTENTS)  # by a file that marks them
-_DECIMAL_COMMA = re.compile(r"\d,\d")
 
 
 @contextmanager
@@ -66,7 +64,14 @@ def _find_loosely(folder: Path, name: str) -> Path | None:
 
 
 def _loose(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return normal_name(name).casefold()
+
+
+def normal_name(name: str) -> str:
+    """One spelling for accents, even where an ASCII locale has left their UTF-8 undecoded."""
+    with suppress(UnicodeError):
+        name = name.encode(errors="surrogateescape").decode()
+    return unicodedata.normalize("NFC", name)
 
 
 @lru_cache(maxsize=64)
@@ -104,11 +109,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or marked UTF-16. Other bytes survive as they do in file names."""
+    """In the encodings of `read_json`. Bytes that are not UTF-8 survive, as in file names."""
     content = read_bytes(path)
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    return content.decode("utf-8-sig", errors="surrogateescape")
+    try:
+        return content.decode(json.detect_encoding(content), errors="surrogateescape")
+    except UnicodeDecodeError as error:
+        raise _undecodable(path, error) from error
 
 
 def read_json(path: Path) -> Any:
@@ -116,11 +122,7 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(read_bytes(path))
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-        raise ImpastoError(
-            f"{path}, line {line}: the text is not {error.encoding.upper()}. "
-            "Save the file as UTF-8."
-        ) from error
+        raise _undecodable(path, error) from error
     except json.JSONDecodeError as error:
         raise ImpastoError(
             f"{path}, line {error.lineno}: not valid JSON: {_json_fault(error)}. "
@@ -132,14 +134,23 @@ def read_json(path: Path) -> Any:
         ) from error
 
 
+def _undecodable(path: Path, error: UnicodeDecodeError) -> ImpastoError:
+    line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+    return ImpastoError(
+        f"{path}, line {line}: the text is not {error.encoding.upper()}. Save the file as UTF-8."
+    )
+
+
 def _json_fault(error: json.JSONDecodeError) -> str:
-    text, place = error.doc, error.pos
-    if not text.strip():
-        return "the file is empty"
-    if not text[place:].strip():
-        return "the file is cut short"
-    # The parser stops at the first digit after the comma, or at the second if the first is 0.
-    if _DECIMAL_COMMA.search(text, max(0, place - 3), place + 1):
+    before, rest = error.doc[: error.pos], error.doc[error.pos :]
+    if not rest.strip():
+        return "the file is cut short" if before.strip() else "the file is empty"
+    if rest[0].isdigit() and re.fullmatch(r".?\d,0?", before[-3:]):
         return "a number has a decimal comma, where JSON needs a point"
-    found = text[place : place + 30].splitlines()[0]
+    if rest.startswith(("//", "/*", "#")):
+        return "it has a comment, which JSON does not allow"
+    # Python 3.13 stops at such a comma, and earlier versions at the bracket after it.
+    if re.match(r".?,\s*[]}]", before.rstrip()[-1:] + rest):
+        return "a comma follows the last item, which JSON does not allow"
+    found = rest[:30].splitlines()[0]
     return f"{error.msg.removesuffix(' at')} at {found!r}, in column {error.colno}"
