@@ -1,4 +1,4 @@
-"""HDR video, which phones record by default, as sRGB. The curves are ITU-R BT.2100's."""
+"""HDR, which phones record by default, and its tone mapping. The curves are ITU-R BT.2100's."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,17 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from impasto.core import srgb
-
 Light = NDArray[np.floating[Any]]
 
 WHITE = 203.0  # cd/m² of diffuse white (ITU-R BT.2408)
 KNEE = 0.6  # of white; brighter light is squeezed into the range that is left
 
 _LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)
-_SRGB_FROM_BT2020 = np.array(
-    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
-)
 
 
 def _perceptual_quantiser(signal: Light) -> Light:
@@ -38,10 +33,9 @@ def _hybrid_log_gamma(signal: Light) -> Light:
 TRANSFERS: dict[int, Callable[[Light], Light]] = {16: _perceptual_quantiser, 18: _hybrid_log_gamma}
 
 
-def to_srgb(signal: Light, transfer: int) -> NDArray[np.uint8]:
-    """`signal` is [H, W, 3] in [0, 1], with BT.2020's primaries."""
-    light = np.maximum(TRANSFERS[transfer](signal) @ _SRGB_FROM_BT2020.T, 0) / WHITE
+def tone_mapped(nits: Light) -> Light:
+    """From cd/m² to [0, 1]."""
+    light = np.maximum(nits, 0) / WHITE
     excess = np.maximum(light - KNEE, 0)
-    light = np.minimum(light, KNEE) + excess / (1 + excess / (1 - KNEE))
-    pixels: NDArray[np.uint8] = np.rint(255 * srgb.from_light(light)).astype(np.uint8)
-    return pixels
+    mapped: Light = np.minimum(light, KNEE) + excess / (1 + excess / (1 - KNEE))
+    return mapped

@@ -1,8 +1,10 @@
-"""Decoding and resizing photos. Pixels stay as they are stored, since poses describe that raster.
+"""Decoding and resizing photos. They become sRGB, and are not turned, since poses describe the
+stored raster.
 
 Sizes are (width, height). Pixels are uint8 [3, H, W], or [4, H, W] with straight alpha.
 """
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, TiffImagePlugin
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
+from impasto.data import heif, jpeg
+from impasto.data.colour_profiles import conversion_to_srgb
 from impasto.data.limits import MAX_IMAGE_PIXELS, require_at_most
 
 Size = tuple[int, int]
@@ -39,8 +43,16 @@ class UndecodableError(ImpastoError):
 
 
 class Header(NamedTuple):
-    size: Size
+    size: Size  # as stored
     has_alpha: bool
+    # A HEIF's quarter turn is applied by some programs that pose photos, and not by others.
+    may_be_turned: bool = False
+
+    def size_like(self, other: Size) -> Size:
+        """The size at which `decode` reads it for a camera of size `other`."""
+        width, height = self.size
+        crossed = (width - height) * (other[0] - other[1]) < 0
+        return (height, width) if self.may_be_turned and crossed else self.size
 
 
 @contextmanager
@@ -72,28 +84,41 @@ def read_header(path: Path) -> Header | None:
     """None if the file is missing or is not an image."""
     try:
         with warnings.catch_warnings(action="ignore"), decoding(path) as image:
-            sideways = _forced_orientation(image) in (5, 6, 7, 8)
-            size = (image.height, image.width) if sideways else image.size
-            return Header(size, image.has_transparency_data)
+            return _header(image)
     except UndecodableError:
         return None
 
 
+def _header(file: ImageFile.ImageFile) -> Header:
+    sideways = forced_orientation(file) in (5, 6, 7, 8)
+    size = (file.height, file.width) if sideways else file.size
+    return Header(size, file.has_transparency_data, sideways and file.format == "HEIF")
+
+
 def decode(path: Path, size: Size) -> Tensor:
+    """The stored raster, unless it is a HEIF and only its upright one has the shape of `size`."""
     with decoding(path) as file:
+        header = _header(file)
+        if header.size_like(size) != header.size:
+            return _planes(_in_srgb(file, file, size, None))
         return _planes(shrunk(file, size))
 
 
 def shrunk(file: ImageFile.ImageFile, size: Size) -> Image.Image:
-    """The stored raster as RGB or RGBA, at `size`."""
+    """The stored raster as sRGB, with alpha if it has any, at `size`."""
     # JPEG can shrink while it decodes; stopping short leaves the last filtering to Lanczos.
-    draft = file.draft(None, (5 * size[0] // 4, 5 * size[1] // 4))
-    return _resized(_eight_bit_colour(as_stored(file)), size, draft[1] if draft else None)
+    image, box = as_stored(file, (5 * size[0] // 4, 5 * size[1] // 4))
+    return _in_srgb(file, image, size, box)
 
 
-def as_stored(file: ImageFile.ImageFile) -> Image.Image:
-    undo = _UNDO_ORIENTATION.get(_forced_orientation(file))
-    return file if undo is None else file.transpose(undo)
+def as_stored(
+    file: ImageFile.ImageFile, least: Size | None = None
+) -> tuple[Image.Image, jpeg.Box | None]:
+    """The raster, perhaps shrunk to no less than `least`, and if so the box that it fills."""
+    if isinstance(file, JpegImagePlugin.JpegImageFile):
+        return jpeg.decode(Path(os.fsdecode(file.filename)).read_bytes(), least)
+    undo = _UNDO_ORIENTATION.get(forced_orientation(file))
+    return file if undo is None else file.transpose(undo), None
 
 
 def upright(stored: Image.Image, orientation: int) -> Image.Image:
@@ -112,11 +137,27 @@ def resize(pixels: Tensor, size: Size) -> Tensor:
     return _planes(image.reduce(block).resize(size, Image.Resampling.LANCZOS, box))
 
 
-def _forced_orientation(image: Image.Image) -> int:
-    """The EXIF orientation that Pillow applies unasked, which it does to TIFF alone."""
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        return int(image.tag_v2.get(ExifTags.Base.Orientation, 1))
-    return 1
+def forced_orientation(file: ImageFile.ImageFile) -> int:
+    """The EXIF orientation that decoding applies unasked, which it does to TIFF and HEIF alone."""
+    if isinstance(file, TiffImagePlugin.TiffImageFile):
+        return int(file.tag_v2.get(ExifTags.Base.Orientation, 1))
+    return heif.orientation(Path(os.fsdecode(file.filename))) if file.format == "HEIF" else 1
+
+
+def _in_srgb(
+    file: ImageFile.ImageFile, image: Image.Image, size: Size, box: jpeg.Box | None
+) -> Image.Image:
+    """Colours are converted after shrinking, when there are fewer of them."""
+    convert = conversion_to_srgb(file)
+    if convert is not None and image.mode == "CMYK":
+        return convert(_resized(image, size, box))
+    image = _resized(_eight_bit_colour(image), size, box)
+    if convert is None:
+        return image
+    converted = convert(image.convert("RGB"))
+    if image.mode == "RGBA":
+        converted.putalpha(image.getchannel("A"))
+    return converted
 
 
 def _eight_bit_colour(image: Image.Image) -> Image.Image:
@@ -133,9 +174,7 @@ def _eight_bit_colour(image: Image.Image) -> Image.Image:
     return colour
 
 
-def _resized(
-    image: Image.Image, size: Size, box: tuple[float, float, float, float] | None
-) -> Image.Image:
+def _resized(image: Image.Image, size: Size, box: jpeg.Box | None) -> Image.Image:
     # Pillow premultiplies RGBA to filter it, so hidden colours do not bleed into edges.
     return image if image.size == size else image.resize(size, Image.Resampling.LANCZOS, box)
 

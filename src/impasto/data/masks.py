@@ -47,7 +47,7 @@ def unmatched_masks(root: Path, masks: Sequence[Mask | None]) -> tuple[str, ...]
 def read_mask(mask: Mask) -> Image.Image:
     """255 where the photo counts. The file's own white may be 1, 255 or 65,535."""
     with decoding(mask.path) as file:
-        image = as_stored(file)
+        image, _ = as_stored(file)
         if image.mode.startswith(("I", "F")):
             levels = np.asarray(image)
         else:

@@ -7,14 +7,18 @@ from typing import Any
 
 import av
 import numpy as np
+from av.sidedata.sidedata import Type
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
 from impasto.core.errors import ImpastoError
+from impasto.data import hdr, panoramas
+from impasto.data.colour_space import SRGB, ColourSpace
 from impasto.data.files import reading
-from impasto.data.hdr import TRANSFERS, to_srgb
+from impasto.data.images import upright
 from impasto.data.limits import MAX_IMAGE_PIXELS, MAX_VIDEO_SECONDS, require_at_most
+from impasto.data.video_filters import deinterlaced, side_data
 
 # Not playlists and the like, which would have FFmpeg open whatever they name.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg"
@@ -22,6 +26,22 @@ _USUAL_RATE = 30
 # PyAV 18 refuses metadata that is not UTF-8 unless told otherwise. Later ones accept it, and have
 # no such argument.
 _LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
+
+# FFmpeg's AVSphericalProjection. Its others are the pictures of ordinary lenses.
+_PROJECTIONS = {
+    0: "equirectangular",
+    1: "cube-map",
+    2: "equirectangular",
+    3: "half-equirectangular",
+    5: "immersive fisheye",
+}
+_360_SUFFIXES = (".360", ".insv", ".osv")  # GoPro's, Insta360's and DJI's, before stitching
+
+# Colour matrices, by their numbers in ITU-T H.273.
+_IDENTITY, _BT709, _BT601, _BT2020 = 0, 1, 5, 9
+_USABLE_MATRICES = (_BT709, 4, _BT601, 6, 7, _BT2020)
+_UNSTATED_MATRICES = (_IDENTITY, 2, 3)  # the first is a mistake on a frame that is not RGB
+_RARE_MATRICES = {8: "YCgCo", 10: "constant-luminance BT.2020", 14: "ICtCp", 15: "Dolby's IPT"}
 
 
 class Video:
@@ -41,6 +61,21 @@ class Video:
             self._stretch = float(stream.sample_aspect_ratio or 1)
             require_at_most(MAX_VIDEO_SECONDS, self.seconds, "seconds", path)
             require_at_most(MAX_IMAGE_PIXELS, stream.width * stream.height, "pixels", path)
+            first = next(self._decode(container, stream), None)
+        kinds = Type.DISPLAYMATRIX, Type.SPHERICAL
+        display_matrix, mapping = (None, None) if first is None else side_data(first, *kinds)
+        self._orientation = _orientation(display_matrix)
+        if kind := self._panorama(first, mapping):
+            raise panoramas.refusal(path, f"{kind} video")
+
+    def _panorama(self, first: av.VideoFrame | None, mapping: bytes | None) -> str | None:
+        if mapping is not None:
+            return _PROJECTIONS.get(int(np.frombuffer(mapping, np.intc, 1)[0]))
+        if self.path.suffix.lower() in _360_SUFFIXES:
+            return "unstitched 360°"
+        if first and panoramas.looks_equirectangular(Image.fromarray(self.grey(first, 1024))):
+            return "equirectangular"
+        return None
 
     def _open(self) -> Any:
         if not self.path.is_file():
@@ -59,7 +94,13 @@ class Video:
                 ) from error
 
     def frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Each frame with its time in seconds, which need not come at even intervals."""
+        """Each frame with its time in seconds, which need not come at even intervals.
+
+        An interlaced frame gives one frame too, which shows the moment of its first field.
+        """
+        return deinterlaced(self._timed_frames())
+
+    def _timed_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
         with self._open() as container:
             stream, time = container.streams.best("video"), 0.0
             stream.thread_type = "AUTO"
@@ -87,19 +128,53 @@ class Video:
 
     def picture(self, frame: av.VideoFrame, side: int) -> Image.Image:
         """Upright sRGB with square pixels, at most `side` of them along the longer side."""
-        if frame.color_trc in TRANSFERS:
-            signal = self._scaled(frame, side, "rgb48le", "LANCZOS").astype(np.float32) / 65535
-            pixels = to_srgb(signal, frame.color_trc)
-        else:
+        try:
+            space = ColourSpace.of_code_points(frame.color_primaries, frame.color_trc)
+        except ValueError as error:
+            raise self._unconvertible(str(error)) from error
+        if space == SRGB:
             pixels = self._scaled(frame, side, "rgb24", "LANCZOS")
-        return Image.fromarray(np.rot90(pixels, round(frame.rotation / 90)))
+        else:
+            pixels = space.to_srgb(self._scaled(frame, side, "rgb48le", "LANCZOS"))
+        return upright(Image.fromarray(pixels), self._orientation)
 
     def _scaled(self, frame: av.VideoFrame, side: int, layout: str, method: str) -> NDArray[Any]:
         width, height = frame.width * self._stretch, frame.height
         scale = min(1.0, side / max(width, height))
         width, height = max(1, round(scale * width)), max(1, round(scale * height))
-        return (
-            self._scalers[layout]
-            .reformat(frame, width, height, layout, interpolation=method)
-            .to_ndarray()
+        matrix = self._matrix(frame)
+        try:
+            scaled = self._scalers[layout].reformat(
+                frame, width, height, layout, matrix, matrix, interpolation=method
+            )
+        except av.FFmpegError as error:
+            raise self._unconvertible(f"its pixels are stored as {frame.format.name}") from error
+        return scaled.to_ndarray()
+
+    def _matrix(self, frame: av.VideoFrame) -> int:
+        """Where none is stated, players go by the size."""
+        if frame.colorspace in _USABLE_MATRICES:
+            return frame.colorspace
+        if frame.colorspace not in _UNSTATED_MATRICES:
+            name = _RARE_MATRICES.get(frame.colorspace, f"number {frame.colorspace} of H.273")
+            raise self._unconvertible(f"its colour matrix is {name}")
+        if frame.color_trc in hdr.TRANSFERS or frame.color_primaries == _BT2020:
+            return _BT2020
+        shorter, longer = sorted((frame.width, frame.height))
+        return _BT709 if longer >= 1280 or shorter > 576 else _BT601
+
+    def _unconvertible(self, cause: str) -> ImpastoError:
+        return ImpastoError(
+            f"Cannot convert the colours of {self.path}: {cause}. Export it again as H.264 or HEVC "
+            "with BT.709 colours."
         )
+
+
+def _orientation(display_matrix: bytes | None) -> int:
+    """The nearest EXIF orientation. The matrix shows pixel (x, y) at (a·x + c·y, b·x + d·y)."""
+    if display_matrix is None:
+        return 1
+    a, b, _, c, d = np.frombuffer(display_matrix, np.int32, 5).tolist()
+    if abs(a) >= abs(b):
+        return ((1, 4), (2, 3))[a < 0][d < 0]
+    return ((5, 8), (6, 7))[c < 0][b < 0]
