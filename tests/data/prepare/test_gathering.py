@@ -20,8 +20,8 @@ def save(path, seed=0, **options):
     return image
 
 
-def gather(root, resolution=1600):
-    options = PrepareOptions(resolution=resolution)
+def gather(root, **settings):
+    options = PrepareOptions(**settings)
     return gather_photos(find_source(root / "in").photos, root / "out", options, lambda _: None)
 
 
@@ -67,7 +67,7 @@ def test_exif_gives_the_lens_the_time_and_the_place(tmp_path):
     exif[ExifTags.IFD.Exif] = {TAG.FocalLengthIn35mmFilm: 0, TAG.DateTimeOriginal: "0000:00:00"}
     exif[ExifTags.IFD.GPSInfo] = {2: (0.0, 0.0, 0.0), 4: (0.0, 0.0, 0.0)}
     save(tmp_path / "in/b.jpg", exif=exif)
-    (good, bad), _ = gather(tmp_path, resolution=64)
+    (good, bad), _ = gather(tmp_path, resolution=64, keep_gps=True)
     assert (good.width, good.height, good.device, good.taken) == (64, 48, "X1", 86_405)
     assert good.focal == pytest.approx(26 / 43.27 * 80, 1e-3)
     assert good.place == pytest.approx([-33.5, 151.01])

@@ -1,7 +1,7 @@
 import numpy as np
 
 from impasto.data.sfm import pairs
-from impasto.data.sfm.job import RawPhoto
+from impasto.data.sfm.job import RawPhoto, with_offsets
 from impasto.data.sfm.matching import match
 
 
@@ -23,7 +23,7 @@ def test_neighbours_in_time_go_by_the_clock_or_else_by_number():
 
 def test_neighbours_on_the_map_reach_over_the_date_line():
     places = [[10, 179.999], [10, 170], None, [10, -179.999], [10, 170.001]]
-    photos = [photo("a", place=place) for place in places]
+    photos = with_offsets([photo("a", place=place) for place in places])
     assert pairs.neighbours_on_the_map(photos, 1) == {(0, 3), (1, 4)}
 
 

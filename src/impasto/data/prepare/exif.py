@@ -66,5 +66,13 @@ def _place(gps: Tags) -> list[float] | None:
         north = angle(ExifTags.GPS.GPSLatitude, ExifTags.GPS.GPSLatitudeRef)
         east = angle(ExifTags.GPS.GPSLongitude, ExifTags.GPS.GPSLongitudeRef)
         if abs(north) <= 90 and abs(east) <= 360 and (north or east):
-            return [north, east]
+            return [north, east, *_altitude(gps)]
     return None
+
+
+def _altitude(gps: Tags) -> list[float]:
+    with suppress(*_NONSENSE):
+        below_the_sea = gps.get(ExifTags.GPS.GPSAltitudeRef) in (1, b"\x01")
+        if math.isfinite(metres := float(gps[ExifTags.GPS.GPSAltitude])):
+            return [-metres if below_the_sea else metres]
+    return []

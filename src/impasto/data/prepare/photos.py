@@ -1,6 +1,8 @@
-"""Copies raw photos into a project: upright, no larger than needed, and as JPEG or PNG."""
+"""Copies raw photos into a project: upright, no larger than needed, and as sRGB JPEG or PNG.
 
-import io
+People pass projects on, so the copies hold pixels and no metadata.
+"""
+
 import posixpath
 import re
 import warnings
@@ -8,22 +10,38 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
-from PIL import Image, ImageCms
+from PIL import Image
 
 from impasto.core.atomic import writing
 from impasto.core.options import PrepareOptions
-from impasto.data import masks
+from impasto.data import jpeg, masks, panoramas, png
+from impasto.data.colour_profiles import conversion_to_srgb
 from impasto.data.files import read_bytes
-from impasto.data.images import Size, UndecodableError, decoding, read_header, shrunk, upright
+from impasto.data.images import (
+    Size,
+    UndecodableError,
+    decoding,
+    forced_orientation,
+    read_header,
+    shrunk,
+    upright,
+)
 from impasto.data.listing import some_of
 from impasto.data.prepare import exif
 from impasto.data.prepare.source import SourceFile
-from impasto.data.sfm.job import IMAGES, MASKS, RawPhoto
+from impasto.data.sfm.job import IMAGES, MASKS, RawPhoto, with_offsets
 
 _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
+_FORMATS = {"JPEG": ("JPEG", "MPO"), "PNG": ("PNG",)}  # an MPO is a JPEG with others after it
+_WITHOUT_METADATA = {"JPEG": jpeg.without_metadata, "PNG": png.without_metadata}
+
+
+class _PanoramaError(Exception):
+    """Its argument is the kind of panorama."""
 
 
 def gather_photos(
@@ -36,12 +54,16 @@ def gather_photos(
     headers = [read_header(file.path) for file in files]
     alpha = [header is not None and header.has_alpha for header in headers]
     names = project_names([file.name for file in files], alpha)
+    kinds: dict[int, str] = {}  # of the panoramas
 
     def gather(index: int) -> RawPhoto | None:
         if (header := headers[index]) is not None:
-            with suppress(UndecodableError):
-                size = within(header.size, options.resolution)
-                return _gather(files[index], project, names[index], size, size == header.size)
+            try:
+                with suppress(UndecodableError):
+                    size = within(header.size, options.resolution)
+                    return _gather(files[index], project, names[index], size, size == header.size)
+            except _PanoramaError as error:
+                kinds[index] = str(error)
         return None
 
     photos = []
@@ -53,9 +75,15 @@ def gather_photos(
         for photo in pool.map(gather, range(len(files))):
             photos.append(photo)
             report(len(photos) / len(files))
-    lost = [file.name for file, photo in zip(files, photos, strict=True) if photo is None]
+    lost = [f.name for i, f in enumerate(files) if photos[i] is None and i not in kinds]
     notes = [f"Skipped {len(lost)} cut short or unreadable: {some_of(lost)}."] if lost else []
-    return list(filter(None, photos)), notes
+    gathered = with_offsets(list(filter(None, photos)))
+    if wide := [files[index].name for index in sorted(kinds)]:
+        if len(wide) >= len(gathered):
+            kind = " and ".join(sorted(set(kinds.values())))
+            raise panoramas.refusal(some_of(wide), f"{kind} panoramas")
+        notes.append(f"Skipped panoramas, which impasto cannot pose: {some_of(wide)}.")
+    return [p if options.keep_gps else replace(p, place=None) for p in gathered], notes
 
 
 def within(size: Size, resolution: int) -> Size:
@@ -80,40 +108,37 @@ def project_names(names: Sequence[str], alpha: Sequence[bool]) -> list[str]:
 
 
 def save_image(path: Path, image: Image.Image) -> None:
+    bare = image.copy()
+    bare.info = {}  # Pillow would save the original's comment, profile and more from it
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        image.save(path, quality=95, subsampling=0, compress_level=1, icc_profile=None, exif=b"")
+        bare.save(path, quality=95, subsampling=0, compress_level=1)
 
 
 def _gather(file: SourceFile, project: Path, name: str, size: Size, whole: bool) -> RawPhoto:
+    layout = "PNG" if name.lower().endswith(".png") else "JPEG"
     with decoding(file.path) as opened:
-        (tags, gps), profile = exif.read_tags(opened), opened.info.get("icc_profile")
-        suits = opened.format == ("PNG" if name.lower().endswith(".png") else "JPEG")
-        suits &= opened.mode in ("RGB", "RGBA")
+        tags, gps = exif.read_tags(opened)
+        if kind := panoramas.stated_projection(opened, tags):
+            raise _PanoramaError(kind)
+        # A HEIF's own turn is the one that counts, whatever its EXIF says.
+        turn = forced_orientation(opened) if opened.format == "HEIF" else exif.orientation(tags)
+        suits = opened.format in _FORMATS[layout] and opened.mode in ("RGB", "RGBA")
+        suits = suits and conversion_to_srgb(opened) is None
         stored = shrunk(opened, size)
-    image, path = (
-        _in_srgb(upright(stored, exif.orientation(tags)), profile),
-        project / IMAGES / name,
-    )
+    image, path = upright(stored, turn), project / IMAGES / name
+    if panoramas.looks_equirectangular(image):
+        raise _PanoramaError("equirectangular")
     if file.mask is not None:
         mask = masks.read_mask(file.mask)
         if (mask.width > mask.height) != (image.width > image.height):
-            mask = upright(mask, exif.orientation(tags))  # it was drawn on the stored pixels
+            mask = upright(mask, turn)  # it was drawn on the stored pixels
         kept = masks.coverage(mask, image.size)[0] >= masks.WHOLLY
         save_image(project / MASKS / f"{name}.png", Image.fromarray(kept.numpy()).convert("L"))
     if whole and suits and image is stored:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(read_bytes(file.path))
+            path.write_bytes(_WITHOUT_METADATA[layout](read_bytes(file.path)))
     else:
         save_image(path, image)
     return exif.describe(name, image.size, tags, gps)
-
-
-def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """Phones store Display P3, which looks dull if it is taken for sRGB."""
-    with suppress(OSError, TypeError, ImageCms.PyCMSError):  # then sRGB is the best guess
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile or b""))
-        if "srgb" not in ImageCms.getProfileDescription(source).lower():
-            return ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB")) or image
-    return image

@@ -31,12 +31,11 @@ def neighbours_in_time(photos: Sequence[RawPhoto], reach: int) -> set[Pair]:
 
 
 def neighbours_on_the_map(photos: Sequence[RawPhoto], count: int) -> set[Pair]:
-    placed = [index for index, photo in enumerate(photos) if photo.place is not None]
+    placed = [index for index, photo in enumerate(photos) if photo.offset is not None]
     if len(placed) < 2:
         return set()
-    north, east = np.radians([photos[index].place or [] for index in placed]).T
-    on_globe = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east)])
-    tree = KDTree(np.column_stack([on_globe, np.sin(north)]))
+    # Altitude is left out: not every photo has one, and GPS measures it least well.
+    tree = KDTree([(photos[index].offset or [])[:2] for index in placed])
     nearest = np.array(placed)[tree.query(tree.data, min(count + 1, len(placed)))[1]]
     return _pairs(list(zip(placed, nearest.tolist(), strict=True)))
 
