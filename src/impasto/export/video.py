@@ -1,20 +1,28 @@
 """Writes rendered frames as an H.264 MP4, or as numbered pictures."""
 
+import io
+import os
 import re
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import av
+from PIL import Image
 from torch import Tensor
 
-from impasto.core.atomic import atomic_write, writing
+from impasto.core.atomic import PARTIAL_SUFFIX, atomic_write, writing
 from impasto.core.errors import ImpastoError
+from impasto.data import png
+from impasto.data.files import read_bytes
+from impasto.data.listing import some_of
 from impasto.export.target import check_absent
-from impasto.train.pictures import as_pixels, save_picture
+from impasto.train.pictures import as_pixels
 
 VIDEO_SUFFIX = ".mp4"
 _FRAME_NAME = re.compile(r"frame_\d{5,}\.png")
+_PARTIAL_FRAME_NAME = re.compile(rf"\.{_FRAME_NAME.pattern}\.\d+{re.escape(PARTIAL_SUFFIX)}")
 _BT709 = 1  # its number in ITU-T H.273, for primaries and matrix alike
 _SRGB = 13
 
@@ -24,20 +32,34 @@ def is_video(path: Path) -> bool:
 
 
 def check_target(path: Path, *, overwrite: bool) -> None:
-    if is_video(path) or (path.is_dir() and _old_frames(path)):
+    if is_video(path) and path.is_dir():
+        raise ImpastoError(f"Cannot render to {path}, which is a folder. Choose another name.")
+    if is_video(path) or (path.is_dir() and any(map(_is_ours, path.iterdir()))):
         check_absent([path], overwrite=overwrite)
     elif not path.is_dir() and (path.exists() or re.fullmatch(r"\.[A-Za-z]\w{1,3}", path.suffix)):
         raise ImpastoError(f"Cannot render to {path}. Name an .mp4 file, or a folder for frames.")
 
 
+def check_frames(folder: Path, count: int) -> None:
+    """Refuses, before any is rendered, if one of `count` frames would replace a user's file."""
+    _check_replaceable([_frame_path(folder, index) for index in range(count)])
+
+
 def write_frames(folder: Path, images: Iterable[Tensor]) -> None:
+    """Replaces the frames that impasto rendered there before, and touches no other file."""
     written = set()
     for index, image in enumerate(images):
-        save_picture(path := folder / f"frame_{index:05}.png", image)
+        _check_replaceable([path := _frame_path(folder, index)])  # a render can take hours
+        content = io.BytesIO()
+        Image.fromarray(as_pixels(image)).save(content, "PNG", compress_level=1)
+        body = content.getvalue().removesuffix(png.END)
+        with atomic_write(path) as file:
+            file.write(body + _ending(path, body))
         written.add(path)
     with writing(folder):
-        for path in set(_old_frames(folder)) - written:
-            path.unlink()
+        for path in set(folder.iterdir()) - written:
+            if _is_ours(path) or _PARTIAL_FRAME_NAME.fullmatch(path.name):
+                path.unlink()
 
 
 def write_video(path: Path, images: Iterable[Tensor], size: tuple[int, int], fps: float) -> None:
@@ -59,5 +81,26 @@ def write_video(path: Path, images: Iterable[Tensor], size: tuple[int, int], fps
             container.mux(stream.encode())
 
 
-def _old_frames(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if _FRAME_NAME.fullmatch(path.name)]
+def _frame_path(folder: Path, index: int) -> Path:
+    return folder / f"frame_{index:05}.png"
+
+
+def _check_replaceable(paths: Sequence[Path]) -> None:
+    if names := [path.name for path in paths if os.path.lexists(path) and not _is_ours(path)]:
+        raise ImpastoError(
+            f"Cannot render to {paths[0].parent}: it holds {some_of(names)}, which impasto cannot "
+            "tell from your own work and will not replace. Move that away, or name another folder."
+        )
+
+
+def _ending(path: Path, body: bytes) -> bytes:
+    """Marks a frame as ours. The mark no longer fits once the user renames or edits it."""
+    text = f"Software\0impasto, {path.name}, {zlib.crc32(body):08x}"
+    return png.chunk(b"tEXt", text.encode()) + png.END
+
+
+def _is_ours(path: Path) -> bool:
+    if not _FRAME_NAME.fullmatch(path.name) or path.is_symlink() or not path.is_file():
+        return False
+    content = read_bytes(path)
+    return content.endswith(_ending(path, content[: -len(_ending(path, b""))]))
