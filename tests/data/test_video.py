@@ -1,9 +1,11 @@
+import io
 import struct
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from impasto.core.errors import ImpastoError
 from impasto.data.video import Video
@@ -36,8 +38,8 @@ def encode(path, frames, options=None, matrix=None, codec="libx264", **tags):
     """Frames are stored as they are, whatever the tags say of them."""
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=25, options={"crf": "5", **(options or {})})
-        stream.width, stream.height = frames[0].width, frames[0].height
-        stream.pix_fmt = frames[0].format.name
+        first = frames[0]
+        tags |= {"width": first.width, "height": first.height, "pix_fmt": first.format.name}
         stream.set_display_matrix(matrix)
         for name, value in tags.items():
             setattr(stream.codec_context, name, value)
@@ -124,6 +126,18 @@ def test_interlaced_frames_show_one_moment_and_keep_their_places(tmp_path, order
         shown = np.int16(video.picture(frame, 1600))
         assert np.abs(shown - moment(2 * index))[:40].max() < 30
         np.testing.assert_allclose(shown[58, 9], ORANGE, atol=5)
+
+
+def test_side_data_that_pyav_cannot_name_does_no_harm(tmp_path):
+    exif, content = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Model] = "X1"
+    Image.new("RGB", (32, 32), ORANGE).save(content, "JPEG", exif=exif)
+    with av.open(tmp_path / "a.avi", "w") as container:
+        packet = av.Packet(content.getvalue())
+        packet.stream = container.add_stream("mjpeg", 25, width=32, height=32, pix_fmt="yuvj420p")
+        packet.pts, packet.time_base = 0, Fraction(1, 25)
+        container.mux(packet)
+    np.testing.assert_allclose(first_picture(tmp_path / "a.avi")[9, 9], ORANGE, atol=3)
 
 
 def with_box_in_track(path, box):

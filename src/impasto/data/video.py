@@ -60,7 +60,8 @@ class Video:
             self.seconds: float = (container.duration or 0) / av.time_base
             self._stretch = float(stream.sample_aspect_ratio or 1)
             require_at_most(MAX_VIDEO_SECONDS, self.seconds, "seconds", path)
-            require_at_most(MAX_IMAGE_PIXELS, stream.width * stream.height, "pixels", path)
+            codec = stream.codec_context
+            require_at_most(MAX_IMAGE_PIXELS, codec.width * codec.height, "pixels", path)
             first = next(self._decode(container, stream), None)
         kinds = Type.DISPLAYMATRIX, Type.SPHERICAL
         display_matrix, mapping = (None, None) if first is None else side_data(first, *kinds)
@@ -103,7 +104,7 @@ class Video:
     def _timed_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
         with self._open() as container:
             stream, time = container.streams.best("video"), 0.0
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             for frame in self._decode(container, stream):
                 time = time + 1 / _USUAL_RATE if frame.time is None else frame.time
                 if frame.is_corrupt:

@@ -69,8 +69,8 @@ def write_video(path: Path, images: Iterable[Tensor], size: tuple[int, int], fps
         name, rate = str(Path(file.name).absolute()), Fraction(fps).limit_denominator(1001)
         with av.open(name, "w", "mp4", container_options={"movflags": "faststart"}) as container:
             stream = container.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
-            (stream.width, stream.height), stream.pix_fmt = size, "yuv420p"
             codec = stream.codec_context
+            (codec.width, codec.height), codec.pix_fmt = size, "yuv420p"
             codec.colorspace, codec.color_primaries, codec.color_trc = _BT709, _BT709, _SRGB
             for image in images:
                 frame = av.VideoFrame.from_ndarray(as_pixels(image), "rgb24")
