@@ -44,16 +44,18 @@ def test_an_exported_file_opens_as_its_run_did(run, tmp_path):
 
 def test_a_trim_applies_unless_it_is_declined(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
-    Run.open(copy).save_trim(Trim(Box(np.full(3, 99.0), np.eye(3), np.ones(3))))
-    api.render(copy, tmp_path / "none", VideoOptions(seconds=0.01, background="red"))
-    assert (frames_in(tmp_path / "none") == (255, 0, 0)).all()
-    api.render(copy, tmp_path / "all", VideoOptions(seconds=0.01, trim=False))
-    assert frames_in(tmp_path / "all").std() > 20
-    counts = [
-        api.export(copy, tmp_path / f"{t}.ply", ExportOptions(trim=t)).gaussians
+    box = Box(np.array([0, -0.5, 0]), np.eye(3), np.ones(3))
+    Run.open(copy).save_trim(Trim(box))
+    for name, trim in (("part", True), ("all", False)):
+        api.render(copy, tmp_path / name, VideoOptions(seconds=0.01, background="red", trim=trim))
+    reds = [(frames_in(tmp_path / n) == (255, 0, 0)).all(axis=-1).mean() for n in ("part", "all")]
+    assert reds[0] > 0.3 > 0.05 > reds[1]
+    part, whole = (
+        read_splat_file(api.export(copy, tmp_path / f"{t}.ply", ExportOptions(trim=t)).path)
         for t in (True, False)
-    ]
-    assert counts == [0, 3000]
+    )
+    assert len(whole.gaussians.means) == 3000
+    assert len(part.gaussians.means) == box.contains(whole.gaussians.means).sum()
     (copy / "trim.json").write_text('{"crop": {"size": 1}}')
     with pytest.raises(ImpastoError, match=r"trim\.json"):
         api.export(copy, tmp_path / "a.ply")

@@ -9,6 +9,7 @@ from impasto.splat.formats.file import SplatFile
 from impasto.train.pictures import as_pixels
 from impasto.train.subject import Subject
 from support.browser import likeness, screen, until
+from support.cropping import aside, cropped
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
 
@@ -34,7 +35,10 @@ def opened(page, source, path, options=None):
     subject = Subject.open(source)
     return lambda **changes: as_pixels(
         subject.scene()
-        .render(replace(subject.framing, **changes).camera(*SIZE), RenderOptions())
+        .render(
+            replace(subject.framing, **changes).camera(*SIZE, subject.field_of_view),
+            RenderOptions(),
+        )
         .colour
     )
 
@@ -47,6 +51,23 @@ def test_it_draws_as_we_do(page, tmp_path, degree, antialiased):
     ours = opened(page, source, tmp_path / "<i>{{worker}}.html")()
     until(page, lambda: likeness(screen(page), ours) > 36)
     assert page.title() == "<i>{{worker}}"
+
+
+@pytest.mark.parametrize("size", [(195, 422), (480, 200)])
+def test_its_first_view_is_no_wider_than_the_photos_in_any_window(page, run, tmp_path, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    opened(page, run, tmp_path / "a.html")
+    subject = Subject.open(run)
+    photo, first = subject.cameras()[0], subject.framing.camera(*size)
+    focal = max(photo.fx * size[0] / photo.width, photo.fy * size[1] / photo.height)
+    ours = subject.scene().render(replace(first, fx=focal, fy=focal), RenderOptions()).colour
+    until(page, lambda: likeness(screen(page), as_pixels(ours)) > 33)
+
+
+def test_it_opens_on_what_a_crop_has_left(page, run, tmp_path):
+    copy = cropped(run, tmp_path, aside(run))
+    opened(page, copy, tmp_path / "a.html")
+    until(page, lambda: (screen(page)[90:270, 150:330].max(axis=2) > 20).mean() > 0.25)
 
 
 def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
@@ -85,7 +106,7 @@ def test_a_moving_scene_plays_and_is_sliced_as_we_do(page, moving_run, tmp_path)
     page.add_style_tag(content="#clock { opacity: 0 }")
 
     def ours(time):
-        camera = replace(subject.framing.camera(*SIZE), time=time)
+        camera = replace(subject.first_view(*SIZE), time=time)
         return as_pixels(subject.scene().render(camera, RenderOptions()).colour)
 
     for time in (0.9, 0.1):

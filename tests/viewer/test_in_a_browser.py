@@ -19,6 +19,7 @@ from impasto.train.searching import Search
 from impasto.train.subject import Subject
 from impasto.viewer.pictures import MODES
 from support.browser import likeness, screen, until
+from support.cropping import NOWHERE, aside, cropped
 from support.viewing import training, viewing
 
 WIDTH, HEIGHT = 900, 600
@@ -57,7 +58,7 @@ def visit(page, served):
 
 def direct(run, camera=None, **controls):
     subject = Subject.open(run)
-    camera = camera or subject.framing.camera(WIDTH, HEIGHT)
+    camera = camera or subject.first_view(WIDTH, HEIGHT)
     return subject.scene().render(camera, RenderOptions(controls=controls))
 
 
@@ -117,10 +118,43 @@ def test_a_crop_reaches_the_download_and_later_exports(page, own_run, tmp_path):
     )
 
 
+def test_the_view_is_no_wider_than_the_photos_as_the_window_changes(page, run):
+    photo = Subject.open(run).cameras()[0]
+    with viewing(run) as served:
+        visit(page, served)
+        for width, height in ((WIDTH, 400), (WIDTH, 900)):
+            page.set_viewport_size({"width": width, "height": height})
+            focal = max(photo.fx * width / photo.width, photo.fy * height / photo.height)
+            camera = replace(Subject.open(run).framing.camera(width, height), fx=focal, fy=focal)
+            expected = as_pixels(direct(run, camera).colour)
+            until(page, lambda expected=expected: likeness(screen(page), expected) > 38)
+
+
+def test_a_saved_crop_is_opened_on_and_framed_in_a_download(page, run, tmp_path):
+    copy = cropped(run, tmp_path, box := aside(run))
+    exported = Subject.open(api.export(copy, tmp_path / "a.ply").path)
+    camera = exported.framing.camera(WIDTH, HEIGHT, Subject.open(run).field_of_view)
+    expected = as_pixels(exported.scene().render(camera, RenderOptions()).colour)
+    with viewing(copy) as served:
+        visit(page, served)
+        page.get_by_role("checkbox", name="Show box").click()
+        until(page, lambda: likeness(screen(page), expected) > 38)
+        framing = read_splat_file(downloaded(page, "Download")).framing
+    assert box.contains(torch.from_numpy(framing.target[None]))
+
+
+def test_a_download_of_an_empty_crop_is_refused_with_no_path(page, run, tmp_path):
+    with viewing(cropped(run, tmp_path, NOWHERE)) as served:
+        page.goto(served.address)
+        page.get_by_role("button", name="Download").click()
+        text = page.get_by_text("Nothing is left").inner_text()
+    assert "Under Trim" in text and "/" not in text and "--" not in text
+
+
 def test_a_click_on_a_camera_compares_its_photo(page, own_run):
     """Its name is markup, and one more camera stands in the middle of the first view."""
     subject, manifest = Subject.open(own_run), json.loads((own_run / "run.json").read_text())
-    first = subject.framing.camera(WIDTH, HEIGHT)
+    first = subject.first_view(WIDTH, HEIGHT)
     ahead = first.relative_to(-first.rays_through(np.array([[300.0, 300]]))[0])
     photo = manifest["test"][0]
     photo.update(
@@ -158,7 +192,7 @@ def test_a_saved_path_renders_from_its_first_keyframe(page, own_run, tmp_path):
     assert saved.read_bytes() == (own_run / "paths/path-1.json").read_bytes()
     api.render(own_run, tmp_path / "frames", VideoOptions(path=saved, seconds=0.1))
     first, _, last = (np.asarray(Image.open(p)) for p in sorted((tmp_path / "frames").iterdir()))
-    expected = as_pixels(direct(own_run, Subject.open(own_run).framing.camera(1280, 720)).colour)
+    expected = as_pixels(direct(own_run, Subject.open(own_run).first_view(1280, 720)).colour)
     assert likeness(first, expected) > 45 and likeness(last, expected) < 25
 
 
@@ -185,7 +219,7 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
     subject = Subject.open(file)
     first, last = (
         subject.scene().render(
-            replace(subject.framing.camera(WIDTH, HEIGHT), time=time),
+            replace(subject.first_view(WIDTH, HEIGHT), time=time),
             RenderOptions(layers=(VELOCITY,)),
         )
         for time in (0, 1)
@@ -210,7 +244,7 @@ def test_a_click_picks_a_thing_and_words_that_cannot_be_read_say_so(
     page, embedded_run, monkeypatch
 ):
     subject = Subject.open(embedded_run)
-    camera = subject.framing.camera(WIDTH, HEIGHT)
+    camera = subject.first_view(WIDTH, HEIGHT)
     plain, picks, pick = subject.scene().render(camera, RenderOptions()).colour, [], Search.at
 
     def noted(search, seen_by, x, y, *others):

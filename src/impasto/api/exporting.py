@@ -75,11 +75,13 @@ def export_sequence(
     if not moves(scene.time_range):
         raise ImpastoError(f"{subject.name} does not move. Leave out --sequence.")
     paths = [numbered(Path(out), index, frames) for index in range(frames)]
-    for path in paths:
+    times = [time_at(scene.time_range, index / (frames - 1)) for index in range(frames)]
+    for path, time in zip(paths, times, strict=True):
         check_vacant(path, overwrite=overwrite)
+        _check_moment(subject, scene, time)
     made = []
-    for index, path in enumerate(paths):
-        held = held_at(scene, time_at(scene.time_range, index / (frames - 1)))
+    for path, time in zip(paths, times, strict=True):
+        held = held_at(scene, time)
         made.append(export_splats(subject, held, path, options, overwrite=overwrite))
         listener(Working("Exporting", len(made) / frames))
     return made
@@ -147,7 +149,10 @@ def export_field(
     subject = _opened(source, options, up, device, backend)
     scene = subject.scene_to_use(options.trim, notifier(listener))
     subject = reframed(subject, scene, subject.crop_to_use(options.trim))
-    return field_file.export_field(subject, scene, Path(out), options, overwrite=overwrite)
+    report = partial(reporter(listener), "Fitting the field to its crop")
+    return field_file.export_field(
+        subject, scene, Path(out), options, overwrite=overwrite, report=report
+    )
 
 
 def _opened(
@@ -216,6 +221,12 @@ def _moment(
         time = time_at(scene.time_range, 0.5)
         text = f"This format holds one moment, so it gets the middle one, --time {time:g}."
         listener(Notice(f"{text} To keep the motion, export .i4d or .html, or add --sequence."))
-    if time is not None and scene is not subject.scene():
-        contents(subject, scene, None, time)
+    if time is not None:
+        _check_moment(subject, scene, time)
     return time
+
+
+def _check_moment(subject: Subject, scene: Scene, time: float) -> None:
+    """What moves can leave a crop."""
+    if scene is not subject.scene():
+        contents(subject, scene, None, time)

@@ -22,6 +22,7 @@ from impasto.export.camera_path import (
     CameraPath,
     path_through,
 )
+from impasto.export.clearance import cleared
 from impasto.export.default_path import default_path
 from impasto.export.path_reader import read_path
 from impasto.ops.backend import choose_device
@@ -29,6 +30,7 @@ from impasto.train.events import Listener, Working, ignore, notifier
 from impasto.train.planning import parse_colour
 from impasto.train.reframing import NothingLeftError, contents, reframed
 from impasto.train.subject import Subject
+from impasto.train.survey import Layout
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def render(
         subject.check_time(options.time)
     subject = reframed(subject, scene, subject.crop_to_use(options.trim))
     if options.path is None:
-        path = _default_path(subject, options)
+        path = _default_path(subject, scene, options)
     else:
         path = _given_path(Path(options.path), subject, options)
     if path.crop is not None:
@@ -92,13 +94,15 @@ def render(
     return Rendered(target, len(path.cameras), width, height, path.fps)
 
 
-def _default_path(subject: Subject, options: VideoOptions) -> CameraPath:
+def _default_path(subject: Subject, scene: Scene, options: VideoOptions) -> CameraPath:
     fps, times, photos = options.fps or FPS, subject.scene().time_range, subject.cameras()
     usual = playing_seconds(times) if moves(times) and options.time is None else SECONDS
     frames = _frame_count(options.seconds or usual, fps)
     tall = 2 * sum(camera.height > camera.width for camera in photos) > len(photos)
     lens = subject.first_view(*(SIZE[::-1] if tall else SIZE))
-    return default_path(subject.framing, subject.layout, subject.route, lens, frames, fps)
+    path = default_path(subject.framing, subject.layout, subject.route, lens, frames, fps)
+    surrounded = subject.layout is Layout.AROUND and not subject.field_of_view.contain
+    return cleared(path, scene, subject.framing.target) if surrounded and subject.route else path
 
 
 def _given_path(file: Path, subject: Subject, options: VideoOptions) -> CameraPath:

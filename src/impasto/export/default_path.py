@@ -67,29 +67,24 @@ def _orbit(eyes: Array, forwards: Array, phase: Array) -> tuple[Array, Array]:
         turn = middle + 0.9 * (np.pi - gaps.max() / 2) * np.sin(phase)
     aims = eyes - forwards * (eyes * forwards).sum(axis=1, keepdims=True)  # nearest to the target
     known = np.column_stack([np.hypot(eyes[:, 0], eyes[:, 1]), eyes[:, 2], aims])
-    found = _weights(turn, angles, _bandwidth(angles, known)) @ known
+    # Of cameras on one side, those further off show more of the subject than close-ups do.
+    distances = np.linalg.norm(eyes, axis=1).clip(1e-9)
+    logits = np.cos(turn[:, None] - angles) / _bandwidth(angles, known) ** 2  # a von Mises kernel
+    found = softmax(logits + 2 * np.log(distances), axis=1) @ known
     radius, height = found[:, 0], found[:, 1]
     places = np.column_stack([radius * np.sin(turn), -radius * np.cos(turn), height])
     return places, found[:, 2:] - places
 
 
-def _weights(at: Array, angles: Array, bandwidth: float) -> Array:
-    """A von Mises kernel: how much each camera counts at each angle."""
-    weights: Array = softmax(np.cos(at[:, None] - angles) / bandwidth**2, axis=1)
-    return weights
-
-
 def _bandwidth(angles: Array, known: Array) -> float:
-    """The widest at which the other cameras say nearly as well as at any where each one is.
+    """By cross-validation: the widest at which the others say nearly best where each camera is.
 
     So one walk round the subject is followed closely, and a dome of cameras gets a steady circle.
     """
-    errors = []
-    for bandwidth in BANDWIDTHS:
-        others = _weights(angles, angles, bandwidth) * (1 - np.eye(len(angles)))
-        guesses = others @ known / others.sum(axis=1, keepdims=True).clip(1e-300)
-        errors.append(np.linalg.norm(guesses - known, axis=1).mean())
-    return float(BANDWIDTHS[np.argmax(np.array(errors) <= 1.2 * min(errors))])
+    nearness = np.cos(angles[:, None] - angles) - 1e9 * np.eye(len(angles))
+    guesses = np.array([softmax(nearness / width**2, axis=1) @ known for width in BANDWIDTHS])
+    errors = np.median(np.linalg.norm(guesses - known, axis=2), axis=1)
+    return float(BANDWIDTHS[np.argmax(errors <= 1.2 * errors.min() + 1e-6)])
 
 
 def _sweep(eyes: Array, first: Array, phase: Array) -> tuple[Array, Array]:

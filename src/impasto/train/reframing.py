@@ -8,6 +8,7 @@ import scipy
 
 from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
+from impasto.core.frame import NEAR_PLANE
 from impasto.core.framing import FieldOfView, Framing, focal_for, unit
 from impasto.core.gaussians import Gaussians
 from impasto.core.protocols import Scene
@@ -47,7 +48,8 @@ def reframed(subject: Subject, left: Scene, crop: Box | None) -> Subject:
         return replace(subject, field_of_view=replace(angles, contain=angles.contain or alone))
     centre, radius = core_of(points)
     old, first = subject.framing, subject.first_view(1, 1)
-    distance = Framing.of_ball(centre, radius + size, old.up).distance
+    near = NEAR_PLANE * old.distance if subject.run is None else subject.run.manifest.frame.near
+    distance = max(Framing.of_ball(centre, radius + size, old.up).distance, radius + 2 * near)
 
     def facing(camera: Camera) -> Framing:
         aimed = Framing.along(_aimed(camera, centre, camera.fy), distance, old.up)

@@ -102,14 +102,20 @@ def core_of(points: Array) -> tuple[Array, float]:
     return centre, float(min(1.8 * np.median(reach), reach.max()))
 
 
+def middle_depth(scene: Scene, camera: Camera) -> float:
+    """The usual depth of the middle of its picture, or zero if that is empty."""
+    _, render = next(glimpses(scene, [camera]))
+    middle = slice(_SAMPLED_SIDE // 4, -_SAMPLED_SIDE // 4)
+    depths = render.depth[middle, middle].numpy(force=True)
+    return float(np.median(depths[depths > 0])) if (depths > 0).any() else 0.0
+
+
 def _looked_at(cameras: Sequence[Camera], scene: Scene) -> Array:
     """For some of the cameras, the point on the axis at the usual depth of the picture's middle."""
     points = []
-    for camera, render in glimpses(scene, cameras):
-        middle = slice(_SAMPLED_SIDE // 4, -_SAMPLED_SIDE // 4)
-        depths = render.depth[middle, middle].numpy(force=True)
-        fallback = (
-            np.linalg.norm(scene.bounds().mean(axis=0) - camera.eye) if not depths.any() else 0
+    for camera in (cameras[index] for index in spread_indices(len(cameras), _SAMPLED_CAMERAS)):
+        depth = middle_depth(scene, camera) or np.linalg.norm(
+            scene.bounds().mean(axis=0) - camera.eye
         )
-        points.append(camera.eye + (fallback or np.median(depths[depths > 0])) * camera.rotation[2])
+        points.append(camera.eye + depth * camera.rotation[2])
     return np.array(points)
