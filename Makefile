@@ -41,12 +41,18 @@ format: .venv/.dev
 	@touch $@ .venv/.product
 
 # Other people's programs: Open3D for meshes, and two readers of splat files.
-.venv/.others: .venv/.dev
-	@command -v npm >/dev/null || { echo "make test-all needs Node.js 20 or newer, with npm."; exit 1; }
+.venv/.others: .venv/.dev Makefile | node
 	$(BIN)/python -c "import open3d" 2>/dev/null || $(BIN)/pip install -q "open3d>=0.19"
+	rm -rf build/node
 	npm install --silent --no-package-lock --prefix build/node \
-	  @playcanvas/splat-transform@2.7.1 gltf-validator@2.0.0-dev.3.10
+	  @playcanvas/splat-transform@3.13.1 gltf-validator@2.0.0-dev.3.10
 	@touch $@
+
+.PHONY: node
+node:
+	@command -v npm >/dev/null && node -e 'process.exit(+(parseInt(process.versions.node) < 22))' || { \
+	  echo "make test-all needs Node.js 22 or newer, with npm. Found: $$(node --version 2>/dev/null || echo none)."; \
+	  exit 1; }
 
 .PHONY: python
 python:

@@ -20,6 +20,7 @@ LEAST_PSNR = {".ply": 99, ".glb": 70, ".splat": 28}
 def test_each_format_reports_its_size_and_likeness_and_opens_again(run, tmp_path, suffix):
     made = api.export(run, tmp_path / f"a{suffix.upper()}")
     assert (made.gaussians, made.size, made.sidecar) == (3000, made.path.stat().st_size, None)
+    assert made.lossless == (suffix == ".ply")
     assert made.psnr > LEAST_PSNR.get(suffix, 37) and (made.psnr < 60 or suffix in LEAST_PSNR)
     if suffix != ".html":
         assert api.export(made.path, tmp_path / "b.ply").gaussians == 3000
@@ -95,7 +96,8 @@ def test_upright_is_minus_y_up_and_knows_the_way_back(tmp_path, suffix):
     again = api.export(made.path, tmp_path / "b.ply", ExportOptions(upright=True))
     api.train(capture, tmp_path / "again", TrainOptions(steps=1, init=again.path, elastic=True))
     assert api.evaluate(tmp_path / "again").psnr == pytest.approx(api.evaluate(run).psnr, abs=0.01)
-    assert api.export(run, made.path, overwrite=True).sidecar is None and not made.sidecar.exists()
+    unturned = api.export(run, made.path, up="minus-y", overwrite=True)
+    assert unturned.sidecar is None and not made.sidecar.exists()
 
 
 def test_the_command_prints_size_and_psnr(run, tmp_path, capsys):

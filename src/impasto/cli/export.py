@@ -73,7 +73,7 @@ def main(
         report(unsound_note(made.dropped))
     if made.sidecar is not None:
         report(
-            f"It was turned or moved from the capture's coordinates. {made.sidecar} has the way "
+            f"It is not in the capture's coordinates. {made.sidecar} has the way "
             "back, which `train --init` needs."
         )
         if any(made.offset):

@@ -50,7 +50,7 @@ def read_ply_header(path: Path) -> PlyHeader:
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     if (found := _HEADER.match(start.decode(encoding, errors))) is None:
         raise ValueError("it is cut short or damaged, as its header has no end_header line")
-    plain = found[0].encode("ascii", "replace").decode()
+    plain = re.sub(r"[^\S\r\n]", " ", found[0]).encode("ascii", "replace").decode()
     lines = [line.split() for line in re.split(r"[\r\n]", plain) if line.strip()]
     counts = {}
     for words in (words for words in lines if words[0] == "element"):

@@ -16,10 +16,11 @@ from impasto.core.frame import Vector
 
 
 class WayBack(NamedTuple):
-    """The capture's coordinates are rotation · position + offset."""
+    """The capture's coordinates are scale · rotation · position + offset."""
 
     offset: Vector
     rotation: Array | None = None  # [3, 3]
+    scale: float = 1.0
 
 
 def sidecar_of(path: Path) -> Path:
@@ -29,13 +30,15 @@ def sidecar_of(path: Path) -> Path:
 def write_sidecar(path: Path, way_back: WayBack | None) -> Path | None:
     """Returns the sidecar, if one was needed. One that belonged to a replaced file is removed."""
     sidecar = sidecar_of(path)
-    if way_back is None or (way_back.rotation is None and not any(way_back.offset)):
+    offset, rotation, scale = way_back or WayBack((0, 0, 0))
+    if not any(offset) and rotation is None and scale == 1:
         with writing(sidecar):
             sidecar.unlink(missing_ok=True)
         return None
-    turned = {} if way_back.rotation is None else {"rotation": way_back.rotation.tolist()}
+    turned = {} if rotation is None else {"rotation": rotation.tolist()}
+    scaled = {} if scale == 1 else {"scale": scale}
     with atomic_write(sidecar) as stream:
-        stream.write(json.dumps({"offset": way_back.offset, **turned}).encode())
+        stream.write(json.dumps({"offset": offset, **turned, **scaled}).encode())
     return sidecar
 
 
@@ -53,16 +56,20 @@ def read_sidecar(path: Path) -> WayBack | None:
 
 
 def _parsed(fields: object) -> WayBack:
-    if not isinstance(fields, dict) or fields.keys() - {"rotation"} != {"offset"}:
-        raise ValueError('it must have an "offset", and nothing else but a "rotation"')
+    if not isinstance(fields, dict) or fields.keys() - {"rotation", "scale"} != {"offset"}:
+        raise ValueError(
+            'it must have an "offset", and nothing else but a "rotation" and a "scale"'
+        )
     offset = np.array(fields["offset"], float)
     if offset.shape != (3,) or not np.isfinite(offset).all():
         raise ValueError("its offset is not three numbers")
     x, y, z = offset.tolist()
+    if not 1e-20 < (scale := float(fields.get("scale", 1))) < 1e20:
+        raise ValueError("its scale is not a number above zero")
     if "rotation" not in fields:
-        return WayBack((x, y, z))
+        return WayBack((x, y, z), None, scale)
     turn = np.array(fields["rotation"], float)
     bounded = turn.shape == (3, 3) and (np.abs(turn) < 2).all()
     if not (bounded and np.allclose(turn @ turn.T, np.eye(3), atol=1e-3)):
         raise ValueError("its rotation is not a 3×3 rotation matrix")
-    return WayBack((x, y, z), turn)
+    return WayBack((x, y, z), turn, scale)

@@ -13,6 +13,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
+from impasto.core.sidecar import WayBack
 from impasto.core.trim import Box, Trim
 from impasto.export.fusion import fuse, is_whole, require_open3d
 from impasto.export.placement import placed
@@ -82,5 +83,5 @@ def export_mesh(
     encoded = mesh.export(file_type=kind)
     content = encoded.encode() if isinstance(encoded, str) else encoded
     assert isinstance(content, bytes)
-    sidecar = write_with_sidecar(path, content, placement)
+    sidecar = write_with_sidecar(path, content, WayBack(placement.offset, placement.rotation))
     return ExportedMesh(path, len(vertices), len(faces), len(content), placement.offset, sidecar)

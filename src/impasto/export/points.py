@@ -11,6 +11,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
+from impasto.core.sidecar import WayBack
 from impasto.core.view import SeedPoints
 from impasto.data.point_cloud import encode_point_cloud
 from impasto.export.fusion import REACH, is_whole, surface_seen
@@ -70,5 +71,5 @@ def export_points(
     move, placement = placed(subject, upright=options.upright)
     positions = means[:, :3] if move is None else move.of_points(means[:, :3])
     content = encode_point_cloud(SeedPoints(positions, to_bytes(255 * means[:, 3:])))
-    sidecar = write_with_sidecar(path, content, placement)
+    sidecar = write_with_sidecar(path, content, WayBack(placement.offset, placement.rotation))
     return ExportedPoints(path, len(positions), len(content), placement.offset, sidecar)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from impasto.core.gaussians import Gaussians, with_sh_degree
 from impasto.core.options import ExportOptions
+from impasto.core.sidecar import WayBack
 from impasto.core.view import psnr_of
 from impasto.export.placement import placed
 from impasto.export.splat_file import Exported
@@ -59,7 +60,7 @@ def export_sharded_ply(
                 rows = sound_rows(Gaussians._make(arrays))
                 yield ply.vertices(rows if move is None else transformed(rows, *move)).tobytes()
 
-    sidecar = write_with_sidecar(path, pieces(), placement)
+    sidecar = write_with_sidecar(path, pieces(), WayBack(placement.offset, placement.rotation))
     size = path.stat().st_size
     return Exported(
         path, count, dropped, size, placement.offset, sidecar, degree, psnr_of(0), lossless=True

@@ -8,14 +8,16 @@ from pathlib import Path
 from impasto.core.atomic import writing
 from impasto.core.errors import ImpastoError
 from impasto.core.frame import Vector
-from impasto.core.gaussians import sh_degree_of
+from impasto.core.gaussians import Gaussians, sh_degree_of
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
+from impasto.core.sidecar import WayBack
+from impasto.core.timing import moves
 from impasto.export.fitting import Attempt, Setting, best_within
 from impasto.export.material import Material
 from impasto.export.page import page_format
 from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
-from impasto.splat.formats import i4d
+from impasto.splat.formats import i4d, spz
 from impasto.splat.formats.file import COARSENESSES, FormatError, Packing
 from impasto.splat.formats.table import FORMATS, MOVING_FORMAT, Format
 from impasto.train.subject import Subject
@@ -57,7 +59,8 @@ def export_splats(
     )
     if len(material.whole.means) == 0:
         raise nothing_to_export(subject.name)
-    kind = _format_of(path, subject, material.near)
+    unit = _unit_of(path, subject, material.whole)
+    kind = _format_of(path, subject, material.near / unit)
     degree = min(sh_degree_of(material.whole), kind.most_degree, options.sh_degree)
     limit = options.max_bytes
 
@@ -68,7 +71,8 @@ def export_splats(
         else:
             file, usage = material.best_of(fraction, setting.degree, mending)
         try:
-            content = kind.encode(file, Packing(setting.coarseness, usage, options.spz_axes))
+            packing = Packing(setting.coarseness, usage, options.spz_axes)
+            content = kind.encode(file.scaled(1 / unit), packing)
         except FormatError as error:
             raise ImpastoError(
                 f"Cannot export to {path}: {error}. Choose another format."
@@ -80,7 +84,7 @@ def export_splats(
         with writing(Path(tempfile.gettempdir())), tempfile.NamedTemporaryFile() as copy:
             copy.write(attempt.content)
             copy.flush()
-            back = kind.read(Path(copy.name), Packing(spz_axes=options.spz_axes))
+            back = kind.read(Path(copy.name), Packing(spz_axes=options.spz_axes)).scaled(unit)
         return material.psnr(back.gaussians, back.motion)
 
     if limit is None:
@@ -97,7 +101,8 @@ def export_splats(
             f"At that size, {subject.name} has nothing left inside its trim. Raise --keep."
         )
     psnr, placement = score(chosen), material.placement
-    sidecar = write_with_sidecar(path, chosen.content, None if _is_page(path) else placement)
+    way_back = None if _is_page(path) else WayBack(placement.offset, placement.rotation, unit)
+    sidecar = write_with_sidecar(path, chosen.content, way_back)
     size, degree = len(chosen.content), chosen.setting.degree
     lossless = kind.lossless and chosen.fraction == 1 and degree == sh_degree_of(material.whole)
     figures = chosen.count, material.dropped, size
@@ -120,6 +125,15 @@ def _has_up(path: Path, options: ExportOptions) -> bool:
     suffix = path.suffix.lower()
     like_a_ply = suffix == ".spz" and options.spz_axes == "ply"
     return suffix in FORMATS and FORMATS[suffix].upright and not like_a_ply
+
+
+def _unit_of(path: Path, subject: Subject, gaussians: Gaussians) -> float:
+    """The file's unit of length. Every moment of a moving scene gets the same."""
+    if path.suffix.lower() not in (".spz", PAGE, i4d.SUFFIX):
+        return 1.0
+    scene = subject.scene()
+    every = scene.gaussians() if moves(scene.time_range) else None
+    return spz.unit_for(gaussians if every is None else every)
 
 
 def _is_page(path: Path) -> bool:

@@ -6,7 +6,6 @@ from pathlib import Path
 from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
 from impasto.core.sidecar import WayBack, sidecar_of, write_sidecar
-from impasto.splat.formats.file import SplatFile
 
 
 def check_vacant(path: Path, *, overwrite: bool) -> None:
@@ -32,10 +31,9 @@ def nothing_to_export(name: str) -> ImpastoError:
 
 
 def write_with_sidecar(
-    path: Path, content: bytes | Iterable[bytes], placement: SplatFile | WayBack | None
+    path: Path, content: bytes | Iterable[bytes], way_back: WayBack | None
 ) -> Path | None:
     """Returns the sidecar, if one was needed."""
     with atomic_write(path) as stream:
         stream.writelines([content] if isinstance(content, bytes) else content)
-    way_back = None if placement is None else WayBack(placement.offset, placement.rotation)
     return write_sidecar(path, way_back)

@@ -29,6 +29,7 @@ STEPS_A_TRACE = 8  # each takes its own part of the samples, as tracing costs mo
 _RECIPE = Recipe(table_rate=2e-2, network_rate=5e-3, steady_until=0.2, final_rate=0.005)
 _FIRST_RAYS, _MOST_RAYS = 2048, 1 << 16
 _LEAST_SHARE = 0.02  # of a sample's error that counts, however hidden it is
+_VARYING_SHARE = 0.3  # of an error in view-dependent colour, as those harmonics are below 1
 
 
 def within_crops(scene: FieldScene) -> FieldScene:
@@ -48,7 +49,7 @@ def distilled(scene: FieldScene, eyes: Sequence[Array], report: Callable[[float]
     """Of a scene from `within_crops`. What shows from `eyes` is learned best."""
     model, fields = scene.model, {}
     shape, origins = model.design.shape, model.space.from_scene(np.array(eyes))
-    steps = max(FEWEST_STEPS, SAMPLES_A_ROW * (shape.rows + shape.probes // 8) // SAMPLES_A_STEP)
+    steps = max(FEWEST_STEPS, SAMPLES_A_ROW * (shape.rows + shape.probes) // SAMPLES_A_STEP)
     for done, (cell, teacher) in enumerate(model.fields.items()):
         student = replace(Field.random(model.design, cell, scene.device), strides=teacher.strides)
         voxels = teacher.strides.flatten().nonzero()[:, 0]
@@ -144,12 +145,13 @@ def _differentiate(
     ours, theirs = (-torch.expm1(-_thickness(o, lengths)) for o in (outputs, wanted))
     shares = light.clamp(min=_LEAST_SHARE) / len(points)
     d_outputs = (outputs - wanted).clamp_(-1, 1)
-    d_density = (
-        0.5 * (ours - theirs) + 0.25 * (ours * (1 - ours) + theirs * (1 - theirs)) * d_outputs[:, 0]
-    )
+    # The error in opacity acts even where one field is clear, and that in log density where both
+    # are partly opaque.
+    partly = ours * (1 - ours) + theirs * (1 - theirs)
+    d_density = (ours - theirs) / 2 + partly * d_outputs[:, 0] / 4
     d_outputs *= (theirs * shares)[:, None]
     d_outputs[:, 0] = d_density * shares
-    d_outputs[:, 4:] *= 0.3
+    d_outputs[:, 4:] *= _VARYING_SHARE
     d_outputs[:, 1 + 3 * sh_count(scene.model.design.sh_degree) :] = 0
     d_features = kernels.mlp_backward_add(field.weights, features, d_outputs, learner.d_weights)
     kernels.encode_backward_add(field.grid, points, d_features, learner.probing, learner.d_table)

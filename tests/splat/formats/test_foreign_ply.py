@@ -136,6 +136,7 @@ HEADER_EDITS = {
     "latin-1": lambda head: head.replace(b"element", b"comment Jos\xe9, end_header\nelement"),
     "BOM": lambda head: b"\xef\xbb\xbf" + head,
     "spaces": lambda head: head.replace(b"\n", b" \t\n"),
+    "no-break spaces": lambda head: head.replace(b"float ", "float\xa0".encode()),
     "CRLF": lambda head: head.replace(b"\n", b" \r\n"),
 }
 

@@ -21,10 +21,10 @@ require("gltf-validator").validateBytes(bytes).then((r) => console.log(JSON.stri
 """
 
 
-def splat_transform(source, target, *options):
+def splat_transform(source, target):
     """It keeps a PLY's axes in an SPZ, and does not say so there."""
     program = PACKAGES / "node_modules/.bin/splat-transform"
-    subprocess.run([program, source, *options, target], check=True)
+    subprocess.run([program, source, target], check=True)
     return read_splat_file(target, "ply").gaussians
 
 
@@ -45,16 +45,6 @@ def test_an_spz_with_a_plys_axes_is_that_ply_to_splat_transform(tmp_path):
     path = write_splats(tmp_path / "a.spz", SplatFile(gaussians), spz_axes="ply")
     found = worst_differences(splat_transform(path, tmp_path / "b.ply"), gaussians)
     assert (found < [0.01, 0.04, 0.01, 0.01, 0.02, 1e-6]).all()
-
-
-def test_a_scene_that_splat_transform_decimated_is_read(tmp_path):
-    gaussians = random_gaussians(400)
-    gaussians.opacity_logits.fill_(5)
-    gaussians.means.mul_(0.1)
-    source = write_splats(tmp_path / "a.ply", SplatFile(gaussians))
-    read = splat_transform(source, tmp_path / "b.ply", "--decimate", "100")
-    assert b"opacity_linear" in (tmp_path / "b.ply").read_bytes()
-    assert len(read.means) == 100 and read.opacity_logits.sigmoid().median() > 0.9
 
 
 @pytest.mark.parametrize("suffix", [".compressed.ply", ".spz", ".glb"])

@@ -1,5 +1,6 @@
 """What every splat file holds, and what its writer is asked for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,6 +49,16 @@ class SplatFile:
     def of_rows(self, rows: torch.Tensor) -> "SplatFile":
         motion = self.motion and self.motion.of_rows(rows)
         return replace(self, gaussians=take_rows(self.gaussians, rows), motion=motion)
+
+    def scaled(self, factor: float) -> "SplatFile":
+        """The same scene in another unit of length."""
+        if factor == 1:
+            return self
+        old, view, motion = self.gaussians, self.framing, self.motion
+        new = old._replace(means=factor * old.means, log_scales=old.log_scales + math.log(factor))
+        view = view and Framing(factor * view.eye, factor * view.target, view.up)
+        motion = motion and replace(motion, velocities=factor * motion.velocities)
+        return replace(self, gaussians=new, framing=view, motion=motion)
 
     def is_sound(self) -> torch.Tensor:
         sound = _are_sound(self.gaussians)

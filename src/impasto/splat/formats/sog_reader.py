@@ -47,7 +47,7 @@ def _decode(meta: dict[str, Any], load: Callable[[str], bytes]) -> SplatFile:
     if version not in (2, 3):
         raise FormatError(f"it is SOG version {version!r:.20}, and impasto reads 2 and 3")
     if not isinstance(count, int):
-        raise FormatError("it has no count")
+        raise FormatError(f"its count is {count!r:.20}, which is not written as a whole number")
     check_count(count, _BYTES_A_GAUSSIAN)
 
     def image(key: str, index: int = 0, needed: int = count) -> q.Bytes:

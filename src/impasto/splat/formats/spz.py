@@ -15,6 +15,7 @@ from torch import Tensor
 from impasto.core.gaussians import Gaussians, sh_count, sh_degree_of, take_rows
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import (
+    LOG_SCALE_LIMIT,
     FormatError,
     Packing,
     SplatFile,
@@ -40,6 +41,8 @@ _PLY_SYSTEM = "RDF"
 _SYSTEM_OF = {"rub": "RUB", "ply": _PLY_SYSTEM}
 _DIRECTIONS = dict(zip("RDFLUB", np.vstack([np.eye(3), -np.eye(3)]), strict=True))  # in a PLY
 _LARGEST_SH = 1.0
+# A byte holds log scales from −10 to 6. A longest axis must leave room below it for the others.
+_SHORTEST, _LONGEST, _OUTLIERS = -9.0, 5.9, (0.05, 0.999)
 _COLOUR_SCALE = 0.15
 _LARGEST_POSITION = (1 << 23) - 1
 _ROWS_AT_ONCE = 16384  # to stay in cache
@@ -76,6 +79,15 @@ def encode(
     for stream in streams:
         parts += [*map(packer.compress, stream), packer.flush(zlib.Z_BLOCK)]
     return b"".join([*parts, packer.compress(extensions), packer.flush()])
+
+
+def unit_for(gaussians: Gaussians) -> float:
+    """The power of ten, nearest to 1, in units of which SPZ can hold these Gaussians' sizes."""
+    longest = gaussians.log_scales.amax(dim=1).numpy(force=True)
+    low, high = np.nanquantile(longest.clip(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT), _OUTLIERS)
+    least = math.ceil((high - _LONGEST) / math.log(10))
+    most = math.floor((low - _SHORTEST) / math.log(10))
+    return 10.0 ** (min(max(0, least), most) if least <= most else 0)
 
 
 def _within_sh_range(gaussians: Gaussians, packing: Packing) -> Gaussians:

@@ -128,7 +128,7 @@ def read_splat_file(
         ) from error
     if (way_back := read_sidecar(path)) is None:
         return file
-    return replace(file, offset=way_back.offset, rotation=way_back.rotation)
+    return replace(file.scaled(way_back.scale), offset=way_back.offset, rotation=way_back.rotation)
 
 
 def _check_signature(path: Path, suffix: str) -> None:
