@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize, pad
 
-from impasto.splat.language.models import loading, pretrained
+from impasto.splat.language.models import FILES_ONLY, loading, pretrained
 
 USUAL_SIDE = 224
 MARGIN = 0.1  # around a mask, of its longer side
@@ -19,11 +19,12 @@ _CROPS_AT_ONCE = 8
 class Encoder:
     def __init__(self, name: str, device: torch.device) -> None:
         self.name, self._device = name, device
-        with loading(name, "encoder") as transformers:
-            self._model = pretrained(transformers.AutoModel, name, device)
+        with loading(name, "encoder", with_processor=True) as (transformers, folder):
+            self._model = pretrained(transformers.AutoModel, folder, device)
             if self._model.main_input_name != "pixel_values" and not self.reads_text:
                 raise ValueError("it does not encode images")
-            settings = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+            processor = transformers.ImageProcessingMixin
+            settings = processor.get_image_processor_dict(folder, **FILES_ONLY)[0]
             self._mean, self._deviation = (
                 torch.tensor(settings[key])[:, None, None] for key in ("image_mean", "image_std")
             )
@@ -31,7 +32,7 @@ class Encoder:
             self._side = size if isinstance(size, int) else size.get("height") or USUAL_SIDE
             self.width = self._of_images(torch.zeros(1, 3, self._side, self._side)).shape[1]
             if self.reads_text:  # so that a fault shows before the long work, and not after it
-                self._tokeniser = transformers.AutoTokenizer.from_pretrained(name)
+                self._tokeniser = transformers.AutoTokenizer.from_pretrained(folder, **FILES_ONLY)
                 self.of_texts(["a"])
 
     @property

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from impasto.splat.language.effort import Effort
-from impasto.splat.language.models import loading, pretrained
+from impasto.splat.language.models import FILES_ONLY, loading, pretrained
 
 LEVELS = ("subpart", "part", "whole")
 NONE = -1  # in an image of mask numbers
@@ -52,14 +52,15 @@ class Proposals:
 class Segmenter:
     def __init__(self, name: str, effort: Effort, device: torch.device) -> None:
         self._effort, self._device = effort, device
-        with loading(name, "segmenter") as transformers:
-            stored = transformers.PreTrainedConfig.get_config_dict(name)[0]
+        with loading(name, "segmenter") as (transformers, folder):
+            stored = transformers.PreTrainedConfig.get_config_dict(folder, **FILES_ONLY)[0]
             if not str(stored.get("model_type")).startswith("sam2"):
                 raise ValueError("it is not a SAM 2 model")
-            config, side = transformers.Sam2Config.from_pretrained(name), effort.segmenter_side
+            config = transformers.Sam2Config.from_pretrained(folder, **FILES_ONLY)
+            side = effort.segmenter_side
             config.prompt_encoder_config.image_size = side
             config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
-            self._model = pretrained(transformers.Sam2Model, name, device, config=config)
+            self._model = pretrained(transformers.Sam2Model, folder, device, config=config)
 
     def masks(self, image: Tensor) -> Tensor:
         """From [3, H, W] in [0, 1] to int16 [3 levels, H, W]. A mask has one number in them all."""

@@ -18,6 +18,7 @@ from impasto.core.camera import Camera
 from impasto.core.view import Colour, View
 from impasto.splat.language.effort import Effort
 from impasto.splat.language.encoding import Encoder
+from impasto.splat.language.hub import REVISIONS
 from impasto.splat.language.segmenting import NONE, Segmenter
 
 
@@ -59,7 +60,8 @@ class Targets:
         self, model: str, arrays: list[Tensor], settings: object, make: Callable[[], Tensor]
     ) -> Tensor:
         weights = sorted((p.name, p.stat().st_mtime_ns) for p in Path(model).glob("*.safetensors"))
-        digest = hashlib.blake2s(repr((model, weights, settings)).encode(), digest_size=12)
+        version = weights or REVISIONS.get(model, [])
+        digest = hashlib.blake2s(repr((model, version, settings)).encode(), digest_size=12)
         for array in arrays:
             digest.update(repr(array.shape).encode() + array.numpy().tobytes())
         path = self._folder / f"{digest.hexdigest()}.safetensors"
