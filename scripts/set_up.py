@@ -36,8 +36,8 @@ def compiles(source: str, *flags: str) -> bool:
 
 
 def what_is_missing() -> str | None:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        return "Python 3.11 or newer. Install one and name it: make PYTHON=python3.12"
+    if not (3, 11) <= sys.version_info < (3, 15):
+        return "a Python from 3.11 to 3.14. Install one and name it: make PYTHON=python3.12"
     if not compiles("#include <bit>\nauto x = std::bit_cast<int>(1.f);", "-std=c++20"):
         return (
             "a C++20 compiler (GCC 11 or Clang 14, or newer). On Debian or Ubuntu: "
@@ -52,16 +52,16 @@ def what_is_missing() -> str | None:
     return None
 
 
-def install(*arguments: str) -> None:
-    if subprocess.run([PYTHON, "-m", "pip", "install", "-q", *arguments], check=False).returncode:
+def install(python: Path, *arguments: str) -> None:
+    if subprocess.run([python, "-m", "pip", "install", "-q", *arguments], check=False).returncode:
         sys.exit(f"pip could not install {shlex.join(arguments)}. Its own message is above.")
 
 
-def install_torch() -> None:
+def install_torch(python: Path) -> None:
     """Without an NVIDIA GPU, prefer a CPU build: it is gigabytes smaller."""
-    if succeeds(PYTHON, "-m", "pip", "show", "torch") or shutil.which("nvidia-smi"):
+    if succeeds(python, "-m", "pip", "show", "torch") or shutil.which("nvidia-smi"):
         return
-    pip = (PYTHON, "-m", "pip", "install", "--no-deps", "--retries", "0", "--timeout", "10")
+    pip = (python, "-m", "pip", "install", "--no-deps", "--retries", "0", "--timeout", "10")
     for source in ([], ["--index-url", TORCH_CPU_INDEX]):
         if succeeds(*pip, *source, f"{TESTED_TORCH}+cpu"):
             return
@@ -76,8 +76,8 @@ def main() -> None:
     sys.stdout.flush()
     if not succeeds(PYTHON, "-m", "pip", "--version"):
         subprocess.run([sys.executable, "-m", "venv", ROOT / ".venv"], check=True)
-    install_torch()
-    install("--editable", f"{ROOT}[dev]" if "--dev" in sys.argv else str(ROOT))
+    install_torch(PYTHON)
+    install(PYTHON, "--editable", f"{ROOT}[dev]" if "--dev" in sys.argv else str(ROOT))
 
 
 if __name__ == "__main__":
