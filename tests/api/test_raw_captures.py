@@ -17,6 +17,7 @@ from impasto.data.read import read_capture
 from impasto.train.events import Notice, Stepped, Working
 from impasto.train.run import Run
 from support.captures import write_video
+from support.resuming import stopping_at
 
 SHORT = TrainOptions(steps=300, test_every=5, max_gaussians=4000, resolution=160)
 
@@ -122,6 +123,98 @@ def test_a_video_trains_and_its_run_outlives_the_cache(walk, tmp_path, cache):
         api.evaluate(tmp_path / "whole")
     with pytest.raises(ImpastoError, match="not those"):
         api.evaluate(tmp_path / "whole", data=write_video(video, pictures))
+
+
+def raw_photos(walk, folder, count):
+    folder.mkdir(exist_ok=True)
+    for path in sorted((walk / "images").iterdir())[:count]:
+        shutil.copy(path, folder)
+    return folder
+
+
+def test_added_photos_start_from_the_first_run_which_still_scores(walk, tmp_path, cache):
+    raw = raw_photos(walk, tmp_path / "raw", 9)
+    first = api.train(raw, tmp_path / "first", SHORT).folder
+    before = api.evaluate(first, sheets=False)
+    options = TrainOptions(steps=60, resolution=160, init=first)
+    more = api.train(raw_photos(walk, raw, 12), tmp_path / "more", options).folder
+    after = {view.name: view.psnr for view in api.evaluate(more, sheets=False).per_view}
+    assert sorted(after) == ["00.png", "05.png", "10.png"]
+    assert all(after[view.name] > view.psnr - 1 for view in before.per_view)
+    shutil.rmtree(cache)
+    assert api.evaluate(first, sheets=False) == before
+
+
+@pytest.mark.parametrize("kind", ["photos", "video"])
+@pytest.mark.parametrize("stored_by", ["this version", "0.1.0"])
+def test_a_run_outlives_any_change_to_preparing(
+    walk, tmp_path, cache, monkeypatch, kind, stored_by
+):
+    data = raw_photos(walk, tmp_path / "raw", 7)
+    if kind == "video":
+        pictures = [np.array(Image.open(path)) for path in sorted(data.iterdir())]
+        data = write_video(tmp_path / "walk.mp4", pictures)
+    else:
+        (data / "masks").mkdir()
+        Image.fromarray(np.tri(240, 320, 200, "u1") * 255).save(data / "masks/05.png")
+    if stored_by == "0.1.0":
+        monkeypatch.setattr("impasto.data.prepare.cached._REVISION", 1)
+    run = api.train(data, tmp_path / "run", SHORT, **stopping_at(20)).folder
+    if stored_by == "0.1.0":
+        fields = json.loads((run / "run.json").read_text())
+        del fields["digests"]
+        (run / "run.json").write_text(json.dumps(fields))
+    before = api.evaluate(run, sheets=False)
+
+    shutil.rmtree(cache)
+    monkeypatch.setattr("impasto.data.prepare.cached._REVISION", 99)
+    monkeypatch.setattr("impasto.data.prepare.frames.choose_frames", lambda *_: set())
+    if kind == "photos":
+        noise(data / "added.png", 0)
+    assert api.evaluate(run, sheets=False) == before
+    assert api.train(data, run, resume=True, **stopping_at(22)).steps == 22
+    if kind == "photos":
+        noise(data / "05.png", 1)
+        with pytest.raises(ImpastoError, match="not those"):
+            api.evaluate(run)
+
+
+def test_posing_that_loses_most_photos_fails_and_leaves_a_project(walk, tmp_path, cache):
+    raw = raw_photos(walk, tmp_path / "raw", 4)
+    for seed in range(5):
+        noise(raw / f"other {seed}.png", seed)
+    (raw / "metadata.json").write_text('{"dh": 256, "frameTimestamps": [0], "poses": []}')
+    for make, left in ((api.prepare, "a"), (api.train, "b-posed")):
+        events = []
+        with pytest.raises(ImpastoError, match=rf"Only 4 of the 9.*other 4\.png.*/{left}$"):
+            make(raw, tmp_path / left[0], listener=events.append)
+        assert "metadata.json holds Record3D poses" in events[0].text
+        run = api.train(tmp_path / left, tmp_path / f"{left} run", TrainOptions(steps=1)).folder
+        assert len(Run.open(run).manifest.train) == 4
+    assert not (tmp_path / "b").exists() and not list(cache.rglob("*.bin"))
+
+
+def test_overwriting_a_project_removes_only_what_prepare_wrote(walk, tmp_path):
+    raw, project = raw_photos(walk, tmp_path / "raw", 6), tmp_path / "project"
+    (raw / "masks").mkdir()
+    Image.new("L", (320, 240), 255).save(raw / "masks/05.png")
+    api.prepare(raw, project)
+    mine = ["images/mine.png", "sparse/1/images.bin", "sparse/0/notes.txt", "masks/01.png.png"]
+    mine.append("transforms.json")
+    for name in [*mine, ".impasto-killed.partial/images/00.png"]:
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text("mine")
+    (raw / "05.png").rename(raw / "mine.png")
+    before = {path: path.read_bytes() for path in project.rglob("images/0[1-5].png")}
+    with pytest.raises(ImpastoError, match=r"would replace .*images/mine\.png"):
+        api.prepare(raw, project, overwrite=True)
+    assert len(before) == 5 and all(path.read_bytes() == data for path, data in before.items())
+
+    (raw / "mine.png").unlink()
+    api.prepare(raw, project, overwrite=True)
+    assert all((project / name).read_text() == "mine" for name in mine)
+    gone = ("images/05.png", "masks/05.png.png", ".impasto-killed.partial")
+    assert not any((project / name).exists() for name in gone)
 
 
 @pytest.mark.parametrize(("count", "cause"), [(1, "1 usable photo"), (4, "overlap")])

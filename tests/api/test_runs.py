@@ -1,6 +1,7 @@
 """A run survives interruptions and full disks, and nothing is overwritten unasked."""
 
 import json
+import os
 import resource
 import shutil
 import threading
@@ -10,7 +11,8 @@ from dataclasses import replace
 import pytest
 
 from impasto import ImpastoError, TrainOptions
-from impasto.api import evaluate, export, load_scene, train
+from impasto.api import evaluate, export, load_scene, prepare, train
+from impasto.core.atomic import atomic_write, clear_partials
 from impasto.train.events import Notice, Stepped
 from impasto.train.run import Run
 
@@ -116,6 +118,49 @@ def test_an_earlier_run_is_replaced_only_when_asked_and_when_the_new_one_can_sta
     train(capture, copy, options, overwrite=True)
     assert Run.open(copy).load_checkpoint()[1].step == 2
     assert (copy / "notes.txt").read_text() == "mine"
+
+
+def test_overwriting_removes_all_that_the_old_run_wrote_and_nothing_else(capture, tmp_path):
+    train(capture, tmp_path, TrainOptions(steps=2, test_every=8), workers=2, tensorboard=True)
+    evaluate(tmp_path)
+    shards = next((tmp_path / "shards").iterdir()).relative_to(tmp_path)
+    mine = ["eval/0007-mine.png", "thumbnails/train-9999.jpg", "tensorboard/notes.txt"]
+    mine += [f"{shards}/notes.txt", "shards/best-of-all/0.safetensors", ".notes.partial"]
+    for name in [*mine, ".trim.json.7.partial", "eval/.scores.json.7.partial"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    train(capture, tmp_path, TrainOptions(steps=2), overwrite=True)
+    new = ["run.json", "checkpoint.safetensors", "metrics.jsonl"]
+    new += [f"thumbnails/train-{index:04}.jpg" for index in range(24)]
+    assert set(contents(tmp_path)) == {tmp_path / name for name in mine + new}
+
+
+def test_a_write_clears_what_a_killed_one_left_but_not_a_live_one(tmp_path):
+    (tmp_path / ".a[1].ply.7.partial").touch()
+    with atomic_write(tmp_path / "a[1].ply") as file:
+        clear_partials(tmp_path)
+        file.write(b"whole")
+    assert contents(tmp_path) == {tmp_path / "a[1].ply": b"whole"}
+
+
+def test_a_name_that_is_not_utf8_is_refused_before_training(capture, run, tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    for make in (train, prepare):
+        with pytest.raises(ImpastoError, match="not UTF-8"):
+            make(capture, folder)
+        assert not folder.exists()
+    with pytest.raises(ImpastoError, match="not UTF-8"):
+        load_scene(shutil.copytree(run, folder))
+
+
+def test_scoring_an_unfinished_run_says_how_far_it_got(capture, run, tmp_path):
+    train_until(33, capture, tmp_path, SHORT)
+    events = []
+    evaluate(run, sheets=False, listener=events.append)
+    evaluate(tmp_path, listener=events.append)
+    (note,) = events
+    assert "step 33, 10% of the way" in note.text
+    assert note.text.endswith(f"impasto train {capture} --out {tmp_path} --resume")
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "run.json"])

@@ -95,8 +95,9 @@ def test_init_says_what_it_drops_to_fit_the_options(capture, run, tmp_path):
 
 def test_init_from_a_scene_somewhere_else_is_refused(capture, run, tmp_path):
     moved = moved_capture(capture, tmp_path / "capture", 1, np.array([0, 1e4, 0]))
+    file = export(run, tmp_path / "scene.ply").path
     with pytest.raises(ImpastoError, match="own coordinates"):
-        train(moved, tmp_path / "run", TrainOptions(steps=1, init=run))
+        train(moved, tmp_path / "run", TrainOptions(steps=1, init=file))
     assert not (tmp_path / "run").exists()
 
 

@@ -31,7 +31,6 @@ def test_a_blender_frame(tmp_path, encoding):
     capture = read(tmp_path, encoding=encoding, time=0.25)
     (photo,) = capture.train
     assert (photo.name, photo.path, photo.camera.time) == ("r.0", tmp_path / "r.0.png", 0.25)
-    assert capture.has_alpha
     assert capture.seeds is None
     pixels, depths, _ = photo.camera.pixels_of(np.array([[0, 0, 0], [1, 0, 2.0]]))
     np.testing.assert_allclose(pixels, [[20, 15], [25, 5]])

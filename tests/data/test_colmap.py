@@ -82,7 +82,7 @@ both_forms = pytest.mark.parametrize("write", [write_text, write_binary])
 def test_reads_names_poses_lenses_and_points(tmp_path, write):
     capture = read_capture(project(tmp_path, write, ["z.png", "día 1/a b 2.png"]))
     assert names_of(capture.train) == ["día 1/a b 2.png", "z.png"]
-    assert (capture.test, capture.has_alpha, capture.warnings) == ((), False, ())
+    assert (capture.test, capture.warnings) == ((), ())
     camera = capture.train[0].camera
     rotation = Rotation.from_quat([*POSE[1:4], POSE[0]]).as_matrix()
     np.testing.assert_allclose(camera.camera_from_world, np.c_[rotation, POSE[4:]], atol=1e-12)
@@ -138,9 +138,9 @@ def test_each_axis_is_scaled_to_the_image_file(tmp_path):
     assert capture.warnings == ()
 
 
-def test_rotated_photos_draw_a_warning(tmp_path):
-    (warning,) = read_capture(project(tmp_path, size=(30, 40))).warnings
-    assert "rotated" in warning
+def test_a_rotated_photo_keeps_the_shape_of_its_camera(tmp_path):
+    photo = read_capture(project(tmp_path, size=(30, 40))).train[0]
+    assert (photo.camera.width, photo.camera.height, photo.turns) == (40, 30, 1)
 
 
 @pytest.mark.parametrize(

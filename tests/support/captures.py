@@ -76,11 +76,12 @@ def write_video(path, pictures, codec="libx264", layout="yuv420p", times=None, r
     with av.open(path, "w") as container:
         options = {"crf": "12", "preset": "ultrafast", "x265-params": "log-level=none:bframes=0"}
         stream = container.add_stream(codec, rate=25, options=options)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = layout, Fraction(1, 1000)
+        codec = stream.codec_context
+        codec.height, codec.width = pictures[0].shape[:2]
+        codec.pix_fmt, codec.time_base = layout, Fraction(1, 1000)
         stream.set_display_rotation(rotation)
         for name, value in tags.items():
-            setattr(stream.codec_context, name, value)
+            setattr(codec, name, value)
         for index, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(
                 picture, "rgb24" if picture.itemsize == 1 else "rgb48le"

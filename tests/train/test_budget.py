@@ -1,14 +1,15 @@
 """The clock is a fake one, so nothing here depends on the machine's speed."""
 
+import shutil
 import time
 
 import pytest
 
-from impasto import TrainOptions
+from impasto import ImpastoError, TrainOptions
 from impasto.api import train
 from impasto.core.plan import Plan
 from impasto.train.budget import Budget, Position
-from impasto.train.events import Notice, Stepped
+from impasto.train.events import Stepped
 
 
 @pytest.fixture
@@ -43,7 +44,16 @@ def test_a_time_budget_counts_loading_and_runs_the_whole_schedule(capture, tmp_p
     assert max(step.figures["gaussians"] for step in steps) == 2000
 
 
-def test_a_budget_that_loading_uses_up_is_reported(capture, tmp_path, clock):
-    events = []
-    train(capture, tmp_path, TrainOptions(time_budget=1), listener=events.append, began=990)
-    assert isinstance(events[-1], Notice) and "nothing was trained" in events[-1].text
+def test_a_budget_that_loading_uses_up_is_refused_and_replaces_no_run(
+    capture, run, tmp_path, clock
+):
+    copy = shutil.copytree(run, tmp_path / "run")
+    with pytest.raises(ImpastoError, match=r"take 10\.5 s here.*--time-budget 32 "):
+        train(capture, copy, TrainOptions(time_budget=1), overwrite=True, began=990)
+    assert (copy / "run.json").read_bytes() == (run / "run.json").read_bytes()
+
+
+def test_a_resumed_run_takes_steps_however_long_it_took_to_load(clock):
+    budget = Budget(Plan(None, 100.0, 512, 1000, (0, 0, 0)), Position(500, 0.9), began=900.0)
+    assert budget.position(500).progress == 0.9
+    assert budget.seconds_left(500, 0.01) == pytest.approx(1)

@@ -18,7 +18,7 @@ from impasto.splat.language.linking import sighting
 from impasto.splat.language.models import full_name, require_transformers
 from impasto.splat.language.segmenting import LEVELS, NONE
 from impasto.splat.language.targets import Targets
-from impasto.train.events import Listener, Working, ignore
+from impasto.train.events import Listener, Notice, Working, ignore
 from impasto.train.intake import photos_at_hand
 from impasto.train.methods import scene_of
 from impasto.train.run import LANGUAGE, LANGUAGE_CACHE, Run, exclusive
@@ -55,6 +55,8 @@ def embed(
     require_transformers()
     with exclusive(opened.folder):
         scene = still_gaussians(opened, scene_of(opened, chosen))
+        for note in opened.notes():
+            listener(Notice(note))
         effort = Effort.of(options, chosen)
         picked = varied([photo.camera for photo in manifest.train], effort.views)
         photos = photos_at_hand(opened, data, [manifest.train[i] for i in picked], listener)

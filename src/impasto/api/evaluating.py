@@ -13,10 +13,10 @@ from impasto.data.views import PhotoViews
 from impasto.export.material import scene_keeping
 from impasto.ops.backend import choose_device
 from impasto.train.evaluation import Evaluation, score_views
-from impasto.train.events import ignore
+from impasto.train.events import Listener, Notice, ignore
 from impasto.train.intake import photos_at_hand
 from impasto.train.methods import scene_of
-from impasto.train.run import EVALUATION, Run
+from impasto.train.run import EVALUATION, SCORES, Run
 from impasto.train.sharded import ShardedScene
 from impasto.train.subject import Subject
 
@@ -30,6 +30,7 @@ def evaluate(
     sheets: bool = True,
     device: DeviceName = "auto",
     backend: BackendName = "auto",
+    listener: Listener = ignore,
 ) -> Evaluation:
     """Score a run on its held-out photos, or on its training photos if it held none out.
 
@@ -45,7 +46,9 @@ def evaluate(
     scene = whole = sharded or scene_of(opened, chosen, backend)
     if keep is not None:
         scene = scene_keeping(Subject.of_run(opened, lambda: whole), ExportOptions(keep=keep))
-    photos = photos_at_hand(opened, data, manifest.test or manifest.train, ignore)
+    for note in opened.notes():
+        listener(Notice(note))
+    photos = photos_at_hand(opened, data, manifest.test or manifest.train, listener)
     views = PhotoViews(
         photos,
         resolution=resolution or manifest.options.resolution,
@@ -60,6 +63,6 @@ def evaluate(
         folder,
     )
     if folder is not None:
-        with atomic_write(folder / "scores.json") as file:
+        with atomic_write(folder / SCORES) as file:
             file.write(json.dumps(evaluation.to_json(), indent=1).encode())
     return evaluation

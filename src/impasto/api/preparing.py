@@ -1,9 +1,11 @@
 """`impasto prepare`."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from impasto.core.options import PrepareOptions
+from impasto.cpu.threads import fit_threads_to_quota
 from impasto.data.nerfstudio import FOLDER, write_nerfstudio_project
 from impasto.data.prepare.project import Prepared, make_project
 from impasto.data.prepare.source import find_source
@@ -25,9 +27,12 @@ def prepare(
 
     With `nerfstudio`, its folder of that name gets a copy that `ns-train` accepts.
     """
+    fit_threads_to_quota()
     found, options = find_source(Path(source)), options or PrepareOptions()
     if nerfstudio and (Path(out) / FOLDER).exists() and not overwrite:
         raise already_exists(Path(out) / FOLDER)
+    for note in found.notes:
+        listener(Notice(note))
     prepared = make_project(found, Path(out), options, reporter(listener), overwrite=overwrite)
     for note in prepared.notes:
         listener(Notice(note))
@@ -37,4 +42,4 @@ def prepare(
             prepared.folder / FOLDER,
             lambda done: listener(Working("Writing for nerfstudio", done)),
         )
-    return prepared
+    return replace(prepared, notes=found.notes + prepared.notes)

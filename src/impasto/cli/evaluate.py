@@ -1,3 +1,4 @@
+from contextlib import closing
 from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,16 +35,19 @@ def main(
         backend: Whose kernels to use on a GPU; auto means our own.
     """
     from impasto.api import evaluate
+    from impasto.cli.progress import ProgressDisplay
 
-    evaluation = evaluate(
-        run,
-        data=data,
-        resolution=resolution,
-        keep=keep,
-        sheets=sheets,
-        device=device,
-        backend=backend,
-    )
+    with closing(ProgressDisplay()) as display:
+        evaluation = evaluate(
+            run,
+            data=data,
+            resolution=resolution,
+            keep=keep,
+            sheets=sheets,
+            device=device,
+            backend=backend,
+            listener=display,
+        )
     if json:
         report(dumps(evaluation.to_json()))
         return 0

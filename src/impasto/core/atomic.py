@@ -1,7 +1,9 @@
 """Writes that either happen whole or leave the old file as it was."""
 
+import fcntl
+import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -30,11 +32,65 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
+            clear_partials(path.parent, glob.escape(path.name))
             with partial.open("wb") as file:
+                try_lock(file.fileno())
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+                partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def clear_partials(folder: Path, pattern: str = "*") -> None:
+    """Remove what killed processes left of the files whose names match."""
+    found = folder.glob(f".{pattern}.*{PARTIAL_SUFFIX}")
+    for path in abandoned(p for p in found if p.stem.rpartition(".")[2].isdecimal()):
+        with suppress(OSError):
+            path.unlink()
+
+
+def abandoned(paths: Iterable[Path]) -> Iterator[Path]:
+    """Those that no process has locked. A writer's lock ends with it, however it ends."""
+    for path in list(paths):
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            finally:
+                os.close(descriptor)
+            yield path
+
+
+def try_lock(descriptor: int) -> bool:
+    """False if another process holds it. Some network file systems have no locks to hold."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True
+
+
+def remove_own(folder: Path, names: Iterable[str]) -> None:
+    """Remove these files, and the folders within `folder` that this leaves empty."""
+    for name in map(Path, names):
+        if name.is_absolute() or ".." in name.parts:  # names may come from a file that was edited
+            continue
+        with writing(folder / name):
+            (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for parent in name.parents[:-1]:
+                (folder / parent).rmdir()
+
+
+def require_utf8(path: Path) -> None:
+    """safetensors and COLMAP take only such names."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError as error:
+        raise ImpastoError(
+            f"The name {path} has a byte that is not UTF-8, so impasto cannot open files in it. "
+            "Use another name."
+        ) from error

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,9 @@ class Photo:
     camera: Camera  # of the undistorted photo, at the scale of the image file
     lens: Lens | None = None  # of the image file, if that must be undistorted
     mask: Mask | None = None
+    turns: int = 0  # quarter turns, anticlockwise, that bring the file back to what was posed
+    digest: str | None = None  # of the files that it comes from, once a run has taken it
+    mirrored: bool = False  # left to right, after those turns: see train/migration.py
 
     def with_paths(self, change: Callable[[Path], Path]) -> Photo:
         mask = self.mask and self.mask._replace(path=change(self.mask.path))
@@ -36,7 +39,16 @@ class Capture:
     train: tuple[Photo, ...]
     test: tuple[Photo, ...]
     seeds: SeedPoints | None
-    has_alpha: bool
     warnings: tuple[str, ...]
     # 3×4, that nerfstudio has already applied to the poses. Its camera paths are from before that.
     applied_transform: list[list[float]] | None = None
+    has_alpha: bool = False  # whether most photos have transparency, which only decoding shows
+
+    @property
+    def photos(self) -> tuple[Photo, ...]:
+        return self.train + self.test
+
+    def with_photos(self, photos: Sequence[Photo | None]) -> Capture:
+        """One in place of each of its own, or None to leave that out."""
+        train, test = photos[: len(self.train)], photos[len(self.train) :]
+        return replace(self, train=tuple(filter(None, train)), test=tuple(filter(None, test)))

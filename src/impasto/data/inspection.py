@@ -13,15 +13,15 @@ from impasto.data.lenses import Lens
 from impasto.data.listing import Entry, some_of
 from impasto.data.undistortion import straightened
 
+_RESHAPED = "cropped or stretched since they were posed"
+
 
 class Inspector:
     """Remembers what the user should hear about."""
 
     def __init__(self, source: Path) -> None:
-        self.has_alpha = False
         self._source = source
         self._skipped: defaultdict[str, list[str]] = defaultdict(list)  # paths by reason
-        self._reshaped: list[str] = []
 
     def photos(self, entries: Sequence[Entry]) -> tuple[Photo, ...]:
         return tuple(filter(None, map(self._photo, entries)))
@@ -32,15 +32,16 @@ class Inspector:
         )
 
     def warnings(self) -> tuple[str, ...]:
-        warnings = []
-        if self._skipped:
-            warnings.append(f"Skipped photos: {self.skipped_summary()}.")
-        if self._reshaped:
-            warnings.append(
-                f"Photos differ in shape from their cameras: {some_of(self._reshaped)}. They are "
-                "taken as stretched; if they were cropped or rotated, pose them again."
+        return (f"Skipped photos: {self.skipped_summary()}.",) if self._skipped else ()
+
+    def require_most_in_shape(self, usable: int) -> None:
+        reshaped = self._skipped.get(_RESHAPED, [])
+        if reshaped and len(reshaped) >= usable:
+            raise ImpastoError(
+                f"{len(reshaped)} photos differ in shape from their cameras in {self._source} "
+                f"({some_of(reshaped)}), so they were {_RESHAPED}. Put the originals back, or "
+                "pose these again with `impasto prepare`."
             )
-        return tuple(warnings)
 
     def _photo(self, entry: Entry) -> Photo | None:
         header = read_header(entry.path)
@@ -57,16 +58,18 @@ class Inspector:
                 f"{self._source}: the {lens.model.name} lens of {entry.name} cannot be "
                 f"undistorted. Check its parameters, {lens.parameters}."
             )
-        if not _same_shape(lens, header.size):
-            self._reshaped.append(entry.name)
-        self.has_alpha |= header.has_alpha
+        size = header.size_like((lens.width, lens.height))
+        turns = 0 if _same_shape(lens, size) else 1  # turns.py finds which way
+        width, height = size[::-1] if turns else size
+        if not _same_shape(lens, (width, height)):
+            return self._skip(_RESHAPED, entry.path)
         pinhole, distorted = found
         camera = pinhole.resized(
-            max(1, round(pinhole.width * header.size[0] / lens.width)),
-            max(1, round(pinhole.height * header.size[1] / lens.height)),
+            max(1, round(pinhole.width * width / lens.width)),
+            max(1, round(pinhole.height * height / lens.height)),
         )
         camera = replace(camera, camera_from_world=entry.camera_from_world, time=entry.time)
-        return Photo(entry.name, entry.path, camera, lens if distorted else None, entry.mask)
+        return Photo(entry.name, entry.path, camera, lens if distorted else None, entry.mask, turns)
 
     def _skip(self, reason: str, path: Path) -> Photo | None:
         self._skipped[reason].append(str(path))

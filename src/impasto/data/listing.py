@@ -12,6 +12,7 @@ from impasto.core.view import SeedPoints
 from impasto.data.capture import Mask
 from impasto.data.lenses import Lens
 
+MOST_NAMED = 20  # photos, in a message that the user must act on
 _NAMES_SHOWN = 3
 _ROTATION_TOLERANCE = 0.01  # lets through matrices rounded to three decimals
 

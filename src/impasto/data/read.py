@@ -1,6 +1,7 @@
 """From a path to a Capture: recognise its format, split it, and check its photos."""
 
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,12 +11,15 @@ from impasto.core.errors import ImpastoError
 from impasto.data.blender import LONE_FILE, TRAIN_FILE, read_transforms
 from impasto.data.capture import Capture
 from impasto.data.colmap import find_models, read_colmap
-from impasto.data.files import is_file, reading
+from impasto.data.files import files_under, is_file, reading
 from impasto.data.inspection import Inspector
-from impasto.data.listing import Entry, Listing, some_of
+from impasto.data.listing import MOST_NAMED, Entry, Listing, some_of
 from impasto.data.llff import POSES_FILE, read_llff, rig_videos
 from impasto.data.masks import unmatched_masks
 from impasto.data.sfm.job import CONTENTS, Contents
+
+# The ending of a picture that goes with a photo, as r_0_depth_0001.png does with r_0.png.
+_COMPANION = re.compile(r"[._-](depth|disp|normal|mask|alpha).*")
 
 
 def has_poses(path: Path) -> bool:
@@ -35,24 +39,56 @@ def read_capture(
         raise ImpastoError(
             f"--test-every {test_every} leaves nothing of {path} to train on. Use 2 or more."
         )
-    with reading(path):
-        read = _reader_for(path)
-        if read is None:
-            raise ImpastoError(f"{path} has no camera poses. `impasto prepare` computes them.")
-        listing = _split(_without_repeats(read()), test_every, unlisted)
-
+    listing = _split(read_listing(path), test_every, unlisted)
     inspector = Inspector(listing.source)
     train, test = inspector.photos(listing.train), inspector.photos(listing.test)
+    inspector.require_most_in_shape(len(train + test))
     if not train:
         cause = inspector.skipped_summary() or ("all are held out" if test else "it lists none")
         raise ImpastoError(
             f"{listing.source} leaves no photo to train on: {cause}. "
             "Put the photos where it expects them, or compute the poses again."
         )
-    root, warnings = path if path.is_dir() else path.parent, listing.warnings + inspector.warnings()
+    root, warnings = root_of(path), listing.warnings + inspector.warnings()
     warnings += unmatched_masks(root, [photo.mask for photo in train + test])
-    applied = listing.applied_transform
-    return Capture(root, train, test, listing.seeds, inspector.has_alpha, warnings, applied)
+    with reading(path):
+        warnings += _unlisted_photos(root, listing, unlisted)
+    return Capture(root, train, test, listing.seeds, warnings, listing.applied_transform)
+
+
+def read_listing(path: Path) -> Listing:
+    with reading(path):
+        read = _reader_for(path)
+        if read is None:
+            raise ImpastoError(f"{path} has no camera poses. `impasto prepare` computes them.")
+        return _without_repeats(read())
+
+
+def root_of(path: Path) -> Path:
+    """The folder that a posed capture's paths start from."""
+    return path.parent if path.is_file() else path
+
+
+def _unlisted_photos(root: Path, listing: Listing, known: Sequence[str]) -> tuple[str, ...]:
+    """A note, if photos that have no pose lie among those that do."""
+    entries = listing.train + listing.test
+    listed = {e.path for e in entries} | {e.mask.path for e in entries if e.mask}
+    stems = {entry.path.stem for entry in entries}
+    folders = {entry.path.parent for entry in entries}
+    found = {folder / name for folder in folders - {root} for name in files_under(folder)}
+    if root in folders:  # its sub-folders may hold anything
+        found |= {root / name for name in files_under(root) if "/" not in name}
+    known_names = {posixpath.basename(name) for name in known}
+    names = [
+        str(path)
+        for path in sorted(found - listed)
+        if path.name not in known_names and _COMPANION.sub("", path.stem) not in stems
+    ]
+    note = (
+        f"{listing.source} has no pose for {len(names)} more photos, which are not used: "
+        f"{some_of(names, MOST_NAMED)}. To use them, pose all the photos with `impasto prepare`."
+    )
+    return (note,) if names else ()
 
 
 def _reader_for(path: Path) -> Callable[[], Listing] | None:

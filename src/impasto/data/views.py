@@ -75,17 +75,27 @@ class PhotoViews:
         return self._cameras[index].width, self._cameras[index].height
 
     def _key(self, index: int, size: Size) -> tuple[object, ...]:
-        return self._photos[index].path, self._base_size(index), size
+        photo = self._photos[index]
+        return photo.path, photo.turns, photo.mirrored, self._base_size(index), size
 
     def _decode(self, index: int) -> Tensor:
         photo, size = self._photos[index], self._base_size(index)
         whole = size if photo.lens is None else source_size(photo.lens, size)
-        parts = [decode(photo.path, whole)]
+        stored = whole[::-1] if photo.turns % 2 else whole
+        pixels = decode(photo.path, stored).rot90(photo.turns, (1, 2))
+        pixels = pixels.flip(2) if photo.mirrored else pixels
+        opaque = len(pixels) == 4 and bool(pixels[3].min() == 255)
+        parts = [pixels[:3] if opaque else pixels]
         if photo.mask is not None:
-            parts.append(coverage(read_mask(photo.mask), whole))
+            mask = read_mask(photo.mask)
+            if (mask.width > mask.height) == (
+                stored[0] > stored[1]
+            ):  # it was turned with its photo
+                mask = mask.rotate(90 * photo.turns, expand=True)
+            parts.append(coverage(mask, whole))
         if photo.lens is not None:
             parts = [undistort(part, photo.lens, size) for part in parts]
-        return torch.cat(parts)
+        return torch.cat(parts).contiguous()
 
     def _planes(self, index: int, size: Size) -> Tensor:
         """The photo's pixels, and then its mask's if it has one."""

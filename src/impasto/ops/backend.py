@@ -9,6 +9,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import chosen_instruction_set, load_module
+from impasto.cpu.threads import fit_threads_to_quota
 from impasto.cuda.loading import load_kernels
 from impasto.cuda.nvidia import REMEDY
 from impasto.ops.kernels import Kernels
@@ -36,6 +37,7 @@ def current_gpu() -> torch.device:
 def choose_device(name: DeviceName = "auto") -> torch.device:
     if name not in get_args(DeviceName):
         raise ImpastoError(f"--device is {name!r}. Choose from: {', '.join(get_args(DeviceName))}.")
+    fit_threads_to_quota()
     cause = None if name == "cpu" else why_no_gpu()
     if name == "cuda" and cause:
         raise ImpastoError(f"Cannot use --device cuda: {cause}.")
@@ -58,6 +60,7 @@ def kernels_for(device: torch.device = CPU, backend: BackendName = "auto") -> Ke
 
 @cache
 def _cpu_kernels() -> Kernels:
+    fit_threads_to_quota()
     return CpuKernels(load_module(chosen_instruction_set()))
 
 

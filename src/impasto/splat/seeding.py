@@ -33,7 +33,10 @@ def gaussians_at(
     """Faint, as large as the gaps between the points, with the third axis across the surface."""
     every, points = points.positions, SeedPoints(points.positions[rows], points.colours[rows])
     count, ranks = len(points.positions), np.arange(1, NEIGHBOURS + 1).clip(max=len(every)).tolist()
-    distances, nearest = scipy.spatial.KDTree(every).query(points.positions, k=ranks, workers=-1)
+    threads = torch.get_num_threads()
+    distances, nearest = scipy.spatial.KDTree(every).query(
+        points.positions, k=ranks, workers=threads
+    )
     scales = FIRST_SCALE * np.sqrt(np.square(distances[:, 1:4]).mean(axis=1))
     scales = scales.clip(*(depth * limit for limit in SCALE_LIMITS))
     sh = torch.zeros(count, sh_count(sh_degree), 3)

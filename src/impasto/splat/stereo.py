@@ -25,7 +25,9 @@ LEAST_BASELINE = 0.04  # of that distance; a closer neighbour says too little ab
 SEARCH_RANGE, SEARCH_DEPTHS, SEARCH_RAYS, SEARCH_VIEWS = (0.05, 200), 160, 60, 8
 
 
-def points_from_photos(views: ViewSource, random: np.random.Generator) -> SeedPoints:
+def points_from_photos(
+    views: ViewSource, random: np.random.Generator, count: int = POINTS
+) -> SeedPoints:
     """Each of some random pixels takes the depth at which other photos look most like it."""
     sweep, sources = Sweep(views, random), spread_indices(len(views.cameras), SOURCE_VIEWS)
     distances = _focus_distances(views.cameras)
@@ -34,7 +36,7 @@ def points_from_photos(views: ViewSource, random: np.random.Generator) -> SeedPo
     parts = [
         sweep.along_rays(
             index,
-            POINTS // len(sources),
+            count // len(sources),
             distances[index] * np.geomspace(*DEPTH_RANGE, DEPTHS + 1),
             LEAST_BASELINE * distances[index],
         )

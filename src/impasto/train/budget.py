@@ -1,13 +1,16 @@
 """Progress from 0 to 1, by steps or by the clock."""
 
+import math
 import time
 from dataclasses import dataclass
 
+from impasto.core.errors import ImpastoError
 from impasto.core.plan import Plan
 
 # What the clock keeps back for the last checkpoint and the interpreter's exit.
 _EXIT_SECONDS = 0.5
 _SAVE_SECONDS_A_GAUSSIAN = 2e-6
+LEAST_SHARE = 0.1  # of the time that is to go, which steps get however long loading has taken
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,21 @@ class Position:
         return self.progress >= 1
 
 
+def _reserve(plan: Plan, workers: int) -> float:
+    return _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * plan.max_gaussians / workers
+
+
+def require_time_to_train(plan: Plan, began: float, workers: int) -> None:
+    """Of a new run that has loaded its capture."""
+    overhead = time.monotonic() - began + _reserve(plan, workers)
+    if plan.seconds is not None and overhead > (1 - LEAST_SHARE) * plan.seconds:
+        raise ImpastoError(
+            f"Loading and saving take {overhead:.1f} s here, which leaves next to nothing of the "
+            f"{plan.seconds:g} s budget to train in. Give --time-budget {math.ceil(3 * overhead)} "
+            "or more, or use --steps."
+        )
+
+
 class Budget:
     """The rest of a run from `start`, for a command that began at the clock reading `began`."""
 
@@ -29,8 +47,9 @@ class Budget:
         self._opened = time.monotonic()
         self.deadline: float | None = None
         if plan.seconds is not None:
-            reserve = _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * plan.max_gaussians / workers
-            self.deadline = began + plan.seconds * (1 - start.progress) - reserve
+            left = plan.seconds * (1 - start.progress)
+            latest = began + left - _reserve(plan, workers)
+            self.deadline = max(latest, self._opened + LEAST_SHARE * left)
 
     def postpone(self, seconds: float) -> None:
         """Time that training was paused for does not count."""

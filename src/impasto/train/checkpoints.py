@@ -1,7 +1,7 @@
 """A run's checkpoint: one file, or one that names a folder with a file from each worker."""
 
 import json
-import shutil
+import re
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +11,7 @@ import safetensors
 import torch
 from torch import Tensor
 
-from impasto.core.atomic import atomic_write
+from impasto.core.atomic import atomic_write, remove_own
 from impasto.core.errors import ImpastoError
 from impasto.core.group import Group
 from impasto.core.protocols import State
@@ -20,6 +20,7 @@ from impasto.train.budget import Position
 SHARDS = "shards"
 FAULTS = (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError)
 
+_SHARD = re.compile(r"\d+\.safetensors|\.\d+\.safetensors\.\d+\.partial")
 _HEADER_KEY = "impasto"
 # safetensors' names, in the order that it stores them: the widest first, so that all are aligned.
 _KINDS = {
@@ -48,14 +49,26 @@ def save(path: Path, state: State, position: Position, group: Group) -> None:
             failure = error
         if group.total(failure is not None):
             if group.leads and _committed(path) != current:  # or each failure would leave more
-                shutil.rmtree(current, ignore_errors=True)
+                _remove(current)
             raise failure or ImpastoError(f"Another worker cannot write its part of {current}.")
         if group.leads:
             _write(path, {}, {"position": asdict(position), SHARDS: group.size})
     if group.leads:
-        for folder in (path.parent / SHARDS).glob("*-of-*"):
-            if folder != current:
-                shutil.rmtree(folder, ignore_errors=True)
+        remove_shards(path, keep=current)
+
+
+def remove_shards(path: Path, keep: Path | None = None) -> None:
+    for folder in list((path.parent / SHARDS).glob("*-of-*")):
+        if folder != keep and re.fullmatch(r"\d+-of-\d+", folder.name):
+            _remove(folder)
+
+
+def _remove(shards: Path) -> None:
+    with suppress(OSError, ImpastoError):  # the next checkpoint tries again
+        files = (path.name for path in list(shards.iterdir()))
+        own = [f"{SHARDS}/{shards.name}/{name}" for name in files if _SHARD.fullmatch(name)]
+        remove_own(shards.parents[1], own)
+        shards.rmdir()
 
 
 def load(path: Path) -> tuple[list[State], Position]:

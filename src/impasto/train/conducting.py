@@ -17,15 +17,17 @@ from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device
 from impasto.ops.setup import Setup
 from impasto.train.admission import record_launchers
-from impasto.train.budget import Budget, Position
+from impasto.train.budget import Budget, Position, require_time_to_train
 from impasto.train.events import Notice, Started, notifier
+from impasto.train.init_run import InitRun, begin_aligned, inherit_language_field
 from impasto.train.interrupt import stop_on_signal
 from impasto.train.job import Job, Trained
 from impasto.train.loop import fit
-from impasto.train.methods import begin, restore, set_up
+from impasto.train.methods import restore, set_up
 from impasto.train.metrics import MetricsLog
 from impasto.train.opening import open_job
 from impasto.train.pictures import save_thumbnails
+from impasto.train.planning import memory_for_photos
 from impasto.train.resident import ResidentViews
 from impasto.train.run import (
     MANIFEST,
@@ -40,7 +42,8 @@ from impasto.train.run import (
 
 def carry_out(job: Job, group: Group) -> Trained:
     """All that can fail on bad input comes before the folder is touched."""
-    device, cache = choose_device(job.device), PixelCache(notify=notifier(job.listener))
+    device, notify = choose_device(job.device), notifier(job.listener)
+    cache = PixelCache(memory_for_photos(group.size), notify)
     run, intake, init, fresh = open_job(job, group, device, cache)
     manifest, capture = run.manifest, intake.capture
     setup = set_up(manifest, device, job.backend, group)
@@ -49,7 +52,12 @@ def carry_out(job: Job, group: Group) -> Trained:
         PhotoViews(photos, capture.seeds, resolution=resolution, origin=origin, cache=cache)
         for photos in (capture.train, capture.test)
     )
-    method = begin(setup, views, init, job.listener) if fresh else None
+    began, earlier, method = job.began + intake.seconds_preparing, None, None
+    if fresh:
+        earlier = InitRun.of(manifest.options, capture.photos)
+        method = begin_aligned(setup, views, init, earlier, job.listener)
+        if group.leads:
+            require_time_to_train(manifest.plan, began, group.size)
     del init
 
     with ExitStack() as stack:
@@ -60,6 +68,8 @@ def carry_out(job: Job, group: Group) -> Trained:
         if method is not None and group.leads:
             check_vacant(job.folder, overwrite=job.overwrite or job.resume)
             _write_run(run, views, test_views)
+            if earlier is not None:
+                earlier.copy_edits_to(run, notify)
         record_launchers(job)
         group.wait_for_all()
         if method is None:
@@ -82,7 +92,7 @@ def carry_out(job: Job, group: Group) -> Trained:
             method,
             ResidentViews(views, device) if resident else views,
             run,
-            Budget(manifest.plan, start, job.began + intake.seconds_preparing, group.size),
+            Budget(manifest.plan, start, began, group.size),
             start,
             log=log,
             listener=job.listener,
@@ -91,11 +101,9 @@ def carry_out(job: Job, group: Group) -> Trained:
             watcher=job.viewer,
             group=group,
         )
-    if end.finished and end.step == 0:
-        job.listener(
-            Notice("Loading used up the time budget, so nothing was trained. Give it more.")
-        )
-    elif end.finished and isinstance(method, Reporting):
+        if end.finished and group.leads:
+            inherit_language_field(run, notify)
+    if end.finished and isinstance(method, Reporting):
         for text in method.notices():
             job.listener(Notice(text))
     return Trained(job.folder, end.step, end.finished, group.rank)

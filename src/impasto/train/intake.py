@@ -1,23 +1,28 @@
 """From what the user gave to a capture that is ready to train on, and back to it from a run."""
 
+import posixpath
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from os import PathLike
 from os.path import relpath
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from impasto.core.cache_folder import cache_folder
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions, TrainOptions
 from impasto.data.capture import Capture, Photo
+from impasto.data.digests import digest_of
+from impasto.data.files import reading
 from impasto.data.listing import some_of
-from impasto.data.pixel_cache import PixelCache
-from impasto.data.read import has_poses, read_capture
-from impasto.data.views import PhotoViews
+from impasto.data.read import has_poses, read_capture, read_listing, root_of
+from impasto.data.sfm.job import IMAGES
 from impasto.train.events import Listener, Notice, reporter
+from impasto.train.migration import as_first_decoded
 from impasto.train.planning import has_no_times
 from impasto.train.run import Run
 
@@ -25,127 +30,140 @@ from impasto.train.run import Run
 @dataclass(frozen=True)
 class Intake:
     capture: Capture
-    given: Path  # the capture's root, or the photos or video that it was prepared from
+    given: Path  # the capture, or the photos or video that it was prepared from
     prepared: str | None = None  # the key of its project, if it had no poses
     seconds_preparing: float = 0.0
 
 
-def take_in(data: Path, options: TrainOptions, listener: Listener) -> Intake:
+def take_in(data: Path, folder: Path, options: TrainOptions, listener: Listener) -> Intake:
+    """`folder` is the run's, which is not touched."""
     if has_poses(data):
         capture = read_capture(data, options.test_every)
-        return Intake(capture, capture.root)
+        return Intake(_with_digests(capture, _digests(capture.photos)), data)
     began = time.monotonic()
     # Posed captures should not wait for these.
     from impasto.data.prepare.cached import cached_project
+    from impasto.data.prepare.remaking import sources_of
     from impasto.data.prepare.source import find_source
 
     source = find_source(data)
     if options.method == "dynamic" and source.rig is None and len(source.videos) != 1:
         raise has_no_times(data)
-    prepared = cached_project(source, _preparation(options), reporter(listener))
+    for note in source.notes:
+        listener(Notice(note))
+    prepared = cached_project(source, _preparation(options), reporter(listener), folder)
     capture = read_capture(prepared.folder, options.test_every, prepared.left_out)
+    files = sources_of(source, _project_names(relative_to(capture.root, capture.photos)))
+    capture = _with_digests(capture, [file.digest if file else None for file in files])
     capture = replace(capture, warnings=prepared.notes + capture.warnings)
     return Intake(capture, data, prepared.folder.name, time.monotonic() - began)
 
 
 def take_in_again(run: Run, data: Path, listener: Listener) -> Intake:
-    """Poses that were computed come from the run, as computing them again would give others."""
-    manifest, began = run.manifest, time.monotonic()
+    """The photos, their poses and the split are the run's own, whatever would be chosen now."""
+    manifest, began, seeds = run.manifest, time.monotonic(), None
+    photos = manifest.train + manifest.test
     if manifest.prepared is None:
-        capture = read_capture(data, manifest.options.test_every)
-        if manifest.options.test_every is not None:
-            capture = _split_as(capture, manifest.train, manifest.test)
-        return Intake(capture, capture.root)
-    root = photo_root(run, data, listener)
-    train, test = below(root, manifest.train), below(root, manifest.test)
-    capture = Capture(root, train, test, None, has_alpha=False, warnings=())
-    return Intake(capture, data, manifest.prepared, time.monotonic() - began)
-
-
-def _split_as(capture: Capture, train: tuple[Photo, ...], test: tuple[Photo, ...]) -> Capture:
-    """The run's own split holds, whatever --test-every would choose now."""
-    by_name = {photo.name: photo for photo in capture.train + capture.test}
-    if by_name.keys() != {photo.name for photo in train + test}:
-        return capture
-    train, test = (tuple(by_name[photo.name] for photo in part) for part in (train, test))
-    return replace(capture, train=train, test=test)
-
-
-def photo_root(run: Run, data: Path | None, listener: Listener) -> Path:
-    """The folder that the run's photo paths start from. `data` is where its capture is now."""
-    manifest = run.manifest
-    data = manifest.capture if data is None else data
-    if manifest.prepared is None:
-        return data.parent if data.is_file() else data
-    from impasto.data.prepare.cached import cached_photos, key_of
-    from impasto.data.prepare.source import find_source
-
-    if not data.exists():
-        raise ImpastoError(f"{data} is missing. If the capture has moved, give it with --data.")
-    source, options = find_source(data), _preparation(manifest.options)
-    if key_of(source, options) != manifest.prepared:
-        raise not_the_same(run, data)
-    return cached_photos(source, options, reporter(listener))
+        listing = read_listing(data)
+        poses = {entry.name: entry.camera_from_world for entry in listing.train + listing.test}
+        for photo in photos:
+            pose = poses.get(photo.name)  # read on another machine, its last bits may differ
+            if pose is None or not np.allclose(pose, photo.camera.camera_from_world, 1e-12, 1e-9):
+                raise _not_the_same(run, data, f"{photo.name} has another pose, or none")
+        if unused := sorted(poses.keys() - {photo.name for photo in photos}):
+            listener(Notice(f"{run.folder} began without {some_of(unused)}, and goes on so."))
+        seeds = listing.seeds
+    root = _photo_root(run, data, photos, listener)
+    capture = Capture(root, manifest.train, manifest.test, seeds, ())
+    capture = capture.with_photos(as_first_decoded(run, below(root, photos)))
+    preparing = 0.0 if manifest.prepared is None else time.monotonic() - began
+    return Intake(capture, data, manifest.prepared, preparing)
 
 
 def photos_at_hand(
     run: Run, data: str | PathLike[str] | None, photos: Sequence[Photo], listener: Listener
 ) -> tuple[Photo, ...]:
-    """Some of the run's photos, where they are now."""
-    found = below(photo_root(run, None if data is None else Path(data), listener), tuple(photos))
-    if missing := [photo.path for photo in found if not photo.path.is_file()]:
-        raise ImpastoError(
-            f"Cannot use {run.folder}: {missing[0]} is missing. If the capture has moved, give its "
-            "folder with --data."
-        )
-    return found
+    """Some of the run's photos, where they are now. `data` is where its capture has moved to."""
+    place = run.manifest.capture if data is None else Path(data)
+    if not place.exists():
+        raise ImpastoError(f"{place} is missing. If the capture has moved, give it with --data.")
+    return as_first_decoded(run, below(_photo_root(run, place, photos, listener), tuple(photos)))
 
 
 def photo_root_if_at_hand(run: Run) -> Path:
-    """Where that was last, without preparing anything again. It may no longer exist."""
+    """Where the run's photo paths last started from. It may no longer exist."""
     if run.manifest.prepared is None:
-        return run.manifest.capture
+        return root_of(run.manifest.capture)
     from impasto.data.prepare.cached import PROJECTS
 
     return (cache_folder() or run.folder) / PROJECTS / run.manifest.prepared
 
 
-def decoded(capture: Capture, resolution: int, cache: PixelCache, listener: Listener) -> Capture:
-    """Fill the cache, and leave out the photos that turn out to be cut short or damaged."""
-    photos = capture.train + capture.test
-    views = PhotoViews(photos, resolution=resolution, cache=cache)
-    failures = views.preload()
-    masks = (views.view(i).mask for i in range(len(capture.train)) if i not in failures)
-    if 0 not in failures and not any(mask is None or mask.any() for mask in masks):
-        raise ImpastoError(
-            f"The masks of {capture.root} hide everything. Black marks what to ignore."
-        )
-    lost = {photos[index].path for index in failures}
-    train, test = (
-        tuple(p for p in part if p.path not in lost) for part in (capture.train, capture.test)
-    )
-    if not train:
-        raise failures[0]
-    if lost:
-        names = some_of([photos[index].name for index in failures])
-        listener(Notice(f"Skipped photos: {len(lost)} cut short or damaged ({names})."))
-    return replace(capture, train=train, test=test)
+def _photo_root(run: Run, data: Path, photos: Sequence[Photo], listener: Listener) -> Path:
+    """The folder that the run's photo paths start from, with these photos in it, unchanged."""
+    if run.manifest.prepared is not None:
+        return _prepared_root(run, run.manifest.prepared, data, photos, listener)
+    found = below(root_of(data), tuple(photos))
+    for photo, digest in zip(found, _digests(found), strict=True):
+        if not photo.path.is_file():
+            raise _not_the_same(run, data, f"{photo.path} is missing")
+        if photo.digest not in (None, digest):  # 0.1.0 stored none
+            raise _not_the_same(run, data, f"{photo.name} or its mask has changed")
+    return root_of(data)
 
 
-def require_same_photos(run: Run, intake: Intake) -> None:
-    """Poses read on another machine may differ in their last bits."""
-    ours, theirs = intake.capture.train, run.manifest.train
-    if len(ours) != len(theirs) or not all(
-        (a.name, a.camera.width, a.camera.height) == (b.name, b.camera.width, b.camera.height)
-        and np.allclose(a.camera.camera_from_world, b.camera.camera_from_world, 1e-12, 1e-9)
-        for a, b in zip(ours, theirs, strict=True)
-    ):
-        raise not_the_same(run, intake.given)
+def _prepared_root(
+    run: Run, key: str, data: Path, photos: Sequence[Photo], listener: Listener
+) -> Path:
+    """The cache only saves time: whatever it lacks is made again from the source."""
+    from impasto.data.prepare.cached import key_of, project_folder
+    from impasto.data.prepare.remaking import remake, sources_of
+    from impasto.data.prepare.source import find_source
+
+    source, options = find_source(data), _preparation(run.manifest.options)
+    names = _project_names(photos)
+    if all(photo.digest for photo in photos):
+        by_digest = {file.digest: file for file in source.photos + source.videos}
+        files = [by_digest.get(photo.digest or "") for photo in photos]
+    else:  # 0.1.0 stored only the key of all the files, to which others may have been added
+        every = set(sources_of(source, _project_names(run.manifest.train + run.manifest.test)))
+        own = replace(source, photos=tuple(file for file in source.photos if file in every))
+        if key not in (key_of(each, options, revision=1) for each in (source, own)):
+            raise _not_the_same(run, data, "some file has changed")
+        files = sources_of(source, names)
+    project, wanted = project_folder(key, data), {}
+    for photo, name, file in zip(photos, names, files, strict=True):
+        if file is None:
+            raise _not_the_same(run, data, f"the original of {name} has changed, or is missing")
+        paths = [photo.path, *([photo.mask.path] if photo.mask else [])]
+        if not all((project / path).is_file() for path in paths):
+            wanted[name] = file
+    if wanted:
+        remake(source, wanted, project, options, reporter(listener))
+    return project
 
 
-def not_the_same(run: Run, data: Path) -> ImpastoError:
+def _project_names(photos: Sequence[Photo]) -> list[str]:
+    return [posixpath.relpath(photo.path.as_posix(), IMAGES) for photo in photos]
+
+
+def _digests(photos: Sequence[Photo]) -> list[str]:
+    def digest(photo: Photo) -> str:
+        with reading(photo.path):
+            return digest_of(photo.path, photo.mask)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(digest, photos))
+
+
+def _with_digests(capture: Capture, digests: Sequence[str | None]) -> Capture:
+    pairs = zip(capture.photos, digests, strict=True)
+    return capture.with_photos([replace(photo, digest=digest) for photo, digest in pairs])
+
+
+def _not_the_same(run: Run, data: Path, cause: str) -> ImpastoError:
     return ImpastoError(
-        f"The photos or poses in {data} are not those that {run.folder} began with. "
+        f"The photos or poses in {data} are not those that {run.folder} began with: {cause}. "
         "Give the same capture, or start a new run."
     )
 

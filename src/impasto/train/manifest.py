@@ -42,18 +42,19 @@ class Manifest:
             "applied_transform": self.applied_transform,
             "train": _photos_to_json(self.train),
             "test": _photos_to_json(self.test),
+            "digests": {photo.name: photo.digest for photo in self.train + self.test},
         }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Manifest:
-        init = fields["options"]["init"]
+        init, digests = fields["options"]["init"], dict(fields.get("digests", {}))
         return cls(
             TrainOptions(**{**fields["options"], "init": init and Path(init)}),
             Plan(**_with_tuples(fields["plan"])),
             Frame(**_with_tuples(fields["frame"])),
             Path(fields["capture"]),
-            _photos_from_json(fields["train"]),
-            _photos_from_json(fields["test"]),
+            _photos_from_json(fields["train"], digests),
+            _photos_from_json(fields["test"], digests),
             fields["prepared"],
             fields["applied_transform"],
         )
@@ -69,15 +70,23 @@ def _photo_to_json(photo: Photo) -> dict[str, Any]:
         fields["lens"] = photo.lens.to_json()
     if photo.mask is not None:
         fields["mask"] = {"path": photo.mask.path.as_posix(), "inverted": photo.mask.inverted}
+    if photo.turns:
+        fields["turns"] = photo.turns
     return fields
 
 
-def _photos_from_json(entries: list[dict[str, Any]]) -> tuple[Photo, ...]:
-    return tuple(_photo_from_json(**fields) for fields in entries)
+def _photos_from_json(entries: list[dict[str, Any]], digests: dict[str, str]) -> tuple[Photo, ...]:
+    return tuple(_photo_from_json(digests.get(fields["name"]), **fields) for fields in entries)
 
 
 def _photo_from_json(
-    name: str, path: str, lens: Any = None, mask: Any = None, **camera: Any
+    digest: str | None,
+    name: str,
+    path: str,
+    lens: Any = None,
+    mask: Any = None,
+    turns: int = 0,
+    **camera: Any,
 ) -> Photo:
     return Photo(
         name,
@@ -85,6 +94,8 @@ def _photo_from_json(
         Camera.from_json(camera),
         lens and Lens.of(**lens),
         mask and Mask(Path(mask["path"]), mask["inverted"]),
+        turns,
+        digest,
     )
 
 

@@ -8,24 +8,21 @@ import torch
 
 from impasto.core.frame import Frame
 from impasto.core.group import Group
+from impasto.core.timing import moves, range_of
 from impasto.core.view import SeedPoints
 from impasto.data.capture import Capture
 from impasto.data.pixel_cache import PixelCache
+from impasto.data.views import PhotoViews
 from impasto.splat.formats.file import SplatFile
-from impasto.train.events import Listener, Notice, ignore
-from impasto.train.intake import (
-    Intake,
-    decoded,
-    relative_to,
-    require_same_photos,
-    take_in,
-    take_in_again,
-)
+from impasto.train.events import Listener, ignore, notifier
+from impasto.train.init_run import InitRun, with_inherited
+from impasto.train.intake import Intake, relative_to, take_in, take_in_again
 from impasto.train.job import Job
 from impasto.train.manifest import Manifest
 from impasto.train.methods import read_splats
 from impasto.train.planning import check_times, choose_resolution, make_plan
 from impasto.train.run import Run
+from impasto.train.screening import screened
 
 
 def open_job(
@@ -41,13 +38,15 @@ def open_job(
     group.wait_for_all()
     init_count = group.total(0 if init is None else len(init.gaussians.means))
 
-    if group.leads:
-        run, intake = _lead_in(job, run, init_count, device, group.size, cache)
+    if group.leads and run is None:
+        run, intake = _new_run(job, init_count, device, group.size, cache)
+    elif group.leads and run is not None:
+        intake = _again(run, job.data, cache, job.listener)
     if group.size > 1:
         described = group.announce(run and run.manifest.to_json(), patient=True)
         if not group.leads:
             run = Run(job.folder, Manifest.from_json(described))
-            intake = _again(run, job.data, cache, ignore, held_out=False)
+            intake = _again(run, job.data, cache, ignore)
         group.wait_for_all()
         seeds = _leaders_seeds(intake.capture, group) if fresh else None
         intake = replace(intake, capture=replace(intake.capture, seeds=seeds))
@@ -55,19 +54,23 @@ def open_job(
     return run, intake, init, fresh
 
 
-def _lead_in(
-    job: Job, run: Run | None, init_count: int, device: torch.device, size: int, cache: PixelCache
+def _new_run(
+    job: Job, init_count: int, device: torch.device, size: int, cache: PixelCache
 ) -> tuple[Run, Intake]:
-    if run is not None:
-        return run, _again(run, job.data, cache, job.listener, held_out=True)
-    options, intake = job.options, take_in(job.data, job.options, job.listener)
-    for warning in intake.capture.warnings + check_times(intake.capture, options):
-        job.listener(Notice(warning))
+    options, notify = with_inherited(job.options), notifier(job.listener)
+    intake = take_in(job.data, job.folder, options, job.listener)
+    capture = intake.capture
+    for warning in capture.warnings + check_times(capture, options):
+        notify(warning)
+    if earlier := InitRun.of(options, capture.photos):
+        capture = earlier.split(capture, options, notify)
+    # Poses that we computed rest on matches already, and in a moving scene photos rightly differ.
+    doubtful = intake.prepared is None and not moves(range_of(p.camera for p in capture.train))
     resolution = choose_resolution(options, device, size)
-    capture = decoded(intake.capture, resolution, cache, job.listener)
+    capture = screened(capture, resolution, cache, notify, check_poses=doubtful)
     manifest = Manifest(
         options,
-        make_plan(options, capture, device, init_count, size),
+        make_plan(options, capture, device, init_count, size, notify),
         Frame.around([photo.camera for photo in capture.train], capture.seeds),
         intake.given.resolve(),
         relative_to(capture.root, capture.train),
@@ -78,17 +81,10 @@ def _lead_in(
     return Run(job.folder, manifest), replace(intake, capture=capture)
 
 
-def _again(
-    run: Run, data: Path, cache: PixelCache, listener: Listener, *, held_out: bool
-) -> Intake:
-    intake = take_in_again(run, data, listener)
-    for warning in intake.capture.warnings:
-        listener(Notice(warning))
-    capture = intake.capture if held_out else replace(intake.capture, test=())
-    intake = replace(
-        intake, capture=decoded(capture, run.manifest.plan.resolution, cache, listener)
-    )
-    require_same_photos(run, intake)
+def _again(run: Run, data: Path, cache: PixelCache, listener: Listener) -> Intake:
+    intake, resolution = take_in_again(run, data, listener), run.manifest.plan.resolution
+    if failures := PhotoViews(intake.capture.train, resolution=resolution, cache=cache).preload():
+        raise failures[min(failures)]
     return intake
 
 

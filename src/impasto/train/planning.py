@@ -1,5 +1,8 @@
 """Settles what the user left open: length, resolution, Gaussian count and background."""
 
+import math
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -8,9 +11,12 @@ from PIL import ImageColor
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
+from impasto.core.quotas import cpu_quota, memory_limit
 from impasto.core.timing import moves, range_of
 from impasto.core.view import Colour
 from impasto.data.capture import Capture
+from impasto.data.pixel_cache import MEMORY_BYTES
+from impasto.train.workers import local_workers
 
 DEFAULT_SECONDS = 300.0
 LARGEST_RESOLUTION = 1600
@@ -22,14 +28,23 @@ _THREAD_SCALING = 0.85  # speed grows as threads to this power
 _GPU_SPEED = 40  # a guess, which only sizes the defaults: the clock still ends the run
 _GAUSSIANS_A_MINUTE, _MOVING_GAUSSIANS_A_MINUTE = 62_000, 50_000
 _RESOLUTION_A_MINUTE = 640
+# What a process needs on the CPU at its peak, a little over what docs/performance.md measures.
+_BYTES_AT_REST, _BYTES_A_PIXEL, _BYTES_A_GAUSSIAN = 350_000_000, 150, 1400
+_FEWEST_GAUSSIANS, _SMALLEST_RESOLUTION = 2000, 128
 
 
 def choose_resolution(options: TrainOptions, device: torch.device, workers: int = 1) -> int:
-    if options.resolution is not None or options.steps is not None:
-        return options.resolution or LARGEST_RESOLUTION
+    if options.resolution is not None:
+        return options.resolution
     # The pixels and the steps each grow as the square root of the effort.
     side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, device, workers) ** 0.25)
-    return min(LARGEST_RESOLUTION, max(side, 128))
+    side = side if options.steps is None else LARGEST_RESOLUTION
+    fitting = 32 * (math.isqrt(_spare_memory(device, workers) // 3 // _BYTES_A_PIXEL) // 32)
+    return max(_SMALLEST_RESOLUTION, min(side, fitting, LARGEST_RESOLUTION))
+
+
+def memory_for_photos(workers: int) -> int:
+    return min(MEMORY_BYTES, memory_limit() // local_workers(workers) // 8)
 
 
 def make_plan(
@@ -38,32 +53,47 @@ def make_plan(
     device: torch.device,
     init_count: int = 0,
     workers: int = 1,
+    notify: Callable[[str], None] = lambda text: None,
 ) -> Plan:
-    """With --steps, nothing here depends on the machine."""
-    effort = _effort(options, device, workers)
+    """With --steps, nothing here depends on the machine, unless that is short of memory."""
     resolution = choose_resolution(options, device, workers)
-    cameras = [photo.camera.within(resolution) for photo in capture.train]
-    pixels = sum(camera.width * camera.height for camera in cameras)
-    # More than a Gaussian for every 40 pixels of all the photos only memorises them.
-    most = MOST_GAUSSIANS * (workers if options.steps is None else 1)
-    a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
-    suitable = min(a_minute * effort**0.6, pixels / 40, most)
-    count = options.max_gaussians or max(1000 * round(suitable / 1000), 2000, init_count)
     usual = "white" if capture.has_alpha else "black"
     seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
     background = parse_colour(options.background or usual)
     if options.method == "nerf":
         return Plan(options.steps, seconds, resolution, 0, background, options.boxes or workers)
+    cameras = [photo.camera.within(resolution) for photo in capture.train]
+    pixels = [camera.width * camera.height for camera in cameras]
+    # More than a Gaussian for every 40 pixels of all the photos only memorises them.
+    most = MOST_GAUSSIANS * (workers if options.steps is None else 1)
+    a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
+    suitable = min(a_minute * _effort(options, device, workers) ** 0.6, sum(pixels) / 40, most)
+    wanted = max(1000 * round(suitable / 1000), _FEWEST_GAUSSIANS, init_count)
+    spare = _spare_memory(device, workers) - _BYTES_A_PIXEL * max(pixels)
+    room = max(_FEWEST_GAUSSIANS, workers * spare // _BYTES_A_GAUSSIAN // 1000 * 1000)
+    if (options.max_gaussians or wanted) > room:
+        advice = "Lower --max-gaussians" if options.max_gaussians else "The plan keeps to that"
+        notify(f"{memory_limit() / 1e9:.1f} GB of memory hold about {room:,} Gaussians. {advice}.")
+    count = options.max_gaussians or min(wanted, room)
     return Plan(options.steps, seconds, resolution, count, background)
+
+
+def _spare_memory(device: torch.device, workers: int) -> int:
+    """A worker's, for Gaussians and images. On a GPU those are not in the host's memory."""
+    if device.type != "cpu":
+        return sys.maxsize
+    share = memory_limit() // local_workers(workers)
+    return max(0, share - _BYTES_AT_REST - memory_for_photos(workers))
 
 
 def _effort(options: TrainOptions, device: torch.device, workers: int) -> float:
     if options.steps is not None:
         return options.steps * options.batch_size / _VIEWS_A_MINUTE
-    cores = (torch.get_num_threads() / 2) ** _THREAD_SCALING
+    cores = min(torch.get_num_threads(), cpu_quota() / local_workers(workers))
     minutes = (options.time_budget or DEFAULT_SECONDS) / 60
-    speed: float = (cores if device.type == "cpu" else _GPU_SPEED) * workers**_THREAD_SCALING
-    return minutes * speed
+    speed: float = (cores / 2) ** _THREAD_SCALING if device.type == "cpu" else _GPU_SPEED
+    effort: float = minutes * speed * workers**_THREAD_SCALING
+    return effort
 
 
 def check_background(options: TrainOptions) -> None:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import math
 import os
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from impasto.core.atomic import PARTIAL_SUFFIX, atomic_write, writing
+from impasto.core.atomic import (
+    PARTIAL_SUFFIX,
+    atomic_write,
+    clear_partials,
+    remove_own,
+    require_utf8,
+    try_lock,
+    writing,
+)
 from impasto.core.errors import ImpastoError
 from impasto.core.group import ALONE, Group
 from impasto.core.protocols import State
@@ -23,13 +29,14 @@ from impasto.data.files import RUN_MANIFEST
 from impasto.train import checkpoints
 from impasto.train.budget import Position
 from impasto.train.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest
+from impasto.train.pictures import sheet_name, thumbnail_name
 
 MANIFEST = RUN_MANIFEST
 CHECKPOINT = "checkpoint.safetensors"
 METRICS = "metrics.jsonl"
 THUMBNAILS = "thumbnails"
 TENSORBOARD = "tensorboard"
-EVALUATION = "eval"
+EVALUATION, SCORES = "eval", "scores.json"
 TRIM = "trim.json"
 CAMERA_PATHS = "paths"
 LANGUAGE, LANGUAGE_CACHE, QUERIES = "language.safetensors", "language-cache", "queries"
@@ -49,6 +56,7 @@ class Run:
             raise ImpastoError(
                 f"{folder} is not a run: it {problem}. Give the --out folder of `impasto train`."
             )
+        require_utf8(folder)
         try:
             fields = json.loads(path.read_bytes())
             if fields["format"] != FORMAT_NAME:
@@ -64,16 +72,23 @@ class Run:
 
     @classmethod
     def create(cls, folder: Path, manifest: Manifest) -> Run:
-        """Start a run, in place of any that the folder holds. Other files there are kept."""
-        with writing(folder):
-            for name in (CHECKPOINT, METRICS, TRIM, LAUNCHERS, LANGUAGE):
-                (folder / name).unlink(missing_ok=True)
-            for name in (THUMBNAILS, TENSORBOARD, EVALUATION, checkpoints.SHARDS):
-                if (folder / name).exists():
-                    shutil.rmtree(folder / name)
+        """Start a run, in place of any that the folder holds. The user's files there are kept."""
+        if (folder / MANIFEST).exists():
+            remove_own(folder, cls.open(folder)._own_files())
+            checkpoints.remove_shards(folder / CHECKPOINT)
         with atomic_write(folder / MANIFEST) as file:
             file.write(json.dumps(manifest.to_json(), indent=1).encode())
         return cls(folder, manifest)
+
+    def _own_files(self) -> list[str]:
+        """What would be wrong for another run. Camera paths may still suit it, and stay."""
+        train, test = self.manifest.train, self.manifest.test
+        names = [CHECKPOINT, METRICS, TRIM, LAUNCHERS, LANGUAGE, f"{EVALUATION}/{SCORES}"]
+        names += [f"{EVALUATION}/{sheet_name(i, p.name)}" for i, p in enumerate(test or train)]
+        for split, photos in (("train", train), ("test", test)):
+            names += [f"{THUMBNAILS}/{thumbnail_name(split, i)}" for i in range(len(photos))]
+        logs = (self.folder / TENSORBOARD).glob("events.out.tfevents.*")
+        return names + [f"{TENSORBOARD}/{path.name}" for path in logs]
 
     @property
     def has_checkpoint(self) -> bool:
@@ -139,6 +154,7 @@ class Run:
 
 def check_vacant(folder: Path, *, overwrite: bool) -> None:
     """Refuse a folder where a new run could replace something that the user did not give up."""
+    require_utf8(folder)
     if (folder / MANIFEST).exists():
         if not overwrite:
             raise ImpastoError(
@@ -157,17 +173,15 @@ def exclusive(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
+        if not try_lock(descriptor):
             raise ImpastoError(
                 f"Another process is training {folder}. Stop it, or choose another --out."
-            ) from error
-        except OSError:
-            pass  # some network file systems have no locks; checkpoints are atomic all the same
+            )
         with writing(folder):
             for path in filter(_is_partial, folder.iterdir()):
                 path.unlink()
+        for place in (folder, folder / EVALUATION, folder / CAMERA_PATHS):
+            clear_partials(place)
         yield
     finally:
         os.close(descriptor)

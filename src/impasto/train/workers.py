@@ -44,6 +44,11 @@ def launched_ranks() -> tuple[int, int]:
     return (_number("RANK"), _number("LOCAL_RANK")) if launched_size() > 1 else (0, 0)
 
 
+def local_workers(workers: int) -> int:
+    """How many of them share this machine."""
+    return min(workers, _number("LOCAL_WORLD_SIZE") or workers)
+
+
 def launcher_token() -> int:
     """Names the torchrun that started this process, if one did, and so stays the same when that
     restarts it. A number alone would not do: a container gives out the same ones every time."""

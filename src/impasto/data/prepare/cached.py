@@ -9,52 +9,54 @@ from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions
 from impasto.data.prepare.project import (
-    SPARSE,
     Prepared,
-    commit,
     describe,
     gather,
     has_its_photos,
     is_posed,
     pose,
-    staging,
+    require_most_posed,
 )
 from impasto.data.prepare.source import Source
+from impasto.data.prepare.staging import commit, staging
 from impasto.data.sfm.job import Report
 
 PROJECTS = "prepared"
-_REVISION = 1  # raise it when the same source would give other photos, or other names
+# Raise it when the same source would give other photos or poses. No run depends on it.
+_REVISION = 2
 
 
-def key_of(source: Source, options: PrepareOptions) -> str:
+def key_of(source: Source, options: PrepareOptions, revision: int | None = None) -> str:
+    """A run of 0.1.0 knows its photos only by their key at revision 1, so this layout stays."""
     every = source.photos + source.videos + ((source.rig,) if source.rig else ())
     files = [(file.name, file.digest) for file in every]
-    # Runs hold keys, so a new option that is left at its default may not change them.
     settings = [options.resolution, options.frames, *(["dynamic"] if options.dynamic else [])]
-    content = json.dumps([_REVISION, settings, files]).encode()
+    content = json.dumps([revision or _REVISION, settings, files]).encode()
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def cached_photos(source: Source, options: PrepareOptions, report: Report) -> Path:
-    """The project, which may have no poses yet."""
+def project_folder(key: str, source: Path) -> Path:
     cache = cache_folder()
     if cache is None:
         raise ImpastoError(
-            f"There is nowhere to keep the poses of {source.path}. Set {FOLDER_VARIABLE} to a "
+            f"There is nowhere to keep the prepared photos of {source}. Set {FOLDER_VARIABLE} to a "
             "folder of your own, or run `impasto prepare` and train on what it makes."
         )
-    project = cache / PROJECTS / key_of(source, options)
-    if not has_its_photos(project) or (source.rig and not is_posed(project)):
-        shutil.rmtree(project, ignore_errors=True)  # whatever a cache cleaner left of it
+    return cache / PROJECTS / key
+
+
+def cached_project(
+    source: Source, options: PrepareOptions, report: Report, beside: Path
+) -> Prepared:
+    """Posing that loses most of the photos is not cached. Its project goes next to `beside`."""
+    project = project_folder(key_of(source, options), source.path)
+    if not (has_its_photos(project) and is_posed(project)):
         with staging(project.parent) as staged:
             gather(source, staged, options, report)
+            if not is_posed(staged):
+                pose(source, staged, report)
+            require_most_posed(source, staged, beside)
+            if not (has_its_photos(project) and is_posed(project)):
+                shutil.rmtree(project, ignore_errors=True)  # whatever a cache cleaner left of it
             commit(staged, project)
-    return project
-
-
-def cached_project(source: Source, options: PrepareOptions, report: Report) -> Prepared:
-    project = cached_photos(source, options, report)
-    if not is_posed(project):
-        shutil.rmtree(project / SPARSE / "0", ignore_errors=True)
-        pose(source, project, report)
     return describe(source, project)

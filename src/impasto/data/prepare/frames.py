@@ -62,7 +62,7 @@ def gather_frames(
         chosen, report = choose_frames(survey, step), progress(1, number)
         for index, (time, frame) in enumerate(video.frames()):
             if index in chosen:
-                name = f"{folder}frame_{index:06}.jpg"
+                name = folder + frame_name(index)
                 picture = video.picture(frame, options.resolution)
                 save_image(project / IMAGES / name, picture)
                 moment = time if len(videos) == 1 else None
@@ -74,6 +74,11 @@ def gather_frames(
         if video.damaged:
             notes.append(f"Part of {video.path.name} is damaged or missing, and was skipped.")
     return photos, notes
+
+
+def frame_name(index: int) -> str:
+    """Runs find their frames again by these names."""
+    return f"frame_{index:06}.jpg"
 
 
 def frame_count(options: PrepareOptions, seconds: float) -> int:

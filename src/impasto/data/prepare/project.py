@@ -1,21 +1,21 @@
 """The two stages that make a project, each of which appears whole or not at all."""
 
+import filecmp
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
-from impasto.core.atomic import PARTIAL_SUFFIX, writing
+from impasto.core.atomic import remove_own, require_utf8, writing
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions
 from impasto.data.blender import LONE_FILE
 from impasto.data.colmap_binary import read_shots
-from impasto.data.listing import some_of
+from impasto.data.listing import MOST_NAMED, some_of
 from impasto.data.prepare.child import solve
 from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.source import Source, too_few
+from impasto.data.prepare.staging import STAGING_PREFIX, commit, staging
 from impasto.data.sfm.job import CONTENTS, FEWEST_PHOTOS, IMAGES, MASKS, Contents, Report
 
 SPARSE = "sparse"
@@ -23,9 +23,8 @@ ADVICE = (
     "Move your feet between photos instead of only turning, let each share two thirds of its view "
     "with the last, keep the subject still and sharp, and keep something textured in the picture."
 )
-_PARTS = (CONTENTS, IMAGES, MASKS, SPARSE, LONE_FILE)
 _MODEL_FILES = ("cameras.bin", "images.bin", "points3D.bin")
-_STAGING_PREFIX = ".impasto-"
+_RIG_FILES = ("rigs.bin", "frames.bin")  # COLMAP writes these too
 
 
 @dataclass(frozen=True)
@@ -39,19 +38,76 @@ class Prepared:
 def make_project(
     source: Source, folder: Path, options: PrepareOptions, report: Report, *, overwrite: bool
 ) -> Prepared:
+    """If posing loses most of the photos it fails, but leaves a project of the rest."""
     _check_vacant(folder, source, overwrite=overwrite)
+    old = _own_files(folder)
     with staging(folder) as staged:
         gather(source, staged, options, report)
+        _require_room(staged, folder, old)  # before the long wait
         if not is_posed(staged):
             pose(source, staged, report)
-        with writing(folder), staging(folder) as replaced:
-            # Masks that the user added to the project stay, unless the photos bring their own.
-            # Poses of either kind go, since they would describe photos that are gone.
-            for name in (part for part in _PARTS if part != MASKS or (staged / part).exists()):
-                for here, there in ((folder, replaced), (staged, folder)):
-                    if (here / name).exists():
-                        (here / name).rename(there / name)
+        if old:  # a failure does not replace a project
+            require_most_posed(source, staged, folder)
+        _require_room(staged, folder, old)
+        new = _files_in(staged)
+        for name in sorted(new, key=lambda name: name == CONTENTS):
+            with writing(folder / name):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (staged / name).replace(folder / name)
+        remove_own(folder, old - new)
+    require_most_posed(source, folder, None)
     return describe(source, folder)
+
+
+def require_most_posed(source: Source, project: Path, beside: Path | None) -> None:
+    """On failing, the project moves to a free name next to `beside`, if that is given."""
+    prepared = describe(source, project)
+    if len(prepared.posed) >= len(prepared.left_out):
+        return
+    if beside is not None:
+        endings = ("-posed" if n == 1 else f"-posed-{n}" for n in count(1))
+        names = (Path(f"{beside.resolve()}{ending}") for ending in endings)
+        place = next(path for path in names if not path.exists())
+        with writing(place):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            project = Path(shutil.move(project, place))
+    posed, lost = prepared.posed, prepared.left_out
+    raise ImpastoError(
+        f"Only {len(posed)} of the {len(posed + lost)} photos of {source.path} could be posed "
+        f"together ({some_of(posed)}). Left out: {some_of(lost, MOST_NAMED)}. {ADVICE} To train "
+        f"on those {len(posed)} all the same, give `impasto train` the project {project}"
+    )
+
+
+def _files_in(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def _own_files(project: Path) -> set[str]:
+    """What `prepare` wrote there. All else is the user's."""
+    if not (project / CONTENTS).exists():
+        return set()
+    try:
+        contents = Contents.read(project)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ImpastoError(
+            f"Cannot tell which files of {project} to replace, as its {CONTENTS} is damaged. "
+            "Remove the folder yourself, or choose another --out."
+        ) from error
+    # Only a rig's photos have both a time and a camera of their own, and it has no COLMAP model.
+    is_rig = any(photo.device and photo.time is not None for photo in contents.photos)
+    poses = [LONE_FILE] if is_rig else [f"{SPARSE}/0/{n}" for n in _MODEL_FILES + _RIG_FILES]
+    photos = [f"{IMAGES}/{photo.name}" for photo in contents.photos]
+    return {CONTENTS, *poses, *photos, *(f"{MASKS}/{name}" for name in contents.masks)}
+
+
+def _require_room(staged: Path, folder: Path, own: set[str]) -> None:
+    for name in sorted(_files_in(staged) - own):
+        if (folder / name).exists() and not filecmp.cmp(staged / name, folder / name, False):
+            raise ImpastoError(
+                f"The new project would replace {folder / name}, which impasto has no record of "
+                "writing. Move it away, or choose another --out."
+            )
 
 
 def gather(source: Source, project: Path, options: PrepareOptions, report: Report) -> None:
@@ -75,7 +131,7 @@ def gather(source: Source, project: Path, options: PrepareOptions, report: Repor
         )
     if len(photos) < FEWEST_PHOTOS:
         raise too_few(source.path, len(photos), notes)
-    Contents(photos, notes).write(project)
+    Contents(photos, notes, sorted(_files_in(project / MASKS))).write(project)
 
 
 def pose(source: Source, project: Path, report: Report) -> None:
@@ -108,41 +164,17 @@ def describe(source: Source, project: Path) -> Prepared:
     shots = contents.photos if source.rig else read_shots(project / SPARSE / "0" / "images.bin")
     posed = {shot.name for shot in shots}
     left_out = [photo.name for photo in contents.photos if photo.name not in posed]
-    notes = [*source.notes, *contents.notes]
+    notes = [*contents.notes]
     if left_out:
         notes.append(
             f"Left out {len(left_out)} of {len(contents.photos)} photos that could not be posed: "
-            f"{some_of(left_out, 20)}. {ADVICE}"
+            f"{some_of(left_out, MOST_NAMED)}. {ADVICE}"
         )
     return Prepared(project, tuple(sorted(posed)), tuple(left_out), tuple(notes))
 
 
-@contextmanager
-def staging(parent: Path) -> Iterator[Path]:
-    """A hidden folder that is gone afterwards, as is `parent` if it was made only to hold it."""
-    existed = parent.exists()
-    with writing(parent):
-        parent.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(PARTIAL_SUFFIX, _STAGING_PREFIX, parent))
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        if not existed and not any(parent.iterdir()):
-            parent.rmdir()
-
-
-def commit(staged: Path, folder: Path) -> None:
-    """Give a finished folder its name, unless another process got there first."""
-    with writing(folder):
-        try:
-            staged.rename(folder)
-        except OSError:
-            if not folder.is_dir():
-                raise
-
-
 def _check_vacant(folder: Path, source: Source, *, overwrite: bool) -> None:
+    require_utf8(folder)
     if (folder / CONTENTS).exists():
         if source.path.resolve().is_relative_to(folder.resolve()):
             raise ImpastoError(f"{folder} holds the photos themselves. Choose another --out.")
@@ -152,6 +184,6 @@ def _check_vacant(folder: Path, source: Source, *, overwrite: bool) -> None:
                 "another --out."
             )
     elif folder.exists() and not (
-        folder.is_dir() and all(path.name.startswith(_STAGING_PREFIX) for path in folder.iterdir())
+        folder.is_dir() and all(path.name.startswith(STAGING_PREFIX) for path in folder.iterdir())
     ):
         raise ImpastoError(f"{folder} exists and is not empty. Choose another --out.")

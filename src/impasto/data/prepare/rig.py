@@ -11,7 +11,7 @@ from impasto.core.options import PrepareOptions
 from impasto.data.blender import LONE_FILE, frame_of
 from impasto.data.listing import Entry
 from impasto.data.llff import read_rig
-from impasto.data.prepare.frames import frame_count
+from impasto.data.prepare.frames import frame_count, frame_name
 from impasto.data.prepare.photos import project_names, save_image
 from impasto.data.prepare.source import Source
 from impasto.data.sfm.job import IMAGES, RawPhoto
@@ -39,7 +39,7 @@ def gather_rig(
             time = round(clock - first, 6)
             slot = math.floor(time / interval + 1e-3) if interval else index
             if slot > taken:
-                name, taken = f"{folder}/frame_{index:06}.jpg", slot
+                name, taken = f"{folder}/{frame_name(index)}", slot
                 picture = video.picture(frame, options.resolution)
                 save_image(project / IMAGES / name, picture)
                 photos.append(RawPhoto(name, *picture.size, device=folder, time=time))

@@ -1,6 +1,5 @@
 """What the user gave: photos, or videos."""
 
-import hashlib
 import posixpath
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,9 @@ from pathlib import Path
 
 from impasto.core.errors import ImpastoError
 from impasto.data.capture import Mask
+from impasto.data.digests import digest_of
 from impasto.data.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES, files_under, reading
+from impasto.data.foreign_poses import maker_of, unused_poses
 from impasto.data.limits import MAX_UNPOSED_PHOTOS, require_at_most
 from impasto.data.listing import some_of
 from impasto.data.llff import POSES_FILE, rig_videos
@@ -40,15 +41,21 @@ def find_source(path: Path) -> Source:
             raise ImpastoError(f"{path} does not exist. Give a folder of photos, or a video.")
         if path.suffix.lower() in PHOTO_SUFFIXES and not path.is_dir():
             raise too_few(path, 1)
+        if maker := maker_of(path):
+            raise ImpastoError(
+                f"{path} holds {maker} poses, which impasto cannot read yet. Convert them to "
+                "COLMAP or transforms.json, or give the folder of photos to have them posed afresh."
+            )
         if not path.is_dir():
             return Source(path, (), _files(path.parent, [path.name], masked=False), ())
         if rig := rig_videos(path):
             (poses,) = _files(path, [POSES_FILE], masked=False)
             return Source(path, (), _files(path, rig, masked=False), (), poses)
         photos, videos = files_under(path), files_under(path, VIDEO_SUFFIXES)
+        unused = unused_poses(path)
         if videos and len(photos) < FEWEST_PHOTOS:
             notes = [f"Using the videos, and not {some_of(photos)}."] if photos else []
-            return Source(path, (), _files(path, videos, masked=False), tuple(notes))
+            return Source(path, (), _files(path, videos, masked=False), (*notes, *unused))
         if not photos:
             raise ImpastoError(
                 f"{path} has no photos, videos or poses. impasto reads JPEG, PNG, HEIC, TIFF and "
@@ -58,7 +65,7 @@ def find_source(path: Path) -> Source:
         files = _files(path, photos, masked=True)
     firsts = {file.digest: file for file in reversed(files)}
     notes = [f"Using the photos, and not {some_of(videos)}."] if videos else []
-    notes += unmatched_masks(path, [file.mask for file in files])
+    notes += unused + unmatched_masks(path, [file.mask for file in files])
     if copies := [file.name for file in files if firsts[file.digest] is not file]:
         notes.append(f"Skipped exact copies of other photos: {some_of(copies)}.")
     return Source(path, tuple(f for f in files if firsts[f.digest] is f), (), tuple(notes))
@@ -80,14 +87,7 @@ def _files(root: Path, names: list[str], *, masked: bool) -> tuple[SourceFile, .
         name = path.relative_to(folder).as_posix()
         masks = (find_mask(place, folder, name) for place in places if masked)
         mask = next(filter(None, masks), None)
-        return SourceFile(name, path, mask, _digest(path) + (_digest(mask.path) if mask else ""))
+        return SourceFile(name, path, mask, digest_of(path, mask))
 
     with ThreadPoolExecutor(4) as pool:
         return tuple(pool.map(describe, names))
-
-
-def _digest(path: Path) -> str:
-    if not path.is_file():  # a broken link, which is skipped later, or a pipe, which never ends
-        return f"no file at {path}"
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
