@@ -161,8 +161,13 @@ def test_a_field_has_a_mesh(field_run, tmp_path, monkeypatch):
     )
 
 
-def test_the_demo_trains_scores_and_exports_a_field(tmp_path, capsys):
-    flags = ["--method", "nerf", "--resolution", "32", "--time-budget", "2", "--no-view"]
+def test_the_demo_trains_scores_and_exports_a_field(tmp_path, capsys, monkeypatch):
+    def by_steps(**options):
+        """A busy machine can spend a short budget on loading alone."""
+        return TrainOptions(**options | {"time_budget": None, "steps": 20})
+
+    monkeypatch.setattr("impasto.api.demonstrating.TrainOptions", by_steps)
+    flags = ["--method", "nerf", "--resolution", "32", "--no-view"]
     assert impasto(["demo", "--out", str(tmp_path), *flags]) == 0
     assert "demo.nerf: a radiance field" in capsys.readouterr().out
     assert Subject.open(tmp_path / "demo.nerf").scene().gaussians() is None

@@ -52,7 +52,7 @@ def read_ply_header(path: Path) -> PlyHeader:
         raise ValueError("it is cut short or damaged, as its header has no end_header line")
     plain = re.sub(r"[^\S\r\n]", " ", found[0]).encode("ascii", "replace").decode()
     lines = [line.split() for line in re.split(r"[\r\n]", plain) if line.strip()]
-    counts = {}
+    counts: dict[str, int] = {}
     for words in (words for words in lines if words[0] == "element"):
         if len(words) != 3 or not words[2].isdigit():
             raise ValueError(f"it has no count of rows in the line {' '.join(words)!r:.80}")

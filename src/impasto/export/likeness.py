@@ -11,6 +11,6 @@ COMPARED_VIEWS = 8
 
 
 def mean_psnr(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> float:
-    """Over the views that show anything, since a blank one would score as perfect."""
+    """Over the views that differ at all, since one that shows nothing would score as perfect."""
     errors = [(a - b).square().mean().item() for a, b in zip(ours, theirs, strict=True)]
     return fmean([psnr_of(error) for error in errors if error] or [psnr_of(0)])
