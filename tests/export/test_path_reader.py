@@ -130,7 +130,7 @@ def test_its_crop_and_background_apply(run, subject, tmp_path):
         (POSE, {"seconds": -1}, "a second"),
         (POSE, {"seconds": "0,5"}, "'seconds' is \"0,5\", and must be a number"),
         (POSE, {"crop": {"crop_center": [0, 0]}}, "'crop_center' is .* must be 3 numbers"),
-        (POSE * np.nan, {}, "must be 16 numbers"),
+        (POSE * np.nan, {}, "must be 12 or 16 numbers"),
         (POSE.T, {}, "by columns"),
         (POSE * [1, 2, 1, 1], {}, "not a rotation"),
     ],

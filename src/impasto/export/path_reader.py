@@ -36,8 +36,10 @@ def read_path(file: Path, subject: Subject) -> CameraPath:
     try:
         if not isinstance(fields, dict):
             raise ValueError("it is not a JSON object")
-        if (kind := str(fields.get("camera_type", "perspective"))).lower() != "perspective":
-            raise ValueError(f"its cameras are {kind:.40}, and impasto renders perspective ones")
+        if (kind := str(fields.get("camera_type", "perspective")).strip()).lower() != "perspective":
+            raise ValueError(
+                f"its camera_type is {kind!r:.40}, and impasto renders only 'perspective'"
+            )
         entries = fields["camera_path"]
         size = round(_number(fields, "render_width")), round(_number(fields, "render_height"))
         timed = fields.get("seconds")
@@ -68,7 +70,7 @@ def _numbers(fields: dict[str, Any], key: str, *counts: int) -> Array:
     except (ValueError, TypeError):
         found = np.empty(0)
     if len(found) not in counts or not np.isfinite(found).all():
-        wanted = "a number" if counts == (1,) else f"{counts[0]} numbers"
+        wanted = "a number" if counts == (1,) else " or ".join(map(str, counts)) + " numbers"
         raise ValueError(f"{key!r} is {json.dumps(fields[key]):.40}, and must be {wanted}")
     return found
 
@@ -80,7 +82,7 @@ def _number(fields: dict[str, Any], key: str) -> float:
 def _matrix(fields: dict[str, Any], key: str) -> Array:
     """[4, 4], from its rows, of which the last may be left out."""
     matrix = np.eye(4)
-    rows = _numbers(fields, key, 16, 12).reshape(-1, 4)
+    rows = _numbers(fields, key, 12, 16).reshape(-1, 4)
     if not np.allclose(rows[3:], matrix[3], atol=1e-4):
         raise ValueError(f"the last row of {key!r} is not 0 0 0 1, so it may be given by columns")
     matrix[:3] = rows[:3]
@@ -115,7 +117,7 @@ def _crop(fields: dict[str, Any], to_scene: Array) -> tuple[Box, Colour | None]:
 
 def _scene_from_path(file: Path, subject: Subject, *, ours: bool) -> Array:
     """nerfstudio's poses are scale · transform · x, where x is from before `applied_transform`."""
-    from_capture = np.linalg.inv(rigid_transform(subject.rotation, subject.origin))
+    from_capture = np.linalg.inv(rigid_transform(subject.rotation, subject.origin)).astype(float)
     beside = file.with_name(NORMALISATION_FILE)
     if ours or subject.from_nerfstudio:
         return from_capture
@@ -144,4 +146,5 @@ def _scene_from_path(file: Path, subject: Subject, *, ours: bool) -> Array:
         raise ImpastoError(
             f"Cannot use {beside}: {_cause(error)}. Copy it again from nerfstudio's run."
         ) from error
-    return from_capture @ applied @ np.linalg.inv(normalising)
+    matrix: Array = from_capture @ applied @ np.linalg.inv(normalising)
+    return matrix

@@ -81,7 +81,7 @@ class SavePanel:
         subject, scene = self._showing.reframed(), self._showing.scene
         if (time := controls.pop(TIME, None)) is not None and not holds_motion(target):
             scene = held_at(scene, time)
-            contents(subject, scene, None)
+        contents(subject, scene, self._showing.trim.crop)
         given = subject, scene, target, ExportOptions()
         exported = (
             export_field(*given, overwrite=False)

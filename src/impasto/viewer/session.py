@@ -94,7 +94,7 @@ class Session:
             self._flight = None
             return camera
         self._showing.stage.move(self.client, flown)  # for what the browser draws on top
-        return flown
+        return replace(flown, fx=focal, fy=focal)
 
     def snapshot(self) -> Tensor | None:
         request = self._request()
