@@ -102,7 +102,8 @@ def _start(construct: Callable[[], None]) -> None:
 
     def attempt() -> None:
         try:
-            started.set_result(construct())
+            construct()
+            started.set_result(None)
         except Exception as error:
             started.set_exception(error)
 

@@ -31,10 +31,9 @@ def _from_hub(name: str, with_processor: bool) -> Path:
 
     revision = REVISIONS.get(name)
     try:
-        hub.utils.validate_repo_id(name)
-    except ValueError as error:
+        config = hub.try_to_load_from_cache(name, _CONFIG, revision=revision)
+    except hub.errors.HFValidationError as error:  # no name on the hub has this form
         raise ValueError("there is no such folder") from error
-    config = hub.try_to_load_from_cache(name, _CONFIG, revision=revision)
     if isinstance(config, str) and not _lacking(Path(config).parent, with_processor):
         return Path(config).parent
     try:  # a download tries again for most of a minute, and this asks once
