@@ -90,6 +90,7 @@ def render(
     if video.is_video(target):
         video.write_video(target, images(), (width, height), path.fps)
     else:
+        video.check_frames(target, len(path.cameras))
         video.write_frames(target, images())
     return Rendered(target, len(path.cameras), width, height, path.fps)
 

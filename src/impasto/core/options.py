@@ -248,7 +248,7 @@ class ExportOptions:
     """The highest degree of view-dependent colour to keep."""
 
     upright: bool = False
-    """Turn the scene so that -y is up, and centre it on its subject."""
+    """Turn the scene so that -y is up, and centre it. SPZ and GLB are turned in any case."""
 
     trim: bool = True
     """Apply the crop and the floater removal that were set in the viewer."""

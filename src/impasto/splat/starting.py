@@ -13,7 +13,7 @@ from impasto.core.group import Group
 from impasto.core.protocols import ViewSource
 from impasto.core.timing import time_at
 from impasto.ops.setup import Setup
-from impasto.splat.formats.file import SplatFile
+from impasto.splat.formats.file import SplatFile, unsound_note
 from impasto.splat.method import Beginning, SplatMethod
 from impasto.splat.seeding import gaussians_at, starting_points
 from impasto.splat.table import RowTable, morton_order
@@ -79,8 +79,9 @@ def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> Sp
     options, plan, frame, file = setup.options, setup.plan, setup.frame, init.sound()
     for note in init.notes:
         notify(note)
-    if dropped := len(init.gaussians.means) - len(file.gaussians.means):
-        notify(f"Left out {dropped:,} Gaussians of {options.init} that are not finite.")
+    dropped = len(init.gaussians.means) - len(file.gaussians.means)
+    if dropped and unsound_note(dropped) not in init.notes:  # a file's reader has said so
+        notify(unsound_note(dropped))
     if setup.group.total(len(file.gaussians.means)) > plan.max_gaussians:
         notify(f"Keeping the {plan.max_gaussians:,} most opaque Gaussians of {options.init}.")
         logits = file.gaussians.opacity_logits

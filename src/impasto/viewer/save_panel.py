@@ -14,8 +14,8 @@ from impasto.core.errors import ImpastoError
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import TIME
 from impasto.core.timing import moves
-from impasto.export.field_file import export_field
-from impasto.export.splat_file import SUFFIXES, export_splats, holds_motion
+from impasto.export.field_file import ExportedField, export_field
+from impasto.export.splat_file import SUFFIXES, Exported, export_splats, holds_motion
 from impasto.nerf import file as nerf
 from impasto.nerf.scene import FieldScene
 from impasto.splat.dynamic.scene import held_at
@@ -23,7 +23,7 @@ from impasto.splat.formats import i4d
 from impasto.train.pictures import as_pixels
 from impasto.train.reframing import NothingLeftError, contents
 from impasto.viewer.session import Session
-from impasto.viewer.showing import Client, Showing
+from impasto.viewer.showing import Client, Showing, tell
 
 _USUAL = ".ply"
 
@@ -63,7 +63,7 @@ class SavePanel:
         with tempfile.TemporaryDirectory() as folder:
             target = Path(folder, self._stem + self._suffix.value)
             try:
-                written = self._export(target, dict(session.controls))
+                exported = self._export(target, dict(session.controls))
             except NothingLeftError as error:
                 raise ImpastoError(
                     "Nothing is left to download. Under Trim, move or widen the crop, or lower "
@@ -74,18 +74,17 @@ class SavePanel:
                 raise ImpastoError(
                     text.replace(tempfile.gettempdir(), "a temporary folder")
                 ) from error
-            for path in written:
+            for path in filter(None, (exported.path, exported.sidecar)):
                 client.send_file_download(path.name, path.read_bytes(), save_immediately=True)
+        if exported.sidecar is not None and any(exported.offset):
+            tell(client, f"{exported.sidecar.name} can reveal the place. Keep it private.")
 
-    def _export(self, target: Path, controls: dict[str, float]) -> list[Path]:
+    def _export(self, target: Path, controls: dict[str, float]) -> Exported | ExportedField:
         subject, scene = self._showing.reframed(), self._showing.scene
         if (time := controls.pop(TIME, None)) is not None and not holds_motion(target):
             scene = held_at(scene, time)
         contents(subject, scene, self._showing.trim.crop)
         given = subject, scene, target, ExportOptions()
-        exported = (
-            export_field(*given, overwrite=False)
-            if nerf.is_field_file(target)
-            else export_splats(*given, overwrite=False, controls=controls)
-        )
-        return [path for path in (exported.path, exported.sidecar) if path]
+        if nerf.is_field_file(target):
+            return export_field(*given, overwrite=False)
+        return export_splats(*given, overwrite=False, controls=controls)
