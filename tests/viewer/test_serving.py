@@ -21,6 +21,7 @@ from viewer_client import StandIn
 from impasto import Camera, ImpastoError, RenderOptions, ServerOptions, TrainOptions, api
 from impasto.core.gaussians import take_rows
 from impasto.core.protocols import Control
+from impasto.core.sidecar import WayBack, write_sidecar
 from impasto.core.trim import Trim
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.scene import SplatScene
@@ -232,21 +233,21 @@ def test_a_preview_flies_the_path(run):
 @pytest.mark.parametrize("count", [0, 1, 300])
 def test_a_bare_file_opens_and_is_left_alone(tmp_path, count):
     path = tmp_path / "a <b>\udce9.ply"
-    write_splats(path, SplatFile(random_gaussians(count), offset=(5e6, 0, 0)))
+    write_splats(path, SplatFile(random_gaussians(count)))
+    sidecar = write_sidecar(path, WayBack((5e6, 0, 0)))
     with viewing(path) as served, closing(StandIn(served.address, *SIZE)) as client:
         assert next_picture(client).any() == (count > 0)
-        for label, value in (
-            ("Floaters", 3),
-            ("Crop", True),
-            ("Snapshot", True),
-            ("Download", True),
-        ):
-            put(client, label, value)
         names = lambda: [m["filename"] for m in client.messages if "filename" in m]  # noqa: E731
-        eventually(lambda: names() == ["a_b.png", "a_b.ply", "a_b.ply.offset.json"])
-        part = next(m["content"] for m in client.messages if m["type"] == "FileTransferPart")
-        assert Image.open(io.BytesIO(part)).size == SIZE
-    assert served.notices == [] and list(tmp_path.iterdir()) == [path]
+        scene = ["a_b.ply", "a_b.ply.offset.json"] if count else []
+        put(client, "Download")
+        eventually(lambda: names() == scene if count else "Nothing is left" in str(client.messages))
+        for label, value in (("Floaters", 3), ("Crop", True), ("Snapshot", True)):
+            put(client, label, value)
+        eventually(lambda: names() == [*scene, "a_b.png"])
+        parts = lambda: [m["content"] for m in client.messages if m["type"] == "FileTransferPart"]  # noqa: E731
+        eventually(lambda: parts() and parts()[-1].startswith(b"\x89PNG"))
+        assert Image.open(io.BytesIO(parts()[-1])).size == SIZE
+    assert served.notices == [] and set(tmp_path.iterdir()) == {path, sidecar}
 
 
 def test_a_pause_does_not_use_up_a_time_budget(capture, tmp_path, monkeypatch):
