@@ -8,12 +8,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from impasto.cpu.spinning import SpinControl
+
+_SPIN_CONTROL = SpinControl()
+
 
 class Caller:
     _module: ModuleType
 
     def _run(self, kernel: str, *arguments: object) -> Any:
-        return getattr(self._module, kernel)(*arguments, torch.get_num_threads())
+        threads = torch.get_num_threads()
+        _SPIN_CONTROL.update(threads, self._module.start_team)
+        return getattr(self._module, kernel)(*arguments, threads)
 
 
 def array(tensor: Tensor | None) -> NDArray[Any] | None:

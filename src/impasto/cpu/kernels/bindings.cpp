@@ -2,6 +2,7 @@
 #include "checks.h"
 
 #include "math/ssim.h"
+#include "parallel.h"
 
 namespace impasto {
 namespace {
@@ -151,6 +152,8 @@ IMPASTO_DEFINE_MODULE(IMPASTO_MODULE, m) {
   m.attr("source_digest") = IMPASTO_SOURCE_DIGEST;
   m.attr("lanes") = kLanes;
   m.def("runnable_instruction_sets", runnable_instruction_sets);
+  m.def(
+      "start_team", [](int threads) { parallel_for(threads, threads, [](int64_t) {}); }, unlocked);
   nb::class_<Tiles>(m, "Tiles")
       .def_ro("width", &Tiles::width)
       .def_ro("top", &Tiles::top)
