@@ -7,7 +7,7 @@ SET_UP := $(PYTHON) scripts/set_up.py
 # Two files at a time. Threads that spin while they wait would take each other's cores.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-all lint format
+.PHONY: demo test test-all test-pythons test-oldest test-newest lint format
 
 demo: .venv/.product
 	$(BIN)/impasto demo
@@ -19,6 +19,15 @@ test: .venv/.dev
 # What `make test` leaves out comes after it; `make test test-all` runs nothing twice.
 test-all: test .venv/.others
 	$(PYTEST) -m exhaustive
+
+# Fresh installs, at both ends of the supported Pythons and of each dependency's range.
+test-pythons: test-oldest test-newest
+
+test-oldest:
+	python3.11 scripts/fresh_install.py --lowest
+
+test-newest:
+	python3.14 scripts/fresh_install.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -57,5 +66,5 @@ node:
 .PHONY: python
 python:
 	@command -v $(PYTHON) >/dev/null || { \
-	  echo "$(PYTHON) is missing. Install Python 3.11 or newer, or name it: make PYTHON=python3.12"; \
+	  echo "$(PYTHON) is missing. Install a Python from 3.11 to 3.14, or name it: make PYTHON=python3.12"; \
 	  exit 1; }

@@ -3,8 +3,8 @@
     python3.11 scripts/fresh_install.py --lowest     each dependency at the bottom of its range
     python3.14 scripts/fresh_install.py              each at the newest that pip finds
 
-A CPU build of the usual torch is preferred, since any other is gigabytes: --any-torch treats it
-like the rest. This runs before anything is installed, so it uses only the standard library.
+A CPU build of the usual torch is preferred, since any other is gigabytes. With --any-torch it is
+treated like the rest. This runs before anything is installed, so it has only the standard library.
 """
 
 import argparse
@@ -23,7 +23,8 @@ TESTS = (
     "tests/test_promises.py",
     "tests/data",
     "tests/splat/formats",
-    "tests/viewer/test_access.py",
+    "tests/cpu/test_spinning.py",
+    "tests/viewer/test_serving.py",
 )
 
 
