@@ -10,6 +10,7 @@ import pytest
 from support.gsplat_on_host import run_gsplat_on_host
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+BUDGET = "15"  # seconds; one that loading uses up on a busy machine would be refused
 pytestmark = pytest.mark.exhaustive
 
 ON_THE_EMULATOR = """
@@ -30,9 +31,23 @@ with SecondDevice():
 
 
 def test_the_cpu_benchmark_reports_quality_and_every_stage(capture):
-    flags = ["--budgets", "4", "--steps", "20", "--gaussians", "500"]
+    flags = ["--budgets", BUDGET, "--steps", "20", "--gaussians", "500"]
     printed = subprocess.check_output([sys.executable, BENCHMARKS / "splat.py", capture, *flags])
-    assert all(part in printed for part in (b"| 4 s |", b"| blend_backward |", b"| whole step |"))
+    assert all(part in printed for part in (b"| 15 s |", b"| blend_backward |", b"| whole step |"))
+
+
+def test_the_contention_benchmark_reports_each_case(capture):
+    script = [
+        sys.executable,
+        BENCHMARKS / "contention.py",
+        capture,
+        "--steps",
+        "50",
+        "--rounds",
+        "1",
+    ]
+    rows = subprocess.check_output(script, text=True).splitlines()[2:]
+    assert len(rows) == 4 and rows[0].endswith("| 1.00 (1.00 to 1.00) |")
 
 
 def test_the_scaling_benchmark_reports_each_size_and_both_passes(run):
@@ -59,7 +74,7 @@ def test_the_viewing_benchmark_reports_every_part(capture, run):
 
 def test_the_compact_benchmarks_report_every_part(capture, run, tmp_path):
     shutil.copytree(run, tmp_path / capture.name / "ordinary")
-    flags = ["--runs", tmp_path, "--budget", "6", "--many", "5000", "--plot", tmp_path / "a.png"]
+    flags = ["--runs", tmp_path, "--budget", BUDGET, "--many", "5000", "--plot", tmp_path / "a.png"]
     printed = subprocess.check_output([sys.executable, BENCHMARKS / "compact.py", capture, *flags])
     printed += subprocess.check_output([sys.executable, BENCHMARKS / "demo_mesh.py", run])
     parts = b"| 10% |", b"| .sog --max-size |", b"5,000 Gaussians to .sog", b"Mean distance"
@@ -72,9 +87,9 @@ def test_the_methods_benchmarks_report_every_part(
     def printed(script, *words):
         return subprocess.check_output([sys.executable, BENCHMARKS / script, *words], text=True)
 
-    flags = "--budgets", "5", "--counts", "500", "--steps", "5", "--plot", tmp_path / "a.png"
+    flags = "--budgets", BUDGET, "--counts", "500", "--steps", "5", "--plot", tmp_path / "a.png"
     assert printed("optimisers.py", capture, *flags).count(" dB |") == 5
-    assert printed("flexgs.py", capture, run, "--budget", "1").count(" dB |") == 4
+    assert printed("flexgs.py", capture, run, "--budget", BUDGET).count(" dB |") == 4
     shutil.copytree(moving_run, tmp_path / "dynamic")
     report = printed("dynamic.py", moving_capture, "--runs", tmp_path, "--no-static")
     assert report.count(" dB |") == 2 and "held still" in report and "60 frames" in report

@@ -112,3 +112,11 @@ def test_the_trim_the_paths_and_the_language_field_carry_over(capture, embedded_
     assert (
         0.01 < before.float().mean() < 0.9 and (before & after).sum() > 0.8 * (before | after).sum()
     )
+
+
+def test_a_damaged_trim_stops_the_job_before_a_run_is_replaced(capture, run, tmp_path):
+    first, victim = (shutil.copytree(run, tmp_path / name) for name in ("first", "victim"))
+    (first / "trim.json").write_text("{")
+    with pytest.raises(ImpastoError, match=r"trim\.json"):
+        api.train(capture, victim, TrainOptions(steps=1, init=first), overwrite=True)
+    assert psnr_of(victim) == psnr_of(run)

@@ -175,8 +175,11 @@ def test_a_run_outlives_any_change_to_preparing(
     assert api.train(data, run, resume=True, **stopping_at(22)).steps == 22
     if kind == "photos":
         noise(data / "05.png", 1)
+        shutil.rmtree(cache)
         with pytest.raises(ImpastoError, match="not those"):
             api.evaluate(run)
+        shutil.copy(walk / "images/05.png", data)
+        assert len(api.evaluate(run, sheets=False).per_view) == 2
 
 
 def test_posing_that_loses_most_photos_fails_and_leaves_a_project(walk, tmp_path, cache):
@@ -198,7 +201,7 @@ def test_overwriting_a_project_removes_only_what_prepare_wrote(walk, tmp_path):
     raw, project = raw_photos(walk, tmp_path / "raw", 6), tmp_path / "project"
     (raw / "masks").mkdir()
     Image.new("L", (320, 240), 255).save(raw / "masks/05.png")
-    api.prepare(raw, project)
+    api.prepare(raw, project, nerfstudio=True)
     mine = ["images/mine.png", "sparse/1/images.bin", "sparse/0/notes.txt", "masks/01.png.png"]
     mine.append("transforms.json")
     for name in [*mine, ".impasto-killed.partial/images/00.png"]:
@@ -213,6 +216,9 @@ def test_overwriting_a_project_removes_only_what_prepare_wrote(walk, tmp_path):
     (raw / "mine.png").unlink()
     api.prepare(raw, project, overwrite=True)
     assert all((project / name).read_text() == "mine" for name in mine)
+    (project / "masks/01.png.png").unlink()
+    api.prepare(raw, project, overwrite=True, nerfstudio=True)
+    assert len(list((project / "nerfstudio").glob("*/*.png"))) == 5
     gone = ("images/05.png", "masks/05.png.png", ".impasto-killed.partial")
     assert not any((project / name).exists() for name in gone)
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -134,6 +135,23 @@ def test_rotated_photos_with_no_points_and_cropped_photos_are_refused(walk, tmp_
         assert not (tmp_path / "run").exists()
 
 
+def test_photos_that_are_all_upside_down_are_turned_back_without_points(capture, tmp_path):
+    capture = edited(capture, tmp_path / "capture", lambda image: image.rotate(180))
+    (capture / "sparse/0/points3D.txt").write_text("")
+    manifest, _, _ = trained(capture, tmp_path / "run")
+    assert [photo.turns for photo in manifest.train] == [2] * 24
+
+
+def test_clear_photos_speak_for_an_unclear_one_but_not_for_its_mask(walk, tmp_path):
+    capture = edited(walk, tmp_path / "capture", lambda image: image.rotate(180))
+    Image.new("RGB", (320, 240), "grey").save(capture / "images/00.png")
+    (capture / "masks").mkdir()
+    Image.new("L", (320, 240), 255).save(capture / "masks/03.png")
+    manifest, _, notes = trained(capture, tmp_path / "run", replace(SHORT, test_every=12))
+    assert [photo.turns for photo in manifest.test + manifest.train] == [2] * 11
+    assert "whether their masks were: 03.png" in notes
+
+
 def test_a_few_cropped_photos_are_left_out(walk, tmp_path):
     capture = read_capture(edited(walk, tmp_path / "c", lambda i: i.crop((0, 0, 240, 240)), WRONG))
     assert len(capture.train) == 9 and "3 cropped or stretched" in capture.warnings[0]
@@ -181,6 +199,6 @@ def test_a_run_with_no_digests_matches_its_photos_to_its_thumbnails(walk, tmp_pa
             capture / "images" / name
         )
     assert api.evaluate(run, sheets=False).psnr == pytest.approx(before.psnr, abs=0.01)
-    shutil.copy(walk / "images/11.png", capture / "images/00.png")
-    with pytest.raises(ImpastoError, match=r"00\.png is not the photo"):
+    shutil.copy(walk / "images/01.png", capture / "images/00.png")
+    with pytest.raises(ImpastoError, match=r"00\.png has changed"):
         api.train(capture, run, resume=True)

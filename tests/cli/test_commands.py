@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
+from itertools import count
 
 import pytest
 
@@ -89,6 +91,7 @@ def test_the_demo_makes_a_new_folder_with_a_scored_and_exported_scene(
 ):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs" / "demo").mkdir(parents=True)
+    monkeypatch.setattr(time, "monotonic", partial(next, count(0, 0.002)))
     assert impasto(["demo", "--resolution", "32", "--time-budget", "1.5"]) == 0
     assert "on 8 held-out views" in capsys.readouterr().out
     assert (tmp_path / "runs" / "demo-2" / "demo.ply").stat().st_size > 10_000

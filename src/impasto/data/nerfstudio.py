@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from impasto.core.atomic import atomic_write
+from impasto.core.atomic import atomic_write, remove_own
+from impasto.core.errors import ImpastoError
 from impasto.data.blender import LONE_FILE, frame_of
 from impasto.data.capture import Capture
+from impasto.data.files import read_json
 from impasto.data.point_cloud import write_point_cloud
 from impasto.data.views import PhotoViews
 
@@ -24,7 +27,8 @@ def write_nerfstudio_project(
     capture: Capture, folder: Path, report: Callable[[float], None] = lambda done: None
 ) -> None:
     """Photos are undistorted, since nerfstudio knows few lens models, and saved without loss."""
-    photos = capture.train + capture.test
+    photos = capture.photos
+    remove_own(folder, _written_before(folder))
     views, frames = PhotoViews(photos), []
     masked = any(photo.mask is not None for photo in photos)  # it wants masks for all or for none
     for index, camera in enumerate(views.cameras):
@@ -48,6 +52,16 @@ def write_nerfstudio_project(
         fields["ply_file_path"] = _POINTS
     with atomic_write(folder / LONE_FILE) as file:
         file.write(json.dumps(fields, indent=1).encode())
+
+
+def _written_before(folder: Path) -> list[str]:
+    """The pictures of an earlier copy, which may show photos that the project no longer has."""
+    try:
+        frames = read_json(folder / LONE_FILE)["frames"]
+        names = [frame.get(key) for frame in frames for key in ("file_path", "mask_path")]
+        return [name for name in names if name and re.fullmatch(r"(image|mask)s/\d+\.png", name)]
+    except (ImpastoError, KeyError, TypeError, AttributeError):
+        return []
 
 
 def _save(path: Path, pixels: NDArray[np.uint8]) -> None:

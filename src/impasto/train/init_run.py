@@ -15,6 +15,7 @@ from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions
 from impasto.core.protocols import Method, ViewSource
+from impasto.core.trim import Trim
 from impasto.data.capture import Capture, Photo
 from impasto.data.files import read_bytes, read_json
 from impasto.ops.setup import Setup
@@ -53,6 +54,7 @@ class InitRun:
     pairs: Sequence[Pair]
     # To the new capture's coordinates. With None, they can only be taken to be the same.
     alignment: Similarity | None
+    trim: Trim  # read early, so that a damaged one stops the job before a run is replaced
 
     @classmethod
     def of(cls, options: TrainOptions, photos: Sequence[Photo]) -> InitRun | None:
@@ -61,7 +63,7 @@ class InitRun:
         pairs = common_photos(run.manifest.train + run.manifest.test, photos)
         if (alignment := align(pairs)) is None:  # then a shared name is a coincidence
             pairs = [(old, new) for old, new in pairs if old.digest and old.digest == new.digest]
-        return cls(run, pairs, alignment)
+        return cls(run, pairs, alignment, run.load_trim())
 
     def split(self, capture: Capture, options: TrainOptions, notify: Notify) -> Capture:
         """What it held out stays held out, and what it was fitted to can never be."""
@@ -89,7 +91,7 @@ class InitRun:
 
     def copy_edits_to(self, run: Run, notify: Notify) -> None:
         """The trim and the camera paths, in the new run's coordinates."""
-        if trim := self.run.load_trim():
+        if trim := self.trim:
             run.save_trim(replace(trim, crop=trim.crop and self._to_scene(run).of_box(trim.crop)))
         for path in sorted((self.run.folder / CAMERA_PATHS).glob("*.json")):
             try:

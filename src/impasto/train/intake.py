@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from impasto.core.atomic import remove_own
 from impasto.core.cache_folder import cache_folder
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions, TrainOptions
@@ -116,7 +117,7 @@ def _prepared_root(
     run: Run, key: str, data: Path, photos: Sequence[Photo], listener: Listener
 ) -> Path:
     """The cache only saves time: whatever it lacks is made again from the source."""
-    from impasto.data.prepare.cached import key_of, project_folder
+    from impasto.data.prepare.cached import project_folder
     from impasto.data.prepare.remaking import remake, sources_of
     from impasto.data.prepare.source import find_source
 
@@ -125,11 +126,7 @@ def _prepared_root(
     if all(photo.digest for photo in photos):
         by_digest = {file.digest: file for file in source.photos + source.videos}
         files = [by_digest.get(photo.digest or "") for photo in photos]
-    else:  # 0.1.0 stored only the key of all the files, to which others may have been added
-        every = set(sources_of(source, _project_names(run.manifest.train + run.manifest.test)))
-        own = replace(source, photos=tuple(file for file in source.photos if file in every))
-        if key not in (key_of(each, options, revision=1) for each in (source, own)):
-            raise _not_the_same(run, data, "some file has changed")
+    else:  # 0.1.0 stored none
         files = sources_of(source, names)
     project, wanted = project_folder(key, data), {}
     for photo, name, file in zip(photos, names, files, strict=True):
@@ -140,6 +137,12 @@ def _prepared_root(
             wanted[name] = file
     if wanted:
         remake(source, wanted, project, options, reporter(listener))
+        remade = [photo for photo, name in zip(photos, names, strict=True) if name in wanted]
+        try:
+            as_first_decoded(run, below(project, tuple(remade)))
+        except ImpastoError:  # or the cache would keep them once the originals were back
+            remove_own(project, [str(photo.path) for photo in remade])
+            raise
     return project
 
 

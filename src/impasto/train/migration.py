@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
-from torch import Tensor
-
 from impasto.core.errors import ImpastoError
 from impasto.data.capture import Photo
 from impasto.data.views import PhotoViews
 from impasto.train.pictures import THUMBNAIL_SIZE, thumbnail_name
+from impasto.train.pose_check import detail_correlation
 from impasto.train.run import THUMBNAILS, Run
 
-LEAST_CORRELATION = 0.7  # low enough to pass colours that are now converted to sRGB
-_FLAT = 0.02**2  # a variance, about that of a thumbnail's JPEG noise
+LEAST_CORRELATION = 0.7  # of detail, which a conversion of colours and JPEG noise leave alike
 
 
 def as_first_decoded(run: Run, photos: Sequence[Photo]) -> tuple[Photo, ...]:
@@ -30,11 +27,11 @@ def as_first_decoded(run: Run, photos: Sequence[Photo]) -> tuple[Photo, ...]:
             return photo
         views = PhotoViews(
             [photo, Photo(photo.name, thumbnails[photo.name], photo.camera)],
-            resolution=THUMBNAIL_SIZE,
+            resolution=min(THUMBNAIL_SIZE, run.manifest.plan.resolution),
         )
         now, then = (views.view(index).over(run.manifest.plan.background) for index in (0, 1))
         ways = {
-            (turns, mirrored): _correlation(picture.flip(2) if mirrored else picture, then)
+            (turns, mirrored): detail_correlation(picture.flip(2) if mirrored else picture, then)
             for turns in range(4)
             for mirrored in (False, True)
             if (picture := now.rot90(turns, (1, 2))).shape == then.shape
@@ -42,14 +39,9 @@ def as_first_decoded(run: Run, photos: Sequence[Photo]) -> tuple[Photo, ...]:
         best = max(ways, key=lambda way: ways[way])
         if ways[best] < LEAST_CORRELATION:
             raise ImpastoError(
-                f"{photo.path} is not the photo that {run.folder} began with. Give the same "
-                "capture, or start a new run."
+                f"The photos are not those that {run.folder} began with: {photo.name} has changed. "
+                "Give the same capture, or start a new run."
             )
         return replace(photo, turns=best[0], mirrored=best[1])
 
     return tuple(map(matched, photos))
-
-
-def _correlation(first: Tensor, second: Tensor) -> float:
-    covariance = torch.stack([first.flatten(), second.flatten()]).cov() + _FLAT
-    return float(covariance[0, 1] / covariance.diagonal().prod().sqrt())

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from impasto.core.camera import Array, Camera, spread_indices, typical_depth
+from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.frame import Frame
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
@@ -55,33 +57,58 @@ class Trial:
 QUICK, THOROUGH = Trial(GAP_CELLS, 2, 100, 20, 2000), Trial(64, 6, 200, 60, 6000)
 
 
-def disagreeing(views: ViewSource, frame: Frame, seed_correlations: Sequence[float]) -> list[int]:
-    """Each test is dearer than the one before, and runs only if that one suspects a photo.
+@dataclass(frozen=True)
+class PoseCheck:
+    """Each test is dearer than the one before, and runs only if that one suspects a photo."""
 
-    `seed_correlations` are from data/seed_colours.py, if the capture has points.
-    """
-    everyone, by_seeds = list(range(len(views.cameras))), np.array(seed_correlations)
-    low = _below_the_rest(by_seeds, LEAST_GOOD / 2, LEAST_SHARE)
-    if len(everyone) < FEWEST_PHOTOS or low == []:
-        return []
-    shares = np.full(len(everyone), LEAST_SHARE)
-    if low is not None:
-        shares[by_seeds < CHANCE] = LEAST_SHARE_UNSUPPORTED
-    seeds = views.seed_points()
-    if seeds is None or len(seeds.positions) < FEWEST_SEEDS:
-        seeds = points_from_photos(views, np.random.default_rng(0), QUICK.least_gaussians // 2)
-    if typical_depth(views.cameras, seeds.positions) is None:
-        return []  # training itself says that no camera sees a point
-    found = _correlations(QUICK, views, everyone, seeds, frame)
-    if not _below_the_rest(found, LEAST_GOOD, LEAST_SHARE):
-        return []
-    kept = everyone
-    for _ in range(2):  # without the worst, the scene is sharper and shows up the others
-        found = _correlations(THOROUGH, views, kept, seeds, frame)
-        if not (wrong := _below_the_rest(found, LEAST_GOOD, shares[kept])):
-            break
-        kept = np.delete(kept, wrong).tolist()
-    return sorted(set(everyone) - set(kept))
+    views: ViewSource
+    frame: Frame
+    seed_correlations: Sequence[float] = ()  # from data/seed_colours.py, if there are points
+
+    @property
+    def median_correlation(self) -> float:
+        return float(np.median(self._quick))
+
+    def disagreeing(self) -> list[int] | None:
+        """None if the photos do not fit their poses even as a whole."""
+        everyone, by_seeds = list(range(len(self.views.cameras))), np.array(self.seed_correlations)
+        low = _below_the_rest(by_seeds, LEAST_GOOD / 2, LEAST_SHARE)
+        if low == [] or _below_the_rest(self._quick, LEAST_GOOD, LEAST_SHARE) == []:
+            return []
+        shares, kept = np.full(len(everyone), LEAST_SHARE), everyone
+        if low is not None:
+            shares[by_seeds < CHANCE] = LEAST_SHARE_UNSUPPORTED
+        for _ in range(2):  # without the worst, the scene is sharper and shows up the others
+            wrong = _below_the_rest(self._correlations(THOROUGH, kept), LEAST_GOOD, shares[kept])
+            if wrong is None and kept == everyone:
+                return None
+            if not wrong:
+                break
+            kept = np.delete(kept, wrong).tolist()
+        return sorted(set(everyone) - set(kept))
+
+    @cached_property
+    def _quick(self) -> Array:
+        return self._correlations(QUICK, range(len(self.views.cameras)))
+
+    @cached_property
+    def _seeds(self) -> SeedPoints:
+        seeds = self.views.seed_points()
+        if seeds is not None and len(seeds.positions) >= FEWEST_SEEDS:
+            return seeds
+        return points_from_photos(self.views, np.random.default_rng(0), QUICK.least_gaussians // 2)
+
+    def _correlations(self, trial: Trial, indices: Sequence[int]) -> Array:
+        shrunk, count = _ShrunkViews(self.views, indices, trial.side, self._seeds), len(indices)
+        steps = max(trial.least_steps, trial.epochs * count)
+        most = max(trial.least_gaussians, trial.gaussians_a_photo * count)
+        plan, options = Plan(steps, None, trial.side, most, _GREY), TrainOptions(sh_degree=0)
+        setup = Setup(options, plan, self.frame, CPU, kernels_for())
+        method = start_splats(shrunk, None, setup, notify=lambda text: None)
+        for step in range(steps):
+            method.step(shrunk, step / steps, None)
+        scene = method.scene()
+        return np.array([_correlation(scene, shrunk.view(index)) for index in range(count)])
 
 
 def resembles_photos(scene: Scene, views: ViewSource) -> bool:
@@ -102,34 +129,20 @@ def _below_the_rest(
     return low
 
 
-def _correlations(
-    trial: Trial, views: ViewSource, indices: Sequence[int], seeds: SeedPoints, frame: Frame
-) -> Array:
-    shrunk, count = _ShrunkViews(views, indices, trial.side, seeds), len(indices)
-    steps = max(trial.least_steps, trial.epochs * count)
-    most = max(trial.least_gaussians, trial.gaussians_a_photo * count)
-    plan, options = Plan(steps, None, trial.side, most, _GREY), TrainOptions(sh_degree=0)
-    method = start_splats(shrunk, None, Setup(options, plan, frame, CPU, kernels_for()), _unheard)
-    for step in range(steps):
-        method.step(shrunk, step / steps, None)
-    scene = method.scene()
-    return np.array([_correlation(scene, shrunk.view(index)) for index in range(count)])
-
-
-def _unheard(text: str) -> None:
-    """Only a start from --init has anything to say."""
-
-
 def _correlation(scene: Scene, view: View, *, where_drawn: bool = False) -> float:
     render = scene.render(view.camera, RenderOptions(_GREY))
     image = render.colour.clamp(0, 1).cpu()
-    pair = torch.stack([image, view.target_for(image, _GREY)])
-    ours, theirs = pair - avg_pool2d(pair, _WINDOW, 1, _WINDOW // 2, count_include_pad=False)
-    if where_drawn:
-        drawn = render.alpha.cpu() > 0.5
-        if drawn.sum() < 4 * _WINDOW**2:
-            return 0.0
-        ours, theirs = ours[:, drawn], theirs[:, drawn]
+    drawn = render.alpha.cpu() > 0.5 if where_drawn else None
+    if drawn is not None and drawn.sum() < min(4 * _WINDOW**2, drawn.numel() // 4):
+        return 0.0
+    return detail_correlation(image, view.target_for(image, _GREY), drawn)
+
+
+def detail_correlation(first: Tensor, second: Tensor, counted: Tensor | None = None) -> float:
+    """Of two images [C, H, W], once each pixel's neighbourhood mean is taken out."""
+    pair = torch.stack([first, second])
+    details = pair - avg_pool2d(pair, _WINDOW, 1, _WINDOW // 2, count_include_pad=False)
+    ours, theirs = details if counted is None else details[..., counted]
     variances = (ours.square().mean() + _FLAT) * (theirs.square().mean() + _FLAT)
     return float(((ours * theirs).mean() + _FLAT) / variances.sqrt())
 

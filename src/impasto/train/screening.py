@@ -14,10 +14,12 @@ from impasto.data.seed_colours import seed_correlation
 from impasto.data.strays import stray_cameras
 from impasto.data.turns import turned_back
 from impasto.data.views import PhotoViews
-from impasto.train.pose_check import disagreeing
+from impasto.train.pose_check import FEWEST_PHOTOS, PoseCheck
 
 Notify = Callable[[str], None]
 
+# The median photo's correlation is about 0.8 the right way up, and 0.4 upside down.
+DOUBTFUL, CLEARLY_BETTER = 0.7, 0.15
 _REMEDY = "Put the original photos back, or pose these again with `impasto prepare`."
 
 
@@ -29,18 +31,34 @@ def screened(
     capture = _without(capture, strays, "whose cameras are far from the scene", notify)
     capture = _decoded(capture, resolution, cache, notify)
     capture, by_seeds = _turned_back(capture, resolution, cache, notify)
-    if check_poses:
-        frame = Frame.around([photo.camera for photo in capture.train], capture.seeds)
-        views = PhotoViews(
-            capture.train,
-            capture.seeds,
-            resolution=resolution,
-            origin=np.array(frame.origin),
-            cache=cache,
+    if not check_poses or len(capture.train) < FEWEST_PHOTOS:
+        return capture
+    check = _pose_check(capture, by_seeds[: len(capture.train)], resolution, cache)
+    if not by_seeds and check.median_correlation < DOUBTFUL:  # perhaps all are upside down
+        flipped = capture.with_photos([replace(p, turns=(p.turns + 2) % 4) for p in capture.photos])
+        other = _pose_check(flipped, [], resolution, cache)
+        if other.median_correlation > check.median_correlation + CLEARLY_BETTER:
+            if any(photo.mask for photo in capture.photos):
+                raise ImpastoError(f"The photos of {capture.root} are upside down. {_REMEDY}")
+            notify(f"Turned back all {len(capture.photos)} photos, which were upside down.")
+            capture, check = flipped, other
+    if (wrong := check.disagreeing()) is None:
+        notify(
+            f"The photos of {capture.root} agree poorly with each other under their poses. Unless "
+            "things in them move, check that the poses belong to them, or pose them again."
         )
-        wrong = disagreeing(views, frame, by_seeds[: len(capture.train)])
-        capture = _without(capture, wrong, "that disagree with their poses", notify)
-    return capture
+    return _without(capture, wrong or [], "that disagree with their poses", notify)
+
+
+def _pose_check(
+    capture: Capture, by_seeds: Sequence[float], resolution: int, cache: PixelCache
+) -> PoseCheck:
+    frame = Frame.around([photo.camera for photo in capture.train], capture.seeds)
+    origin = np.array(frame.origin)
+    views = PhotoViews(
+        capture.train, capture.seeds, resolution=resolution, origin=origin, cache=cache
+    )
+    return PoseCheck(views, frame, by_seeds)
 
 
 def _without(capture: Capture, indices: Sequence[int], reason: str, notify: Notify) -> Capture:
@@ -91,6 +109,6 @@ def _turned_back(
         notify(f"Turned back {len(turned)} photos that were rotated: {some_of(turned)}.")
     unknown = [index for index, photo in enumerate(settled) if photo is None]
     capture = capture.with_photos([new or old for old, new in zip(photos, settled, strict=True)])
-    reason = "that were rotated after posing, with no points to show which way"
+    reason = "that were rotated after posing, where it is unclear how, or whether their masks were"
     values = [] if turned or unknown else [correlation.value for correlation in found]
     return _without(capture, unknown, reason, notify), values

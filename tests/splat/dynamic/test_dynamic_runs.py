@@ -106,9 +106,7 @@ def test_videos_from_fixed_cameras_train_with_one_camera_held_out(tmp_path):
     assert api.evaluate(run, sheets=False).psnr > 15
     project = tmp_path / "project"
     assert len(api.prepare(capture, project).posed) == 15
-    (project / "sparse").mkdir()
-    api.prepare(capture, project, overwrite=True)
-    assert not (project / "sparse").exists()
+    assert len(api.prepare(capture, project, overwrite=True).posed) == 15
 
     (capture / "cam04.mp4").unlink()
     with pytest.raises(ImpastoError, match="5 poses, and its folder has 4 videos"):

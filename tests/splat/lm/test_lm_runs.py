@@ -1,4 +1,7 @@
+import time
 from dataclasses import replace
+from functools import partial
+from itertools import count
 
 import pytest
 import torch
@@ -38,7 +41,8 @@ def test_resuming_in_the_middle_of_an_iteration_gives_the_same_bytes(capture, tm
     assert checkpoint_after_stops(capture, tmp_path / "stopped", OPTIONS, stops) == whole
 
 
-def test_it_takes_a_whole_run_after_init_and_ends_by_the_clock(capture, run, tmp_path):
+def test_it_takes_a_whole_run_after_init_and_ends_by_the_clock(capture, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "monotonic", partial(next, count(0, 0.002)))
     options = TrainOptions(time_budget=4, optimizer="lm", init=run, test_every=8)
     assert api.train(capture, tmp_path, options).finished
     assert lm_state(tmp_path)["iterations"] >= 1

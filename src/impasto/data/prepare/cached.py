@@ -26,12 +26,11 @@ PROJECTS = "prepared"
 _REVISION = 2
 
 
-def key_of(source: Source, options: PrepareOptions, revision: int | None = None) -> str:
-    """A run of 0.1.0 knows its photos only by their key at revision 1, so this layout stays."""
+def key_of(source: Source, options: PrepareOptions) -> str:
     every = source.photos + source.videos + ((source.rig,) if source.rig else ())
     files = [(file.name, file.digest) for file in every]
     settings = [options.resolution, options.frames, *(["dynamic"] if options.dynamic else [])]
-    content = json.dumps([revision or _REVISION, settings, files]).encode()
+    content = json.dumps([_REVISION, settings, files]).encode()
     return hashlib.sha256(content).hexdigest()[:24]
 
 

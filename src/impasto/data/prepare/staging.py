@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +19,9 @@ def staging(parent: Path) -> Iterator[Path]:
         parent.mkdir(parents=True, exist_ok=True)
         for leftover in abandoned(parent.glob(f"{STAGING_PREFIX}*{PARTIAL_SUFFIX}")):
             shutil.rmtree(leftover, ignore_errors=True)
-        folder = Path(tempfile.mkdtemp(PARTIAL_SUFFIX, STAGING_PREFIX, parent))
+        # Not mkdtemp, whose folders only their owner may read: this one may become a project.
+        folder = parent / f"{STAGING_PREFIX}{os.urandom(8).hex()}{PARTIAL_SUFFIX}"
+        folder.mkdir()
         descriptor = os.open(folder, os.O_RDONLY)
     try:
         try_lock(descriptor)
