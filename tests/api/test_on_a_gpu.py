@@ -7,24 +7,38 @@ import threading
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from impasto import EmbedOptions, ExportOptions, ImpastoError, TrainOptions, api, rasterize
+from impasto import (
+    EmbedOptions,
+    ExportOptions,
+    ImpastoError,
+    TrainOptions,
+    VideoOptions,
+    api,
+    rasterize,
+)
 from impasto.api import evaluate, export, load_scene, train
 from impasto.cli.main import run as impasto
+from impasto.core.trim import Box, Trim
 from impasto.cuda.backend import CudaKernels
 from impasto.data.demo.filming import make_moving_capture
+from impasto.nerf import distillation
 from impasto.nerf.recipe import Recipe as FieldRecipe
 from impasto.ops import backend
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.language.encoding import Encoder
 from impasto.splat.recipe import Recipe
+from impasto.train import survey
 from impasto.train.events import Started, Stepped
+from impasto.train.run import Run
 from support.captures import blender_capture
 from support.scenes import FORMS, assert_same_rows, noise, random_gaussians
 from support.second_device import DEVICE
+from support.storing import STORED
 
 pytestmark = pytest.mark.exhaustive
 OPTIONS = TrainOptions(steps=130, test_every=8, max_gaussians=600, resolution=32)
@@ -245,3 +259,25 @@ def test_a_language_field_is_fitted_and_asked_on_the_device(
         )
         api.embed(folder, EmbedOptions(views=2), overwrite=True)
     assert api.query(folder, like=like, views=0).found
+
+
+def test_a_cropped_scene_is_exported_and_rendered_on_the_device(tmp_path, request, monkeypatch):
+    shutil.unpack_archive(STORED / "0.1.0.tar.xz", tmp_path, filter="data")
+    for name, value in (("FEWEST_STEPS", 8), ("SAMPLES_A_ROW", 0), ("SAMPLES_A_STEP", 64)):
+        monkeypatch.setattr(distillation, name, value)
+    monkeypatch.setattr(distillation, "_FIRST_RAYS", 64)
+    monkeypatch.setattr(survey, "_SAMPLED_SIDE", 8)
+    request.getfixturevalue("emulated_gpu")
+    for name in ("splat", "nerf"):
+        Run.open(tmp_path / name).save_trim(Trim(Box(np.zeros(3), np.eye(3), np.full(3, 2.0))))
+    counts = [
+        export(tmp_path / "splat", tmp_path / f"{d}.html", device=d).gaussians
+        for d in ("cuda", "cpu")
+    ]
+    assert 0 < counts[0] == counts[1] < 60
+    film = VideoOptions(seconds=1, fps=2, resolution=16)
+    assert api.render(tmp_path / "splat", tmp_path / "frames", film, device="cuda").frames == 2
+    assert api.export_field(tmp_path / "nerf", tmp_path / "a.nerf", device="cuda").psnr > 10
+    options = TrainOptions(steps=1, init=tmp_path / "cuda.ply", resolution=16)
+    export(tmp_path / "splat", options.init, ExportOptions(trim=False))
+    assert train(tmp_path / "still", tmp_path / "more", options, device="cuda").finished

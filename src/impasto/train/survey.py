@@ -79,7 +79,7 @@ def glimpses(scene: Scene, cameras: Sequence[Camera]) -> Iterator[tuple[Camera, 
 
 def stands_alone(scene: Scene, cameras: Sequence[Camera]) -> bool:
     """Whether it ends inside their pictures, so that a wider one adds only background."""
-    alphas = torch.stack([render.alpha for _, render in glimpses(scene, cameras)])
+    alphas = torch.stack([render.alpha for _, render in glimpses(scene, cameras)]).cpu()
     edges = torch.cat([alphas[:, [0, -1]].flatten(), alphas[:, :, [0, -1]].flatten()])
     return bool(edges.mean() < BARE_EDGES * alphas.mean())
 
