@@ -43,6 +43,7 @@ from impasto.cuda.calling import (
 from impasto.cuda.fields import CudaFieldKernels
 from impasto.cuda.launcher import Launcher
 from impasto.cuda.methods import CudaMethodKernels
+from impasto.cuda.tuning import Tuning
 
 LOSS_BLOCK = (32, 16)  # as in loss.cu
 LARGEST_SIDE = 1 << 16
@@ -62,8 +63,8 @@ class _Counted:
 class CudaKernels(CudaMethodKernels, CudaFieldKernels):
     name = "cuda"
 
-    def __init__(self, launcher: Launcher) -> None:
-        super().__init__(launcher)
+    def __init__(self, launcher: Launcher, tuning: Tuning | None = None) -> None:
+        super().__init__(launcher, tuning or Tuning())
         self._counted: _Counted | None = None
 
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:

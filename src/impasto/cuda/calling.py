@@ -8,6 +8,7 @@ from torch import Tensor
 from impasto.core.gaussians import FORMS, MAX_SH_DEGREE, AnyGaussians, FactoredGaussians, sh_count
 from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, Lens, Tiles, check_array
 from impasto.cuda.launcher import Grid, Launcher
+from impasto.cuda.tuning import Tuning
 
 TILE_SIZE = 16  # as in tiles.h
 
@@ -25,7 +26,8 @@ class TileLists:
 
 
 class Caller:
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: Launcher, tuning: Tuning) -> None:
+        self.tuning = tuning
         self._launch, self._launch_over = launcher.launch, launcher.launch_over
         self._device = launcher.device
 

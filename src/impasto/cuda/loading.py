@@ -10,6 +10,7 @@ from impasto.cuda.compiler import Compiler
 from impasto.cuda.launcher import Launcher
 from impasto.cuda.nvidia import CheckedApi
 from impasto.cuda.sources import programs
+from impasto.cuda.tuning import tuning_for
 
 
 def load_kernels(device: torch.device) -> CudaKernels:
@@ -30,5 +31,6 @@ def load_kernels(device: torch.device) -> CudaKernels:
             device,
             lambda file: images[file].result(),
             lambda: torch.cuda.current_stream(device).cuda_stream,
-        )
+        ),
+        tuning_for(torch.cuda.get_device_name(device)),
     )

@@ -1,0 +1,49 @@
+"""Which of two kernels for the same job a GPU uses. Only a measurement on that GPU can tell."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from impasto.core.atomic import atomic_write
+from impasto.core.cache_folder import cache_folder
+from impasto.core.errors import ImpastoError
+from impasto.cuda.sources import headers, programs
+
+BATCH = 64  # splats that a block stages at once, as in walk.h
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The defaults are for a GPU that has not been measured."""
+
+    culling: bool = True  # whether blending skips the patches of a tile that a splat misses
+    segment: int = 256  # a tile's entries to each block of the backward pass, or 0 for all
+    fused_mlp: bool = False  # in place of cuBLAS
+
+    def __post_init__(self) -> None:
+        if self.segment < 0 or self.segment % BATCH:
+            raise ValueError(f"segment must be 0 or a multiple of {BATCH}")
+
+
+def tuning_for(gpu: str) -> Tuning:
+    """What was last measured on a GPU of this name, with these very kernels."""
+    path = _path(gpu)
+    if path is None or not path.exists():
+        return Tuning()
+    try:
+        return Tuning(**json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise ImpastoError(f"Cannot read {path} ({error}). Delete it.") from error
+
+
+def save_tuning(gpu: str, tuning: Tuning) -> None:
+    if (path := _path(gpu)) is None:
+        raise ImpastoError("There is no cache folder to keep the tuning in. Set IMPASTO_CACHE.")
+    with atomic_write(path) as file:
+        file.write(json.dumps(asdict(tuning)).encode())
+
+
+def _path(gpu: str) -> Path | None:
+    digest = hashlib.sha256(repr([gpu, programs(), headers()]).encode()).hexdigest()
+    return None if (folder := cache_folder()) is None else folder / f"{digest}.tuning.json"
