@@ -12,6 +12,7 @@ from impasto import EmbedOptions, TrainOptions
 from impasto.api import embed, train
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module, runnable_instruction_sets
+from impasto.cuda.tuning import Tuning
 from impasto.data.demo.filming import make_moving_capture
 from impasto.data.demo.make import make_demo_capture
 from impasto.nerf.recipe import Recipe as FieldRecipe
@@ -26,11 +27,16 @@ from support.second_device import DEVICE, SecondDevice
 SANITISED = os.environ.get("IMPASTO_TEST_MODULES")
 INSTRUCTION_SETS = runnable_instruction_sets() + (["portable16"] if SANITISED else [])
 NO_GPU = backend.why_no_gpu()
-CUDA = [
-    pytest.param("emulated", marks=pytest.mark.exhaustive),
-    pytest.param("emulated_in_reverse", marks=pytest.mark.exhaustive),
-    *([] if NO_GPU else ["gpu"]),
-]
+# Between them, the two tunings have every kernel that a GPU may choose.
+PLAIN = Tuning(culling=False, segment=0, fused_mlp=False)
+TUNED = Tuning(culling=True, segment=64, fused_mlp=True)
+EMULATED = {
+    "emulated": ("forward", TUNED),
+    "emulated_in_reverse": ("reverse", PLAIN),
+    "emulated_shuffled": ("shuffled", TUNED),
+}
+ON_A_GPU = {} if NO_GPU else {"gpu": TUNED, "gpu_plain": PLAIN}
+CUDA = [*(pytest.param(name, marks=pytest.mark.exhaustive) for name in EMULATED), *ON_A_GPU]
 
 
 def _cpu_kernels(instruction_set):
@@ -49,10 +55,12 @@ def cpu_kernels(request):
 @pytest.fixture(params=INSTRUCTION_SETS + CUDA)
 def kernels(request):
     """Each backend that this machine can run, taking and giving tensors on the host."""
-    if request.param == "gpu":
-        return Hosted(backend.load_kernels(backend.current_gpu()), backend.current_gpu())
-    if request.param.startswith("emulated"):
-        return Hosted(emulated_kernels(DEVICE, "reverse" in request.param), DEVICE, SecondDevice)
+    if request.param in ON_A_GPU:
+        loaded = backend.load_kernels(backend.current_gpu())
+        loaded.tuning = ON_A_GPU[request.param]
+        return Hosted(loaded, backend.current_gpu())
+    if request.param in EMULATED:
+        return Hosted(emulated_kernels(DEVICE, *EMULATED[request.param]), DEVICE, SecondDevice)
     return _cpu_kernels(request.param)
 
 
@@ -79,9 +87,10 @@ def emulated_gpu(monkeypatch):
     """The product finds a GPU, which is the second device running the emulated kernels."""
     monkeypatch.setattr(backend, "why_no_gpu", lambda: None)
     monkeypatch.setattr(backend, "current_gpu", lambda: DEVICE)
-    monkeypatch.setattr(backend, "load_kernels", emulated_kernels)
     backend._gpu_kernels.cache_clear()
     with SecondDevice() as device:
+        counted = partial(emulated_kernels, launches=device.launches)
+        monkeypatch.setattr(backend, "load_kernels", counted)
         yield device
     backend._gpu_kernels.cache_clear()
 

@@ -2,7 +2,8 @@
 
 Its tensors claim to be on "meta", and keep their values in host memory that nothing else can reach.
 As on a GPU, mixing devices and calling .numpy() are errors, and fresh memory is not zeros. Every
-operation that would make the host wait for a GPU is counted.
+operation that would make the host wait for a GPU is counted, and so is every one that would
+launch a kernel. One of torch's operations counts once, though its sorts and scans take several.
 """
 
 import torch
@@ -13,6 +14,7 @@ DEVICE = torch.device("meta")
 aten = torch.ops.aten
 
 _UNINITIALISED = {aten.empty, aten.new_empty, aten.empty_like, aten.empty_strided}
+_NO_WORK = {aten._unsafe_view, aten._local_scalar_dense, aten.record_stream}
 _INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 _WAITING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
@@ -52,6 +54,8 @@ class SecondDevice(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.waits = []  # the operation behind each synchronisation
+        self.launches = []  # of torch's kernels, and of ours if the emulated driver is given this
+        self.transfers = []  # the bytes of each copy from the host or to it
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -71,10 +75,20 @@ class SecondDevice(TorchDispatchMode):
         result = func(*inner, **options)
         if func.overloadpacket in _UNINITIALISED:
             result.untyped_storage().fill_(0xFF if result.is_floating_point() else 0x7F)
+        self._count(func, args, target, result)
         if target != DEVICE or (func is aten.copy_.default and args[0].is_cpu):
             return result
         wrapped = tree_map(lambda x: OnDevice(x) if isinstance(x, torch.Tensor) else x, result)
         return return_and_correct_aliasing(func, args, kwargs, wrapped) if theirs else wrapped
+
+    def _count(self, func, args, target, result):
+        packet = func.overloadpacket
+        if (packet is aten._to_copy and args[0].device != target) or (
+            packet is aten.copy_ and args[0].device != args[1].device
+        ):
+            self.transfers.append(result.nbytes)
+        elif not func.is_view and packet not in _UNINITIALISED | _NO_WORK:
+            self.launches.append(str(func))
 
     def _check(self, func, args, kwargs, tensors, target):
         packet, host = func.overloadpacket, [t for t in tensors if t.is_cpu and t.ndim]

@@ -32,6 +32,7 @@ SANITISERS = {
 }
 SUCCESS = CUresult.CUDA_SUCCESS
 STREAM = 0x57EA
+ORDERS = {"forward": 0, "reverse": 1, "shuffled": 2}  # of blocks, warps and lanes
 
 
 def _compile(suffix, text, *arguments):
@@ -67,11 +68,11 @@ def build(sanitiser=None, programs=None):
 class EmulatedDriver:
     """The calls of cuda.bindings.driver that the launcher makes, as strict as the real ones."""
 
-    def __init__(self, library, reverse=False):
+    def __init__(self, library, order="forward", launches=None):
         self.library = ctypes.CDLL(library)
         self.library.run_grid.restype = ctypes.c_bool
-        self.launches = []
-        self._reverse = reverse
+        self.launches = [] if launches is None else launches
+        self._order = ORDERS[order]
         self._initialised = False
         self._contexts = {}  # a stack for each thread
 
@@ -115,7 +116,8 @@ class EmulatedDriver:
             return (CUresult.CUDA_ERROR_INVALID_VALUE,)
         self.launches.append(f)
         body, arguments = getattr(self.library, f"run_{f}"), ctypes.c_void_p(parameters)
-        sound = self.library.run_grid(body, arguments, x, y, z, threads, self._reverse)
+        seed = len(self.launches) if self._order == ORDERS["shuffled"] else 0
+        sound = self.library.run_grid(body, arguments, x, y, z, threads, self._order + seed)
         return (SUCCESS if sound else CUresult.CUDA_ERROR_LAUNCH_FAILED,)
 
 
@@ -129,5 +131,5 @@ def library():
     return build(os.environ.get("IMPASTO_TEST_SANITISER"))
 
 
-def emulated_kernels(device, reverse=False):
-    return CudaKernels(launcher_for(EmulatedDriver(library(), reverse), device))
+def emulated_kernels(device, order="forward", tuning=None, launches=None):
+    return CudaKernels(launcher_for(EmulatedDriver(library(), order, launches), device), tuning)

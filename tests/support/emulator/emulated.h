@@ -34,16 +34,17 @@ void* shared_memory(int line, size_t bytes);
 bool block_all(int line, bool vote);
 const uint32_t* warp_exchange(int line, unsigned mask, uint32_t value);
 
-inline float shuffle_xor(int line, unsigned mask, float value, int lanes) {
+template <class T>
+T shuffle_xor(int line, unsigned mask, T value, int lanes) {
   const uint32_t* values = warp_exchange(line, mask, __builtin_bit_cast(uint32_t, value));
-  return __builtin_bit_cast(float, values[(indices.thread.x % 32) ^ lanes]);
+  return __builtin_bit_cast(T, values[(indices.thread.x % 32) ^ lanes]);
 }
 
-inline bool warp_any(int line, unsigned mask, bool vote) {
+inline unsigned ballot(int line, unsigned mask, bool vote) {
   const uint32_t* votes = warp_exchange(line, mask, vote);
-  for (int lane = 0; lane < 32; ++lane)
-    if (votes[lane]) return true;
-  return false;
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= votes[lane] << lane;
+  return bits;
 }
 
 // Copies each parameter from the array of addresses that cuLaunchKernel takes.
@@ -68,7 +69,10 @@ size_t parameter_size(void (*)(Parameters...), size_t index) {
 #define gridDim emulator::indices.grid_size
 #define __syncthreads() emulator::block_all(__LINE__, true)
 #define __syncthreads_and(vote) emulator::block_all(__LINE__, vote)
-#define __any_sync(mask, vote) emulator::warp_any(__LINE__, mask, vote)
+#define __syncwarp() void(emulator::warp_exchange(__LINE__, 0xffffffffu, 0))
+#define __ballot_sync(mask, vote) emulator::ballot(__LINE__, mask, vote)
+#define __any_sync(mask, vote) (emulator::ballot(__LINE__, mask, vote) != 0)
+#define __ffs(bits) __builtin_ffs(bits)
 #define __shfl_xor_sync(mask, value, lanes) emulator::shuffle_xor(__LINE__, mask, value, lanes)
 
 // Relaxed, as CUDA's are, so that TSan sees no ordering in them.

@@ -2,14 +2,18 @@
 //
 // A warp runs as far ahead of the others as barriers allow, and a lane as far ahead of its warp as
 // shuffles allow. So in one order or the other, a missing barrier reads stale or poisoned memory.
+// In shuffled order, blocks and lanes run in a random order, and warps take turns of random length.
 #include "emulated.h"
 
+#include <algorithm>
 #include <atomic>
 #include <boost/context/detail/fcontext.hpp>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <memory>
+#include <numeric>
+#include <random>
 #include <thread>
 #include <vector>
 
@@ -32,6 +36,27 @@ constexpr int kHostThreads = 2;
 
 enum class Wait { kNothing, kWarp, kBlock, kEnded };
 
+// 0 is forward and 1 is in reverse. Any other order is shuffled, and is the seed of that.
+class Order {
+ public:
+  explicit Order(unsigned order = 0) : order(order), random(order) {}
+
+  bool is_shuffled() const { return order > 1; }
+  bool ends_turn() { return is_shuffled() && random() % 8 == 0; }
+
+  // Fills a range with the numbers from 0, in this order.
+  template <class Iterator>
+  void fill(Iterator first, Iterator end) {
+    std::iota(first, end, 0);
+    if (order == 1) std::reverse(first, end);
+    if (is_shuffled()) std::shuffle(first, end, random);
+  }
+
+ private:
+  unsigned order;
+  std::minstd_rand random;
+};
+
 struct Fibre {
   std::unique_ptr<char[]> stack;
   fcontext_t context;
@@ -43,14 +68,20 @@ struct Fibre {
 // Runs blocks, one at a time, on one host thread.
 class Worker {
  public:
-  bool run_block(void (*body)(void**), void** body_arguments, bool reversed) {
+  bool run_block(void (*body)(void**), void** body_arguments) {
     kernel = body, arguments = body_arguments, misused = false;
     shared.clear();
     const int threads = blockDim.x;
     for (int i = 0; i < threads; ++i) start(fibres[i]);
     while (true) {
-      for (int i = 0; i < threads; i += kWarp)
-        if (!run_warp(reversed ? threads - kWarp - i : i, reversed)) return false;
+      for (bool running = true; std::exchange(running, false);) {
+        int warps[kMostThreads / kWarp];
+        order.fill(warps, warps + threads / kWarp);
+        for (int i = 0; i < threads / kWarp; ++i) {
+          if (!take_turn(warps[i] * kWarp)) return false;
+          running |= fibres[warps[i] * kWarp].wait == Wait::kWarp;
+        }
+      }
       if (misused || !all_alike(0, threads)) return false;
       if (fibres[0].wait == Wait::kEnded) return true;
       all_voted = true;
@@ -69,23 +100,28 @@ class Worker {
   }
 
   std::map<int, std::unique_ptr<void, decltype(&std::free)>> shared;
-  uint32_t exchanged[kWarp];
+  uint32_t exchanged[kMostThreads];
+  Order order;
   bool all_voted, misused;
 
  private:
-  // Until the whole warp is at a barrier or has ended. False if its lanes part ways at a shuffle.
-  bool run_warp(int first, bool reversed) {
-    while (true) {
+  // At most until the whole warp is at a barrier or has ended. False if its lanes part ways at a
+  // shuffle.
+  bool take_turn(int first) {
+    if (fibres[first].wait == Wait::kBlock || fibres[first].wait == Wait::kEnded) return true;
+    do {
+      int lanes[kWarp];
+      order.fill(lanes, lanes + kWarp);
       bool exchanging = false;
-      for (int lane = 0; lane < kWarp; ++lane) {
-        const int thread = first + (reversed ? kWarp - 1 - lane : lane);
-        resume(thread);
-        exchanging |= fibres[thread].wait == Wait::kWarp;
+      for (const int lane : lanes) {
+        resume(first + lane);
+        exchanging |= fibres[first + lane].wait == Wait::kWarp;
       }
       if (!exchanging) return true;
       if (!all_alike(first, kWarp)) return false;
-      for (int lane = 0; lane < kWarp; ++lane) exchanged[lane] = fibres[first + lane].offered;
-    }
+      for (int i = first; i < first + kWarp; ++i) exchanged[i] = fibres[i].offered;
+    } while (!order.ends_turn());
+    return true;
   }
 
   bool all_alike(int first, int count) const {
@@ -100,6 +136,7 @@ class Worker {
 
   void start(Fibre& fibre) {
     if (!fibre.stack) fibre.stack.reset(new char[kStackBytes]);
+    fibre.wait = Wait::kNothing;
 #ifdef __SANITIZE_ADDRESS__
     ASAN_UNPOISON_MEMORY_REGION(fibre.stack.get() + kStackBytes - 1024, 1024);  // never unwound
 #endif
@@ -148,7 +185,13 @@ thread_local Worker* worker;
 
 void* shared_memory(int line, size_t bytes) {
   auto [entry, fresh] = worker->shared.try_emplace(line, nullptr, std::free);
-  if (fresh) entry->second.reset(std::memset(std::malloc(bytes), 0xff, bytes));
+  if (fresh) {
+    // Both are NaNs as floats. As integers, one is −1 and the other far too large.
+    const uint16_t poison = worker->order.is_shuffled() ? 0x7fc0 : 0xffff;
+    entry->second.reset(std::malloc(bytes));
+    for (size_t i = 0; i < bytes; ++i)
+      static_cast<uint8_t*>(entry->second.get())[i] = poison >> i % 2 * 8;
+  }
   return entry->second.get();
 }
 
@@ -160,29 +203,30 @@ bool block_all(int line, bool vote) {
 const uint32_t* warp_exchange(int line, unsigned mask, uint32_t value) {
   worker->misused |= mask != 0xffffffffu;  // partial warps are not emulated
   worker->pause(Wait::kWarp, line, value);
-  return worker->exchanged;
+  return worker->exchanged + threadIdx.x / kWarp * kWarp;
 }
 
 }  // namespace emulator
 
-// Returns whether every block ran to its end. Neighbouring blocks go to different host threads,
+// Returns whether every block ran to its end. Blocks go to two host threads in turn,
 // with nothing to order them, so TSan sees any access between blocks that is not atomic. One call
 // at a time.
 extern "C" bool run_grid(void (*kernel)(void**), void** arguments, unsigned across, unsigned down,
-                         unsigned deep, unsigned threads, bool reversed) {
+                         unsigned deep, unsigned threads, unsigned order) {
   using namespace emulator;
   static Worker workers[kHostThreads];
   if (threads % kWarp || threads > kMostThreads) return false;
   std::atomic<bool> sound = true;
+  std::vector<uint64_t> blocks(uint64_t(across) * down * deep);
+  Order(order).fill(blocks.begin(), blocks.end());
   const auto run_share = [&](int share) {
     worker = &workers[share];
     blockDim = {threads, 1, 1}, gridDim = {across, down, deep};
-    const uint64_t blocks = uint64_t(across) * down * deep;
-    for (uint64_t i = share; i < blocks; i += kHostThreads) {
-      const uint64_t n = reversed ? blocks - 1 - i : i;
+    worker->order = Order(order > 1 ? order + share : order);
+    for (size_t i = share; i < blocks.size(); i += kHostThreads) {
+      const uint64_t n = blocks[i];
       blockIdx = {unsigned(n % across), unsigned(n / across % down), unsigned(n / across / down)};
-      if (!worker->run_block(kernel, arguments, reversed))
-        sound.store(false, std::memory_order_relaxed);
+      if (!worker->run_block(kernel, arguments)) sound.store(false, std::memory_order_relaxed);
     }
   };
   std::thread other(run_share, 1);
