@@ -27,8 +27,8 @@ def driver():
 
 
 def count_tiles(launcher):
-    counts = torch.zeros(1, dtype=torch.int32)
-    launcher.launch_over("count_tiles", 1, SPLAT, 1, 32, 0, 32, counts)
+    counts = torch.zeros(1, dtype=torch.int64)
+    launcher.launch_over("count_tiles", 1, SPLAT, 1, 32, 0, 32, None, counts)
     return counts.item()
 
 
@@ -74,8 +74,10 @@ def test_the_real_bindings_pass_on_what_the_launcher_means(tmp_path):
 import types, torch
 from impasto.cuda.loading import load_kernels
 torch.cuda.get_device_capability = lambda device: (8, 6)
+torch.cuda.get_device_name = lambda device: 'a GPU'
 torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=0x7F1234567890)
-load_kernels(torch.device("cpu"))._count_tiles(torch.zeros(700, 10), 33, 0, 16)
+given = torch.zeros(700, 10), 700, 33, 0, 16, None, torch.zeros(700).long()
+load_kernels(torch.device("cpu"))._launch_over("count_tiles", 700, *given)
 """
     variables = {"LD_LIBRARY_PATH": str(tmp_path), "IMPASTO_CACHE": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | variables)

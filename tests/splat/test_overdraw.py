@@ -12,7 +12,7 @@ CAMERA = lens_for(200, 150).camera
 
 def gradient_of(splats):
     d_splats = torch.ones(len(splats), 12, dtype=splats.dtype)
-    penalise_overdraw(CAMERA, splats, d_splats, 3.0)
+    penalise_overdraw(REFERENCE, CAMERA, splats, d_splats, 3.0)
     return (d_splats - 1) / 3
 
 

@@ -13,7 +13,7 @@ from impasto.core.errors import ImpastoError
 from impasto.cuda.compiler import Compiler
 from impasto.ops import backend
 from impasto.ops.reference import ReferenceKernels
-from impasto.ops.selfcheck import failures
+from impasto.ops.selfcheck import FAMILIES, failures
 
 _EXTRAS = {
     "gsplat": "--backend gsplat",
@@ -85,7 +85,7 @@ def _describe_gpu() -> str:
 
 
 def _check_gpu() -> str:
-    backend.kernels_for(backend.current_gpu())
+    backend.kernels_for(backend.current_gpu(), needed=FAMILIES)
     return "they compile, and agree with the CPU's"
 
 

@@ -12,6 +12,8 @@ from impasto.core.camera import Array, Camera
 
 Colour = tuple[float, float, float]
 
+_LEVEL = torch.tensor(1 / 255, dtype=torch.float32, device="cpu")  # makes a product float32
+
 
 @dataclass(frozen=True)
 class View:
@@ -46,7 +48,7 @@ class View:
 
     def over(self, background: Colour) -> Tensor:
         """The image over a plain background: float32 [3, H, W] in [0, 1]."""
-        image = self.pixels.float().mul_(1 / 255)
+        image = self.pixels * _LEVEL
         if not self.has_alpha:
             return image
         behind = torch.tensor(background).to(image, non_blocking=True)

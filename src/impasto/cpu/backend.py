@@ -109,6 +109,12 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         )
         return Loss(torch.tensor(figures, dtype=torch.float64, device="cpu"), gradient)
 
+    def overdraw_backward_add(
+        self, splats: Tensor, weight: float, largest_area: float, d_splats: Tensor
+    ) -> None:
+        settings = weight, largest_area
+        self._run("overdraw_backward_add", array(splats), *settings, *in_place([d_splats]))
+
     def adam(
         self,
         parameter: Parameter,

@@ -34,10 +34,14 @@ from impasto.core.view import Colour
 from impasto.cuda.arguments import STRUCT_FLOATS
 from impasto.cuda.calling import (
     TILE_SIZE,
+    Checkpoints,
     TileLists,
+    Unchanged,
+    checked,
     checked_rows,
     gaussian_arrays,
     grid_over,
+    own_lists,
     visible_rows,
 )
 from impasto.cuda.fields import CudaFieldKernels
@@ -46,6 +50,7 @@ from impasto.cuda.methods import CudaMethodKernels
 from impasto.cuda.tuning import Tuning
 
 LOSS_BLOCK = (32, 16)  # as in loss.cu
+CHECKPOINT_FLOATS = 5 * TILE_SIZE**2  # as in blend.cu
 LARGEST_SIDE = 1 << 16
 NARROW_KEYS_BELOW = 1 << 15  # tiles
 
@@ -54,8 +59,7 @@ NARROW_KEYS_BELOW = 1 << 15  # tiles
 class _Counted:
     """What the last projection learned of its splats, good for as long as they are unchanged."""
 
-    splats: Tensor
-    version: int
+    of: Unchanged
     size: tuple[int, int]
     entries: int
 
@@ -76,22 +80,21 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         size = lens.camera.width, lens.camera.height
 
         every, seen = self._empty(count, SPLAT_WIDTH), self._empty(count, dtype=torch.int32)
-        faults = torch.zeros(1, dtype=torch.int32, device=self._device)
+        totals = torch.zeros(3, dtype=torch.int64, device=self._device)
         geometry = form, means, shapes, quats, opacities, length
         self._launch_over(
-            "project_geometry", count, *geometry, rows, count, values, every, seen, faults
+            "project_geometry", count, *geometry, rows, count, values, every, seen, totals
         )
-        ranks, tiles = seen.cumsum(0), self._count_tiles(every, size[0], 0, size[1])
-        visible, entries, faulty = torch.stack([seen.sum(), tiles.sum(), faults.sum()]).tolist()
+        ranks = seen.cumsum(0, dtype=torch.int32)
+        visible, entries, faulty = totals.tolist()
         if faulty:
             raise ValueError("rows must be in range and strictly increasing")
 
         listed, splats = self._empty(visible, dtype=torch.int64), self._empty(visible, SPLAT_WIDTH)
-        self._launch_over("pack_visible", count, rows, count, seen, ranks, every, listed, splats)
         colours = means, sh, length, sh_width, lens.sh_degree
-        self._launch_over("shade", visible, *colours, listed, visible, values, splats)
-        if not splats.is_inference():  # those keep no version
-            self._counted = _Counted(splats.detach(), splats._version, size, entries)
+        candidates = rows, count, values, seen, ranks, every
+        self._launch_over("pack_and_shade", count, *colours, *candidates, listed, splats)
+        self._counted = _Counted(Unchanged(splats), size, entries)
         return Projected(listed, splats)
 
     def project_backward(
@@ -121,32 +124,47 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         across, down, _ = grid_over(width, bottom - top, TILE_SIZE, TILE_SIZE)
         tiles, narrow = across * down, across * down < NARROW_KEYS_BELOW
 
-        order = splats[:, DEPTH].sort(stable=True).indices
-        counts = self._count_tiles(splats, width, top, bottom)
-        ends = counts.index_select(0, order).cumsum(0)
-        entries = self._known_entries(splats, width, top, bottom)
-        entries = int(counts.sum()) if entries is None else entries
-        kind = torch.int16 if narrow else torch.int32
-        keys = torch.full((entries,), tiles, dtype=kind, device=self._device)
-        listed = self._empty(entries, dtype=torch.int32)
-        both_keys = (keys, None) if narrow else (None, keys)
         band = width, top, bottom
-        self._launch_over(
-            "list_tiles", count, splats, order, ends, count, *band, entries, *both_keys, listed
+        order, counts = (
+            splats[:, DEPTH].sort(stable=True).indices,
+            self._empty(count, dtype=torch.int64),
         )
+        self._launch_over("count_tiles", count, splats, count, *band, order, counts)
+        ends = counts.cumsum(0)
+        entries = self._known_entries(splats, *band)
+        if entries is None:
+            entries = int(ends[-1]) if count else 0
 
-        keys, by_tile = keys.sort(stable=True)
-        starts = torch.searchsorted(keys, torch.arange(tiles + 1, dtype=kind, device=self._device))
-        return TileLists(*band, count, starts, listed.index_select(0, by_tile))
+        def either(keys: Tensor) -> tuple[Tensor | None, Tensor | None]:
+            return (keys, None) if narrow else (None, keys)
+
+        keys = self._empty(entries, dtype=torch.int16 if narrow else torch.int32)
+        listed = self._empty(entries, dtype=torch.int32)
+        given = splats, order, ends, count, *band, tiles, entries
+        self._launch_over("list_tiles", count, *given, *either(keys), listed)
+        keys, sources = keys.sort(stable=True)
+        lists = TileLists(
+            *band, count, self._empty(tiles + 1, dtype=torch.int64), torch.empty_like(listed)
+        )
+        outputs = entries, tiles, lists.listed, lists.starts
+        self._launch_over(
+            "index_tiles", max(entries, tiles + 1), *either(keys), sources, listed, *outputs
+        )
+        return lists
 
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
     ) -> Planes:
-        size = (tiles.bottom - tiles.top, tiles.width)
+        tiles, size = own_lists(tiles), (tiles.bottom - tiles.top, tiles.width)
         image = Planes(
             self._empty(3, *size), self._empty(*size), self._empty(*size) if depth else None
         )
-        self._over_tiles("blend", splats, tiles, *background, *image)
+        segment, tiles.checkpoints = self.tuning.segment, None
+        slots = -(-len(tiles.listed) // segment) if segment else 0
+        saved = self._empty(slots, CHECKPOINT_FLOATS), self._empty(slots, dtype=torch.int32)
+        settings = self.tuning.culling, segment, *saved
+        self._over_tiles("blend", splats, tiles, *settings, *background, *image)
+        tiles.checkpoints = Checkpoints(Unchanged(splats), segment, *saved)
         return image
 
     def blend_backward(
@@ -161,9 +179,17 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
     ) -> Tensor:
         if any(p is None and d is not None for p, d in zip(image, d_image, strict=True)):
             raise ValueError("a plane that has a gradient must have been blended")
-        d_splats = torch.zeros(len(splats), GRADIENT_WIDTH, device=self._device)
+        tiles = own_lists(tiles)
         planes = *_planes(image, tiles), *_planes(d_image, tiles)
-        self._over_tiles("blend_backward", splats, tiles, *planes, absgrad, d_splats)
+        saved = tiles.checkpoints
+        if saved is None or (saved.segment and not saved.of(splats)):
+            self.blend(splats, tiles, background)  # other colours have been blended since
+            saved = tiles.checkpoints
+            assert saved is not None
+        d_splats = torch.zeros(len(splats), GRADIENT_WIDTH, device=self._device)
+        settings = self.tuning.culling, saved.segment, saved.states, saved.owners, tiles.count
+        given = *settings, *planes, absgrad, d_splats
+        self._over_tiles("blend_backward", splats, tiles, *given, more_blocks=len(saved.owners))
         return d_splats
 
     def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
@@ -171,12 +197,20 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         _check_sides(width, height)
         check_array("target", target, *image.shape)
         slopes, gradient = self._empty(3, *image.shape), self._empty(*image.shape)
-        figures = torch.zeros(2, dtype=torch.float64, device=self._device)
         grid = grid_over(width, height, *LOSS_BLOCK, planes)
+        parts, figures = self._empty(*grid, 2), self._empty(2, dtype=torch.float64)
         shared = image.contiguous(), target.contiguous(), height, width, image.numel(), ssim_weight
-        self._launch("compare_windows", grid, *shared, slopes, figures)
-        self._launch("spread_slopes", grid, *shared, slopes, gradient)
+        self._launch("compare_windows", grid, *shared, slopes, parts)
+        self._launch("spread_slopes", grid, *shared, slopes, parts, gradient, figures)
         return Loss(figures, gradient)
+
+    def overdraw_backward_add(
+        self, splats: Tensor, weight: float, largest_area: float, d_splats: Tensor
+    ) -> None:
+        count = len(splats)
+        check_array("d_splats", d_splats, count, GRADIENT_WIDTH)
+        given = checked("splats", splats, count, SPLAT_WIDTH), count, weight, largest_area
+        self._launch_over("overdraw_backward_add", count, *given, d_splats)
 
     def adam(
         self,
@@ -219,17 +253,11 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
             betas,
         )
 
-    def _count_tiles(self, splats: Tensor, width: int, top: int, bottom: int) -> Tensor:
-        count, counts = len(splats), self._empty(len(splats), dtype=torch.int32)
-        self._launch_over("count_tiles", count, splats, count, width, top, bottom, counts)
-        return counts
-
     def _known_entries(self, splats: Tensor, width: int, top: int, bottom: int) -> int | None:
         known = self._counted
-        if known is None or top or known.size != (width, bottom):
+        if known is None or top or known.size != (width, bottom) or not known.of(splats):
             return None
-        same = known.splats.data_ptr() == splats.data_ptr() and len(known.splats) == len(splats)
-        return known.entries if same and known.splats._version == known.version else None
+        return known.entries
 
 
 def _check_sides(*sides: int) -> None:

@@ -15,7 +15,30 @@ TILE_SIZE = 16  # as in tiles.h
 _SHAPES = {"means": (3,), "log_scales": (3,), "scales": (3,), "quats": (4,), "factors": (3, 3)}
 
 
+class Unchanged:
+    """Tells whether later splats are these very ones, with nothing written to them since."""
+
+    def __init__(self, splats: Tensor) -> None:
+        self._splats = splats.detach()  # which keeps others from their address
+        self._version = None if splats.is_inference() else splats._version  # those keep none
+
+    def __call__(self, splats: Tensor) -> bool:
+        known = self._splats
+        same = known.data_ptr() == splats.data_ptr() and known.shape == splats.shape
+        return same and self._version is not None and known._version == self._version
+
+
 @dataclass(frozen=True)
+class Checkpoints:
+    """What `blend` leaves for its backward pass, as blend.cu lays it out."""
+
+    of: Unchanged
+    segment: int
+    states: Tensor
+    owners: Tensor
+
+
+@dataclass
 class TileLists:
     width: int
     top: int
@@ -23,6 +46,17 @@ class TileLists:
     splat_count: int
     starts: Tensor  # int64, of each tile's entries, and their end
     listed: Tensor  # int32, the splat of each entry
+    checkpoints: Checkpoints | None = None  # of the last `blend`
+
+    @property
+    def count(self) -> int:
+        return len(self.starts) - 1
+
+
+def own_lists(tiles: Tiles) -> TileLists:
+    if not isinstance(tiles, TileLists):
+        raise TypeError("these tiles are another backend's")
+    return tiles
 
 
 class Caller:
@@ -34,12 +68,13 @@ class Caller:
     def _empty(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.empty(shape, dtype=dtype, device=self._device)
 
-    def _over_tiles(self, kernel: str, splats: Tensor, tiles: Tiles, *arguments: object) -> None:
-        if not isinstance(tiles, TileLists):
-            raise TypeError("these tiles are another backend's")
+    def _over_tiles(
+        self, kernel: str, splats: Tensor, tiles: Tiles, *arguments: object, more_blocks: int = 0
+    ) -> None:
+        tiles = own_lists(tiles)
         check_array("splats", splats, tiles.splat_count, SPLAT_WIDTH)
-        grid = grid_over(tiles.width, tiles.bottom - tiles.top, TILE_SIZE, TILE_SIZE)
         lists = tiles.starts, tiles.listed, tiles.width, tiles.top, tiles.bottom
+        grid = tiles.count + more_blocks, 1, 1
         self._launch(kernel, grid, splats.contiguous(), *lists, *arguments)
 
 

@@ -1,7 +1,8 @@
 """Chooses the device and its kernels."""
 
+from collections.abc import Iterable
 from functools import cache
-from typing import get_args
+from typing import cast, get_args
 
 import torch
 
@@ -11,9 +12,8 @@ from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import chosen_instruction_set, load_module
 from impasto.cpu.threads import fit_threads_to_quota
 from impasto.cuda.loading import load_kernels
-from impasto.cuda.nvidia import REMEDY
+from impasto.ops.first_use import CheckedKernels
 from impasto.ops.kernels import Kernels
-from impasto.ops.selfcheck import failures
 
 CPU = torch.device("cpu")
 
@@ -44,8 +44,13 @@ def choose_device(name: DeviceName = "auto") -> torch.device:
     return CPU if name == "cpu" or cause else current_gpu()
 
 
-def kernels_for(device: torch.device = CPU, backend: BackendName = "auto") -> Kernels:
-    """Never a slower backend than the one asked for: if that fails, so does this."""
+def kernels_for(
+    device: torch.device = CPU, backend: BackendName = "auto", needed: Iterable[type] = ()
+) -> Kernels:
+    """Never a slower backend than the one asked for: if that fails, so does this.
+
+    On a GPU, the `needed` families of kernels are checked now, and any other at its first use.
+    """
     if backend not in get_args(BackendName):
         choices = ", ".join(get_args(BackendName))
         raise ImpastoError(f"--backend is {backend!r}. Choose from: {choices}.")
@@ -55,7 +60,11 @@ def kernels_for(device: torch.device = CPU, backend: BackendName = "auto") -> Ke
         from impasto.ops.gsplat import GsplatKernels
 
         return GsplatKernels()
-    return _cpu_kernels() if device.type == "cpu" else _gpu_kernels(device)
+    if device.type == "cpu":
+        return _cpu_kernels()
+    kernels = _gpu_kernels(device)
+    kernels.check(needed)
+    return cast(Kernels, kernels)
 
 
 @cache
@@ -65,11 +74,5 @@ def _cpu_kernels() -> Kernels:
 
 
 @cache
-def _gpu_kernels(device: torch.device) -> Kernels:
-    kernels = load_kernels(device)
-    if wrong := failures(kernels, device, _cpu_kernels()):
-        raise ImpastoError(
-            f"The CUDA kernels disagree with the CPU's on this GPU, in {', '.join(wrong)}. "
-            f"Please report this. {REMEDY}"
-        )
-    return kernels
+def _gpu_kernels(device: torch.device) -> CheckedKernels:
+    return CheckedKernels(load_kernels(device), device, _cpu_kernels())

@@ -100,14 +100,7 @@ class CodeKernels(Protocol):
         `comparison.cosines`: [Q, H, W], for Q up to 8."""
 
 
-class Kernels(
-    CodeKernels, CurvatureKernels, SplittingKernels, SlicingKernels, FieldKernels, Protocol
-):
-    """Lists of rows are int64 and strictly increasing. No kernel records an autograd graph."""
-
-    @property
-    def name(self) -> str: ...
-
+class SplatKernels(Protocol):
     def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
         """The splats of those Gaussians, or of those among `rows`, that the camera can see.
 
@@ -156,6 +149,14 @@ class Kernels(
     def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
         """(1 − w)·L1 + w·(1 − SSIM) between [C, H, W] images, with zero-padded 11×11 windows."""
 
+    def overdraw_backward_add(
+        self, splats: Tensor, weight: float, largest_area: float, d_splats: Tensor
+    ) -> None:
+        """Add the gradient of weight · Σ area · ln(255 · opacity), where area = 1 / (ux · vy).
+
+        A larger splat is pushed as hard as one of `largest_area`, in proportion to its size.
+        """
+
     def adam(
         self,
         parameter: Parameter,
@@ -180,3 +181,18 @@ class Kernels(
         betas: tuple[float, float],
     ) -> None:
         """A shortcut for `project_backward`, then `adam` on each of the Gaussians' arrays."""
+
+
+class Kernels(
+    SplatKernels,
+    CodeKernels,
+    CurvatureKernels,
+    SplittingKernels,
+    SlicingKernels,
+    FieldKernels,
+    Protocol,
+):
+    """Lists of rows are int64 and strictly increasing. No kernel records an autograd graph."""
+
+    @property
+    def name(self) -> str: ...

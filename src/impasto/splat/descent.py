@@ -170,7 +170,7 @@ class Descent(ABC, Generic[Learned]):
         if refining:
             self._density.observe(camera, visible, d_splats)
             if recipe.overdraw_penalty:
-                penalise_overdraw(camera, splats, d_splats, recipe.overdraw_penalty)
+                penalise_overdraw(kernels, camera, splats, d_splats, recipe.overdraw_penalty)
         return Pass(photo, lens, drawn, rows, d_splats, loss, band.visible)
 
     def _view(self, views: ViewSource, turn: int, progress: float) -> tuple[int, View, int]:

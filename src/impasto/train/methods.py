@@ -9,11 +9,13 @@ import torch
 
 from impasto.core.errors import ImpastoError
 from impasto.core.group import ALONE, Group
-from impasto.core.options import BackendName
+from impasto.core.options import BackendName, TrainOptions
 from impasto.core.protocols import Method, Scene, State, ViewSource
 from impasto.nerf.file import is_field_file
 from impasto.nerf.method import FieldMethod, pooled
 from impasto.ops.backend import CPU, kernels_for
+from impasto.ops.field_kernels import FieldKernels
+from impasto.ops.kernels import CurvatureKernels, SlicingKernels, SplatKernels, SplittingKernels
 from impasto.ops.setup import Setup
 from impasto.splat.dynamic.method import DynamicMethod
 from impasto.splat.dynamic.scene import MovingScene, plain
@@ -73,12 +75,24 @@ def _kind(setup: Setup) -> MethodKind:
     ]
 
 
+def _families(options: TrainOptions) -> list[type]:
+    """Of the kernels that a run needs, so that a fault in one shows before anything is written."""
+    needs = {
+        FieldKernels: options.method == "nerf",
+        SplatKernels: options.method != "nerf",
+        SlicingKernels: options.method == "dynamic",
+        SplittingKernels: options.density == "steep",
+        CurvatureKernels: options.optimizer == "lm",
+    }
+    return [family for family, needed in needs.items() if needed]
+
+
 def set_up(
     manifest: Manifest, device: torch.device, backend: BackendName, group: Group = ALONE
 ) -> Setup:
     if backend == "gsplat" and manifest.options.method == "nerf":
         manifest.options.check_suit_gsplat()
-    kernels = kernels_for(device, backend)
+    kernels = kernels_for(device, backend, _families(manifest.options))
     return Setup(manifest.options, manifest.plan, manifest.frame, device, kernels, group)
 
 

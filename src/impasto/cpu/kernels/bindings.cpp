@@ -100,6 +100,13 @@ AdamArrays parameter_of(const ParameterArrays& arrays, const std::array<float, 2
           {betas[0], betas[1]}};
 }
 
+void bound_overdraw_backward_add(const Array& splats, float weight, float largest_area,
+                                 const Array& d_splats, int threads) {
+  const int64_t count = length(splats);
+  overdraw_backward_add(data(splats, "splats", {count, kSplatWidth}), count, weight, largest_area,
+                        data(d_splats, "d_splats", {count, kSplatGradientWidth}), threads);
+}
+
 void bound_adam(const ParameterArrays& arrays, const std::array<float, 2>& betas, const Array& rows,
                 const Array& gradients, int threads) {
   const AdamArrays parameter = parameter_of(arrays, betas);
@@ -168,6 +175,7 @@ IMPASTO_DEFINE_MODULE(IMPASTO_MODULE, m) {
   m.def("blend", bound_blend, unlocked);
   m.def("blend_backward", bound_blend_backward, unlocked);
   m.def("photometric_loss", bound_loss, unlocked);
+  m.def("overdraw_backward_add", bound_overdraw_backward_add, unlocked);
   m.def("adam", bound_adam, unlocked);
   m.def("project_backward_adam", bound_project_backward_adam, unlocked);
   define_method_kernels(m);

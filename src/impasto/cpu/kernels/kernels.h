@@ -92,6 +92,9 @@ struct LossTerms {
 LossTerms photometric_loss(const float* image, const float* target, int planes, int height,
                            int width, float ssim_weight, float* d_image, int threads);
 
+void overdraw_backward_add(const float* splats, int64_t count, float weight, float largest_area,
+                           float* d_splats, int threads);
+
 // One parameter, of `stride` floats a row. The first `width` of them are stepped.
 struct AdamArrays {
   float* values;

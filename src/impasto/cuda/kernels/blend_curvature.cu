@@ -75,7 +75,10 @@ blend_normal(const float* splats, const int64* starts, const int* listed, int wi
     d.colour[k] = lists.read(weights, at) * changing[k].change;
     d.behind[k] = dot(d.colour[k], changing[k].colour);
   }
-  walk_backward(splats, lists, pixels, d, false, backward, d_splats);
+  float light[kPixels];
+  pixels.light_up(lists, light);
+  walk_backward<false>(splats, lists, pixels, lists.whole(pixels.tile), light, d, false, backward,
+                       d_splats);
 }
 
 // `curvatures` starts as zeros.

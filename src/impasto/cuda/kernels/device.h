@@ -73,4 +73,23 @@ IMPASTO_INLINE float warp_sums(float (&values)[16]) {
   return values[0] + __shfl_xor_sync(kWholeWarp, values[0], 1);
 }
 
+// Sums a value over a block. The total is thread 0's. Each instance serves once.
+template <class T, int kThreadsInBlock>
+struct BlockSum {
+  T of_warp[kThreadsInBlock / kWarp];
+
+  template <class Total = T>
+  IMPASTO_INLINE Total of(T value) {
+    IMPASTO_UNROLL
+    for (int lanes = kWarp / 2; lanes > 0; lanes /= 2)
+      value += __shfl_xor_sync(kWholeWarp, value, lanes);
+    if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = value;
+    __syncthreads();
+    Total total = 0;
+    if (threadIdx.x == 0)
+      for (const T part : of_warp) total += part;
+    return total;
+  }
+};
+
 }  // namespace impasto

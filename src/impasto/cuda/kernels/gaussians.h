@@ -41,16 +41,15 @@ struct Stage {
       if (rows[i / kWidth] >= 0) visit(i / kWidth, i % kWidth);
   }
 
-  // Returns this thread's row, once the K coefficients of every row are in `floats`.
+  // Brings the K coefficients of every thread's row into `floats`.
   template <int K>
-  IMPASTO_INLINE int64 load(const GaussianArrays& gaussians, const int64* list, int64 count) {
-    rows[threadIdx.x] = listed_row(list, count, gaussians.length);
+  IMPASTO_INLINE void load(const GaussianArrays& gaussians, int64 row) {
+    rows[threadIdx.x] = row;
     __syncthreads();
     for_each<3 * K>([&](int slot, int column) {
       floats[slot][column] = gaussians.sh[rows[slot] * gaussians.sh_width + column];
     });
     __syncthreads();
-    return rows[threadIdx.x];
   }
 };
 

@@ -50,19 +50,27 @@ struct Blur {
   }
 };
 
-struct WarpTotals {
-  float of[2][kThreads / kWarp];
+struct Figures {
+  float loss, squared_error;
 };
+
+struct FigureSums {
+  BlockSum<float, kThreads> loss, squared_error;
+};
+
+IMPASTO_INLINE int64 block_index() {
+  return (int64(blockIdx.z) * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+}
 
 }  // namespace
 
-// Writes SSIM's three derivatives, each of `size` floats, to `slopes`. Adds the means of the loss
-// and of the squared error to `totals`.
+// Writes SSIM's three derivatives, each of `size` floats, to `slopes`. `parts` gets each block's
+// share of the means of the loss and of the squared error.
 IMPASTO_KERNEL(256)
 compare_windows(const float* image, const float* target, int height, int width, int64 size,
-                float ssim_weight, float* slopes, double* totals) {
+                float ssim_weight, float* slopes, float* parts) {
   IMPASTO_SHARED(Blur<4>, blur);
-  float sums[16] = {};
+  Figures mine{};
   const float share = 1.f / float(size);
   const auto read = [&](int64 at, float* maps) {
     const float x = image[at], y = target[at];
@@ -74,24 +82,19 @@ compare_windows(const float* image, const float* target, int height, int width, 
     slopes[at + size] = ssim.d_squares;
     slopes[at + 2 * size] = ssim.d_product;
     const float error = image[at] - target[at];
-    sums[0] += share * loss_value(absolute(error), ssim.value, ssim_weight);
-    sums[1] += share * error * error;
+    mine.loss += share * loss_value(absolute(error), ssim.value, ssim_weight);
+    mine.squared_error += share * error * error;
   });
-  // Every block adds to the same two addresses, so each does it once.
-  IMPASTO_SHARED(WarpTotals, warps);
-  const float sum = warp_sums(sums);
-  const int lane = threadIdx.x % kWarp;
-  if (lane == 0 || lane == 2) warps.of[lane / 2][threadIdx.x / kWarp] = sum;
-  __syncthreads();
-  if (threadIdx.x >= 2) return;
-  double total = 0;
-  for (const float part : warps.of[threadIdx.x]) total += part;
-  atomicAdd(totals + threadIdx.x, total);
+  IMPASTO_SHARED(FigureSums, sums);
+  const Figures part{sums.loss.of(mine.loss), sums.squared_error.of(mine.squared_error)};
+  if (threadIdx.x == 0) store_row(parts, block_index(), part);
 }
 
+// The first block also adds up the `parts`, which spares a launch.
 IMPASTO_KERNEL(256)
 spread_slopes(const float* image, const float* target, int height, int width, int64 size,
-              float ssim_weight, const float* slopes, float* d_image) {
+              float ssim_weight, const float* slopes, const float* parts, float* d_image,
+              double* figures) {
   IMPASTO_SHARED(Blur<3>, blur);
   const float share = 1.f / float(size);
   const auto read = [&](int64 at, float* maps) {
@@ -100,4 +103,14 @@ spread_slopes(const float* image, const float* target, int height, int width, in
   blur.run(height, width, read, [&](int64 at, const float* d) {
     d_image[at] = share * loss_gradient(image[at], target[at], d[0], d[1], d[2], ssim_weight);
   });
+  if (block_index() > 0) return;
+  double loss = 0, squared_error = 0;
+  for (int64 i = threadIdx.x; i < int64(gridDim.x) * gridDim.y * gridDim.z; i += kThreads) {
+    const auto part = load_row<Figures>(parts, i);
+    loss += part.loss, squared_error += part.squared_error;
+  }
+  IMPASTO_SHARED(FigureSums, sums);
+  loss = sums.loss.of<double>(float(loss));
+  squared_error = sums.squared_error.of<double>(float(squared_error));
+  if (threadIdx.x == 0) figures[0] = loss, figures[1] = squared_error;
 }

@@ -15,7 +15,8 @@ IMPASTO_INLINE PoseGradient<float> stage_gradients(const GaussianArrays& gaussia
                                                    const int64* rows, int64 count, const Lens& lens,
                                                    const float* d_splats, Stage& stage) {
   PoseGradient<float> d_pose{};
-  const int64 row = stage.load<K>(gaussians, rows, count);
+  const int64 row = listed_row(rows, count, gaussians.length);
+  stage.load<K>(gaussians, row);
   if (row >= 0) {
     float* mine = stage.floats[threadIdx.x];
     const Parametrised<float> source = gaussians.at(row);

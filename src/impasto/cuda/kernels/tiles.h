@@ -30,4 +30,10 @@ IMPASTO_INLINE void for_each_tile_run(const Splat<float>& splat, int width, int 
   }
 }
 
+IMPASTO_INLINE int tiles_under(const Splat<float>& splat, int width, int top, int bottom) {
+  int tiles = 0;
+  for_each_tile_run(splat, width, top, bottom, [&](int first, int end) { tiles += end - first; });
+  return tiles;
+}
+
 }  // namespace impasto

@@ -12,11 +12,20 @@ namespace impasto {
 constexpr int kThreads = 64;  // and splats in a batch
 constexpr int kPixels = kTileSize * kTileSize / kThreads;
 
+constexpr unsigned kEveryPatch = (1u << kPixels) - 1;
+
+// Consecutive entries of one tile's list.
+struct Segment {
+  int64 first, end;
+};
+
 struct TileLists {
   const int64* starts;  // of each tile's entries, and their end
   const int* listed;    // the splat of each entry
   int width, top, bottom;
 
+  IMPASTO_INLINE int across() const { return (width + kTileSize - 1) / kTileSize; }
+  IMPASTO_INLINE Segment whole(int tile) const { return {starts[tile], starts[tile + 1]}; }
   IMPASTO_INLINE int64 plane() const { return int64(bottom - top) * width; }
 
   IMPASTO_INLINE Vec3<float> read(const float* planes, int64 at) const {
@@ -34,14 +43,34 @@ struct alignas(16) Stroke {
   Brush<float> brush;
   Vec3<float> colour;
   float depth;
+  unsigned patches;  // with culling, a bit for each 8×4 patch that it touches, row by row
 };
 
 // A thread's pixels. For each k a warp covers an 8×4 patch, which a small splat often misses whole.
 struct Pixels {
-  int left, top;
+  int tile, left, top;
 
-  IMPASTO_INLINE explicit Pixels(const TileLists& lists)
-      : left(blockIdx.x * kTileSize), top(lists.top + blockIdx.y * kTileSize) {}
+  IMPASTO_INLINE Pixels(const TileLists& lists, int number)
+      : tile(number),
+        left(number % lists.across() * kTileSize),
+        top(lists.top + number / lists.across() * kTileSize) {}
+
+  IMPASTO_INLINE explicit Pixels(const TileLists& lists) : Pixels(lists, blockIdx.x) {}
+
+  IMPASTO_INLINE unsigned patches_under(const Splat<float>& splat) const {
+    const Footprint<float> footprint(splat);
+    unsigned patches = 0;
+    IMPASTO_UNROLL
+    for (int row = 0; row < 4; ++row) {
+      float from, to;
+      footprint.span(top + 4 * row + 0.5f, top + 4 * row + 3.5f, from, to);
+      IMPASTO_UNROLL
+      for (int column = 0; column < 2; ++column)
+        if (from <= left + 8 * column + 7.5f && to >= left + 8 * column + 0.5f)
+          patches |= 1u << (2 * row + column);
+    }
+    return patches;
+  }
 
   static IMPASTO_INLINE int x(int k) { return k % 2 * 8 + threadIdx.x % 8; }
   static IMPASTO_INLINE int y(int k) {
@@ -60,33 +89,71 @@ struct Pixels {
   }
 };
 
-// Stages each batch in `strokes` and calls paint(i) for each splat of it. The thread that staged a
-// splat calls begin(splat) before that, and finish(splat) after. It ends when `light` has run out
-// in every pixel of the tile.
-template <class Begin, class Paint, class Finish>
-IMPASTO_INLINE void walk(const float* splats, const TileLists& lists, const Pixels& pixels,
-                         const float (&light)[kPixels], Stroke* strokes, const Begin& begin,
-                         const Paint& paint, const Finish& finish) {
-  const int64 tile = int64(blockIdx.y) * gridDim.x + blockIdx.x, end = lists.starts[tile + 1];
-  for (int64 first = lists.starts[tile]; first < end; first += kThreads) {
-    const int count = end - first < kThreads ? int(end - first) : kThreads;
+// Calls paint(i, patches) for each splat of the batch that touches one of this warp's patches that
+// still has light, with a bit for each such patch. One lane calls skip(i) for each of the others.
+template <class Paint, class Skip>
+IMPASTO_INLINE void paint_culled(const Stroke* strokes, int count, const float (&light)[kPixels],
+                                 const Paint& paint, const Skip& skip) {
+  unsigned lit = 0;
+  IMPASTO_UNROLL
+  for (int k = 0; k < kPixels; ++k)
+    if (__any_sync(kWholeWarp, light[k] >= kLeastLight)) lit |= 1u << k;
+  const auto patches = [&](int i) {
+    return strokes[i].patches >> (threadIdx.x / kWarp * kPixels) & lit;
+  };
+  for (int first = 0; first < count; first += kWarp) {
+    const int mine = first + threadIdx.x % kWarp;
+    const bool touches = mine < count && patches(mine);
+    if (!touches) skip(mine);
+    for (unsigned left = __ballot_sync(kWholeWarp, touches); left; left &= left - 1) {
+      const int i = first + __ffs(left) - 1;
+      paint(i, patches(i));
+    }
+  }
+}
+
+// Stages each batch in `strokes` and paints its splats. The thread that staged a splat calls
+// begin(splat) before that, and finish(splat) after. Returns false, at once, when `light` has run
+// out in every pixel of the tile.
+template <bool kCulling, class Begin, class Paint, class Skip, class Finish>
+IMPASTO_INLINE bool walk_segment(const float* splats, const TileLists& lists, const Pixels& pixels,
+                                 Segment segment, const float (&light)[kPixels], Stroke* strokes,
+                                 const Begin& begin, const Paint& paint, const Skip& skip,
+                                 const Finish& finish) {
+  for (int64 first = segment.first; first < segment.end; first += kThreads) {
+    const int count = segment.end - first < kThreads ? int(segment.end - first) : kThreads;
     const int mine = int(threadIdx.x) < count ? lists.listed[first + threadIdx.x] : -1;
     if (mine >= 0) {
       const auto splat = load_row<Splat<float>>(splats, mine);
       strokes[threadIdx.x] = {brush_of(splat, float(pixels.left), float(pixels.top)), splat.colour,
-                              splat.depth};
+                              splat.depth, kCulling ? pixels.patches_under(splat) : 0};
       begin(mine);
     }
     __syncthreads();
-    for (int i = 0; i < count; ++i) paint(i);
+    if constexpr (kCulling) {
+      paint_culled(strokes, count, light, paint, skip);
+    } else {
+      for (int i = 0; i < count; ++i) paint(i, kEveryPatch);
+    }
 
     bool dark = true;
     IMPASTO_UNROLL
     for (int k = 0; k < kPixels; ++k) dark &= light[k] < kLeastLight;
     const bool all_dark = __syncthreads_and(dark);
     if (mine >= 0) finish(mine);
-    if (all_dark) return;
+    if (all_dark) return false;
   }
+  return true;
+}
+
+// A tile's whole list, with no culling: paint(i) is called for every splat.
+template <class Begin, class Paint, class Finish>
+IMPASTO_INLINE void walk(const float* splats, const TileLists& lists, const Pixels& pixels,
+                         const float (&light)[kPixels], Stroke* strokes, const Begin& begin,
+                         const Paint& paint, const Finish& finish) {
+  walk_segment<false>(
+      splats, lists, pixels, lists.whole(pixels.tile), light, strokes, begin,
+      [&](int i, unsigned) { paint(i); }, [](int) {}, finish);
 }
 
 // Each warp's sums over the pixels of each splat of a batch. Sums is a struct of floats.
@@ -98,11 +165,12 @@ struct WarpSums {
   // Calls add(sums, sample, k) for each pixel that splat i shows in, and reduces the sums.
   template <class Add>
   IMPASTO_INLINE void fill(int i, const Stroke& stroke, const float (&light)[kPixels],
-                           const Add& add) {
+                           const Add& add, unsigned patches = kEveryPatch) {
     Sums sums{};
     bool touched = false;
     IMPASTO_UNROLL
     for (int k = 0; k < kPixels; ++k) {
+      if (!(patches >> k & 1)) continue;
       const Sample<float> sample = stroke.brush.sample(Pixels::x(k), Pixels::y(k));
       if (sample.alpha == 0.f || light[k] < kLeastLight) continue;
       add(sums, sample, k);
@@ -118,6 +186,11 @@ struct WarpSums {
       const int column = first + lane / 2;
       if (lane % 2 == 0 && column < kWidth) values[threadIdx.x / kWarp][i][column] = sum;
     }
+  }
+
+  IMPASTO_INLINE void clear(int i) {
+    IMPASTO_UNROLL
+    for (int j = 0; j < kWidth; ++j) values[threadIdx.x / kWarp][i][j] = 0.f;
   }
 
   // Adds the first `width` floats of finish(sums) to the row of the splat that this thread staged.
@@ -150,30 +223,31 @@ struct PixelGradients {
   float behind[kPixels];  // each finished pixel dotted with its gradient
 };
 
-// `d_splats` gets one atomic addition to each column for each tile that the splat shows in.
+// `light` and `d.behind` start as they were before the segment. `d_splats` gets one atomic addition
+// to each column for each tile that the splat shows in.
+template <bool kCulling>
 IMPASTO_INLINE void walk_backward(const float* splats, const TileLists& lists, const Pixels& pixels,
-                                  PixelGradients& d, bool absgrad, BackwardBatch& batch,
-                                  float* d_splats) {
-  float light[kPixels];
-  pixels.light_up(lists, light);
-  const auto paint = [&](int i) {
+                                  Segment segment, float (&light)[kPixels], PixelGradients& d,
+                                  bool absgrad, BackwardBatch& batch, float* d_splats) {
+  const auto paint = [&](int i, unsigned patches) {
     const Stroke stroke = batch.strokes[i];
-    batch.sums.fill(
-        i, stroke, light, [&](Moments<float>& sums, const Sample<float>& sample, int k) {
-          const float shade = dot(stroke.colour, d.colour[k]) + stroke.depth * d.depth[k];
-          const float weight =
-              sums.add<true>(sample, stroke.brush.shear, shade, light[k], d.behind[k]);
-          sums.d_colour = sums.d_colour + weight * d.colour[k];
-          sums.d_depth += weight * d.depth[k];
-        });
+    const auto add = [&](Moments<float>& sums, const Sample<float>& sample, int k) {
+      const float shade = dot(stroke.colour, d.colour[k]) + stroke.depth * d.depth[k];
+      const float weight = sums.add<true>(sample, stroke.brush.shear, shade, light[k], d.behind[k]);
+      sums.d_colour = sums.d_colour + weight * d.colour[k];
+      sums.d_depth += weight * d.depth[k];
+    };
+    batch.sums.fill(i, stroke, light, add, patches);
   };
+  const auto skip = [&](int i) { batch.sums.clear(i); };
   const auto finish = [&](int splat) {
     batch.sums.add_to(d_splats, splat, absgrad ? kSplatGradientWidth : kSplatWidth,
                       [&](const Moments<float>& sums) {
                         return sums.gradient(load_row<Splat<float>>(splats, splat));
                       });
   };
-  walk(splats, lists, pixels, light, batch.strokes, [](int) {}, paint, finish);
+  walk_segment<kCulling>(
+      splats, lists, pixels, segment, light, batch.strokes, [](int) {}, paint, skip, finish);
 }
 
 }  // namespace impasto

@@ -13,6 +13,7 @@ from impasto.core.splats import (
     GRADIENT_WIDTH,
     OPACITY,
     SPLAT_WIDTH,
+    WHITENING,
     Lens,
     Loss,
     Parameter,
@@ -23,7 +24,7 @@ from impasto.core.splats import (
 )
 from impasto.core.view import Colour
 from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
-from impasto.ops.reference.projection import is_visible, splats_of
+from impasto.ops.reference.projection import LEAST_ALPHA, is_visible, splats_of
 from impasto.ops.reference.similarity import ssim_map
 
 ADAM_EPSILON = 1e-15
@@ -119,6 +120,17 @@ class ReferencePipeline:
         return Loss(
             torch.stack([loss, squared_error]).detach().double(), torch.autograd.grad(loss, leaf)[0]
         )
+
+    def overdraw_backward_add(
+        self, splats: Tensor, weight: float, largest_area: float, d_splats: Tensor
+    ) -> None:
+        (ux, _, vy), (d_ux, _, d_vy) = (a[:, WHITENING].unbind(1) for a in (splats, d_splats))
+        areas = weight * (ux * vy).reciprocal().clamp(max=largest_area)
+        opacities = splats[:, OPACITY].clamp(min=LEAST_ALPHA)
+        costs = areas * (opacities / LEAST_ALPHA).log()
+        d_splats[:, OPACITY] += areas / opacities
+        d_ux -= costs / ux
+        d_vy -= costs / vy
 
     @torch.no_grad()
     def adam(

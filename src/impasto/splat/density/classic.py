@@ -34,9 +34,10 @@ class Halving(DensityControl[Learned]):
 
     def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:
         # Gradients by pixel shrink as images grow; the longer side makes all sizes count alike.
-        pull = torch.hypot(*d_splats[:, ABSGRAD].unbind(1)).mul_(max(camera.width, camera.height))
-        self.table.tally("pull").index_add_(0, visible.rows, pull)
-        d_splats[:, OPACITY] += OPACITY_PENALTY / max(1, self.table.total)
+        pull = torch.hypot(*d_splats[:, ABSGRAD].unbind(1))
+        side = max(camera.width, camera.height)
+        self.table.tally("pull").index_add_(0, visible.rows, pull, alpha=side)
+        d_splats[:, OPACITY].add_(OPACITY_PENALTY / max(1, self.table.total))
 
     def room(self, target: int, most_growth: float) -> int:
         return room_to_grow(self._alive(), target, most_growth, self.table.group)
