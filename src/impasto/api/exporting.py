@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from impasto.core.errors import ImpastoError
+from impasto.core.libraries import require
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 from impasto.core.protocols import Scene
 from impasto.core.timing import moves, time_at
@@ -99,6 +100,7 @@ def export_mesh(
     listener: Listener = ignore,
 ) -> "ExportedMesh":
     """Write the surface of a run, or of a splat file, as OBJ, PLY or GLB. It needs Open3D."""
+    require("trimesh")
     from impasto.export import mesh_file  # it brings trimesh, which splats should not wait for
 
     options = options or ExportOptions()

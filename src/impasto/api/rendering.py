@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
+from impasto.core.libraries import require
 from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
 from impasto.core.protocols import RenderOptions, Scene
 from impasto.core.timing import TimeRange, moves, playing_seconds, range_of, time_at
@@ -55,6 +56,7 @@ def render(
     listener: Listener = ignore,
 ) -> Rendered:
     """Render a flight through a run or a splat file, to an .mp4 file or a folder of PNG frames."""
+    require("av")
     from impasto.export import video  # it brings PyAV, which other commands should not wait for
 
     target, options = Path(out), options or VideoOptions()

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from impasto.core.libraries import require
 from impasto.core.options import BackendName, DeviceName, ServerOptions, SpzAxes, UpName
 from impasto.ops.backend import choose_device
 from impasto.train.events import Listener, ignore
@@ -21,6 +22,7 @@ def open_viewer(
     server: ServerOptions | None = None, listener: Listener = ignore
 ) -> Iterator["Viewer"]:
     """A viewer to give to `train`. It starts to listen when training starts."""
+    require("viser", "websockets")
     from impasto.viewer.viewer import Viewer  # it brings viser, which only viewing should wait for
 
     with closing(Viewer(server or ServerOptions(), listener)) as viewer:

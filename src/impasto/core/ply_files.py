@@ -1,15 +1,21 @@
 """Opens a PLY without trusting its header, and however an editor saved it."""
 
+from __future__ import annotations
+
 import io
 import json
 import re
 import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from plyfile import PlyData, PlyElement, PlyParseError
+
+from impasto.core.libraries import require
+
+if TYPE_CHECKING:
+    from plyfile import PlyData, PlyElement
 
 _HEADER_BYTES = 65536
 _ROWS_AT_ONCE = 1 << 16
@@ -63,6 +69,9 @@ def read_ply_header(path: Path) -> PlyHeader:
 
 def read_ply_elements(path: Path, most_rows: int) -> PlyData:
     """Raises ValueError with the cause. By itself, plyfile allocates whatever a header asks for."""
+    require("plyfile")
+    from plyfile import PlyParseError
+
     header = read_ply_header(path)
     most = max(header.counts.values(), default=0)
     if most > path.stat().st_size:
@@ -78,6 +87,8 @@ def read_ply_elements(path: Path, most_rows: int) -> PlyData:
 
 
 def _read_text(path: Path, header: PlyHeader) -> PlyData:
+    from plyfile import PlyData
+
     text = path.read_bytes().decode(header.encoding, "replace")
     body = _HEADER.sub("", text, count=1).rstrip(_FILLER.decode())
     rows = [row for row in body.splitlines() if row.strip()]
@@ -92,6 +103,8 @@ def _read_text(path: Path, header: PlyHeader) -> PlyData:
 
 
 def _read_binary(path: Path, header: PlyHeader) -> PlyData:
+    from plyfile import PlyData
+
     if not header.encoding.startswith("utf-8"):
         raise ValueError("it is a binary PLY that was saved as text, which destroys its numbers")
     with _WithHeader(path, "\n".join([*header.lines, ""]).encode(), header.size) as stream:

@@ -18,13 +18,14 @@ from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, TiffImagePlugin
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
+from impasto.core.libraries import require
 from impasto.data import heif, jpeg
 from impasto.data.colour_profiles import conversion_to_srgb
 from impasto.data.limits import MAX_IMAGE_PIXELS, require_at_most
 
 Size = tuple[int, int]
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP")  # whatever the file's name says
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")  # whatever the file's name says
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)
 
 _UNDO_ORIENTATION = {
@@ -57,9 +58,9 @@ class Header(NamedTuple):
 
 @contextmanager
 def decoding(path: Path) -> Iterator[ImageFile.ImageFile]:
-    _set_up_pillow()
+    _raise_pillows_limit()
     try:
-        with Image.open(path, formats=_FORMATS) as file:
+        with Image.open(path, formats=_formats_for(path)) as file:
             require_at_most(MAX_IMAGE_PIXELS, file.width * file.height, "pixels", path)
             yield file
     except Image.DecompressionBombError:
@@ -70,11 +71,24 @@ def decoding(path: Path) -> Iterator[ImageFile.ImageFile]:
         ) from error
 
 
+def _formats_for(path: Path) -> tuple[str, ...]:
+    with path.open("rb") as file:
+        if file.read(8)[4:] != b"ftyp":  # the box that every HEIF begins with
+            return _FORMATS
+    _register_heif()
+    return (*_FORMATS, "HEIF")
+
+
 @cache
-def _set_up_pillow() -> None:
-    import pillow_heif  # not at the top: benchmarks/gpu.py runs without it
+def _register_heif() -> None:
+    require("pillow_heif")
+    import pillow_heif
 
     pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+
+@cache
+def _raise_pillows_limit() -> None:
     # Pillow's own limit, which is one for the whole process, is below what phones now take.
     if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = MAX_IMAGE_PIXELS

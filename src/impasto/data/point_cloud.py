@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
+from impasto.core.libraries import require
+from impasto.core.ply_files import read_ply_elements
 from impasto.core.view import SeedPoints
 from impasto.data.limits import MAX_POINTS
 
@@ -19,8 +21,6 @@ _COLOURS = ("red", "green", "blue")
 
 
 def read_point_cloud(path: Path) -> SeedPoints | None:
-    from impasto.core.ply_files import read_ply_elements
-
     try:
         vertices = read_ply_elements(path, MAX_POINTS)["vertex"].data
         positions = np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=np.float64)
@@ -42,6 +42,7 @@ def read_point_cloud(path: Path) -> SeedPoints | None:
 
 
 def encode_point_cloud(points: SeedPoints) -> bytes:
+    require("plyfile")
     from plyfile import PlyData, PlyElement
 
     fields = [(axis, "<f8") for axis in "xyz"] + [(name, "u1") for name in _COLOURS]

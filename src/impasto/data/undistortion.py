@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
+from impasto.core.libraries import require
 from impasto.data.lenses import Lens
 
 WIDEST_SLOPE = math.tan(math.radians(60))  # further from the axis, a pinhole is mostly stretch
@@ -109,6 +110,7 @@ def _bend(lens: Lens, slopes: Array) -> Array:
 
 @lru_cache(maxsize=16)
 def _colmap_camera(lens: Lens) -> Any:
+    require("pycolmap")
     from impasto.data.colmap_library import pycolmap  # slow, and pinholes never need it
 
     return pycolmap.Camera(

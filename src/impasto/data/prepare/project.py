@@ -8,6 +8,7 @@ from pathlib import Path
 
 from impasto.core.atomic import remove_own, require_utf8, writing
 from impasto.core.errors import ImpastoError
+from impasto.core.libraries import require
 from impasto.core.options import PrepareOptions
 from impasto.data.blender import LONE_FILE
 from impasto.data.colmap_binary import read_shots
@@ -114,12 +115,14 @@ def gather(source: Source, project: Path, options: PrepareOptions, report: Repor
     """The same source and options always give the same photos."""
     # The readers of video bring PyAV, which is slow to import.
     if source.rig is not None:
+        require("av")
         from impasto.data.prepare.rig import gather_rig
 
         photos, notes = gather_rig(
             source, project, options, lambda done: report("Reading videos", done)
         )
     elif source.videos:
+        require("av")
         from impasto.data.prepare.frames import gather_frames
 
         photos, notes = gather_frames(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from impasto.core.atomic import writing
 from impasto.core.errors import ImpastoError
+from impasto.core.libraries import require
 from impasto.core.options import PrepareOptions
 from impasto.data.prepare.photos import gather_photos, project_names, save_image
 from impasto.data.prepare.source import Source, SourceFile
@@ -62,6 +63,7 @@ def _photos(
 def _frames(
     wanted: Mapping[str, SourceFile], staged: Path, options: PrepareOptions, report: Report
 ) -> dict[str, str]:
+    require("av")
     # These bring PyAV, which is slow to import.
     from impasto.data.prepare.frames import frame_name
     from impasto.data.video import Video

@@ -1,11 +1,12 @@
 """PlayCanvas's compressed PLY: 16 bytes a Gaussian, as fractions of ranges that 256 share."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from plyfile import PlyData
 
 from impasto.core.gaussians import Gaussians, take_rows
 from impasto.splat.formats import quantising as q
@@ -17,6 +18,9 @@ from impasto.splat.formats.file import (
     gaussians_of,
 )
 from impasto.splat.formats.ply_container import assemble, columns, records, rest_names, sh_from
+
+if TYPE_CHECKING:
+    from plyfile import PlyData
 
 CHUNK = 256
 _RANGED = (("x", "y", "z"), ("scale_x", "scale_y", "scale_z"), ("r", "g", "b"))

@@ -1,13 +1,14 @@
 """The standard 3DGS PLY: one vertex for each Gaussian, with its values before activation."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
 import torch
 from numpy.typing import NDArray
-from plyfile import PlyData
 
 from impasto.core.camera import Array
 from impasto.core.frame import FAR_FROM_ORIGIN
@@ -24,6 +25,9 @@ from impasto.splat.formats.ply_container import (
     sh_from,
     with_comments,
 )
+
+if TYPE_CHECKING:
+    from plyfile import PlyData
 
 _NORMALS = ["nx", "ny", "nz"]
 _POSITION, _COLOUR = ["x", "y", "z"], ["f_dc_0", "f_dc_1", "f_dc_2"]

@@ -1,18 +1,20 @@
 """What the standard and the compressed PLY share: elements, and comments in the header."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import DTypeLike, NDArray
-from plyfile import PlyData, PlyElement
 
 from impasto.core.camera import Array
 from impasto.core.gaussians import Gaussians, sh_count
+from impasto.core.libraries import require
 from impasto.splat.formats.file import (
     NO_OFFSET,
     FormatError,
@@ -21,6 +23,9 @@ from impasto.splat.formats.file import (
     finite_numbers,
     framing_of,
 )
+
+if TYPE_CHECKING:
+    from plyfile import PlyData
 
 _MIP = "SplatRenderMode: mip"
 _ANTIALIASED = {_MIP.lower(), "antialiased 1", "postshot.anti_aliasing=1"}
@@ -70,6 +75,9 @@ def sh_from(constant: NDArray[Any], rest: NDArray[Any]) -> NDArray[Any]:
 
 
 def assemble(file: SplatFile, **elements: NDArray[Any]) -> bytes:
+    require("plyfile")
+    from plyfile import PlyData, PlyElement
+
     comments = [_MIP] if file.antialiased else []
     if file.framing is not None:
         view = np.array(astuple(file.framing), np.float32).ravel()

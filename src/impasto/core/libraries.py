@@ -1,0 +1,29 @@
+"""The dependencies that training and scoring a posed pinhole capture can do without.
+
+An install with `--no-deps`, as on a machine with no network, may lack them.
+"""
+
+from importlib.util import find_spec
+
+from impasto.core.errors import ImpastoError
+
+_PURPOSES = {
+    "av": "Reading or writing video",
+    "pillow_heif": "Reading a HEIF photo",
+    "plyfile": "Reading or writing a PLY",
+    "pycolmap": "Posing or undistorting photos",
+    "trimesh": "Exporting a mesh",
+    "viser": "The viewer",
+    "websockets": "The viewer",
+}
+
+
+def require(*modules: str) -> None:
+    """Call it before importing them, or what imports them."""
+    for module in modules:
+        if find_spec(module) is None:
+            package = module.replace("_", "-")
+            raise ImpastoError(
+                f"{_PURPOSES[module]} needs {package}, which is not installed. Install it with "
+                f"`pip install {package}`."
+            )

@@ -1,0 +1,47 @@
+"""What needs a library that an install with --no-deps may lack says so in one line."""
+
+import sys
+
+import pytest
+from PIL import Image
+
+from impasto import ImpastoError, api
+from impasto.data import images
+from impasto.data.point_cloud import read_point_cloud
+
+
+def heif(folder):
+    (folder / "a.heic").write_bytes(b"\0\0\0\x18ftypheic" + bytes(16))
+    images._register_heif.cache_clear()
+    images.read_header(folder / "a.heic")
+
+
+def video(folder):
+    (folder / "a.mp4").write_bytes(bytes(100))
+    api.prepare(folder / "a.mp4", folder / "project")
+
+
+def photos(folder):
+    (folder / "photos").mkdir()
+    for index in range(3):
+        Image.effect_noise((64, 48), 40 + index).save(folder / "photos" / f"{index}.png")
+    api.prepare(folder / "photos", folder / "project")
+
+
+@pytest.mark.parametrize(
+    ("module", "use"),
+    [
+        ("av", video),
+        ("av", lambda folder: api.render(folder, folder / "a.mp4")),
+        ("pillow_heif", heif),
+        ("plyfile", lambda folder: read_point_cloud(folder / "points.ply")),
+        ("pycolmap", photos),
+        ("trimesh", lambda folder: api.export_mesh(folder, folder / "a.obj")),
+        ("viser", api.view),
+        ("websockets", api.view),
+    ],
+)
+def test_the_message_names_the_package(module, use, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImpastoError, match=rf"^[^\n]*`pip install {module.replace('_', '-')}`\.$"):
+        use(tmp_path)
