@@ -105,6 +105,26 @@ def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, chang
     assert set(later_steps) == {1}, device.waits[-6:]
 
 
+@pytest.mark.parametrize("hardest", [False, True], ids=["opaque", "alpha and masks"])
+def test_a_step_takes_at_most_25_launches_and_one_wait(capture, tmp_path, request, hardest):
+    if hardest:
+        capture = blender_capture(tmp_path / "capture", size=16)
+        (capture / "masks").mkdir()
+        Image.linear_gradient("L").save(capture / "masks" / "3.png")
+    device, steps = request.getfixturevalue("emulated_gpu"), []
+
+    def count(event):
+        if isinstance(event, Stepped):
+            steps.append((device.launches.copy(), len(device.waits)))
+            device.launches.clear(), device.waits.clear()
+
+    options = TrainOptions(steps=20, max_gaussians=100, resolution=16)
+    train(capture, tmp_path / "run", options, listener=count)
+    busiest = max((launches for launches, _ in steps[1:]), key=len)
+    assert "blend_backward_culled" in busiest and len(busiest) <= 25, busiest
+    assert {waits for _, waits in steps[1:]} == {1}
+
+
 def test_an_elastic_run_trains_and_shrinks_on_the_device(tmp_path, request):
     capture = blender_capture(tmp_path / "capture", size=16)
     options = TrainOptions(steps=30, max_gaussians=100, elastic=True)

@@ -7,6 +7,8 @@ import pytest
 from impasto import ImpastoError
 from impasto.cuda.backend import CudaKernels
 from impasto.cuda.sources import headers, programs
+from impasto.cuda.tuning import Tuning
+from impasto.ops.kernels import SplatKernels
 from impasto.ops.selfcheck import failures
 from support import emulator
 from support.sanitised import conformance_under, run_under
@@ -38,14 +40,13 @@ def mutated(file, old, new, sanitiser=None):
     return emulator.build(sanitiser, programs() | {file: text})
 
 
-def caught(library):
-    for reverse in (False, True):
-        kernels = CudaKernels(
-            emulator.launcher_for(emulator.EmulatedDriver(library, reverse), DEVICE)
-        )
+def caught(library, *orders):
+    for order in orders:
+        launcher = emulator.launcher_for(emulator.EmulatedDriver(library, order), DEVICE)
+        kernels = CudaKernels(launcher, Tuning(segment=64))
         try:
             with SecondDevice():
-                if failures(kernels, DEVICE, REFERENCE):
+                if failures(kernels, DEVICE, REFERENCE, [SplatKernels]):
                     return True
         except ImpastoError:  # threads parted ways at a barrier
             return True
@@ -55,12 +56,12 @@ def caught(library):
 @pytest.mark.parametrize("sanitiser", ["address", "thread"])
 def test_conformance_passes_under(sanitiser):
     emulator.build(sanitiser)  # here, since the compiler should not run under the sanitiser
-    report = conformance_under(sanitiser, "emulated and not reverse")
-    assert re.search(r"\[emulated\S* PASSED", report)
+    report = conformance_under(sanitiser, "emulated_shuffled")
+    assert re.search(r"\[emulated_shuffled\S* PASSED", report)
 
 
 def test_the_real_kernels_are_not_caught():
-    assert not caught(emulator.library())
+    assert not caught(emulator.library(), *emulator.ORDERS)
 
 
 @pytest.mark.parametrize(
@@ -73,24 +74,26 @@ def test_the_real_kernels_are_not_caught():
         ("adam.cu", "  __syncthreads();\n", ""),
     ],
 )
-def test_a_missing_barrier_is_caught(file, old, new):
-    assert caught(mutated(file, old, new))
+def test_a_missing_barrier_is_caught_in_fixed_orders_and_in_a_shuffled_one(file, old, new):
+    library = mutated(file, old, new)
+    assert caught(library, "forward", "reverse") and caught(library, "shuffled")
 
 
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("walk.h", "for (int i = 0; i < count; ++i)", "for (int i = 1; i < count; ++i)"),
+        ("walk.h", "8 * column + 7.5f", "8 * column + 5.5f"),
+        ("blend.cu", "pixels.tile]) + 1", "pixels.tile])"),
         ("loss.cu", "[column + tap]", "[column + tap + 1]"),
     ],
 )
 def test_a_shifted_index_is_caught(file, old, new):
-    assert caught(mutated(file, old, new))
+    assert caught(mutated(file, old, new), "forward")
 
 
 def test_an_index_one_past_the_end_is_caught_by_asan():
     library = mutated(
-        "bin.cu", "if (i >= count) return;\n  int", "if (i > count) return;\n  int", "address"
+        "bin.cu", "(i >= count) return;\n  counts", "(i > count) return;\n  counts", "address"
     )
     assert "heap-buffer-overflow" in run_under("address", "-c", CHECK, library).stderr
 

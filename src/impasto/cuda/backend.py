@@ -162,8 +162,8 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         segment, tiles.checkpoints = self.tuning.segment, None
         slots = -(-len(tiles.listed) // segment) if segment else 0
         saved = self._empty(slots, CHECKPOINT_FLOATS), self._empty(slots, dtype=torch.int32)
-        settings = self.tuning.culling, segment, *saved
-        self._over_tiles("blend", splats, tiles, *settings, *background, *image)
+        kernel = "blend_culled" if self.tuning.culling else "blend"
+        self._over_tiles(kernel, splats, tiles, segment, *saved, *background, *image)
         tiles.checkpoints = Checkpoints(Unchanged(splats), segment, *saved)
         return image
 
@@ -187,9 +187,9 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
             saved = tiles.checkpoints
             assert saved is not None
         d_splats = torch.zeros(len(splats), GRADIENT_WIDTH, device=self._device)
-        settings = self.tuning.culling, saved.segment, saved.states, saved.owners, tiles.count
-        given = *settings, *planes, absgrad, d_splats
-        self._over_tiles("blend_backward", splats, tiles, *given, more_blocks=len(saved.owners))
+        kernel = "blend_backward_culled" if self.tuning.culling else "blend_backward"
+        given = saved.segment, saved.states, saved.owners, tiles.count, *planes, absgrad, d_splats
+        self._over_tiles(kernel, splats, tiles, *given, more_blocks=len(saved.owners))
         return d_splats
 
     def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:

@@ -23,11 +23,13 @@ struct Checkpoints {
   static constexpr int kPlanes = 5;
   int length;  // of a segment; with 0, a list is one segment and nothing is saved
 
-  IMPASTO_INLINE int64 slots_before(int64 entry) const { return (entry + length - 1) / length; }
+  IMPASTO_INLINE int slots_before(int64 entry) const {
+    return length ? int((entry + length - 1) / length) : 0;
+  }
 
-  IMPASTO_INLINE Segment segment(Segment whole, int64 number) const {
-    const int64 first = whole.first + number * length;
-    return {first, length && first + length < whole.end ? first + length : whole.end};
+  IMPASTO_INLINE Segment segment(Segment whole, int number) const {
+    const int rest = whole.count - number * length;
+    return {whole.listed + number * length, length && length < rest ? length : rest};
   }
 
   static IMPASTO_INLINE int64 place(int64 slot, int plane, int k) {
@@ -47,11 +49,20 @@ struct Checkpoints {
   }
 };
 
+template <class Float>
+struct Planes {
+  Float *colour, *alpha, *depth;
+};
+
 template <bool kCulling>
-IMPASTO_INLINE void walk_forward(const float* splats, const TileLists& lists, const Pixels& pixels,
-                                 Checkpoints checkpoints, float* states, int* owners,
-                                 ForwardBatch& batch, float (&light)[kPixels],
-                                 Pixel (&painted)[kPixels]) {
+IMPASTO_INLINE void forward(const float* splats, const TileLists& lists, Checkpoints checkpoints,
+                            float* states, int* owners, Vec3<float> background,
+                            Planes<float> image) {
+  IMPASTO_SHARED(ForwardBatch, batch);
+  const Pixels pixels(lists);
+  float light[kPixels];
+  Pixel painted[kPixels] = {};
+  pixels.light_up(lists, light);
   const auto paint = [&](int i, unsigned patches) {
     const Stroke stroke = batch.strokes[i];
     IMPASTO_UNROLL
@@ -65,69 +76,42 @@ IMPASTO_INLINE void walk_forward(const float* splats, const TileLists& lists, co
   };
   const auto nothing = [](int) {};
   const Segment whole = lists.whole(pixels.tile);
-  const int64 first_slot = checkpoints.length ? checkpoints.slots_before(whole.first) : 0;
+  const int first_slot = checkpoints.slots_before(lists.starts[pixels.tile]);
   int saved = 0;
-  for (;; ++saved) {
-    const Segment segment = checkpoints.segment(whole, saved);
-    const bool lit = walk_segment<kCulling>(splats, lists, pixels, segment, light, batch.strokes,
-                                            nothing, paint, nothing, nothing);
-    if (!lit || segment.end == whole.end) break;
+  while (walk_segment<kCulling>(splats, pixels, checkpoints.segment(whole, saved), light,
+                                batch.strokes, nothing, paint, nothing, nothing) &&
+         checkpoints.length && (saved + 1) * checkpoints.length < whole.count) {
     IMPASTO_UNROLL
     for (int k = 0; k < kPixels; ++k)
       Checkpoints::save(states, first_slot + saved, k, light[k], painted[k]);
+    ++saved;
   }
-  const int64 end_slot = checkpoints.length ? checkpoints.slots_before(whole.end) : 0;
-  for (int64 slot = first_slot + threadIdx.x; slot < end_slot; slot += kThreads)
+  const int end_slot = checkpoints.slots_before(lists.starts[pixels.tile + 1]);
+  for (int slot = first_slot + threadIdx.x; slot < end_slot; slot += kThreads)
     owners[slot] = slot < first_slot + saved ? pixels.tile : -1;
-}
-
-}  // namespace
-
-// `depth` may be null. `owners` gets the tile whose state each slot holds, or −1.
-IMPASTO_KERNEL(64)
-blend(const float* splats, const int64* starts, const int* listed, int width, int top, int bottom,
-      int culling, int segment_length, float* states, int* owners, float red, float green,
-      float blue, float* colour, float* alpha, float* depth) {
-  IMPASTO_SHARED(ForwardBatch, batch);
-  const TileLists lists{starts, listed, width, top, bottom};
-  const Pixels pixels(lists);
-  const Checkpoints checkpoints{segment_length};
-  float light[kPixels];
-  Pixel painted[kPixels] = {};
-  pixels.light_up(lists, light);
-  if (culling) {
-    walk_forward<true>(splats, lists, pixels, checkpoints, states, owners, batch, light, painted);
-  } else {
-    walk_forward<false>(splats, lists, pixels, checkpoints, states, owners, batch, light, painted);
-  }
 
   IMPASTO_UNROLL
   for (int k = 0; k < kPixels; ++k) {
     const int64 at = pixels.place(lists, k);
     if (at < 0) continue;
-    lists.write(colour, at, painted[k].colour + light[k] * Vec3<float>{red, green, blue});
-    alpha[at] = 1.f - light[k];
-    if (depth) depth[at] = painted[k].depth;
+    lists.write(image.colour, at, painted[k].colour + light[k] * background);
+    image.alpha[at] = 1.f - light[k];
+    if (image.depth) image.depth[at] = painted[k].depth;
   }
 }
 
-// The first blocks take each tile's first segment, and the rest a slot each. `d_alpha` and
-// `d_depth` may be null. `d_splats` starts as zeros.
-IMPASTO_KERNEL(64)
-blend_backward(const float* splats, const int64* starts, const int* listed, int width, int top,
-               int bottom, int culling, int segment_length, const float* states, const int* owners,
-               int tiles, const float* colour, const float* alpha, const float* depth,
-               const float* d_colour, const float* d_alpha, const float* d_depth, int absgrad,
-               float* d_splats) {
+// The first blocks take each tile's first segment, and the rest a slot each.
+template <bool kCulling>
+IMPASTO_INLINE void backward(const float* splats, const TileLists& lists, Checkpoints checkpoints,
+                             const float* states, const int* owners, int tiles,
+                             Planes<const float> image, Planes<const float> d_image, bool absgrad,
+                             float* d_splats) {
   IMPASTO_SHARED(BackwardBatch, batch);
-  const TileLists lists{starts, listed, width, top, bottom};
-  const Checkpoints checkpoints{segment_length};
-  const int64 slot = int64(blockIdx.x) - tiles;
-  if (slot >= 0 && (slot >= checkpoints.slots_before(starts[tiles]) || owners[slot] < 0)) return;
+  const int slot = int(blockIdx.x) - tiles;
+  if (slot >= 0 && (slot >= checkpoints.slots_before(lists.starts[tiles]) || owners[slot] < 0))
+    return;
   const Pixels pixels(lists, slot < 0 ? int(blockIdx.x) : owners[slot]);
-  const Segment whole = lists.whole(pixels.tile);
-  const Segment segment =
-      checkpoints.segment(whole, slot < 0 ? 0 : slot - checkpoints.slots_before(whole.first) + 1);
+  const int number = slot < 0 ? 0 : slot - checkpoints.slots_before(lists.starts[pixels.tile]) + 1;
 
   float light[kPixels];
   pixels.light_up(lists, light);
@@ -137,15 +121,53 @@ blend_backward(const float* splats, const int64* starts, const int* listed, int 
     const int64 at = pixels.place(lists, k);
     if (at < 0) continue;
     const Pixel before = slot < 0 ? Pixel{} : Checkpoints::load(states, slot, k, light[k]);
-    d.colour[k] = lists.read(d_colour, at);
-    d.behind[k] = dot(d.colour[k], lists.read(colour, at) - before.colour);
+    d.colour[k] = lists.read(d_image.colour, at);
+    d.behind[k] = dot(d.colour[k], lists.read(image.colour, at) - before.colour);
     // Alpha is 1 less what light is left: it acts as a background of −1 behind splats of 0.
-    if (d_alpha) d.behind[k] += (alpha[at] - 1.f) * d_alpha[at];
-    if (d_depth) d.behind[k] += (depth[at] - before.depth) * (d.depth[k] = d_depth[at]);
+    if (d_image.alpha) d.behind[k] += (image.alpha[at] - 1.f) * d_image.alpha[at];
+    if (d_image.depth) d.depth[k] = d_image.depth[at];
+    if (d_image.depth) d.behind[k] += (image.depth[at] - before.depth) * d.depth[k];
   }
-  if (culling) {
-    walk_backward<true>(splats, lists, pixels, segment, light, d, absgrad, batch, d_splats);
-  } else {
-    walk_backward<false>(splats, lists, pixels, segment, light, d, absgrad, batch, d_splats);
-  }
+  const Segment segment = checkpoints.segment(lists.whole(pixels.tile), number);
+  walk_backward<kCulling>(splats, pixels, segment, light, d, absgrad, batch, d_splats);
+}
+
+}  // namespace
+
+// With culling and without are kernels of their own, so that neither pays for the other's
+// registers. `depth` may be null. `owners` gets the tile whose state each slot holds, or −1.
+IMPASTO_KERNEL(64)
+blend(const float* splats, const int64* starts, const int* listed, int width, int top, int bottom,
+      int segment, float* states, int* owners, float red, float green, float blue, float* colour,
+      float* alpha, float* depth) {
+  forward<false>(splats, {starts, listed, width, top, bottom}, {segment}, states, owners,
+                 {red, green, blue}, {colour, alpha, depth});
+}
+
+IMPASTO_KERNEL(64)
+blend_culled(const float* splats, const int64* starts, const int* listed, int width, int top,
+             int bottom, int segment, float* states, int* owners, float red, float green,
+             float blue, float* colour, float* alpha, float* depth) {
+  forward<true>(splats, {starts, listed, width, top, bottom}, {segment}, states, owners,
+                {red, green, blue}, {colour, alpha, depth});
+}
+
+// `d_alpha` and `d_depth` may be null. `d_splats` starts as zeros.
+IMPASTO_KERNEL(64)
+blend_backward(const float* splats, const int64* starts, const int* listed, int width, int top,
+               int bottom, int segment, const float* states, const int* owners, int tiles,
+               const float* colour, const float* alpha, const float* depth, const float* d_colour,
+               const float* d_alpha, const float* d_depth, int absgrad, float* d_splats) {
+  backward<false>(splats, {starts, listed, width, top, bottom}, {segment}, states, owners, tiles,
+                  {colour, alpha, depth}, {d_colour, d_alpha, d_depth}, absgrad, d_splats);
+}
+
+IMPASTO_KERNEL(64)
+blend_backward_culled(const float* splats, const int64* starts, const int* listed, int width,
+                      int top, int bottom, int segment, const float* states, const int* owners,
+                      int tiles, const float* colour, const float* alpha, const float* depth,
+                      const float* d_colour, const float* d_alpha, const float* d_depth,
+                      int absgrad, float* d_splats) {
+  backward<true>(splats, {starts, listed, width, top, bottom}, {segment}, states, owners, tiles,
+                 {colour, alpha, depth}, {d_colour, d_alpha, d_depth}, absgrad, d_splats);
 }

@@ -77,7 +77,7 @@ blend_normal(const float* splats, const int64* starts, const int* listed, int wi
   }
   float light[kPixels];
   pixels.light_up(lists, light);
-  walk_backward<false>(splats, lists, pixels, lists.whole(pixels.tile), light, d, false, backward,
+  walk_backward<false>(splats, pixels, lists.whole(pixels.tile), light, d, false, backward,
                        d_splats);
 }
 

@@ -16,7 +16,8 @@ constexpr unsigned kEveryPatch = (1u << kPixels) - 1;
 
 // Consecutive entries of one tile's list.
 struct Segment {
-  int64 first, end;
+  const int* listed;
+  int count;
 };
 
 struct TileLists {
@@ -25,8 +26,11 @@ struct TileLists {
   int width, top, bottom;
 
   IMPASTO_INLINE int across() const { return (width + kTileSize - 1) / kTileSize; }
-  IMPASTO_INLINE Segment whole(int tile) const { return {starts[tile], starts[tile + 1]}; }
   IMPASTO_INLINE int64 plane() const { return int64(bottom - top) * width; }
+
+  IMPASTO_INLINE Segment whole(int tile) const {
+    return {listed + starts[tile], int(starts[tile + 1] - starts[tile])};
+  }
 
   IMPASTO_INLINE Vec3<float> read(const float* planes, int64 at) const {
     return {planes[at], planes[at + plane()], planes[at + 2 * plane()]};
@@ -116,13 +120,12 @@ IMPASTO_INLINE void paint_culled(const Stroke* strokes, int count, const float (
 // begin(splat) before that, and finish(splat) after. Returns false, at once, when `light` has run
 // out in every pixel of the tile.
 template <bool kCulling, class Begin, class Paint, class Skip, class Finish>
-IMPASTO_INLINE bool walk_segment(const float* splats, const TileLists& lists, const Pixels& pixels,
-                                 Segment segment, const float (&light)[kPixels], Stroke* strokes,
-                                 const Begin& begin, const Paint& paint, const Skip& skip,
-                                 const Finish& finish) {
-  for (int64 first = segment.first; first < segment.end; first += kThreads) {
-    const int count = segment.end - first < kThreads ? int(segment.end - first) : kThreads;
-    const int mine = int(threadIdx.x) < count ? lists.listed[first + threadIdx.x] : -1;
+IMPASTO_INLINE bool walk_segment(const float* splats, const Pixels& pixels, Segment segment,
+                                 const float (&light)[kPixels], Stroke* strokes, const Begin& begin,
+                                 const Paint& paint, const Skip& skip, const Finish& finish) {
+  for (; segment.count > 0; segment.listed += kThreads, segment.count -= kThreads) {
+    const int count = segment.count < kThreads ? segment.count : kThreads;
+    const int mine = int(threadIdx.x) < count ? segment.listed[threadIdx.x] : -1;
     if (mine >= 0) {
       const auto splat = load_row<Splat<float>>(splats, mine);
       strokes[threadIdx.x] = {brush_of(splat, float(pixels.left), float(pixels.top)), splat.colour,
@@ -152,7 +155,7 @@ IMPASTO_INLINE void walk(const float* splats, const TileLists& lists, const Pixe
                          const float (&light)[kPixels], Stroke* strokes, const Begin& begin,
                          const Paint& paint, const Finish& finish) {
   walk_segment<false>(
-      splats, lists, pixels, lists.whole(pixels.tile), light, strokes, begin,
+      splats, pixels, lists.whole(pixels.tile), light, strokes, begin,
       [&](int i, unsigned) { paint(i); }, [](int) {}, finish);
 }
 
@@ -226,9 +229,9 @@ struct PixelGradients {
 // `light` and `d.behind` start as they were before the segment. `d_splats` gets one atomic addition
 // to each column for each tile that the splat shows in.
 template <bool kCulling>
-IMPASTO_INLINE void walk_backward(const float* splats, const TileLists& lists, const Pixels& pixels,
-                                  Segment segment, float (&light)[kPixels], PixelGradients& d,
-                                  bool absgrad, BackwardBatch& batch, float* d_splats) {
+IMPASTO_INLINE void walk_backward(const float* splats, const Pixels& pixels, Segment segment,
+                                  float (&light)[kPixels], PixelGradients& d, bool absgrad,
+                                  BackwardBatch& batch, float* d_splats) {
   const auto paint = [&](int i, unsigned patches) {
     const Stroke stroke = batch.strokes[i];
     const auto add = [&](Moments<float>& sums, const Sample<float>& sample, int k) {
@@ -247,7 +250,7 @@ IMPASTO_INLINE void walk_backward(const float* splats, const TileLists& lists, c
                       });
   };
   walk_segment<kCulling>(
-      splats, lists, pixels, segment, light, batch.strokes, [](int) {}, paint, skip, finish);
+      splats, pixels, segment, light, batch.strokes, [](int) {}, paint, skip, finish);
 }
 
 }  // namespace impasto
