@@ -1,9 +1,8 @@
-"""The kernels of radiance fields on a GPU. The networks' products are torch's, through cuBLAS.
+"""The kernels of radiance fields on a GPU.
 
 The host waits once in each `march`, for the number of samples.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import torch
@@ -23,22 +22,23 @@ from impasto.core.rays import (
     Samples,
 )
 from impasto.core.splats import Parameter, check_array
-from impasto.cuda.calling import Caller, checked, grid_over
+from impasto.cuda.calling import checked, grid_over
+from impasto.cuda.networks import CudaNetworkKernels
 from impasto.cuda.sources import signatures
 
 
-class CudaFieldKernels(Caller):
+class CudaFieldKernels(CudaNetworkKernels):
     def march(self, rays: Tensor, lattice: Lattice, most: int) -> Marched:
         count, side = len(rays), len(lattice.strides)
         strides = checked("strides", lattice.strides, side, side, side, dtype=torch.uint8)
         given = checked("rays", rays, count, RAY_WIDTH), count, strides, side, *lattice[1:], most
-        counts = torch.zeros(count + 1, dtype=torch.int64, device=self._device)
-        resume = self._empty(count)
-        self._launch_over("march", count, *given, None, counts[1:], resume, None, None)
+        counts, resume = self._empty(count + 1, dtype=torch.int64), self._empty(count)
+        self._launch_over("march", count + 1, *given, None, counts, resume, None, None)
         starts = counts.cumsum(dim=0)
         total = int(starts[-1])
         points, spans = self._empty(total, 3), self._empty(total, 2)
-        self._launch_over("march", count, *given, starts, None, None, points, spans)
+        if total:
+            self._launch_over("march", count, *given, starts, None, None, points, spans)
         return Marched(Samples(starts, points, spans), resume)
 
     def encode(self, grid: Grid, points: Tensor) -> Tensor:
@@ -62,19 +62,6 @@ class CudaFieldKernels(Caller):
         )
         self._over_levels("encode_backward_add", grid, count, *given, d_table, probing.pulls)
 
-    def mlp(self, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
-        return _activations(weights, inputs)[-1] @ weights[-1]
-
-    def mlp_backward_add(
-        self, weights: Sequence[Tensor], inputs: Tensor, d_outputs: Tensor, totals: Sequence[Tensor]
-    ) -> Tensor:
-        for layer, given in reversed(list(enumerate(_activations(weights, inputs)))):
-            totals[layer].addmm_(given.T, d_outputs)
-            d_outputs = d_outputs @ weights[layer].T
-            if layer:
-                d_outputs.mul_(given > 0)
-        return d_outputs
-
     def composite(self, rays: Tensor, samples: Samples, outputs: Tensor, degree: int) -> Tensor:
         segments = self._empty(len(rays), SEGMENT_WIDTH)
         shaded = _shaded(rays, samples, outputs, degree)
@@ -90,7 +77,7 @@ class CudaFieldKernels(Caller):
         segments: Tensor,
         d_segments: Tensor,
     ) -> Tensor:
-        d_outputs = torch.zeros(outputs.shape, device=self._device)
+        d_outputs = self._empty(*outputs.shape)
         given = (
             *_shaded(rays, samples, outputs, degree),
             *_segments(len(rays), segments, d_segments),
@@ -141,14 +128,6 @@ class CudaFieldKernels(Caller):
 @lru_cache(maxsize=16)
 def _levels(shape: GridShape, device: torch.device) -> Tensor:
     return torch.tensor(shape.levels, dtype=torch.int32).to(device)
-
-
-def _activations(weights: Sequence[Tensor], inputs: Tensor) -> list[Tensor]:
-    """The inputs of each layer."""
-    activations = [inputs]
-    for matrix in weights[:-1]:
-        activations.append((activations[-1] @ matrix).relu_())
-    return activations
 
 
 def _shaded(rays: Tensor, samples: Samples, outputs: Tensor, degree: int) -> tuple[object, ...]:

@@ -6,8 +6,12 @@ from torch.utils._pytree import tree_map_only
 
 from impasto.core.rays import END, Lattice, Probing, Samples
 from impasto.core.splats import Parameter
+from impasto.cuda.tuning import Tuning
+from support.emulator import emulated_kernels
 from support.fields import random_grid, random_rays
+from support.hosted import Hosted
 from support.scenes import REFERENCE, assert_same_rows, noise
+from support.second_device import DEVICE, SecondDevice
 
 
 def wide(*arguments):
@@ -79,21 +83,61 @@ def test_the_grid_and_its_gradients_match_the_reference(kernels, count, choices,
     assert (probing.pulls - right[3].pulls).abs().sum() <= 1e-4 * right[3].pulls.abs().sum()
 
 
-@pytest.mark.parametrize("count", [0, 1, 47, 48, 49, 769])
-@pytest.mark.parametrize("widths", [(32, 64, 32), (16, 16), (16, 128, 32, 48, 16)], ids=str)
-def test_a_network_of_small_integers_is_exact(kernels, count, widths):
-    def integers(seed, *shape):
-        return (0.6 * noise(seed, *shape)).round().clamp(-1, 1)
-
-    weights = [integers(n, *pair) for n, pair in enumerate(itertools.pairwise(widths))]
-    inputs, d_outputs = integers(8, count, widths[0]), integers(9, count, widths[-1])
-    assert torch.equal(kernels.mlp(weights, inputs).double(), REFERENCE.mlp(*wide(weights, inputs)))
+def network_results(kernels, numbers, count, widths):
+    """Pairs of the kernels' and the reference's: the outputs, and then each gradient."""
+    weights = [numbers(n, *pair) for n, pair in enumerate(itertools.pairwise(widths))]
+    inputs, d_outputs = numbers(8, count, widths[0]), numbers(9, count, widths[-1])
     given = weights, inputs, d_outputs, [torch.ones_like(matrix) for matrix in weights]
-    right = wide(*given)
-    assert torch.equal(
-        kernels.mlp_backward_add(*given).double(), REFERENCE.mlp_backward_add(*right)
+    ours, right = (
+        [own.mlp(*arrays[:2]), own.mlp_backward_add(*arrays), *arrays[3]]
+        for own, arrays in ((kernels, given), (REFERENCE, wide(*given)))
     )
-    assert all(torch.equal(a.double(), b) for a, b in zip(given[3], right[3], strict=True))
+    return list(zip(wide(*ours), right, strict=True))
+
+
+def small_integers(seed, *shape):
+    return (0.6 * noise(seed, *shape)).round().clamp(-1, 1)
+
+
+def assert_as_precise_as_floats(kernels, count, widths):
+    for ours, right in network_results(kernels, noise, count, widths):
+        assert (ours - right).norm() < 1e-5 * right.norm()  # which TF32 alone cannot reach
+
+
+# On a GPU, the weights of the last two are too many for shared memory.
+NETWORKS = [(32, 64, 32), (16, 16), (48, 64, 32, 16, 32), (16, 128, 32, 48, 16), (128,) * 5]
+
+
+@pytest.mark.parametrize(
+    ("count", "widths"),
+    [*itertools.product([0, 1, 47, 48, 49], NETWORKS[:4]), (17, NETWORKS[4])]
+    + [(769, widths) for widths in (NETWORKS[0], NETWORKS[1], NETWORKS[3])],
+    ids=str,
+)
+def test_a_network_of_small_integers_is_exact(kernels, count, widths):
+    assert all(torch.equal(*p) for p in network_results(kernels, small_integers, count, widths))
+
+
+@pytest.mark.parametrize("widths", NETWORKS[:4], ids=str)
+def test_a_network_is_as_precise_as_floats(kernels, widths):
+    assert_as_precise_as_floats(kernels, 130, widths)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("widths", NETWORKS, ids=str)
+@pytest.mark.parametrize("order", ["forward", "shuffled"], ids="emulated_{}".format)
+def test_the_fused_network_needs_no_tensor_cores(order, widths):
+    plain = emulated_kernels(DEVICE, order, Tuning(fused_mlp=True), tensor_cores=False)
+    kernels, count = Hosted(plain, DEVICE, SecondDevice), 17 if widths == NETWORKS[4] else 200
+    assert all(torch.equal(*p) for p in network_results(kernels, small_integers, count, widths))
+    assert_as_precise_as_floats(kernels, count, widths)
+
+
+@pytest.mark.parametrize("widths", [(16, 24, 16), (16, 144, 16), (16,) * 6], ids=str)
+def test_an_impossible_network_is_refused(kernels, widths):
+    weights = [torch.zeros(pair) for pair in itertools.pairwise(widths)]
+    with pytest.raises(ValueError, match=r"multiples of 16, up to 128|from 1 to 4 layers"):
+        kernels.mlp(weights, torch.zeros(3, 16))
 
 
 @pytest.mark.parametrize(("count", "degree", "width"), [(1, 0, 16), (150, 1, 16), (150, 2, 32)])

@@ -37,7 +37,7 @@ ORDERS = {"forward": 0, "reverse": 1, "shuffled": 2}  # of blocks, warps and lan
 
 def _compile(suffix, text, *arguments):
     """Compiles `text`, unless that was done before with the same headers and arguments."""
-    included = [*sources.headers().values(), (HERE / "emulated.h").read_text()]
+    included = [*sources.headers().values(), *map(Path.read_text, sorted(HERE.glob("*.h")))]
     digest = hashlib.sha256(repr([text, arguments, included]).encode()).hexdigest()[:20]
     path = BUILD / f"{digest}{suffix}"
     if not path.exists():
@@ -68,11 +68,11 @@ def build(sanitiser=None, programs=None):
 class EmulatedDriver:
     """The calls of cuda.bindings.driver that the launcher makes, as strict as the real ones."""
 
-    def __init__(self, library, order="forward", launches=None):
+    def __init__(self, library, order="forward", launches=None, tensor_cores=True):
         self.library = ctypes.CDLL(library)
         self.library.run_grid.restype = ctypes.c_bool
         self.launches = [] if launches is None else launches
-        self._order = ORDERS[order]
+        self._order, self._tensor_cores = ORDERS[order], tensor_cores
         self._initialised = False
         self._contexts = {}  # a stack for each thread
 
@@ -117,6 +117,7 @@ class EmulatedDriver:
         self.launches.append(f)
         body, arguments = getattr(self.library, f"run_{f}"), ctypes.c_void_p(parameters)
         seed = len(self.launches) if self._order == ORDERS["shuffled"] else 0
+        ctypes.c_bool.in_dll(self.library, "tensor_cores").value = self._tensor_cores
         sound = self.library.run_grid(body, arguments, x, y, z, threads, self._order + seed)
         return (SUCCESS if sound else CUresult.CUDA_ERROR_LAUNCH_FAILED,)
 
@@ -131,5 +132,6 @@ def library():
     return build(os.environ.get("IMPASTO_TEST_SANITISER"))
 
 
-def emulated_kernels(device, order="forward", tuning=None, launches=None):
-    return CudaKernels(launcher_for(EmulatedDriver(library(), order, launches), device), tuning)
+def emulated_kernels(device, order="forward", tuning=None, launches=None, tensor_cores=True):
+    driver = EmulatedDriver(library(), order, launches, tensor_cores)
+    return CudaKernels(launcher_for(driver, device), tuning)

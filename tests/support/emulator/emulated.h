@@ -63,6 +63,8 @@ size_t parameter_size(void (*)(Parameters...), size_t index) {
 
 }  // namespace emulator
 
+#include "tensor_cores.h"
+
 #define threadIdx emulator::indices.thread
 #define blockIdx emulator::indices.block
 #define blockDim emulator::indices.block_size

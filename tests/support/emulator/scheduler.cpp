@@ -24,6 +24,7 @@
 namespace emulator {
 
 thread_local Indices indices;
+bool tensor_cores;
 
 namespace {
 

@@ -36,7 +36,6 @@ composite(const float* rays, int64 count, const int64* starts, int64 total, cons
   });
 }
 
-// `d_outputs` starts as zeros.
 IMPASTO_KERNEL(128)
 composite_backward(const float* rays, int64 count, const int64* starts, int64 total,
                    const float* spans, const float* outputs, int width, int degree,
@@ -51,6 +50,8 @@ composite_backward(const float* rays, int64 count, const int64* starts, int64 to
     over_samples(starts, total, spans, outputs, width, basis,
                  [&](int64 i, const FieldSample<K, float>& sample) {
                    store_row(d_outputs + i * width, 0, retracing.next(sample, basis));
+                   for (int unused = 1 + 3 * K; unused < width; ++unused)
+                     d_outputs[i * width + unused] = 0.f;
                  });
   });
 }

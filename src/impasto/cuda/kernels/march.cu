@@ -5,11 +5,12 @@
 
 using namespace impasto;
 
-// With no `starts`, it writes `counts` and `resume`.
+// With no `starts`, it writes `resume`, and `counts` after a first entry of zero.
 IMPASTO_KERNEL(256)
 march(const float* rays, int64 count, const byte* strides, int side, float step, float shell,
       int most, const int64* starts, int64* counts, float* resume, float* points, float* spans) {
   const int64 i = thread_index();
+  if (i == 0 && !starts) counts[0] = 0;
   if (i >= count) return;
   const Course<float> course(load_row<Ray<float>>(rays, i), step, shell);
   const int end = int(ceilf(course.steps_to(course.ray.end)));
@@ -29,6 +30,6 @@ march(const float* rays, int64 count, const byte* strides, int side, float step,
     ++found;
   }
   if (starts) return;
-  counts[i] = found;
+  counts[i + 1] = found;
   resume[i] = found == most ? course.distance(float(k - 1)) + 0.5f * step : course.ray.end;
 }
