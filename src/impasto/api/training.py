@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from impasto.core.errors import ImpastoError
-from impasto.core.group import ALONE
+from impasto.core.group import ALONE, Group
 from impasto.core.options import WORKER_TIMEOUT, BackendName, DeviceName, TrainOptions
 from impasto.ops.backend import choose_device, kernels_for
 from impasto.train.admission import as_launched
@@ -87,14 +87,21 @@ def train(
     if launched > 1:
         rank, local = launched_ranks()
         with joined(rank, launched, local, device, worker_timeout, None) as group:
-            return carry_out(as_launched(job, group), group)
+            return take_part(as_launched(job, group), group)
     job = as_launched(job, ALONE, workers)
     kernels_for(choose_device(device), backend)
     if workers is None or workers == 1:
         return carry_out(job, ALONE)
     following = "impasto.api.worker", job.to_followers()
     with with_own_workers(*following, workers, device, worker_timeout) as group:
-        return carry_out(job, group)
+        return take_part(job, group)
+
+
+def take_part(job: Job, group: Group) -> Trained:
+    """No timeout runs until every rank has its kernels, which may take minutes to build."""
+    kernels_for(choose_device(job.device), job.backend)
+    group.wait_for_all()
+    return carry_out(job, group)
 
 
 def _check_workers(workers: int | None, launched: int, timeout: float) -> None:

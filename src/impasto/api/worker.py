@@ -6,10 +6,10 @@ import sys
 import threading
 from pathlib import Path
 
+from impasto.api.training import take_part
 from impasto.core.allocator import hold_freed_memory
 from impasto.core.errors import ImpastoError
 from impasto.core.group import WorkerLostError
-from impasto.train.conducting import carry_out
 from impasto.train.job import Job
 from impasto.train.workers import READY, joined
 
@@ -31,7 +31,7 @@ def main() -> None:
         with joined(
             rank, orders["size"], rank, orders["device"], orders["timeout"], store
         ) as group:
-            carry_out(Job.for_followers(orders["job"]), group)
+            take_part(Job.for_followers(orders["job"]), group)
     except WorkerLostError:
         pass  # the leader reports it
     except ImpastoError as error:

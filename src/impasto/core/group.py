@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,12 +12,13 @@ import torch.distributed as dist
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
+from impasto.core.gpu_link import GpuLink
 
 _HALF_WORD = 16  # bits
 _FEW = 256  # numbers, which are quicker to send to every rank than to reduce on the way
-# The second is what a call hears when another that was under way has timed out.
-_LATE = ("timed out", "timeout caused")
-_CLOSED = ("closed by peer", "reset by peer", "broken pipe", "remote process exited")
+# Gloo's words and then NCCL's. Gloo's second is for a call beside another that has timed out.
+_LATE = ("timed out", "timeout caused", "operation timeout", "nccl timeout")
+_CLOSED = ("closed by peer", "reset by peer", "broken pipe", "remote process exit", "remote peer")
 
 
 class WorkerLostError(ImpastoError):
@@ -26,7 +27,10 @@ class WorkerLostError(ImpastoError):
 
 @dataclass(eq=False)
 class Group:
-    """Every rank must make the same calls in the same order. Alone, none of them does any work."""
+    """Every rank must make the same calls in the same order. Alone, none of them does any work.
+
+    Arrays on the host go through Gloo. Those on a GPU go through NCCL, and the host does not wait.
+    """
 
     rank: int = 0
     size: int = 1
@@ -34,16 +38,12 @@ class Group:
     patient: Any = None  # another, for waiting on the leader while it poses photos
     timeout: float = 0.0
     bytes_sent: int = 0  # to other ranks
-    seconds_waited: float = 0.0  # in its calls
-    _loss: str | None = None
+    gpus: GpuLink | None = None
+    loss: str | None = None  # why the ranks are out of step for good
 
     @property
     def leads(self) -> bool:
         return self.rank == 0
-
-    def working_seconds(self) -> float:
-        """A clock that stands still during the group's calls."""
-        return time.perf_counter() - self.seconds_waited
 
     def part_of(self, count: int, rank: int | None = None) -> range:
         """A rank's share of that many things in a row."""
@@ -83,8 +83,8 @@ class Group:
         arrived = rows.new_empty(sum(taking), *rows.shape[1:])
         leaving = sum(giving) - giving[self.rank]
         self.bytes_sent += leaving * rows.shape[1:].numel() * rows.element_size()
-        self._call(dist.all_to_all_single, arrived, rows.contiguous(), list(taking), list(giving))
-        return arrived
+        given = arrived, rows.contiguous(), list(taking), list(giving)
+        return self._started(arrived, dist.all_to_all_single, *given)()
 
     def announce(self, message: Any = None, *, patient: bool = False) -> Any:
         """The leader's message, which JSON must be able to hold."""
@@ -92,15 +92,15 @@ class Group:
             return message
         text = torch.frombuffer(bytearray(json.dumps(message).encode()), dtype=torch.uint8)
         length = torch.tensor([len(text)])
-        self._call(dist.broadcast, length, 0, group=self.patient if patient else None)
+        self._call(dist.broadcast, length, 0, patient=patient)
         text = text if self.leads else text.new_empty(int(length))
-        self._call(dist.broadcast, text, 0, group=self.patient if patient else None)
+        self._call(dist.broadcast, text, 0, patient=patient)
         return json.loads(text.numpy().tobytes())
 
     def wait_for_all(self) -> None:
         """Without limit, for work whose length cannot be known, such as decoding photos."""
         if self.size > 1:
-            self._call(dist.all_reduce, torch.zeros(1), group=self.patient)
+            self._call(dist.all_reduce, torch.zeros(1), patient=True)
 
     def share_of_largest(self, keys: Tensor, count: int) -> int:
         """How many of this rank's keys, all above zero, are among the group's `count` largest."""
@@ -120,10 +120,25 @@ class Group:
 
     def abandon(self, cause: str) -> None:
         """The ranks are out of step for good, so every later call fails."""
-        self._loss = self._loss or (
+        self.loss = self.loss or (
             f"{cause}, so worker {self.rank} of {self.size} is stopping. The run keeps its last "
             "checkpoint: carry on with --resume."
         )
+
+    def loss_after(self, seconds: float) -> str | None:
+        """Whether to give up a call on the GPU that has gone on so long, and why.
+
+        NCCL may never notice that a rank has died. Gloo does, and refuses to listen to it.
+        """
+        if seconds > self.timeout:
+            self.abandon(self._silence())
+        try:
+            if self.loss is None and (patient := self.patient) is not None:
+                for other in set(range(self.size)) - {self.rank}:
+                    patient.recv([torch.zeros(1)], other, 0)
+        except RuntimeError as error:
+            self.abandon(self._cause_of(error))
+        return self.loss
 
     def _gathering(self, values: Tensor) -> Callable[[], Tensor]:
         """As an all-to-all, which takes one round. Gloo's reduction takes five times as long."""
@@ -137,42 +152,48 @@ class Group:
     def _started(
         self, outcome: Tensor, collective: Callable[..., Any], *arguments: Any
     ) -> Callable[[], Tensor]:
-        with self._talking():
-            work = collective(*arguments, group=self.prompt, async_op=True)
+        gpus = None if outcome.is_cpu else self.gpus
+        with self._talking(gpus):
+            work = collective(*arguments, group=gpus.nccl if gpus else self.prompt, async_op=True)
 
         def result() -> Tensor:
-            with self._talking():
+            with self._talking(gpus):
                 work.wait()
             return outcome
 
         return result
 
-    def _call(self, collective: Callable[..., Any], *arguments: Any, group: Any = None) -> None:
-        if any(isinstance(a, Tensor) and a.is_cuda for a in arguments):
-            torch.cuda.synchronize()  # so that queued work is not counted as waiting
+    def _call(self, collective: Callable[..., Any], *arguments: Any, patient: bool) -> None:
+        """On the host."""
         with self._talking():
-            work = collective(*arguments, group=group or self.prompt, async_op=True)
-            while group is not None and not work.is_completed():
+            work = collective(
+                *arguments, group=self.patient if patient else self.prompt, async_op=True
+            )
+            while patient and not work.is_completed():
                 time.sleep(0.002)  # Ctrl-C cannot end torch's own wait
             work.wait()
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
-        if self._loss is not None:
-            raise WorkerLostError(self._loss)
-        began = time.perf_counter()
+    def _talking(self, gpus: GpuLink | None = None) -> Iterator[None]:
+        if self.loss is not None:
+            raise WorkerLostError(self.loss)
         try:
-            yield
-        except RuntimeError as error:
-            text = " ".join(str(error).split())
-            if any(sign in text.lower() for sign in _LATE):
-                self.abandon(f"Another worker has not answered for {self.timeout:g} s")
-            elif any(sign in text.lower() for sign in _CLOSED):
-                self.abandon("Another worker has stopped")
-            else:
-                self.abandon(f"The workers cannot talk ({text[:300]})")
-            raise WorkerLostError(self._loss) from error
-        self.seconds_waited += time.perf_counter() - began
+            with gpus.watched() if gpus else nullcontext():
+                yield
+        except RuntimeError as error:  # as are all of torch.distributed's own
+            self.abandon(self._cause_of(error))
+            raise WorkerLostError(self.loss) from error
+
+    def _cause_of(self, error: RuntimeError) -> str:
+        text = " ".join(str(error).split())
+        if any(sign in text.lower() for sign in _LATE):
+            return self._silence()
+        if any(sign in text.lower() for sign in _CLOSED):
+            return "Another worker has stopped"
+        return f"The workers cannot talk ({text[:300]})"
+
+    def _silence(self) -> str:
+        return f"Another worker has not answered for {self.timeout:g} s"
 
 
 ALONE = Group()

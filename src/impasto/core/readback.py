@@ -1,17 +1,34 @@
-"""Reads figures from a GPU without waiting for it."""
+"""Reads figures from a GPU without leaving it idle."""
+
+from collections import deque
 
 from torch import Tensor
 
+from impasto.core.marks import Mark
+
+
+class Arrival:
+    """A copy on its way to the host. Reading it waits for no work that was queued after it."""
+
+    def __init__(self, figures: Tensor) -> None:
+        self._copy = figures.to("cpu", non_blocking=True)
+        self._mark = Mark(figures.device)
+
+    def read(self) -> list[float]:
+        self._mark.wait()
+        return self._copy.tolist()
+
 
 class Readback:
-    """Each swap starts a copy to the host, and returns the figures of the swap before.
+    """Each swap starts a copy to the host, and returns the figures of `lag` swaps before.
 
-    The caller must wait for the device once between swaps, as every projection does; the earlier
-    copy has then arrived. On the CPU there is nothing to wait for, and figures are never late.
+    They have arrived if the host has waited for the device since, as every projection does. On the
+    CPU there is nothing to wait for, and figures are never late.
     """
 
-    def __init__(self) -> None:
-        self._coming: Tensor | None = None
+    def __init__(self, lag: int = 1) -> None:
+        self._lag = lag
+        self._coming: deque[Arrival] = deque()
 
     def swap(self, figures: Tensor) -> list[float]:
         """The first swap waits for its own figures."""
@@ -20,5 +37,5 @@ class Readback:
     def swap_without_waiting(self, figures: Tensor) -> list[float] | None:
         if figures.device.type == "cpu":
             return figures.tolist()
-        arrived, self._coming = self._coming, figures.to("cpu", non_blocking=True)
-        return None if arrived is None else arrived.tolist()
+        self._coming.append(Arrival(figures))
+        return self._coming.popleft().read() if len(self._coming) > self._lag else None

@@ -20,6 +20,7 @@ import torch.distributed as dist
 from torch.distributed import FileStore, PrefixStore  # type: ignore[attr-defined]
 from torch.distributed.rendezvous import rendezvous
 
+from impasto.core import gpu_link
 from impasto.core.errors import ImpastoError
 from impasto.core.group import Group, WorkerLostError
 from impasto.core.options import DeviceName
@@ -75,14 +76,12 @@ def joined(
     """Through the file `store`, and then over loopback alone; without one, as torchrun says."""
     if dist.is_initialized():
         raise ImpastoError("This process already has a torch process group. Train in another.")
-    on_gpus = choose_device(device).type == "cuda"
-    if on_gpus:
+    if choose_device(device).type == "cuda":
         _check_gpus(local_rank + 1)
         torch.cuda.set_device(local_rank)
-    backend = "cpu:gloo,cuda:nccl" if on_gpus else "gloo"
+    own = choose_device(device)
     interfaces = {f"{name}_SOCKET_IFNAME": _LOOPBACK for name in ("GLOO", "NCCL") if store}
-    # Otherwise NCCL's calls return at once, and a failure later aborts the process.
-    with _environment(interfaces | {"TORCH_NCCL_BLOCKING_WAIT": "1"}):
+    with _environment(interfaces | gpu_link.SETTINGS):
         try:
             meeting = timedelta(seconds=max(timeout, _LEAST_TO_MEET))
             if store is None:
@@ -92,9 +91,10 @@ def joined(
             else:
                 shared = FileStore(str(store), size)
             place: dict[str, Any] = {"store": shared, "rank": rank, "world_size": size}
-            dist.init_process_group(backend, timeout=meeting, **place)
-            prompt = dist.new_group(timeout=timedelta(seconds=timeout), backend=backend)
+            dist.init_process_group("gloo", timeout=meeting, **place)
+            prompt = dist.new_group(timeout=timedelta(seconds=timeout), backend="gloo")
             patient = dist.new_group(timeout=_PATIENCE, backend="gloo")
+            nccl = None if own.type == "cpu" else dist.new_group(timeout=_PATIENCE, backend="nccl")
         except (RuntimeError, ValueError) as error:
             if dist.is_initialized():
                 dist.destroy_process_group()
@@ -105,10 +105,35 @@ def joined(
         group = Group(rank, size, prompt, patient, timeout)
         del prompt, patient
         try:
+            if nccl is not None:
+                group.gpus = gpu_link.GpuLink(nccl, own, group.loss_after)
+                _connect_gpus(group, own, meeting.total_seconds())
             yield group
+        except Exception as error:
+            # An aborted call leaves rubbish on the GPU, on which anything may then fail.
+            if group.loss is not None and not isinstance(error, WorkerLostError):
+                raise WorkerLostError(group.loss) from error
+            raise
         finally:
-            group.prompt = group.patient = None  # their sockets close only once nothing holds them
-            dist.destroy_process_group()
+            _leave(group)
+
+
+def _connect_gpus(group: Group, device: torch.device, patience: float) -> None:
+    """NCCL connects at its first call of each kind, which can take much longer than a step."""
+    timeout, group.timeout = group.timeout, patience
+    group.sum(group.gather(torch.zeros(1024, device=device))).cpu()
+    group.wait_for_all()
+    group.timeout = timeout
+
+
+def _leave(group: Group) -> None:
+    """Waits for no other rank. The patient sockets close first, for `Group.loss_after` to see."""
+    dist.destroy_process_group(group.patient)
+    group.patient = group.prompt = None  # their sockets close only once nothing holds them
+    if group.gpus is not None:
+        group.gpus.close()
+        group.gpus = None
+    dist.destroy_process_group()
 
 
 def _attempt(store: Any, rank: int, size: int) -> str:

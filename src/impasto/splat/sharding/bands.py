@@ -1,5 +1,6 @@
 """The pixel rows that a rank blends, with the splats that touch them, from whichever rank."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.group import Group
+from impasto.core.marks import Mark
 from impasto.core.splats import CENTRE, GRADIENT_WIDTH, Loss, Planes
 from impasto.core.view import Colour, View
 from impasto.ops.kernels import Kernels
@@ -61,6 +63,9 @@ class SharedBand(Band):
     """Rank r has the rows from cuts[r] up to cuts[r + 1], which may be none.
 
     Splats arrive in order of rank, so ties in depth fall as in one table of all the shards in turn.
+
+    On a GPU the host waits twice: for the number of splats that each rank sends to each, and in
+    `bin_tiles`, for the number of pairs of tiles and splats among those that came.
     """
 
     def __init__(
@@ -78,21 +83,26 @@ class SharedBand(Band):
         self._kernels, self._group, self._camera = kernels, group, camera
         self._bands, self._projected = list(pairwise(cuts)), len(splats)
         self._top, self._bottom = self._bands[group.rank]
-        centres, reach = splats[:, CENTRE.stop - 1], vertical_reach(splats)
-        highest, lowest = centres - reach, centres + reach
-        self._routes = [
-            ((lowest > top) & (highest < bottom) & (top < bottom)).nonzero()[:, 0]
-            for top, bottom in self._bands
-        ]
-        self._giving = [len(route) for route in self._routes]
-        told = group.gather(torch.tensor([*self._giving, len(splats), microseconds])).T.tolist()
-        self._taking, self.visible, self.reported = told[group.rank], sum(told[-2]), told[-1]
+        touching = _touching(splats, self._bands)
+        known = torch.tensor([len(splats), microseconds]).to(splats.device, non_blocking=True)
+        *counts, visible, self.reported = group.gather(
+            torch.cat([touching.sum(dim=1), known])
+        ).T.tolist()
+        self._giving = [to_one[group.rank] for to_one in counts]
+        self._taking, self.visible = counts[group.rank], sum(visible)
+        # The rows for each rank in turn.
+        self._route = touching.nonzero_static(size=sum(self._giving))[:, 1].contiguous()
         self.splats = self.routed(splats)
-        self._began = group.working_seconds()
+        self._marks: list[Mark] = []  # the start and end of each stretch of its own work
+        self._mark()
         if self._top < self._bottom:
             rows = self._top, self._bottom
             self.tiles = kernels.bin_tiles(self.splats, camera.width, *rows, rough=rough)
-        self.seconds = 0.0  # that it took, up to `returned`, less any waiting
+
+    def seconds(self) -> float:
+        """That it took up to the end of `backward`, less any waiting for other ranks."""
+        stretches = zip(self._marks[::2], self._marks[1::2], strict=False)
+        return sum(end.seconds_since(start) for start, end in stretches)
 
     def blend(self, background: Colour, *, depth: bool = False) -> Planes:
         if self._top < self._bottom:
@@ -122,26 +132,29 @@ class SharedBand(Band):
 
     def backward(self, background: Colour, image: Planes, d: Tensor, *, absgrad: bool) -> Tensor:
         if self._top < self._bottom:
-            return super().backward(background, image, d, absgrad=absgrad)
-        return self.splats.new_zeros(0, GRADIENT_WIDTH)
+            d_splats = super().backward(background, image, d, absgrad=absgrad)
+        else:
+            d_splats = self.splats.new_zeros(0, GRADIENT_WIDTH)
+        self._mark()
+        return d_splats
 
     def routed(self, values: Tensor) -> Tensor:
-        parts = [values.index_select(0, route) for route in self._routes]
+        parts = values.index_select(0, self._route).split(self._giving)
         return torch.cat(self._exchanged(parts, self._taking))
 
     def returned(self, gradients: Tensor) -> Tensor:
-        if gradients.is_cuda:
-            torch.cuda.synchronize()
-        self.seconds = self._group.working_seconds() - self._began
         nothing = gradients.new_zeros(1, *gradients.shape[1:])
         arrived = torch.cat(
             [*self._exchanged(gradients.split(self._taking), self._giving), nothing]
         )
-        return _summed(arrived, torch.cat(self._routes), self._projected)
+        return _summed(arrived, self._route, self._projected)
 
     def whole(self, plane: Tensor) -> Tensor:
         margins = 0, 0, self._top, self._camera.height - self._bottom
         return self._group.sum(torch.nn.functional.pad(plane, margins))
+
+    def _mark(self) -> None:
+        self._marks.append(Mark(self.splats.device, timed=True))
 
     def _exchanged(self, parts: Sequence[Tensor], taking: Sequence[int]) -> list[Tensor]:
         """A part for each rank goes, and one from each comes. This rank's own is not copied."""
@@ -168,16 +181,28 @@ class SharedBand(Band):
         taking = [len(wanted(rank, other)) for other in range(self._group.size)]
         rows = [image.narrow(1, r.start - self._top if r else 0, len(r)) for r in giving]
         leaving = torch.cat(rows, dim=1).transpose(0, 1)
+        self._mark()
         arrived = self._group.exchange(leaving, [*map(len, giving)], taking).transpose(0, 1)
+        self._mark()
         above = sum(taking[:rank])
         return torch.cat([arrived[:, :above], image, arrived[:, above:]], dim=1), self._top - above
 
 
+def _touching(splats: Tensor, bands: Sequence[tuple[int, int]]) -> Tensor:
+    """bool [bands, V]."""
+    centres, reach = splats[:, CENTRE.stop - 1], vertical_reach(splats)
+    edges = [(top, bottom) if top < bottom else (math.inf, -math.inf) for top, bottom in bands]
+    tops, bottoms = torch.tensor(edges).to(splats, non_blocking=True).split(1, dim=1)
+    return (centres + reach > tops) & (centres - reach < bottoms)
+
+
 def _summed(values: Tensor, rows: Tensor, count: int) -> Tensor:
-    """`index_add_` into `count` rows of zeros, but quicker where few rows come twice.
+    """`index_add_` into `count` rows of zeros, but quicker on a CPU where few rows come twice.
 
     `values` has one more row than `rows`, of zeros.
     """
+    if not values.is_cpu:
+        return values.new_zeros(count, *values.shape[1:]).index_add_(0, rows, values[:-1])
     places = torch.arange(len(rows), device=rows.device)
     chosen = rows.new_full((count,), len(rows)).scatter_(0, rows, places)
     others = (chosen.index_select(0, rows) != places).nonzero()[:, 0]

@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
@@ -41,7 +40,7 @@ class Screen:
             self._costs[photo] = guessed_costs(group, splats, camera)
         step = ROUGH_BAND_STEP if rough else BAND_STEP
         cuts = balanced_cuts(self._costs[photo], camera.height, group.size, step)
-        took = 0 if self._band is None else round(1e6 * self._band.seconds)
+        took = 0 if self._band is None else round(1e6 * self._band.seconds())
         self._band = None  # its splats and tiles make room for these
         self._band = SharedBand(self._kernels, group, splats, camera, cuts, took, rough=rough)
         if self._last is not None:
@@ -54,7 +53,8 @@ class Screen:
 def guessed_costs(group: Group, splats: Tensor, camera: Camera) -> Array:
     """A splat takes about as long as a pixel. Equal rows could give one rank most of the splats."""
     stripes = (splats[:, CENTRE.stop - 1] * (STRIPES / camera.height)).clamp_(0, STRIPES - 1)
-    counts = group.sum(torch.bincount(stripes.long(), minlength=STRIPES).cpu()).numpy()
+    # On a GPU, `bincount` would wait to learn the range of its input.
+    counts = group.sum(stripes.histc(STRIPES, 0, STRIPES).long()).numpy(force=True)
     costs: Array = counts + camera.width * camera.height / STRIPES
     return costs / float(costs.mean())
 
