@@ -1,13 +1,20 @@
+import importlib
 import sys
+import time
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from impasto import ImpastoError, TrainOptions
 from impasto.api import evaluate, train
 from impasto.ops.backend import CPU, kernels_for
-from impasto.ops.gsplat import GsplatKernels
+from impasto.ops.gsplat import VERSIONS, GsplatKernels, load_gsplat
+from impasto.ops.reference.methods import packed, unpacked
 from impasto.ops.selfcheck import TOLERANCE, Trial, differences
 from support.gsplat_on_host import run_gsplat_on_host
 from support.scenes import (
@@ -17,6 +24,7 @@ from support.scenes import (
     assert_same_image,
     doubled,
     lens_for,
+    noise,
     random_gaussians,
     render,
 )
@@ -24,7 +32,8 @@ from support.second_device import DEVICE
 
 
 @pytest.fixture
-def adapter(monkeypatch):
+def adapter(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path_factory.mktemp("extensions")))
     run_gsplat_on_host(monkeypatch)
     return GsplatKernels()
 
@@ -32,7 +41,7 @@ def adapter(monkeypatch):
 @pytest.mark.parametrize("trial", [Trial(150), Trial(100, sh_degree=1, antialiased=False)])
 def test_every_kernel_agrees_with_the_reference(adapter, trial):
     errors = differences(adapter, CPU, REFERENCE, replace(trial, curvature=False))
-    assert len(errors) == 11 and max(errors.values()) < TOLERANCE, errors
+    assert len(errors) == 12 and max(errors.values()) < TOLERANCE, errors
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -48,6 +57,45 @@ def test_a_band_of_any_form_matches_the_reference(adapter, form):
     assert_same_image(band.colour, render(REFERENCE, doubled(gaussians), lens).colour[:, 16:])
 
 
+def test_eigenpairs_of_any_number_of_matrices_need_no_solver(adapter, monkeypatch):
+    special = torch.stack([torch.zeros(3, 3), torch.eye(3), torch.ones(3, 3), -torch.ones(3, 3)])
+    matrices = torch.cat([noise(0, 40_000, 6) * (10 * noise(1, 40_000, 1)).exp(), packed(special)])
+    right = REFERENCE.least_eigenpairs(matrices.double())[:, :1]
+    monkeypatch.setattr(torch.linalg, "eigh", None)
+    values, vectors = adapter.least_eigenpairs(matrices).double().split([1, 3], dim=1)
+    residuals = (unpacked(matrices).double() @ vectors[..., None])[..., 0] - values * vectors
+    allowed = 1e-5 * matrices.double().norm(dim=1, keepdim=True)
+    assert ((values - right).abs() <= allowed).all() and (residuals.abs() <= allowed).all()
+    assert (vectors.norm(dim=1) - 1).abs().max() < 1e-5
+
+
+@pytest.mark.parametrize("version", ["1.5.2", "1.6.0", "1.6.0rc1", "2.0"])
+def test_another_version_is_refused(adapter, monkeypatch, version):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert f"gsplat{VERSIONS}" in project["optional-dependencies"]["gsplat"]
+    monkeypatch.setattr("gsplat.__version__", "1.5.3+pt24cu124")
+    load_gsplat()
+    monkeypatch.setattr("gsplat.__version__", version)
+    with pytest.raises(ImpastoError, match=f"cannot use gsplat {version}.*{VERSIONS}"):
+        load_gsplat()
+
+
+def test_only_one_builds_it_at_a_time(adapter, monkeypatch):
+    building, import_module = [], importlib.import_module
+
+    def slowly(name, *package):
+        if name == "gsplat.cuda._backend":
+            building.append("begins")
+            time.sleep(0.1)
+            building.append("ends")
+        return import_module(name, *package)
+
+    monkeypatch.setattr(importlib, "import_module", slowly)
+    with ThreadPoolExecutor(3) as pool:  # each opens the lock afresh, as a process does
+        list(pool.map(lambda _: load_gsplat(), range(3)))
+    assert building == ["begins", "ends"] * 3
+
+
 def test_no_gaussians_give_the_background(adapter):
     assert not render(adapter, random_gaussians(0), lens_for(20, 20)).alpha.any()
 
@@ -60,7 +108,7 @@ def test_a_run_through_gsplat_follows_our_own(capture, tmp_path, adapter, monkey
     monkeypatch.setattr("impasto.api.training.kernels_for", lambda *a: adapter)
     train(capture, tmp_path / "theirs", options, backend="gsplat")
     assert evaluate(tmp_path / "theirs", backend="gsplat").psnr == pytest.approx(ours, abs=0.05)
-    assert asked == [(CPU, "gsplat")] * 2
+    assert [arguments[:2] for arguments in asked] == [(CPU, "gsplat")] * 2
 
 
 @pytest.mark.parametrize("extension", [None, SimpleNamespace(_C=None)])
@@ -69,5 +117,5 @@ def test_the_backend_says_what_it_lacks(adapter, monkeypatch, extension):
     with pytest.raises(ImpastoError, match="needs an NVIDIA GPU"):
         kernels_for(CPU, "gsplat")
     monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", extension)
-    with pytest.raises(ImpastoError, match="pip install gsplat"):
+    with pytest.raises(ImpastoError, match="pip install 'gsplat"):
         kernels_for(DEVICE, "gsplat")

@@ -4,8 +4,13 @@ So it uses none of them: the loss and Adam are the reference's plain torch. Each
 its forward pass again under autograd. gsplat caps α at 0.999 where we cap it at 0.99.
 """
 
+import fcntl
 import importlib
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,9 +35,13 @@ from impasto.core.splats import (
 from impasto.core.view import Colour
 from impasto.ops.reference import Band, ReferenceKernels
 from impasto.ops.reference.blending import depth_order
+from impasto.ops.reference.methods import unpacked
 from impasto.ops.reference.projection import reach_of
 
 TILE_SIZE = 16
+VERSIONS = ">=1.5.3,<1.6"  # as in pyproject.toml; 1.6 changes the arguments of its functions
+_INSTALL = f"`pip install 'gsplat{VERSIONS}' packaging`"
+_SWEEPS = 5  # of Jacobi's rotations
 
 
 @dataclass(frozen=True)
@@ -45,15 +54,42 @@ class Intersections(Band):
 def load_gsplat() -> Any:
     """The module, once its CUDA extension is loaded, which may mean minutes of compiling."""
     try:
-        if importlib.import_module("gsplat.cuda._backend")._C is None:
-            raise ImportError("it has no compiled kernels, and found no CUDA toolkit")
+        from packaging.specifiers import SpecifierSet
+
+        gsplat = importlib.import_module("gsplat")
+        if not SpecifierSet(VERSIONS).contains(gsplat.__version__, prereleases=True):
+            raise ImpastoError(
+                f"--backend gsplat cannot use gsplat {gsplat.__version__}. Install one that it "
+                f"can: {_INSTALL}."
+            )
+        with _sole_builder():
+            if importlib.import_module("gsplat.cuda._backend")._C is None:
+                raise ImportError("it has no compiled kernels, and found no CUDA toolkit")
     except (ImportError, OSError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ImpastoError(
             f"--backend gsplat needs gsplat, which does not load ({cause}). Install it with "
-            "`pip install gsplat packaging`; it also needs a CUDA toolkit or a prebuilt wheel."
+            f"{_INSTALL}; it also needs a CUDA toolkit or a prebuilt wheel."
         ) from error
-    return importlib.import_module("gsplat")
+    return gsplat
+
+
+@contextmanager
+def _sole_builder() -> Iterator[None]:
+    """gsplat deletes torch's lock, and an unfinished build, even if another process is making it.
+
+    So this lock is beside its folder, and is shared by as many machines as that is.
+    """
+    from torch.utils.cpp_extension import get_default_build_root  # slow to import
+
+    root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or get_default_build_root())
+    with ExitStack() as stack:
+        with suppress(OSError):  # a prebuilt wheel loads where nothing can be written
+            root.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(
+                stack.enter_context((root / "impasto-gsplat.lock").open("a")), fcntl.LOCK_EX
+            )
+        yield
 
 
 class GsplatKernels(ReferenceKernels):
@@ -142,6 +178,19 @@ class GsplatKernels(ReferenceKernels):
         if absgrad:
             d_splats[tiles.rows, ABSGRAD] = centres.absgrad[0]
         return d_splats
+
+    def least_eigenpairs(self, matrices: Tensor) -> Tensor:
+        """By Jacobi's rotations. On a GPU, `eigh` fails above some 32,000 matrices."""
+        a = unpacked(matrices)
+        axes = torch.eye(3, dtype=a.dtype, device=a.device).repeat(len(a), 1, 1)
+        for p, q in [(0, 1), (0, 2), (1, 2)] * _SWEEPS:
+            angles = (2 * a[:, p, q] / (a[:, q, q] - a[:, p, p])).atan().nan_to_num(0)[:, None] / 2
+            cos, sin = angles.cos(), angles.sin()
+            for rows in (a, a.mT, axes):
+                first, second = rows[:, p], rows[:, q]
+                rows[:, p], rows[:, q] = cos * first - sin * second, sin * first + cos * second
+        values, least = a.diagonal(dim1=1, dim2=2).min(dim=1, keepdim=True)
+        return torch.cat([values, axes.take_along_dim(least[..., None], dim=1)[:, 0]], dim=1)
 
     def _blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, depth: bool, absgrad: bool
