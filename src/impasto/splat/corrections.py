@@ -26,12 +26,12 @@ BETAS = (0.5, 0.95)  # a photo comes round only some tens of times
 class PhotoParameters:
     """A row of numbers for each photo, under Adam, kept at right angles to some shared modes."""
 
-    def __init__(self, modes: Array) -> None:
-        """`modes` is [photos, numbers, M]."""
+    def __init__(self, modes: Array, lag: int = 1) -> None:
+        """`modes` is [photos, numbers, M]. On a GPU, a gradient is followed `lag` views later."""
         self.arrays = np.zeros((4, *modes.shape[:2]))  # values, both moments, and visits
         directions, sizes, _ = np.linalg.svd(modes.reshape(-1, modes.shape[2]), False)
         self._basis = directions[:, sizes > 1e-9 * sizes[0]]
-        self._readback = Readback()
+        self._readback = Readback(lag)
 
     @property
     def values(self) -> Array:
@@ -49,7 +49,7 @@ class PhotoParameters:
         every -= self._basis @ (every @ self._basis)
 
     def fetch(self, index: int, gradient: Tensor) -> tuple[int, Array] | None:
-        """A photo's index and gradient: on a GPU, those of the call before, if there was one."""
+        """A photo's index and gradient: on a GPU, those of an earlier call, if there was one."""
         tagged = torch.cat([gradient.flatten(), gradient.new_full((1,), index)])
         arrived = self._readback.swap_without_waiting(tagged)
         if arrived is None or not np.isfinite(arrived).all():
@@ -82,9 +82,10 @@ class Exposures(PhotoParameters):
 class Poses(PhotoParameters):
     """A turn ω and a shift v in each camera's own axes: x ↦ exp(ω)·x + depth·v."""
 
-    def __init__(self, cameras: Sequence[Camera], depth: float) -> None:
+    def __init__(self, cameras: Sequence[Camera], depth: float, batch_size: int = 1) -> None:
+        """A batch's gradients come together, and none has arrived before the next batch."""
         self._cameras, self._depth = cameras, depth
-        super().__init__(np.array([self._shared_modes(camera) for camera in cameras]))
+        super().__init__(np.array([self._shared_modes(camera) for camera in cameras]), batch_size)
 
     def _shared_modes(self, camera: Camera) -> Array:
         """[6, 13]: turning, moving or scaling the world, and one change to every camera alike."""
@@ -113,8 +114,10 @@ class Corrections:
 
     PREFIX = "photos."
 
-    def __init__(self, exposure: bool, poses: bool, saved: dict[str, Tensor]) -> None:
-        self._wanted, self._saved = (exposure, poses), saved
+    def __init__(
+        self, exposure: bool, poses: bool, saved: dict[str, Tensor], batch_size: int = 1
+    ) -> None:
+        self._wanted, self._saved, self._batch_size = (exposure, poses), saved, batch_size
         self.exposures: Exposures | None = None
         self.poses: Poses | None = None
 
@@ -123,7 +126,7 @@ class Corrections:
         if self._parts() or not any(self._wanted):
             return
         self.exposures = Exposures(len(cameras)) if self._wanted[0] else None
-        self.poses = Poses(cameras, depth) if self._wanted[1] else None
+        self.poses = Poses(cameras, depth, self._batch_size) if self._wanted[1] else None
         for name, part in self._parts().items():
             if name in self._saved:
                 part.arrays[:] = self._saved[name].numpy()

@@ -40,7 +40,8 @@ def set_size_limits(
     """Without `shrink`, a scale that is already over its limit may stay as it is."""
     means, log_scales = (array[:, :3] for array in table.gaussians[:2])
     eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
-    distances = _distances(means, torch.from_numpy(eyes).to(means), 1).clamp(min=near)
+    sent = torch.from_numpy(eyes).to(means, non_blocking=True)
+    distances = _distances(means, sent, 1).clamp(min=near)
     widths = WIDTH_IN_A_CROWD * distances
     large = (log_scales.amax(dim=1).exp() > 0.7 * widths).nonzero()[:, 0]
     room = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)

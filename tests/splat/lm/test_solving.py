@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from impasto.core.splats import Planes
-from impasto.core.view import View, psnr_of
+from impasto.core.view import View
 from impasto.ops.backend import kernels_for
 from impasto.splat.lm.iteration import Settings, Trust, iterate, line_search, merged_step
 from impasto.splat.lm.method import adams_figures
@@ -196,7 +196,7 @@ def test_it_logs_the_figures_that_adam_would():
     kernels, (image, target) = kernels_for(), noise(0, 2, 3, 20, 20).sigmoid()
     loss, error = kernels.photometric_loss(image, target, Recipe.ssim_weight).figures.tolist()
     figures = adams_figures(image, target, Objective().misfit(kernels, image, target))
-    assert figures == pytest.approx({"loss": loss, "psnr": psnr_of(error)}, rel=1e-5)
+    assert figures.tolist() == pytest.approx([loss, error], rel=1e-5)
 
 
 def test_gains_are_undone_on_the_subject_alone_and_not_under_a_mask():

@@ -126,10 +126,10 @@ class DynamicMethod(Descent[MovingGaussians]):
         births, scene = Births(views, self.beginning.depth, self._plan.background), self.scene()
         photos = random.permutation(len(views.cameras))[:BIRTH_PHOTOS].tolist()
         life = NEWBORN_LIFE * self._timeline.shortest_life
-        found = [births.missing_from(scene, p, life, random) for p in photos]
+        found = births.missing_from(scene, photos, life, self._options.seed, self.steps)
         room = self._moving_density.room(target, self._recipe.most_growth) // 2
         own = slice(self._group.rank, room, self._group.size)  # every rank finds the same
-        born = MovingGaussians._make(torch.cat(a)[own] for a in zip(*found, strict=True))
+        born = MovingGaussians._make(array[own] for array in found)
         super()._refine(views, target - self._group.total(len(born.means)))
         self._table.append(born)
         self._survey(views)

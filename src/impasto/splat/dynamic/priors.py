@@ -5,6 +5,7 @@ from torch import Tensor
 
 from impasto.core.gaussians import MovingGaussians
 from impasto.ops.kernels import Kernels
+from impasto.splat.dynamic.neighbours import near_neighbours
 
 ENTROPY = 0.001  # these two weigh means over the Gaussians that a view shows
 CONSISTENCY = 0.005
@@ -29,9 +30,7 @@ def consistency_gradient(
 
 
 def local_velocities(kernels: Kernels, moving: MovingGaussians) -> Tensor:
-    """[N, 3]: the mean velocity of each one's nearest others in space and time."""
-    from scipy.spatial import KDTree  # slow to import
-
+    """[N, 3]: the mean velocity of each one's near neighbours in space and time."""
     at_peak = moving._replace(
         means=torch.zeros_like(moving.means), opacity_logits=torch.zeros_like(moving.opacity_logits)
     )
@@ -39,7 +38,6 @@ def local_velocities(kernels: Kernels, moving: MovingGaussians) -> Tensor:
     count = min(NEIGHBOURS, len(velocities) - 1)
     if count < 1:
         return velocities
-    points = moving.means.nan_to_num(0, 0, 0).numpy(force=True) * [1, 1, 1, TIME_WEIGHT]
-    tree, ranks = KDTree(points, balanced_tree=False, compact_nodes=False), range(2, count + 2)
-    nearest = tree.query(points, list(ranks), eps=1, workers=torch.get_num_threads())[1]
-    return velocities[torch.from_numpy(nearest).to(velocities.device)].mean(dim=1)
+    points = moving.means.nan_to_num(0, 0, 0)
+    points[:, 3] *= TIME_WEIGHT
+    return velocities[near_neighbours(points, count)].mean(dim=1)

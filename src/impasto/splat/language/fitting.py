@@ -1,14 +1,17 @@
 """Fits one granularity's dictionary and codes to the views' masks, on frozen Gaussians."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import scipy
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
+from impasto.core.camera import Camera
 from impasto.core.codes import CODE_WIDTH, Codes, lengths_of
 from impasto.core.protocols import RenderOptions
+from impasto.core.random import random_key, uniform
 from impasto.core.splats import Parameter
 from impasto.splat.language.field import Granularity
 from impasto.splat.language.linking import Sighting, links, signatures, wholes_of
@@ -59,13 +62,15 @@ def fit_level(
     dictionary = torch.cat([dictionary, torch.zeros_like(dictionary[:1])])
     logits, candidates = _first_logits(scene.model.means.cpu(), sightings, level, by_view)
     learner = _Learner(scene, dictionary.to(device), logits.to(device), candidates.to(device))
-    tables = list(zip(wanted.split(counts), trust.split(counts), strict=True))
+    tables = zip(
+        targets, wanted.to(device).split(counts), trust.to(device).split(counts), strict=True
+    )
+    masks = [_Masks.of(target, level, table, trusted) for target, table, trusted in tables]
     order = torch.cat(
         [torch.randperm(len(targets), generator=generator) for _ in range(STEPS_A_VIEW)]
     )
     for step, view in enumerate(order.tolist()):
-        table, trusted = tables[view]
-        learner.step(targets[view], level, table, trusted, 1 - step / len(order), generator)
+        learner.step(masks[view], 1 - step / len(order), random_key(seed, step, f"pixels {level}"))
         report((step + 1) / len(order))
     codes = codes_of(learner.logits.values, learner.candidates)
     return Granularity(learner.dictionary.values, agreed.to(device), codes)
@@ -117,6 +122,35 @@ def _first_logits(
     return (most / most[:, :1].clamp(min=1e-20) + _LEAST_VOTE).log(), candidates.short()
 
 
+class _Masks(NamedTuple):
+    """Those of one view, on the device."""
+
+    camera: Camera
+    pixels: Tensor  # int32 [P], increasing: those that are under a mask
+    numbers: Tensor  # int16 [P]: the mask of each
+    table: Tensor  # the feature of each mask
+    trust: Tensor
+
+    @classmethod
+    def of(cls, target: Target, level: int, table: Tensor, trust: Tensor) -> "_Masks":
+        camera = target.camera
+        if max(camera.width, camera.height) > _HALVED_ABOVE:
+            camera = camera.downscaled(2)
+        masks, size = target.numbers[level][None, None].float(), (camera.height, camera.width)
+        numbers = interpolate(masks, size, mode="nearest-exact").flatten().short()
+        pixels = (numbers != NONE).nonzero()[:, 0]
+        sent = pixels.int().to(table.device), numbers[pixels].to(table.device)
+        return cls(camera, *sent, table, trust)
+
+    def sample(self, key: int) -> tuple[Tensor, Tensor]:
+        """Pixels and their masks: one from each of PIXELS_A_STEP equal runs, so with no sort."""
+        count = min(PIXELS_A_STEP, len(self.pixels))
+        runs = torch.arange(count + 1, device=self.pixels.device)
+        starts = runs * len(self.pixels) // count
+        places = starts[:-1] + (uniform(key, runs[:-1], 1)[:, 0] * starts.diff()).long()
+        return self.pixels[places].long(), self.numbers[places].long()
+
+
 class _Learner:
     def __init__(
         self, scene: SplatScene, dictionary: Tensor, logits: Tensor, candidates: Tensor
@@ -127,26 +161,11 @@ class _Learner:
             for values in (dictionary, logits)
         )
 
-    def step(
-        self,
-        target: Target,
-        level: int,
-        table: Tensor,
-        trust: Tensor,
-        decay: float,
-        generator: torch.Generator,
-    ) -> None:
-        scene, kernels, camera = self._scene, self._scene.kernels, target.camera
-        if max(camera.width, camera.height) > _HALVED_ABOVE:
-            camera = camera.downscaled(2)
-        masks, size = target.numbers[level][None, None].float(), (camera.height, camera.width)
-        numbers = interpolate(masks, size, mode="nearest-exact").flatten().long()
-        pixels = (numbers != NONE).nonzero()[:, 0]
-        pixels = pixels[torch.randperm(len(pixels), generator=generator)[:PIXELS_A_STEP]].sort()[0]
-        if len(pixels) == 0:
+    def step(self, masks: _Masks, decay: float, key: int) -> None:
+        if len(masks.pixels) == 0:
             return
-        given = pixels, numbers[pixels], table, trust[numbers[pixels]]
-        pixels, numbers, table, trust = (array.to(self.candidates.device) for array in given)
+        scene, kernels, camera = self._scene, self._scene.kernels, masks.camera
+        pixels, numbers = masks.sample(key)
         rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         with torch.enable_grad():
@@ -158,8 +177,8 @@ class _Learner:
             picked = image.flatten(1).index_select(1, pixels).requires_grad_()
             atoms = self.dictionary.values.detach().requires_grad_()
             # Where little is drawn a cosine's gradient has no bound, and no meaning.
-            weights = trust * picked.detach().sum(dim=0)
-            loss = (weights * cosine_loss(picked, atoms, table, numbers)).mean()
+            weights = masks.trust[numbers] * picked.detach().sum(dim=0)
+            loss = (weights * cosine_loss(picked, atoms, masks.table, numbers)).mean()
             d_picked, d_atoms = torch.autograd.grad(loss, [picked, atoms])
         image.zero_().flatten(1).index_copy_(1, pixels, d_picked)
         d_shares = kernels.blend_codes_backward(splats, tiles, indices, image)

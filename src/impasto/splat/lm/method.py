@@ -12,11 +12,13 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import l1_loss
 
 from impasto.core.camera import spread_indices
 from impasto.core.protocols import State, ViewSource
+from impasto.core.readback import Readback
 from impasto.core.view import psnr_of
 from impasto.ops.setup import Setup
 from impasto.splat.lm.iteration import Settings, Trust, iterate
@@ -41,6 +43,7 @@ class LmMethod:
         self._passes = 0  # of the iteration in hand, which has changed nothing yet
         self._work: Iterator[None] | None = None
         self._figures = {"loss": 0.0, "psnr": 0.0}
+        self._readback = Readback()
         self._deadline: float | None = None
         self._timed, self._seconds = 0, 0.0  # passes, and what they took
 
@@ -129,11 +132,11 @@ class LmMethod:
         return Shot(*self._adam.conditions(photo, views.view(photo), turn))
 
     def _report(self, image: Tensor, target: Tensor, misfit: Misfit) -> None:
-        self._figures = adams_figures(image, target, misfit)
+        loss, error = self._readback.swap(adams_figures(image, target, misfit))
+        self._figures = {"loss": loss, "psnr": psnr_of(error)}
 
 
-def adams_figures(image: Tensor, target: Tensor, misfit: Misfit) -> dict[str, float]:
-    """So that the log is one curve."""
-    (unlikeness, error), weight = misfit.figures.tolist(), Recipe.ssim_weight
-    loss = (1 - weight) * l1_loss(image, target).item() + weight * unlikeness
-    return {"loss": loss, "psnr": psnr_of(error)}
+def adams_figures(image: Tensor, target: Tensor, misfit: Misfit) -> Tensor:
+    """Its loss and the mean squared error, so that the log is one curve."""
+    (unlikeness, error), weight = misfit.figures.unbind(), Recipe.ssim_weight
+    return torch.stack([(1 - weight) * l1_loss(image, target) + weight * unlikeness, error])

@@ -31,7 +31,8 @@ class Shot(NamedTuple):
         if self.gains is None:
             return self.view.target_for(image.colour, self.background)
         assert image.alpha is not None
-        behind = torch.tensor(self.background).to(image.colour)[:, None, None] * (1 - image.alpha)
+        background = torch.tensor(self.background).to(image.colour, non_blocking=True)
+        behind = background[:, None, None] * (1 - image.alpha)
         gains = self.gains[:, None, None]
         exposed = behind + (image.colour - behind) * gains
         return image.colour + (self.view.target_for(exposed, self.background) - exposed) / gains
