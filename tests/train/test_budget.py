@@ -2,14 +2,16 @@
 
 import shutil
 import time
+from unittest import mock
 
 import pytest
 
 from impasto import ImpastoError, TrainOptions
 from impasto.api import train
 from impasto.core.plan import Plan
+from impasto.splat.method import SplatMethod
 from impasto.train.budget import Budget, Position
-from impasto.train.events import Stepped
+from impasto.train.events import Started, Stepped
 
 
 @pytest.fixture
@@ -57,3 +59,26 @@ def test_a_resumed_run_takes_steps_however_long_it_took_to_load(clock):
     budget = Budget(Plan(None, 100.0, 512, 1000, (0, 0, 0)), Position(500, 0.9), began=900.0)
     assert budget.position(500).progress == 0.9
     assert budget.seconds_left(500, 0.01) == pytest.approx(1)
+
+
+@pytest.mark.exhaustive
+def test_a_gpus_default_time_counts_neither_loading_nor_the_first_step(
+    capture, tmp_path, clock, emulated_gpu
+):
+    steps = []
+
+    def tick(event):
+        if isinstance(event, Stepped):
+            steps.append(event.progress)
+            clock[0] += 5
+        elif isinstance(event, Started):
+            assert event.plan.seconds == 15
+
+    def compiling(*arguments):
+        clock[0] += 0 if steps else 100
+        return step(*arguments)
+
+    step, options = SplatMethod.step, TrainOptions(max_gaussians=20, resolution=16)
+    with mock.patch.object(SplatMethod, "step", compiling):
+        assert train(capture, tmp_path, options, listener=tick, began=clock[0] - 100).finished
+    assert steps == pytest.approx([0, 1 / 3, 2 / 3, 1])

@@ -10,6 +10,7 @@ from impasto.cli import demo, doctor, embed, evaluate, export, prepare, query, r
 from impasto.cli.console import INTERRUPTED, say
 from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
+from impasto.core.out_of_memory import is_out_of_memory
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
@@ -36,10 +37,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
         say(f"Error: {error}", style="red")
         return 1
     except (MemoryError, RuntimeError) as error:
-        # torch's own is a RuntimeError, and is known by name since torch may not be imported.
-        if isinstance(error, RuntimeError) and type(error).__name__ != "OutOfMemoryError":
+        if not is_out_of_memory(error):
             raise
-        say("Error: out of memory. Lower --max-gaussians or --resolution.", style="red")
+        remedy = "Close other programs, choose another --device, or lower --resolution."
+        say(f"Error: out of memory. {remedy}", style="red")
         return 1
     except KeyboardInterrupt:
         say("Interrupted.")

@@ -73,5 +73,5 @@ def _announcement(event: Started) -> str:
     workers = f" in {event.workers} workers" if event.workers > 1 else ""
     return (
         f"{verb} on {event.train_views} photos{held_out} at {event.width}×{event.height}, with "
-        f"{model}, for {length} in all, using {event.kernels}{workers}."
+        f"{model}, for {length}, using {event.kernels}{workers}."
     )

@@ -46,7 +46,8 @@ class TrainOptions:
     """What to train: Gaussians that hold still, Gaussians that move, or a radiance field."""
 
     time_budget: float | None = None
-    """Seconds for the whole command, less any posing. With neither this nor --steps, 300."""
+    """Seconds for the whole command, less any posing. With neither this nor --steps, 300 on the
+    CPU, and on a GPU from 15 to 300, to suit the capture."""
 
     steps: int | None = None
     """Train for this many steps instead. The same seed then gives the same bytes."""

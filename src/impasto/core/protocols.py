@@ -77,6 +77,20 @@ class ViewSource(Protocol):
     def seed_points(self) -> SeedPoints | None: ...
 
 
+ViewRequest = tuple[int, float]  # the arguments of `ViewSource.view`
+
+
+@runtime_checkable
+class Prefetching(Protocol):
+    """A source whose views are on a GPU, and take time to get there."""
+
+    def prefetch(self, requests: Sequence[ViewRequest]) -> None:
+        """These are likely to be asked for next, in this order."""
+
+    def give_up_memory(self) -> None:
+        """Keep no more views on the GPU."""
+
+
 @dataclass(frozen=True)
 class State:
     """Everything that a method needs to carry on, as plain data."""
@@ -90,7 +104,8 @@ class Method(Protocol):
         """Take one step, and return figures for the log, "loss" among them.
 
         `progress` lies in [0, 1). A method with long steps cuts one short at `deadline`, which is
-        a reading of `time.monotonic`.
+        a reading of `time.monotonic`. One that runs out of a GPU's memory must leave a state that
+        can be saved, and raises `RepeatStepError` if the step is worth another try.
         """
 
     def scene(self) -> Scene: ...

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from impasto.core.gaussians import AnyGaussians, Learned, sh_degree_of
-from impasto.core.protocols import State, ViewSource
+from impasto.core.out_of_memory import RepeatStepError, is_out_of_memory
+from impasto.core.protocols import Prefetching, State, ViewRequest, ViewSource
 from impasto.core.readback import Readback
 from impasto.core.splats import BLUR, COLOUR, Lens, Loss
 from impasto.core.view import Colour, View, psnr_of
@@ -31,6 +32,8 @@ from impasto.splat.veils import find_veils
 
 _DEAD_LOGIT = -20.0
 _CORNERS = (0, 0), (1, 1), (0, 1), (1, 0)  # so that four epochs use every pixel once
+_AHEAD = 1, 2, 3  # turns, whose views are asked for early
+_FULL = "full"
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ def restored(
     corrections = {n: a for n, a in state.tensors.items() if n.startswith(Corrections.PREFIX)}
     rows = {n: a.to(device) for n, a in state.tensors.items() if n not in corrections}
     table: RowTable[Learned] = RowTable.from_tensors(rows, state.values["next_id"], form)
+    table.full = state.values.get(_FULL, False)
     return table, Beginning(**state.values["beginning"]), corrections
 
 
@@ -85,6 +89,7 @@ class Descent(ABC, Generic[Learned]):
         self._options, self._plan, self._frame = setup.options, setup.plan, setup.frame
         self._kernels, self._readback = setup.kernels, Readback()
         self._group, self._screen = setup.group, Screen(setup.kernels, setup.group)
+        self._ran_out = False  # of a GPU's memory
         table.share(setup.group)
         options, depth = setup.options, beginning.depth
         self._optimiser: Optimiser[Learned] = Optimiser(
@@ -102,22 +107,49 @@ class Descent(ABC, Generic[Learned]):
 
     def state(self) -> State:
         values = {"step": self.steps, "next_id": self._table.next_id}
+        values |= {_FULL: True} if self._table.full else {}
         tensors = self._table.tensors() | self._corrections.tensors()
         return State(tensors, {**values, "beginning": asdict(self.beginning)})
 
     def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
-        refining, turns = progress < self._recipe.refine_until, self._turns(views)
+        """Once a GPU's memory has run out, density control ends for good. That is recorded only
+        if it helps, since otherwise the run can go on only where there is more memory.
+
+        A step that is repeated may have moved the Gaussians already, and so counts twice.
+        """
+        table, step, turns = self._table, self.steps, self._turns(views)
+        refining = progress < self._recipe.refine_until and not (table.full or self._ran_out)
+        on_a_gpu, alone = not table.ids.is_cpu, self._group.size == 1
+        # A rank that fails alone leaves the others in mid-step, so a group asks before it grows.
+        asking = on_a_gpu and not alone and refining and self._refines(progress, turns)
+        if asking and not table.has_room_for(self._target(progress)):
+            self._ran_out = True
+            raise RepeatStepError
+        try:
+            figures = self._learn(views, progress, turns, refining)
+            self.steps += 1
+            if refining:
+                self._control_density(views, progress, turns)
+        except (MemoryError, RuntimeError) as error:
+            if not (on_a_gpu and alone and is_out_of_memory(error)):
+                raise
+            self.steps, self._ran_out = step, True
+            raise RepeatStepError from error
+        table.full |= self._ran_out
+        return figures(table.total)
+
+    def _learn(
+        self, views: ViewSource, progress: float, turns: range, refining: bool
+    ) -> Callable[[int], dict[str, float]]:
         own = self._table.gaussians
         passes = [self._differentiate(own, views, turn, progress, refining) for turn in turns]
         figures = self._figures(passes)
-        if self.steps == 0 or (self._is_due(turns) and not self._surveys_later(progress)):
+        later = refining and self._surveys_later(progress)
+        if self.steps == 0 or (self._is_due(turns) and not later):
             self._survey(views)
         self._descend(passes, progress, refining)
         enforce_size_limits(self._table)
-        self.steps += 1
-        if refining:
-            self._control_density(views, progress, turns)
-        return figures(self._table.total)
+        return figures
 
     def _survey(self, views: ViewSource) -> None:
         """Measure again whatever depends on a Gaussian's surroundings."""
@@ -135,8 +167,10 @@ class Descent(ABC, Generic[Learned]):
 
     def _figures(self, passes: list[Pass]) -> Callable[[int], dict[str, float]]:
         """From the count at the step's end. Until then, the ranks' parts are being added up."""
-        own = torch.stack([p.loss.figures for p in passes]).mean(0)
-        total = self._group.later(own, "SUM")
+        parts = [p.loss.figures for p in passes]
+        total = self._group.later(
+            parts[0] if len(parts) == 1 else torch.stack(parts).mean(0), "SUM"
+        )
 
         def figures(count: int) -> dict[str, float]:
             loss, error = self._readback.swap(total())
@@ -175,14 +209,21 @@ class Descent(ABC, Generic[Learned]):
 
     def _view(self, views: ViewSource, turn: int, progress: float) -> tuple[int, View, int]:
         """A photo, the pixels of it to compare with, and how far apart those are."""
-        epoch, place = divmod(turn, len(views.cameras))
-        photo = _shuffled(len(views.cameras), self._options.seed, epoch)[place]
+        photo, downscale = self._request(views, turn, progress)
+        view, epoch = views.view(photo, downscale), turn // len(views.cameras)
+        if not view.pixels.is_cpu and isinstance(views, Prefetching):
+            views.prefetch([self._request(views, turn + ahead, progress) for ahead in _AHEAD])
         sides = views.cameras[photo].width, views.cameras[photo].height
-        view = views.view(photo, self._recipe.downscale(progress, max(sides)))
         stride = min(self._recipe.stride(progress, max(sides)), *sides)
         if stride > 1:
             view = view.strided(stride, *_CORNERS[(epoch + photo) % len(_CORNERS)])
         return photo, view, stride
+
+    def _request(self, views: ViewSource, turn: int, progress: float) -> ViewRequest:
+        epoch, place = divmod(turn, len(views.cameras))
+        photo = _shuffled(len(views.cameras), self._options.seed, epoch)[place]
+        camera = views.cameras[photo]
+        return photo, self._recipe.downscale(progress, max(camera.width, camera.height))
 
     def _lens(self, photo: int, view: View, degree: int, stride: int = 1) -> Lens:
         """Strided pixels are as sharp as the whole image's, so they keep its blur."""
@@ -222,13 +263,18 @@ class Descent(ABC, Generic[Learned]):
     def _is_due(self, turns: range) -> bool:
         return turns.stop // self._recipe.refine_every > turns.start // self._recipe.refine_every
 
+    def _refines(self, progress: float, turns: range) -> bool:
+        return self._is_due(turns) and progress >= self._recipe.refine_from
+
+    def _target(self, progress: float) -> int:
+        return self._recipe.target_count(progress, self.beginning.count, self._plan.max_gaussians)
+
     def _control_density(self, views: ViewSource, progress: float, turns: range) -> None:
-        recipe = self._recipe
         self._density.after_step(self.steps, self._optimiser.mean_rate(progress))
-        if self._is_due(turns) and progress >= recipe.refine_from:
-            self._kill_veils(views, turns.stop // recipe.refine_every)
-            target = recipe.target_count(progress, self.beginning.count, self._plan.max_gaussians)
-            self._refine(views, target)
+        if self._refines(progress, turns):
+            with self._table.all_or_nothing():
+                self._kill_veils(views, turns.stop // self._recipe.refine_every)
+                self._refine(views, self._target(progress))
             rebalance(self._table)
             self._table.recount()
 

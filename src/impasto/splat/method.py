@@ -8,7 +8,6 @@ import numpy as np
 from torch import Tensor
 
 from impasto.core.gaussians import Gaussians, sh_degree_of
-from impasto.core.options import TrainOptions
 from impasto.core.protocols import State, ViewSource
 from impasto.core.splats import Lens
 from impasto.core.view import Colour, View
@@ -34,7 +33,7 @@ class SplatMethod(Descent[Gaussians]):
         corrections: dict[str, Tensor] | None = None,
         recipe: Recipe | None = None,
     ) -> None:
-        options, recipe = setup.options, recipe or _recipe_for(beginning, setup.options)
+        options, recipe = setup.options, recipe or _recipe_for(beginning, setup)
         kind = DENSITY_CONTROLS[options.density]
         density = kind(table, options.seed, beginning.depth, setup.kernels)
         super().__init__(table, beginning, setup, recipe, density, step, corrections)
@@ -53,8 +52,8 @@ class SplatMethod(Descent[Gaussians]):
     ) -> tuple[RowGradients[Gaussians], dict[str, float]]:
         """Spend a step's views on other Gaussians, whole and exact, and learn nothing."""
         passes = [self._differentiate(others, views, turn, 1, False) for turn in self._turns(views)]
-        self.steps += 1
         parts = [RowGradients(p.rows, self._backward(p, pose=False)[0]) for p in passes]
+        self.steps += 1
         return mean_over_views(parts), self._figures(passes)(len(others.means))
 
     def settle(self, views: ViewSource) -> Tensor:
@@ -91,9 +90,10 @@ class SplatMethod(Descent[Gaussians]):
             self._optimiser.step_from_splats(first.lens, first.rows, first.d_splats, progress)
 
 
-def _recipe_for(beginning: Beginning, options: TrainOptions) -> Recipe:
+def _recipe_for(beginning: Beginning, setup: Setup) -> Recipe:
     if beginning.trained:
         return Recipe.for_trained()
-    if options.density == "mcmc":  # its faint Gaussians must stay in view to be revived
-        return replace(Recipe.for_still(), rough_until=0.0)
-    return Recipe.for_still()
+    recipe = Recipe.for_plan(setup.plan)
+    if setup.options.density == "mcmc":  # its faint Gaussians must stay in view to be revived
+        return replace(recipe, rough_until=0.0)
+    return recipe

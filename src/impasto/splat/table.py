@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Generic
 
 import torch
@@ -33,6 +35,7 @@ class RowTable(Generic[Learned]):
         self.earned = earned
         self.next_id = next_id
         self.group, self._elsewhere = ALONE, 0
+        self.full = False  # whether memory has run out, so that its rows are to stay as they are
 
     @classmethod
     def of(cls, gaussians: Learned, group: Group = ALONE) -> RowTable[Learned]:
@@ -85,6 +88,33 @@ class RowTable(Generic[Learned]):
         if name not in self.earned:
             self.earned[name] = self.gaussians.means.new_zeros(len(self), *shape)
         return self.earned[name]
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block fails, the rows are as they were. Before its first `rearrange`, it may
+        change only their scales, opacities and statistics, and the last are not put back.
+
+        The old arrays are held meanwhile, which is worth it only for a GPU that is alone: the host
+        rarely survives running out of memory, and a group cannot go back together.
+        """
+        if self.ids.is_cpu or self.group.size > 1:
+            yield
+            return
+        edited = {name: self.inherited[name].clone() for name in ("log_scales", "opacity_logits")}
+        before = self.inherited | edited, dict(self.earned), self.next_id
+        try:
+            yield
+        except BaseException:
+            self.inherited, self.earned, self.next_id = before
+            raise
+
+    def has_room_for(self, total: int) -> bool:
+        """Whether every rank could hold its part of that many rows, beside those that it has."""
+        rows, arrays = max(len(self), total // self.group.size), self.tensors().values()
+        trial = []
+        with suppress(torch.OutOfMemoryError):
+            trial = [array.new_empty(rows, *array.shape[1:]) for array in arrays]
+        return self.group.total(bool(trial)) == self.group.size
 
     def rearrange(self, sources: Tensor, new: Tensor | None = None) -> None:
         """Make row i a copy of row `sources[i]`. This is the only way to add, remove or reorder.

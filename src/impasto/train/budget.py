@@ -39,16 +39,21 @@ def require_time_to_train(plan: Plan, began: float, workers: int) -> None:
 
 
 class Budget:
-    """The rest of a run from `start`, for a command that began at the clock reading `began`."""
+    """The rest of a run from `start`, for a command that began at the clock reading `began`.
 
-    def __init__(self, plan: Plan, start: Position, began: float, workers: int = 1) -> None:
+    With None, its seconds count from the end of the first step, which may have to compile kernels.
+    """
+
+    def __init__(self, plan: Plan, start: Position, began: float | None, workers: int = 1) -> None:
         self._steps = plan.steps
         self._start = start
-        self._opened = time.monotonic()
+        self._opened, self._running = time.monotonic(), began is not None
         self.deadline: float | None = None
         if plan.seconds is not None:
             left = plan.seconds * (1 - start.progress)
-            latest = began + left - _reserve(plan, workers)
+            latest = (
+                self._opened + left if began is None else began + left - _reserve(plan, workers)
+            )
             self.deadline = max(latest, self._opened + LEAST_SHARE * left)
 
     def postpone(self, seconds: float) -> None:
@@ -62,6 +67,9 @@ class Budget:
             assert self._steps is not None
             return Position(step, step / self._steps)
         now = time.monotonic()
+        if not self._running:
+            self.postpone(now - self._opened)
+            self._running = step > self._start.step
         if now >= self.deadline:
             return Position(step, 1.0)
         used = (now - self._opened) / (self.deadline - self._opened)

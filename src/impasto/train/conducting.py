@@ -10,7 +10,8 @@ from impasto.core.allocator import release_freed_memory
 from impasto.core.atomic import PARTIAL_SUFFIX, writing
 from impasto.core.errors import ImpastoError
 from impasto.core.group import Group
-from impasto.core.protocols import Reporting
+from impasto.core.out_of_memory import is_out_of_memory
+from impasto.core.protocols import Reporting, ViewSource
 from impasto.data.capture import Capture
 from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
@@ -18,7 +19,9 @@ from impasto.ops.backend import choose_device
 from impasto.ops.setup import Setup
 from impasto.train.admission import record_launchers
 from impasto.train.budget import Budget, Position, require_time_to_train
+from impasto.train.card import Card
 from impasto.train.events import Notice, Started, notifier
+from impasto.train.exhaustion import out_of_memory_outside_steps
 from impasto.train.init_run import InitRun, begin_aligned, inherit_language_field
 from impasto.train.interrupt import stop_on_signal
 from impasto.train.job import Job, Trained
@@ -27,7 +30,7 @@ from impasto.train.methods import restore, set_up
 from impasto.train.metrics import MetricsLog
 from impasto.train.opening import open_job
 from impasto.train.pictures import save_thumbnails
-from impasto.train.planning import memory_for_photos
+from impasto.train.planning import has_own_clock, memory_for_photos, room_for_photos
 from impasto.train.resident import ResidentViews
 from impasto.train.run import (
     MANIFEST,
@@ -41,10 +44,20 @@ from impasto.train.run import (
 
 
 def carry_out(job: Job, group: Group) -> Trained:
+    try:
+        return _carry_out(job, group)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise out_of_memory_outside_steps(job.folder, resuming=job.resume) from error
+
+
+def _carry_out(job: Job, group: Group) -> Trained:
     """All that can fail on bad input comes before the folder is touched."""
     device, notify = choose_device(job.device), notifier(job.listener)
+    card = None if device.type == "cpu" else Card.of(device, group)
     cache = PixelCache(memory_for_photos(group.size), notify)
-    run, intake, init, fresh = open_job(job, group, device, cache)
+    run, intake, init, fresh = open_job(job, group, card, cache)
     manifest, capture = run.manifest, intake.capture
     setup = set_up(manifest, device, job.backend, group)
     resolution, origin = manifest.plan.resolution, np.array(manifest.frame.origin)
@@ -52,11 +65,12 @@ def carry_out(job: Job, group: Group) -> Trained:
         PhotoViews(photos, capture.seeds, resolution=resolution, origin=origin, cache=cache)
         for photos in (capture.train, capture.test)
     )
-    began, earlier, method = job.began + intake.seconds_preparing, None, None
+    began = None if has_own_clock(manifest.options, card) else job.began + intake.seconds_preparing
+    earlier, method = None, None
     if fresh:
         earlier = InitRun.of(manifest.options, capture.photos)
         method = begin_aligned(setup, views, init, earlier, job.listener)
-        if group.leads:
+        if group.leads and began is not None:
             require_time_to_train(manifest.plan, began, group.size)
     del init
 
@@ -85,12 +99,15 @@ def carry_out(job: Job, group: Group) -> Trained:
         if group.leads:
             board = job.folder / TENSORBOARD if job.tensorboard else None
             log = stack.enter_context(closing(MetricsLog(job.folder / METRICS, start, board)))
-        # Fields draw rays on the host, and send only those.
-        resident = device.type != "cpu" and manifest.options.method != "nerf"
+        source: ViewSource = views
+        if card is not None and manifest.options.method != "nerf":  # a field keeps its own pixels
+            pixels = max(camera.width * camera.height for camera in views.cameras)
+            room = room_for_photos(card, manifest.options, manifest.plan, pixels, group.size)
+            source = stack.enter_context(closing(ResidentViews(views, device, room)))
         release_freed_memory()  # what decoding and seeding left
         end = fit(
             method,
-            ResidentViews(views, device) if resident else views,
+            source,
             run,
             Budget(manifest.plan, start, began, group.size),
             start,

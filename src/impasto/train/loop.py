@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-import torch
-
 from impasto.core.errors import ImpastoError
 from impasto.core.group import ALONE, Group, WorkerLostError
+from impasto.core.out_of_memory import is_out_of_memory
 from impasto.core.protocols import Method, Scene, ViewSource
 from impasto.train.agreement import Agreement
 from impasto.train.budget import Budget, Position
-from impasto.train.events import Listener, Notice, Stepped
+from impasto.train.events import Listener, Stepped, notifier
+from impasto.train.exhaustion import can_be_saved, out_of_memory_in_a_step, step_within_memory
 from impasto.train.methods import scene_of
 from impasto.train.metrics import MetricsLog
 from impasto.train.run import Run
@@ -59,6 +59,7 @@ def fit(
     In a group, only the leader has a log or a watcher, and its clock is the one that counts.
     """
     failures: set[str] = set()
+    notify = notifier(listener)
 
     def attempt(write: Callable[[], None]) -> None:
         """A full disk need not end the run: there may be room again by its end."""
@@ -69,10 +70,15 @@ def fit(
         except ImpastoError as error:
             if str(error) not in failures:
                 failures.add(str(error))
-                listener(Notice(f"{error} Training goes on."))
+                notify(f"{error} Training goes on.")
 
     def save() -> None:
         run.save_checkpoint(method.state(), position, group)
+
+    def finish() -> None:
+        save()
+        if log is not None:
+            attempt(log.flush)
 
     audience = Audience(group, method.scene)
     watched = group.announce(watcher is not None)
@@ -88,19 +94,13 @@ def fit(
     while not position.finished and not stopping:
         sent = group.bytes_sent
         try:
-            figures = method.step(views, position.progress, budget.deadline)
-        except (MemoryError, torch.OutOfMemoryError) as error:
-            # The step may be half done, so its state is not saved.
-            remedy = (
-                f"Lower --max-gaussians (now {run.manifest.plan.max_gaussians}) or --resolution "
-                f"in a new run, which can start from this one with --init {run.folder}."
-                if run.manifest.plan.max_gaussians
-                else "Lower --batch-size, --hash-bits or --boxes in a new run."
-            )
-            raise ImpastoError(
-                f"Out of memory at step {position.step:,}. {run.folder} keeps its last checkpoint. "
-                + remedy
-            ) from error
+            figures = step_within_memory(method, views, position, budget.deadline, notify)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if sound := can_be_saved(run, method.state(), error, group):
+                finish()
+            raise out_of_memory_in_a_step(run, position, saved=sound) from error
         if not math.isfinite(figures["loss"]):
             raise ImpastoError(
                 f"Training diverged at step {position.step}. {run.folder} keeps its last "
@@ -129,9 +129,7 @@ def fit(
         if due and not position.finished:
             attempt(save)
             saved = time.monotonic()
-    save()
-    if log is not None:
-        attempt(log.flush)
+    finish()
     if watcher is not None:
         audience.disperse(lambda: scene_of(run))
         watcher.training_ends(position.finished)

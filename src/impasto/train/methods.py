@@ -113,6 +113,16 @@ def restore(run: Run, setup: Setup, only: int | None = None) -> tuple[Method, Po
         raise damaged(run.folder / CHECKPOINT, error) from error
 
 
+def can_restore(manifest: Manifest, state: State) -> bool:
+    """Of one process. It is tried on the host."""
+    setup = set_up(manifest, CPU, "auto")
+    try:
+        _kind(setup).restore(state, setup)
+    except KeyError:
+        return False
+    return True
+
+
 def shard_scene(run: Run, setup: Setup, shard: int, saved: Position) -> Scene:
     """Of the checkpoint at `saved`."""
     method, position = restore(run, setup, shard)

@@ -14,6 +14,7 @@ from impasto.data.capture import Capture
 from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 from impasto.splat.formats.file import SplatFile
+from impasto.train.card import Card
 from impasto.train.events import Listener, ignore, notifier
 from impasto.train.init_run import InitRun, with_inherited
 from impasto.train.intake import Intake, relative_to, take_in, take_in_again
@@ -26,7 +27,7 @@ from impasto.train.screening import screened
 
 
 def open_job(
-    job: Job, group: Group, device: torch.device, cache: PixelCache
+    job: Job, group: Group, card: Card | None, cache: PixelCache
 ) -> tuple[Run, Intake, SplatFile | None, bool]:
     """The run, its capture, this rank's part of what it starts from, and whether it is to start."""
     run = Run.open(job.folder) if job.resume else None
@@ -39,7 +40,7 @@ def open_job(
     init_count = group.total(0 if init is None else len(init.gaussians.means))
 
     if group.leads and run is None:
-        run, intake = _new_run(job, init_count, device, group.size, cache)
+        run, intake = _new_run(job, init_count, card, group.size, cache)
     elif group.leads and run is not None:
         intake = _again(run, job.data, cache, job.listener)
     if group.size > 1:
@@ -55,7 +56,7 @@ def open_job(
 
 
 def _new_run(
-    job: Job, init_count: int, device: torch.device, size: int, cache: PixelCache
+    job: Job, init_count: int, card: Card | None, size: int, cache: PixelCache
 ) -> tuple[Run, Intake]:
     options, notify = with_inherited(job.options), notifier(job.listener)
     intake = take_in(job.data, job.folder, options, job.listener)
@@ -66,11 +67,11 @@ def _new_run(
         capture = earlier.split(capture, options, notify)
     # Poses that we computed rest on matches already, and in a moving scene photos rightly differ.
     doubtful = intake.prepared is None and not moves(range_of(p.camera for p in capture.train))
-    resolution = choose_resolution(options, device, size)
+    resolution = choose_resolution(options, card, size)
     capture = screened(capture, resolution, cache, notify, check_poses=doubtful)
     manifest = Manifest(
         options,
-        make_plan(options, capture, device, init_count, size, notify),
+        make_plan(options, capture, card, init_count, size, notify),
         Frame.around([photo.camera for photo in capture.train], capture.seeds),
         intake.given.resolve(),
         relative_to(capture.root, capture.train),

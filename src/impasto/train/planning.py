@@ -1,46 +1,69 @@
 """Settles what the user left open: length, resolution, Gaussian count and background."""
 
 import math
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from PIL import ImageColor
 
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
+from impasto.core.plan import LONG_RUN, Plan, longness
 from impasto.core.quotas import cpu_quota, memory_limit
 from impasto.core.timing import moves, range_of
 from impasto.core.view import Colour
 from impasto.data.capture import Capture
 from impasto.data.pixel_cache import MEMORY_BYTES
+from impasto.train import footprint
+from impasto.train.card import Card
 from impasto.train.workers import local_workers
 
 DEFAULT_SECONDS = 300.0
 LARGEST_RESOLUTION = 1600
-MOST_GAUSSIANS = 3_000_000
+MOST_GAUSSIANS, MOST_GAUSSIANS_ON_A_GPU = 3_000_000, 10_000_000
 
 # Effort is measured in runs of a minute on two cores, which take about this many views.
 _VIEWS_A_MINUTE = 6000
-_THREAD_SCALING = 0.85  # speed grows as threads to this power
-_GPU_SPEED = 40  # a guess, which only sizes the defaults: the clock still ends the run
+_THREAD_SCALING = 0.85  # speed grows as threads, or workers, to this power
 _GAUSSIANS_A_MINUTE, _MOVING_GAUSSIANS_A_MINUTE = 62_000, 50_000
+_COUNT_SCALING = 0.6  # the count grows as the effort to this power
 _RESOLUTION_A_MINUTE = 640
+_PIXELS_A_GAUSSIAN = 40  # of all the photos; more Gaussians than that only memorise them
 # What a process needs on the CPU at its peak, a little over what docs/performance.md measures.
 _BYTES_AT_REST, _BYTES_A_PIXEL, _BYTES_A_GAUSSIAN = 350_000_000, 150, 1400
 _FEWEST_GAUSSIANS, _SMALLEST_RESOLUTION = 2000, 128
 
+_GAUSSIANS_A_LONG_RUN = 3_000_000  # on a GPU
+_GPU_PIXELS_A_SECOND, _LEAST_GPU_SECONDS = 1_000_000, 15  # of all the photos, by default
+# These are guesses, which only size the defaults: the clock still ends the run.
+_GPU_SPEED = 0.3  # of each multiprocessor, against two cores
+_GPU_SECONDS_AN_ITEM = 2e-7  # that one multiprocessor takes for a pixel or a Gaussian of a step
+_LEAST_GPU_STEP = 1.5e-3  # seconds, which the host takes to launch it
+_IMBALANCE = 1.1  # of the largest shard to the mean
 
-def choose_resolution(options: TrainOptions, device: torch.device, workers: int = 1) -> int:
+
+def choose_resolution(options: TrainOptions, card: Card | None = None, workers: int = 1) -> int:
+    """With no `card`, the run is on the CPU."""
     if options.resolution is not None:
         return options.resolution
-    # The pixels and the steps each grow as the square root of the effort.
-    side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, device, workers) ** 0.25)
-    side = side if options.steps is None else LARGEST_RESOLUTION
-    fitting = 32 * (math.isqrt(_spare_memory(device, workers) // 3 // _BYTES_A_PIXEL) // 32)
-    return max(_SMALLEST_RESOLUTION, min(side, fitting, LARGEST_RESOLUTION))
+    side = LARGEST_RESOLUTION
+    if options.steps is None and not has_own_clock(options, card):
+        # The pixels and the steps each grow as the square root of the effort.
+        side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, card, workers) ** 0.25)
+    if card is None:
+        pixels = _spare_memory(workers) // 3 // _BYTES_A_PIXEL
+    elif options.method == "nerf":  # a step takes rays, and no whole image
+        pixels = side**2
+    else:
+        pixels = footprint.most_pixels(card.memory, options)
+    return max(_SMALLEST_RESOLUTION, min(side, 32 * (math.isqrt(pixels) // 32), LARGEST_RESOLUTION))
+
+
+def has_own_clock(options: TrainOptions, card: Card | None) -> bool:
+    """Whether the run's seconds are sized from its capture, and are for its steps alone."""
+    return card is not None and options.steps is None and options.time_budget is None
 
 
 def memory_for_photos(workers: int) -> int:
@@ -50,48 +73,98 @@ def memory_for_photos(workers: int) -> int:
 def make_plan(
     options: TrainOptions,
     capture: Capture,
-    device: torch.device,
+    card: Card | None = None,
     init_count: int = 0,
     workers: int = 1,
     notify: Callable[[str], None] = lambda text: None,
 ) -> Plan:
-    """With --steps, nothing here depends on the machine, unless that is short of memory."""
-    resolution = choose_resolution(options, device, workers)
-    usual = "white" if capture.has_alpha else "black"
-    seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
-    background = parse_colour(options.background or usual)
-    if options.method == "nerf":
-        return Plan(options.steps, seconds, resolution, 0, background, options.boxes or workers)
+    """With --steps, it depends only on whether there is a GPU, unless memory is short."""
+    resolution = choose_resolution(options, card, workers)
+    background = parse_colour(options.background or ("white" if capture.has_alpha else "black"))
     cameras = [photo.camera.within(resolution) for photo in capture.train]
     pixels = [camera.width * camera.height for camera in cameras]
-    # More than a Gaussian for every 40 pixels of all the photos only memorises them.
-    most = MOST_GAUSSIANS * (workers if options.steps is None else 1)
-    a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
-    suitable = min(a_minute * _effort(options, device, workers) ** 0.6, sum(pixels) / 40, most)
+    seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
+    if has_own_clock(options, card):
+        suiting = max(_LEAST_GPU_SECONDS, round(sum(pixels) / _GPU_PIXELS_A_SECOND))
+        seconds = min(DEFAULT_SECONDS, float(suiting))
+    if options.method == "nerf":
+        return Plan(options.steps, seconds, resolution, 0, background, options.boxes or workers)
+
+    if card is None:
+        views, suitable = _size_on_the_cpu(options, workers)
+        room = workers * (_spare_memory(workers) - _BYTES_A_PIXEL * max(pixels))
+        room //= _BYTES_A_GAUSSIAN
+        memory = f"{memory_limit() / 1e9:.1f} GB of memory"
+    else:
+        room = footprint.most_gaussians(card.memory, options, max(pixels))
+        room = room if workers == 1 else int(room * workers / _IMBALANCE)
+        views, suitable = _size_on_a_gpu(options, card, workers, seconds, pixels, room)
+        memory = f"{workers * card.memory / 1e9:.1f} GB of free GPU memory"
+    suitable = min(suitable, sum(pixels) / _PIXELS_A_GAUSSIAN)
     wanted = max(1000 * round(suitable / 1000), _FEWEST_GAUSSIANS, init_count)
-    spare = _spare_memory(device, workers) - _BYTES_A_PIXEL * max(pixels)
-    room = max(_FEWEST_GAUSSIANS, workers * spare // _BYTES_A_GAUSSIAN // 1000 * 1000)
+    room = max(_FEWEST_GAUSSIANS, room // 1000 * 1000)
     if (options.max_gaussians or wanted) > room:
         advice = "Lower --max-gaussians" if options.max_gaussians else "The plan keeps to that"
-        notify(f"{memory_limit() / 1e9:.1f} GB of memory hold about {room:,} Gaussians. {advice}.")
-    count = options.max_gaussians or min(wanted, room)
-    return Plan(options.steps, seconds, resolution, count, background)
+        notify(f"{memory} hold about {room:,} Gaussians. {advice}.")
+    count, on_a_gpu = options.max_gaussians or min(wanted, room), card is not None
+    return Plan(options.steps, seconds, resolution, count, background, 1, round(views), on_a_gpu)
 
 
-def _spare_memory(device: torch.device, workers: int) -> int:
-    """A worker's, for Gaussians and images. On a GPU those are not in the host's memory."""
-    if device.type != "cpu":
-        return sys.maxsize
+def room_for_photos(card: Card, options: TrainOptions, plan: Plan, pixels: int, ranks: int) -> int:
+    """Bytes of a GPU that the plan leaves free. The card is as it was before the run began."""
+    gaussians = plan.max_gaussians if ranks == 1 else int(_IMBALANCE * plan.max_gaussians / ranks)
+    return max(0, footprint.spare_bytes(card.memory, options, pixels, gaussians))
+
+
+def _size_on_the_cpu(options: TrainOptions, workers: int) -> tuple[float, float]:
+    """The views that the run will take, and the Gaussians that suit them."""
+    if options.steps is None:
+        effort = _effort(options, None, workers)
+        views, most = _VIEWS_A_MINUTE * math.sqrt(effort), MOST_GAUSSIANS * workers
+    else:
+        views, most = options.steps * options.batch_size, MOST_GAUSSIANS
+        # A long run gets what one by the clock would, if that took as many views.
+        effort = (views / _VIEWS_A_MINUTE) ** (1 + longness(views))
+    a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
+    return views, min(a_minute * effort**_COUNT_SCALING, most)
+
+
+def _size_on_a_gpu(
+    options: TrainOptions,
+    card: Card,
+    workers: int,
+    seconds: float | None,
+    pixels: Sequence[int],
+    room: int,
+) -> tuple[float, float]:
+    """The same. By the clock each depends on the other, and a few rounds settle them."""
+    share = _MOVING_GAUSSIANS_A_MINUTE / _GAUSSIANS_A_MINUTE if options.method == "dynamic" else 1
+
+    def suiting(views: float) -> float:
+        count: float = share * _GAUSSIANS_A_LONG_RUN * (views / LONG_RUN) ** _COUNT_SCALING
+        return min(count, MOST_GAUSSIANS_ON_A_GPU * (1 if seconds is None else workers))
+
+    views = float((options.steps or LONG_RUN) * options.batch_size)
+    if seconds is not None:
+        pace = _GPU_SECONDS_AN_ITEM / card.processors / workers**_THREAD_SCALING
+        most = min(room, sum(pixels) / _PIXELS_A_GAUSSIAN)
+        for _ in range(10):
+            count = options.max_gaussians or min(suiting(views), most)
+            views = seconds / max(_LEAST_GPU_STEP, pace * (fmean(pixels) + count))
+    return views, suiting(views)
+
+
+def _spare_memory(workers: int) -> int:
+    """A worker's on the CPU, for Gaussians and images."""
     share = memory_limit() // local_workers(workers)
     return max(0, share - _BYTES_AT_REST - memory_for_photos(workers))
 
 
-def _effort(options: TrainOptions, device: torch.device, workers: int) -> float:
-    if options.steps is not None:
-        return options.steps * options.batch_size / _VIEWS_A_MINUTE
+def _effort(options: TrainOptions, card: Card | None, workers: int) -> float:
+    """Of a run by the clock."""
     cores = min(torch.get_num_threads(), cpu_quota() / local_workers(workers))
     minutes = (options.time_budget or DEFAULT_SECONDS) / 60
-    speed: float = (cores / 2) ** _THREAD_SCALING if device.type == "cpu" else _GPU_SPEED
+    speed: float = (cores / 2) ** _THREAD_SCALING if card is None else _GPU_SPEED * card.processors
     effort: float = minutes * speed * workers**_THREAD_SCALING
     return effort
 

@@ -1,0 +1,63 @@
+"""The memory that training Gaussians takes on a GPU, counted from the arrays that it makes."""
+
+import math
+
+from impasto.core.gaussians import sh_count
+from impasto.core.options import TrainOptions
+
+_USABLE = 0.8  # of the free memory; the allocator leaves gaps between arrays that keep growing
+_AT_REST = 800_000_000  # kernels that load late, cuBLAS, and the distances behind the size limits
+
+# Bytes for each Gaussian.
+_TALLIES = 52  # its id, its size limits and density control's statistics
+_CHOOSING = 150  # the weights, random numbers, sources and sort of a refinement
+_PROJECTED = 100  # geometry for every row, and the sort by depth
+_SPLAT = 100  # its row, its splat and that one's gradient, for each view of a batch
+_SLICE = 130  # of one that moves, and its gradient, for each view too
+_NEIGHBOURS = 1000  # the search for those of one that moves
+_CURVATURE = 180  # its splat's block, for Levenberg-Marquardt
+
+# Bytes for each tile entry: 38 for its key, its splat and their sort, and 20 of checkpoints.
+_ENTRY = 58
+# These two are estimates. Entries come from every splat, and more from those that are large.
+_ENTRIES_A_GAUSSIAN, _ENTRIES_A_PIXEL = 3, 3
+# The image, its target, the loss's slopes and gradient, and the photos that are on their way.
+_BYTES_A_PIXEL = 110 + _ENTRY * _ENTRIES_A_PIXEL
+
+# In copies of the parameters: the solver's vectors, and the levels with the moments of one.
+_LM_COPIES, _ELASTIC_COPIES = 12, 7
+
+
+def bytes_a_gaussian(options: TrainOptions) -> int:
+    """At the peak of a step or of a refinement, whichever is higher."""
+    moving, views = options.method == "dynamic", options.batch_size
+    parameters = 4 * ((17 if moving else 11) + 3 * sh_count(options.sh_degree))
+    table = 3 * parameters + _TALLIES  # with Adam's two moments
+    drawing = _PROJECTED + _ENTRY * _ENTRIES_A_GAUSSIAN + views * (_SPLAT + _SLICE * moving)
+    peaks = [
+        table + drawing + parameters * (views + (views > 1)),  # the views' gradients, and their sum
+        2 * table
+        + _CHOOSING
+        + _NEIGHBOURS * moving,  # the old rows stay until the new are complete
+    ]
+    if options.optimizer == "lm":
+        peaks.append(_LM_COPIES * parameters + _TALLIES + drawing + _CURVATURE)
+    if options.elastic:
+        peaks.append(_ELASTIC_COPIES * parameters + table + drawing)
+    return max(peaks)
+
+
+def spare_bytes(memory: int, options: TrainOptions, pixels: int = 0, gaussians: int = 0) -> int:
+    """What a rank has left of `memory`, with that many pixels in a view. It may be negative."""
+    cache = 1_000_000 * options.lm_cache * (options.optimizer == "lm")
+    needed = _AT_REST + cache + _BYTES_A_PIXEL * pixels + bytes_a_gaussian(options) * gaussians
+    return math.floor(_USABLE * memory) - needed
+
+
+def most_pixels(memory: int, options: TrainOptions) -> int:
+    """Of one view, so that at least half of the memory is left for Gaussians."""
+    return max(0, spare_bytes(memory, options)) // 2 // _BYTES_A_PIXEL
+
+
+def most_gaussians(memory: int, options: TrainOptions, pixels: int) -> int:
+    return max(0, spare_bytes(memory, options, pixels)) // bytes_a_gaussian(options)
