@@ -158,12 +158,14 @@ def test_at_a_cap_growth_stops_for_good_and_the_run_finishes(ball, tmp_path, emu
             scarcity.peak = 0
         if isinstance(event, Stepped) and event.step == 4:
             scarcity.cap = scarcity.peak
+        if isinstance(event, Stepped) and event.step == 7:  # and once more, by chance
+            scarcity.fails = (scarcity.allocations + 9).__eq__
 
     kernels_for(DEVICE)
     with Scarcity() as scarcity:
         train(ball, tmp_path / "run", GROWING, listener=listener, stop=halting["stop"])
     counts = counts_of(events)
-    assert scarcity.failures == 1 and counts[0] < counts[3] == counts[-1] < 200
+    assert scarcity.failures == 2 and counts[0] < counts[3] == counts[-1] < 200
     assert notices_of(events) == [
         f"The GPU ran out of memory at step 5. Training goes on with the {counts[-1]} Gaussians "
         "that it has, and adds no more."

@@ -12,25 +12,28 @@ from impasto.train.methods import can_restore
 from impasto.train.run import Run
 
 
-def step_within_memory(
-    method: Method,
-    views: ViewSource,
-    position: Position,
-    deadline: float | None,
-    notify: Callable[[str], None],
-) -> dict[str, float]:
-    try:
-        return method.step(views, position.progress, deadline)
-    except RepeatStepError:
-        pass  # the failed step's arrays are freed only once its traceback has gone
-    if isinstance(views, Prefetching):
-        views.give_up_memory()
-    figures = method.step(views, position.progress, deadline)
-    notify(
-        f"The GPU ran out of memory at step {position.step:,}. Training goes on with the "
-        f"{figures['gaussians']:,.0f} Gaussians that it has, and adds no more."
-    )
-    return figures
+class Stepper:
+    """Takes a method's steps, and gives a second try to one that asks for it."""
+
+    def __init__(self, method: Method, views: ViewSource, notify: Callable[[str], None]) -> None:
+        self._method, self._views, self._notify = method, views, notify
+        self._told = False
+
+    def step(self, position: Position, deadline: float | None) -> dict[str, float]:
+        try:
+            return self._method.step(self._views, position.progress, deadline)
+        except RepeatStepError:
+            pass  # the failed step's arrays are freed only once its traceback has gone
+        if isinstance(self._views, Prefetching):
+            self._views.give_up_memory()
+        figures = self._method.step(self._views, position.progress, deadline)
+        if not self._told:
+            self._told = True
+            self._notify(
+                f"The GPU ran out of memory at step {position.step:,}. Training goes on with the "
+                f"{figures['gaussians']:,.0f} Gaussians that it has, and adds no more."
+            )
+        return figures
 
 
 def can_be_saved(run: Run, state: State, error: BaseException, group: Group) -> bool:

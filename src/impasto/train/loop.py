@@ -13,7 +13,7 @@ from impasto.core.protocols import Method, Scene, ViewSource
 from impasto.train.agreement import Agreement
 from impasto.train.budget import Budget, Position
 from impasto.train.events import Listener, Stepped, notifier
-from impasto.train.exhaustion import can_be_saved, out_of_memory_in_a_step, step_within_memory
+from impasto.train.exhaustion import Stepper, can_be_saved, out_of_memory_in_a_step
 from impasto.train.methods import scene_of
 from impasto.train.metrics import MetricsLog
 from impasto.train.run import Run
@@ -90,11 +90,11 @@ def fit(
     agreement = Agreement(group, by_clock=budget.deadline is not None)
     position, stopping, _ = agreement.swap(budget.position(start.step), stop.is_set(), False)
     saved = stepped = time.monotonic()
-    pace = 0.0
+    pace, stepper = 0.0, Stepper(method, views, notify)
     while not position.finished and not stopping:
         sent = group.bytes_sent
         try:
-            figures = step_within_memory(method, views, position, budget.deadline, notify)
+            figures = stepper.step(position, budget.deadline)
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise

@@ -42,7 +42,7 @@ class ResidentViews:
         request = index, downscale
         if self._is_resident(request):
             return self._resident[index][1]
-        view, arrival = self._sent.pop(request, None) or self._send(request)
+        view, arrival = self._sent.pop(request) if request in self._sent else self._send(request)
         stream = self._runtime.current_stream(self._device)
         stream.wait_event(arrival)
         for array in _arrays_of(view):
