@@ -7,7 +7,7 @@ SET_UP := $(PYTHON) scripts/set_up.py
 # Two files at a time. Threads that spin while they wait would take each other's cores.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-all test-pythons test-oldest test-newest lint format
+.PHONY: demo test test-all test-pythons test-oldest test-newest test-gpu-job gpu-bundle lint format
 
 demo: .venv/.product
 	$(BIN)/impasto demo
@@ -28,6 +28,14 @@ test-oldest:
 
 test-newest:
 	python3.14 scripts/fresh_install.py
+
+# The GPU job from its bundle, with only what a borrowed machine has, on the stand-in device.
+test-gpu-job: .venv/.dev
+	$(BIN)/pytest -q --noconftest tests/gpu_job/offline.py
+
+# For a GPU with no network: make gpu-bundle [SCENES="a b"] [PYTHONS=3.12]
+gpu-bundle: .venv/.product
+	$(BIN)/python scripts/gpu_bundle.py $(SCENES) --pythons $(PYTHONS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,157 +1,106 @@
-"""All that we need to know from a GPU, in one command and under eight minutes.
+"""All that we need to know from a GPU, in three parts of under eight minutes each.
 
-    python benchmarks/gpu.py [--out gpu-report.md]
+    python benchmarks/gpu.py [check] [train] [speed] [--out gpu-report.md] [--quick]
 
-It checks every CUDA kernel against the reference, trains the demo scene, and times each stage,
-beside gsplat if that is installed. It needs only torch, numpy, Pillow and impasto itself. The
-report is rewritten after each part, and a part that fails does not stop the next.
+check compares every kernel with the reference and runs compute-sanitizer, train scores every
+method through the real commands, and speed times a step beside gsplat's and tunes the kernels.
+The report is saved as it grows. An item that fails or hangs does not stop the next.
 """
 
 import argparse
-import importlib.util
-import platform
-import subprocess
+import os
+import signal
 import sys
+import tempfile
 import time
-import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
-import torch
-from gpu_steps import gsplat_step_seconds, stage_seconds
-from gpu_training import train_demo
+from gpu_job import check, processes, speed, train
+from gpu_job.part import Job, Part
+from gpu_job.processes import Failure, Worker
+from gpu_job.report import Report, excerpt, table
+from gpu_job.sizes import FULL, QUICK
 
-from impasto.core.errors import ImpastoError
-from impasto.cuda.compiler import Compiler
-from impasto.cuda.sources import programs
-from impasto.ops import backend
-from impasto.ops.gsplat import load_gsplat
-from impasto.ops.kernels import Kernels
-from impasto.ops.reference import ReferenceKernels
-from impasto.ops.selfcheck import TOLERANCE, Trial, differences
-
-GSPLAT_LOAD_SECONDS = 180
-
-
-@dataclass(frozen=True)
-class Sizes:
-    trials: tuple[Trial, ...]
-    views: int
-    width: int
-    steps: int
-    gaussians: int
-    timed: tuple[tuple[int, int, int], ...]  # Gaussians, width and height
-    repeats: int
-
-
-_SHAPES = [(1, 16, 16), (65, 33, 17), (700, 70, 45), (3000, 97, 64)]
-FULL = Sizes(
-    trials=tuple(
-        # The reference's curvature holds a copy of every splat for each pixel.
-        Trial(*shape, degree, degree % 2 == 0, seed=degree, curvature=shape[0] < 1000)
-        for shape, degree in product(_SHAPES, range(4))
-    ),
-    views=48,
-    width=400,
-    steps=5000,
-    gaussians=100_000,
-    timed=((100_000, 512, 384), (1_000_000, 1600, 1200), (3_000_000, 1600, 1200)),
-    repeats=30,
+PARTS = {"check": check.run, "train": train.run, "speed": speed.run}
+STAND_IN = (
+    "**This report is not from a GPU.** A stand-in device ran the kernels on the CPU, so no time, "
+    "ratio or choice below says anything about a GPU."
 )
-# For compute-sanitizer, and for trying this script out.
-QUICK = replace(
-    FULL,
-    trials=(Trial(),),
-    views=9,
-    width=32,
-    steps=20,
-    gaussians=400,
-    timed=((300, 32, 24),),
-    repeats=1,
-)
+TINY = "**This is a `--quick` run at tiny sizes.** Its figures mean nothing, and no tuning is kept."
 
 
-def machine(device: torch.device) -> Iterator[str]:
-    gpu, compiler = torch.cuda.get_device_properties(device), Compiler()
-    target, began = compiler.target_for(10 * gpu.major + gpu.minor), time.perf_counter()
-    yield f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB, {target.name}"
-    yield f"Python {platform.python_version()}, torch {torch.__version__}, NVRTC {compiler.version}"
-    for file in programs():
-        compiler.compile(file, target)
-    yield f"Compiling every file, one after another, takes {time.perf_counter() - began:.1f} s."
+def parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help="by default, all three")
+    parser.add_argument("--out", type=Path, default=Path("gpu-report.md"))
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the job out")
+    parser.add_argument("--scenes", type=Path, help="a bundle's; by default the demo is ray-traced")
+    parser.add_argument("--seconds", type=float, default=480, help="each part's deadline")
+    parser.add_argument("--only", nargs="+", choices=train.NAMES, default=(), help="train's runs")
+    parser.add_argument("--spent", type=float, default=0, help="seconds already used to install")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.parts if name not in PARTS]:
+        parser.error(f"{unknown[0]} is not a part. Choose from: {', '.join(PARTS)}.")
+    if options.scenes and not (options.scenes / train.INDEX).is_file():
+        parser.error(f"{options.scenes} has no {train.INDEX}. `make gpu-bundle` packs scenes.")
+    return options
 
 
-def conformance(kernels: Kernels, device: torch.device, sizes: Sizes) -> Iterator[str]:
-    results = [differences(kernels, device, ReferenceKernels(), trial) for trial in sizes.trials]
-    yield f"| Kernel | Worst relative error in {len(results)} scenes |\n|---|---|"
-    worst = {
-        name: torch.tensor([r.get(name, 0) for r in results]).max().item() for name in results[0]
-    }
-    yield from (f"| {name} | {error:.1e} |" for name, error in worst.items())
-    if wrong := [name for name, error in worst.items() if not error < TOLERANCE]:
-        raise AssertionError(f"over {TOLERANCE}: {', '.join(wrong)}")
-
-
-def timings(kernels: Kernels, device: torch.device, sizes: Sizes, ours: bool) -> Iterator[str]:
-    for count, width, height in sizes.timed:
-        shape = device, count, width, height, sizes.repeats
-        yield f"\n| {count:,} Gaussians at {width}×{height} | ms |\n|---|---|"
-        seconds = stage_seconds(kernels, *shape) if ours else gsplat_step_seconds(*shape)
-        yield from (f"| {stage} | {1000 * value:.3f} |" for stage, value in seconds.items())
-
-
-def gsplat_timings(kernels: Kernels, device: torch.device, sizes: Sizes) -> Iterator[str]:
+def carry_out(job: Job, options: argparse.Namespace) -> bool:
+    """Returns whether all went well."""
+    report, began = job.report, time.monotonic() - options.spent
+    heading = report.add("## On a GPU\n\nThe job was cut off before it had found the GPU.")
     try:
-        # With no prebuilt wheel, gsplat compiles for minutes: let a child try, and cut it short.
-        probe = [sys.executable, "-c", "import impasto.ops.gsplat as g; g.load_gsplat()"]
-        if importlib.util.find_spec("gsplat"):
-            subprocess.run(probe, timeout=GSPLAT_LOAD_SECONDS, check=True)
-        gsplat = load_gsplat()
-    except (ImpastoError, subprocess.SubprocessError) as error:
-        yield f"Not measured: {error}"
-        return
-    yield f"gsplat {gsplat.__version__}, on the same scenes."
-    yield from timings(kernels, device, sizes, ours=False)
-    yield "\n`--backend gsplat` against the reference:\n"
-    yield from conformance(backend.kernels_for(device, "gsplat"), device, QUICK)
+        seconds = min(120, options.seconds - options.spent - processes.GRACE)
+        machine = job.worker.call(seconds, "machine.describe")
+        if "obstacle" in machine:
+            raise Failure(machine["obstacle"].rstrip("."))
+    except Failure as failure:
+        cause = f"**Failed: finding the GPU**, as {failure}."
+        report.set(heading, f"## On a GPU\n\n{cause}\n\n{excerpt(failure.log)}".strip())
+        return False
+    report.set(heading, f"## On {machine['name']}")
+    report.add(STAND_IN if machine["stand_in"] else "")
+    report.add(TINY if options.quick else "")
+    report.add(table(("Machine", ""), machine["facts"].items()))
+    well = True
+    for name in options.parts or PARTS:
+        report.add(f"### {name.capitalize()}: `python benchmarks/gpu.py {name}`")
+        part = Part(job, machine, began + options.seconds)
+        with part.item(name):
+            PARTS[name](part)
+        job.worker.close()
+        part.finish(time.monotonic() - began)
+        well, began = well and not part.failures, time.monotonic()
+    return well
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("gpu-report.md"))
-    parser.add_argument("--quick", action="store_true", help="tiny sizes, for compute-sanitizer")
-    options = parser.parse_args(arguments)
-    if cause := backend.why_no_gpu():
-        sys.exit(f"This needs a GPU: {cause}.")
-    device, sizes = backend.current_gpu(), QUICK if options.quick else FULL
-    kernels = backend.load_kernels(device)  # without the first-use check, to report on failures too
-
-    parts: dict[str, Callable[[], Iterator[str]]] = {
-        "Machine": lambda: machine(device),
-        "Conformance": lambda: conformance(kernels, device, sizes),
-        "Training": lambda: train_demo(
-            kernels, device, sizes.views, sizes.width, sizes.steps, sizes.gaussians
-        ),
-        "One step": lambda: timings(kernels, device, sizes, ours=True),
-        "gsplat": lambda: gsplat_timings(
-            kernels, device, sizes
-        ),  # last: it may compile for minutes
-    }
-    lines, failed = ["# impasto on a GPU"], False
-    for title, part in parts.items():
-        start = len(lines)
-        lines.append(f"\n## {title}\n")
+    options = parse(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    report = Report(options.out)
+    with tempfile.TemporaryDirectory(prefix="impasto-gpu-") as scratch:
+        paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).resolve().parent)])
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+        if options.quick:  # what is fastest at these sizes must not become the GPU's default
+            environment["IMPASTO_CACHE"] = str(Path(scratch, "cache"))
+        sizes, scenes = (
+            QUICK if options.quick else FULL,
+            options.scenes and options.scenes.resolve(),
+        )
+        worker = Worker(environment)
+        job = Job(report, sizes, Path(scratch), environment, scenes, options.only, worker)
         try:
-            for line in part():
-                lines.append(line)
-        except Exception:
-            lines.append(f"\nFAILED\n\n```\n{traceback.format_exc()}```")
-            failed = True
-        print("\n".join(lines[start:]), flush=True)
-        options.out.write_text("\n".join(lines) + "\n")
-    return int(failed)
+            well = carry_out(job, options)
+        except KeyboardInterrupt:
+            well = False
+        finally:
+            processes.end_all()
+    print(f"\n{report.text()}\n{'Nothing failed' if well else 'FAILED'}. See {options.out}.")
+    return 0 if well else 1
 
 
 if __name__ == "__main__":

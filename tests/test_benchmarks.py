@@ -7,27 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support.gsplat_on_host import run_gsplat_on_host
-
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 BUDGET = "15"  # seconds; one that loading uses up on a busy machine would be refused
 pytestmark = pytest.mark.exhaustive
-
-ON_THE_EMULATOR = """
-import sys, types
-sys.path[:0] = sys.argv[1:3]
-for name in "scipy safetensors plyfile pillow_heif pycolmap av tyro rich gsplat pytest".split():
-    sys.modules[name] = None
-import torch, gpu
-from support.emulator import emulated_kernels
-from support.second_device import DEVICE, SecondDevice
-gpu.backend.why_no_gpu, gpu.backend.current_gpu = lambda: None, lambda: DEVICE
-gpu.backend.load_kernels = emulated_kernels
-found = types.SimpleNamespace(name="Emulator", major=9, minor=0, total_memory=0)
-torch.cuda.get_device_properties = lambda device: found
-with SecondDevice():
-    sys.exit(gpu.main(["--quick", "--out", sys.argv[3]]))
-"""
 
 
 def test_the_cpu_benchmark_reports_quality_and_every_stage(capture):
@@ -93,23 +75,6 @@ def test_the_methods_benchmarks_report_every_part(
     shutil.copytree(moving_run, tmp_path / "dynamic")
     report = printed("dynamic.py", moving_capture, "--runs", tmp_path, "--no-static")
     assert report.count(" dB |") == 2 and "held still" in report and "60 frames" in report
-
-
-def test_the_gpu_benchmark_needs_only_torch_numpy_and_pillow(tmp_path):
-    paths = BENCHMARKS, Path(__file__).parent, tmp_path / "report.md"
-    subprocess.check_call([sys.executable, "-c", ON_THE_EMULATOR, *paths])
-    report = paths[-1].read_text()
-    assert all(
-        part in report for part in ("sm_90", "| adam |", "PSNR", "| whole step |", "Not measured")
-    )
-
-
-def test_the_gpu_benchmark_calls_gsplat_as_gsplat_expects(monkeypatch):
-    run_gsplat_on_host(monkeypatch)
-    from gpu_steps import gsplat_step_seconds
-
-    stages = gsplat_step_seconds("cpu", 50, 20, 16, 1)
-    assert list(stages) == ["forward", "loss and backward", "Adam", "whole step"]
 
 
 def test_the_benchmarks_of_fields_workers_and_language_run(

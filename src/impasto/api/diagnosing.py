@@ -3,14 +3,16 @@
 import importlib.metadata
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Literal, cast
 
 import torch
 
 from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
 from impasto.core.errors import ImpastoError
+from impasto.cuda.backend import CudaKernels
 from impasto.cuda.compiler import Compiler
+from impasto.cuda.tuning import Tuning
 from impasto.ops import backend
 from impasto.ops.reference import ReferenceKernels
 from impasto.ops.selfcheck import FAMILIES, failures
@@ -85,8 +87,10 @@ def _describe_gpu() -> str:
 
 
 def _check_gpu() -> str:
-    backend.kernels_for(backend.current_gpu(), needed=FAMILIES)
-    return "they compile, and agree with the CPU's"
+    kernels = cast(CudaKernels, backend.kernels_for(backend.current_gpu(), needed=FAMILIES))
+    tuning = ", ".join(f"{name}={value}" for name, value in asdict(kernels.tuning).items())
+    kind = "the default tuning" if kernels.tuning == Tuning() else "a tuning measured on this GPU"
+    return f"they compile, and agree with the CPU's, with {kind} ({tuning})"
 
 
 def _cache() -> Finding:

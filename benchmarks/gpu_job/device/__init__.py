@@ -1,0 +1,1 @@
+"""What workers run. Arguments and results are JSON."""
