@@ -21,6 +21,7 @@ from gpu_job.processes import Failure, Worker
 from gpu_job.report import Report, excerpt, table
 from gpu_job.sizes import FULL, QUICK
 
+SECONDS = 480
 PARTS = {"check": check.run, "train": train.run, "speed": speed.run}
 STAND_IN = (
     "**This report is not from a GPU.** A stand-in device ran the kernels on the CPU, so no time, "
@@ -37,7 +38,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--out", type=Path, default=Path("gpu-report.md"))
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the job out")
     parser.add_argument("--scenes", type=Path, help="a bundle's; by default the demo is ray-traced")
-    parser.add_argument("--seconds", type=float, default=480, help="each part's deadline")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="each part's deadline")
     parser.add_argument("--only", nargs="+", choices=train.NAMES, default=(), help="train's runs")
     parser.add_argument("--spent", type=float, default=0, help="seconds already used to install")
     options = parser.parse_args(arguments)
@@ -91,8 +92,8 @@ def main(arguments: list[str] | None = None) -> int:
             QUICK if options.quick else FULL,
             options.scenes and options.scenes.resolve(),
         )
-        worker = Worker(environment)
-        job = Job(report, sizes, Path(scratch), environment, scenes, options.only, worker)
+        worker, patience = Worker(environment), max(1, options.seconds / SECONDS)
+        job = Job(report, sizes, Path(scratch), environment, scenes, options.only, worker, patience)
         try:
             well = carry_out(job, options)
         except KeyboardInterrupt:

@@ -27,6 +27,7 @@ class Job:
     scenes: Path | None
     only: Sequence[str]  # of the train part's runs, or none for all
     worker: Worker
+    patience: float = 1  # multiplies the time that any one item may take
 
 
 class Part:
@@ -40,7 +41,9 @@ class Part:
 
     def left(self, most: float = float("inf"), *, sparing: float = 0) -> float:
         """Seconds for the next item, if `sparing` are to be left for those after it."""
-        return min(most, self._deadline - _WINDING_UP - sparing - time.monotonic())
+        return min(
+            most * self.job.patience, self._deadline - _WINDING_UP - sparing - time.monotonic()
+        )
 
     def call(self, most: float, function: str, *arguments: object):
         return self.job.worker.call(self.left(most), function, *arguments)

@@ -118,7 +118,7 @@ def _quoted(options: tuple[str, ...]) -> str:
 
 
 def _train(part: Part, each: Run) -> None:
-    seconds = part.left(each.longest, sparing=_SCORING)
+    seconds = part.left(math.inf if part.job.only else each.longest, sparing=_SCORING)
     if each.name == "others" and seconds < each.longest / 2:
         each.obstacle = "no time was left"
     if each.obstacle:

@@ -35,6 +35,7 @@ def machine(tmp_path_factory):
         "PYTHONPATH": str(ROOT / "tests" / "support" / "stand_in"),
         "PATH": f"{folder / 'python' / 'bin'}:{os.defpath}",
         "HOME": str(folder),
+        "CUDA_HOME": str(folder),  # which has no compute-sanitizer
         "OMP_NUM_THREADS": "1",
         **({"CXX": os.environ["CXX"]} if "CXX" in os.environ else {}),
     }

@@ -24,6 +24,8 @@ from gpu_job.sizes import BLENDING, FULL, describe
 from PIL import Image
 
 from impasto import ImpastoError
+from impasto.api import diagnosing
+from impasto.cuda.tuning import Tuning
 from impasto.data.demo.filming import make_moving_capture
 from impasto.data.read import read_capture
 from support.captures import blender_capture
@@ -158,12 +160,21 @@ def test_a_fast_kernel_that_is_wrong_is_never_kept(tmp_path):
         return None
 
     job = SimpleNamespace(
-        report=Report(tmp_path / "a.md"), sizes=FULL, worker=SimpleNamespace(call=call)
+        report=Report(tmp_path / "a.md"), sizes=FULL, patience=1, worker=SimpleNamespace(call=call)
     )
     part = Part(job, {"tolerance": 0.01, "defaults": BLENDING[0]}, math.inf)
     speed._choose(part, BLENDING, speed._blending)
     assert calls[-1] == ("alternatives.keep", right) and wrong not in calls[-2][2]
     assert job.report.text().count("| **failed** |") == 2 and part.failures
+
+
+def test_the_doctor_says_whether_the_tuning_was_measured(monkeypatch):
+    kernels = SimpleNamespace(tuning=Tuning())
+    monkeypatch.setattr(diagnosing.backend, "current_gpu", lambda: None)
+    monkeypatch.setattr(diagnosing.backend, "kernels_for", lambda *a, **k: kernels)
+    assert "the default tuning" in diagnosing._check_gpu()
+    kernels.tuning = Tuning(segment=1024)
+    assert re.search(r"measured on this GPU .*segment=1024", diagnosing._check_gpu())
 
 
 def test_the_gpus_activity_counts_overlaps_once_and_leaves_out_the_host():
