@@ -27,4 +27,4 @@ class Mark:
         if self._event is None or earlier._event is None:
             return self._made - earlier._made
         self.wait()
-        return earlier._event.elapsed_time(self._event) / 1000
+        return float(earlier._event.elapsed_time(self._event)) / 1000

@@ -67,9 +67,8 @@ class Births:
         draws = uniform(key, pixels, 1 + len(bounds))[:, 1:]
         depths = bounds[:-1] + bounds.diff() * draws[:, :1]
         places = torch.stack([pixels % camera.width, pixels // camera.width], dim=1) + 0.5
-        rays = (
-            pad(places, (0, 1), value=1) @ _sent(np.linalg.inv(_projection(camera)[:, :3]), image).T
-        )
+        inverse = np.linalg.inv(_projection(camera)[:, :3]).astype(np.float64)
+        rays = pad(places, (0, 1), value=1) @ _sent(inverse, image).T
         points = _sent(camera.eye, image) + rays[:, None] * depths[..., None]
         others = self._neighbours(photo, camera)
         ties = draws[:, 1:]  # less than one level of colour
@@ -110,7 +109,8 @@ def _mismatch(view: View, points: Tensor, colours: Tensor) -> Tensor:
 def _projection(camera: Camera) -> Array:
     """[3, 4]: from a point of the world to its pixel, times its depth."""
     intrinsics = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
-    return intrinsics @ camera.camera_from_world
+    projection: Array = intrinsics @ camera.camera_from_world
+    return projection
 
 
 def _sent(array: Array, like: Tensor) -> Tensor:

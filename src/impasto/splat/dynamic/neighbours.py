@@ -4,14 +4,16 @@ Points that are close along a Morton curve are close in space, though the curve 
 are close. So each point looks along several curves, whose grids are turned and shifted differently.
 """
 
-import math
-
 import torch
 from torch import Tensor
 
 CURVES = 4
 REACH = 16  # places on either side along a curve
+_WINDOW = 2 * REACH + 1  # rows, with the point itself in the middle; known neighbours follow them
 _BITS = 15  # for each of at most four axes
+# A candidate is one int32: the bits of its squared distance, which order as that does, with the
+# last six replaced by its row. So a plain minimum finds it, which is far quicker than `topk`.
+_ROW, _STRUCK = (1 << 6) - 1, (1 << 31) - 1
 _SAMPLE, _STRAYS = 4096, 0.02  # the grid spans a sample, less this share of it at each end
 # Shifts and masks that put three zeros between each two of sixteen bits.
 _SPREADING = (
@@ -23,20 +25,20 @@ _SPREADING = (
 
 
 def near_neighbours(points: Tensor, count: int) -> Tensor:
-    """[N, count]: distinct others for each of the finite points [N, D], most of them its nearest.
+    """[N, count]: distinct others for each of the finite points [N, D], mostly its nearest.
 
-    `count` is less than N, and at most REACH.
+    The points are float32, and `count` is less than N and at most REACH.
     """
     generator, axes = torch.Generator().manual_seed(0), points.shape[1]
     turns = torch.linalg.qr(torch.randn(CURVES, axes, axes, generator=generator)).Q
     shifts = torch.rand(CURVES, axes, generator=generator) / 4
     turns, shifts = (array.to(points, non_blocking=True) for array in (turns, shifts))
     unit = _in_unit_ball(points)
-    nearest = torch.arange(len(points), device=points.device)[:, None].repeat(1, count)
-    gaps = points.new_full(nearest.shape, math.inf)
+    nearest = torch.arange(len(points), device=points.device).expand(count, -1)
+    gaps = torch.full_like(nearest, _STRUCK, dtype=torch.int32)
     for turn, shift in zip(turns, shifts, strict=True):
-        _look_along(points, _morton_order(unit, turn, shift), nearest, gaps)
-    return nearest
+        nearest, gaps = _improved(points, _morton_order(unit, turn, shift), nearest, gaps)
+    return nearest.T
 
 
 def _in_unit_ball(points: Tensor) -> Tensor:
@@ -45,7 +47,7 @@ def _in_unit_ball(points: Tensor) -> Tensor:
     strays = int(_STRAYS * len(sample))
     offsets = points - sample[len(sample) // 2]
     extent = (sample[-1 - strays] - sample[strays]).norm()
-    return offsets / (offsets.norm(dim=1, keepdim=True) + extent).clamp(min=1e-30)
+    return offsets.div_((offsets.norm(dim=1, keepdim=True) + extent).clamp(min=1e-30))
 
 
 def _morton_order(unit: Tensor, turn: Tensor, shift: Tensor) -> Tensor:
@@ -57,22 +59,38 @@ def _morton_order(unit: Tensor, turn: Tensor, shift: Tensor) -> Tensor:
     return (cells << torch.arange(cells.shape[1], device=cells.device)).sum(dim=1).argsort()
 
 
-def _look_along(points: Tensor, order: Tensor, nearest: Tensor, gaps: Tensor) -> None:
-    """Improve `nearest`, and their squared distances, with points within REACH in this order."""
-    (length, count), line = nearest.shape, points.index_select(0, order).T.contiguous()
-    window = points.new_full((2 * REACH + 1, length), math.inf)  # the point itself is its middle
-    for step in range(1, min(REACH + 1, length)):
-        gap = (line[:, step:] - line[:, :-step]).square_().sum(dim=0).clamp_(max=1e38)
-        window[REACH - step, step:] = window[REACH + step, :-step] = gap
-    every = torch.cat([window.T, gaps.index_select(0, order)], dim=1)
+def _improved(
+    points: Tensor, order: Tensor, nearest: Tensor, gaps: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The neighbours [count, N] and their candidates, with those within REACH in this order."""
+    (count, length), along = nearest.shape, torch.arange(len(order), device=order.device)
+    places = torch.empty_like(order).scatter_(0, order, along)
+    there, back = order.expand(count, -1), places.expand(count, -1)
+    known = nearest.gather(1, there)
+    steps = places.index_select(0, known.flatten()).view_as(known).sub_(along)
+    gaps = _least(_candidates(points.index_select(0, order), gaps.gather(1, there), steps), count)
+    rows = steps.copy_(gaps & _ROW)
+    new = order.index_select(0, (rows + (along - REACH)).clamp_(0, length - 1).flatten())
+    new = new.view_as(known).where(rows < _WINDOW, known.gather(0, (rows - _WINDOW).clamp_(min=0)))
+    return new.gather(1, back), gaps.gather(1, back)
 
-    # A neighbour that is known already is struck from the window, or it would count twice.
-    places, known = torch.arange(length, device=order.device), nearest.index_select(0, order)
-    steps = torch.empty_like(order).index_copy_(0, order, places).take(known) - places[:, None]
-    every.scatter_(1, steps.where(steps.abs() <= REACH, 0) + REACH, math.inf)
 
-    least, columns = every.topk(count, largest=False, sorted=False)
-    new = order.take((places[:, None] + columns - REACH).clamp_(0, length - 1))
-    old = known.gather(1, (columns - len(window)).clamp_(min=0))
-    nearest.index_copy_(0, order, new.where(columns < len(window), old))
-    gaps.index_copy_(0, order, least)
+def _candidates(line: Tensor, known: Tensor, steps: Tensor) -> Tensor:
+    """For points in the curve's order, whose known neighbours are `steps` along it. Spoils them."""
+    axes, every = line.T.contiguous(), known.new_full((_WINDOW + len(known), len(line)), _STRUCK)
+    for step in range(1, min(REACH + 1, len(line))):
+        gap = (axes[:, step:] - axes[:, :-step]).square_().sum(dim=0).view(torch.int32)
+        every[REACH - step, step:] = every[REACH + step, :-step] = gap
+    every[_WINDOW:] = known
+    rows = torch.arange(len(every), dtype=torch.int32, device=line.device)
+    every.bitwise_and_(~_ROW).bitwise_or_(rows[:, None])
+    # A known neighbour is struck from the window, or it would count twice.
+    return every.scatter_(0, steps.mul_(steps.abs() <= REACH).add_(REACH), _STRUCK)
+
+
+def _least(candidates: Tensor, count: int) -> Tensor:
+    found = []
+    for _ in range(count):
+        found.append(candidates.amin(dim=0, keepdim=True))
+        candidates.scatter_(0, (found[-1] & _ROW).long(), _STRUCK)
+    return torch.cat(found)

@@ -193,7 +193,7 @@ def _touching(splats: Tensor, bands: Sequence[tuple[int, int]]) -> Tensor:
     centres, reach = splats[:, CENTRE.stop - 1], vertical_reach(splats)
     edges = [(top, bottom) if top < bottom else (math.inf, -math.inf) for top, bottom in bands]
     tops, bottoms = torch.tensor(edges).to(splats, non_blocking=True).split(1, dim=1)
-    return (centres + reach > tops) & (centres - reach < bottoms)
+    return torch.logical_and(centres + reach > tops, centres - reach < bottoms)
 
 
 def _summed(values: Tensor, rows: Tensor, count: int) -> Tensor:
