@@ -5,6 +5,9 @@ import json
 import os
 import sys
 
+from impasto.cli.process import tune_process
+
+tune_process()  # so that the trainer is timed as the command runs it
 answers = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)  # whatever a library prints goes to the log
 for line in sys.stdin:
