@@ -51,19 +51,23 @@ class Passage:
         self.whole = self._fronts.pop()
 
     def backward(self, d_whole: Tensor, learners: Mapping[int, Learner]) -> None:
+        """Add to the learners' gradients. It uses up `d_whole`."""
         gradients = []
         for place in reversed(range(len(self._fronts))):
             pair = self._fronts[place], self._segments[place + 1]
             d_whole, d_back = self._kernels.join_backward(*pair, d_whole)
             gradients.append(d_back)
-        d_segments = torch.stack([d_whole, *reversed(gradients)])
+        d_segments = d_whole[None]
         if self._order is not None:
+            d_segments = torch.stack([d_whole, *reversed(gradients)])
             d_segments = torch.empty_like(d_segments).scatter_(0, self._places(), d_segments)
         for cell, trace in self.traces.items():
             trace.backward(d_segments[cell], learners[cell])
 
     def _gathered(self, cells: int, rays: Tensor, group: Group) -> Tensor:
         """[cells, R, 7]. Ranks with fewer cells than others send some that are ignored."""
+        if cells == 1:
+            return self.traces[0].segments[None]
         room = rays.new_zeros(-(-cells // group.size), len(rays), SEGMENT_WIDTH)
         for place, trace in enumerate(self.traces.values()):
             room[place] = trace.segments

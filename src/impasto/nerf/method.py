@@ -29,7 +29,7 @@ from impasto.nerf.tracing import Tracer
 from impasto.ops.setup import Setup
 
 MOST_VOXELS = 128  # along a side
-GPU_BATCH = 8  # times a CPU's
+GPU_BATCH = 16  # times a CPU's, which makes Instant-NGP's 2¹⁸ samples
 _PILOT_RAYS = 4096
 
 
@@ -45,17 +45,21 @@ class FieldMethod:
         setup: Setup,
         step: int = 0,
         rays: float | None = None,
+        batch: int = 1,
     ) -> None:
+        """`batch` multiplies the samples in a step. A run that a GPU began keeps it on a CPU."""
         self._space, self._design, self._partition = space, design, partition
         self.learners, self.steps, self._setup, self.recipe = learners, step, setup, Recipe()
         self._rays = rays or self.recipe.first_rays
-        empty = None if setup.options.background is None else setup.plan.background
-        self._pixels = Pixels(space, setup.options.seed, empty, setup.device)
+        self._batch = batch if setup.device.type == "cpu" else max(batch, GPU_BATCH)
+        self._pixels = Pixels(space, setup)
         self._readback = Readback()
 
     @classmethod
     def start(cls, views: ViewSource, setup: Setup) -> FieldMethod:
         options, recipe, group = setup.options, Recipe(), setup.group
+        if setup.device.type != "cpu" and not options.compact:  # which is sized for its file
+            recipe = recipe.for_a_gpu()
         space, pixel, points = place(views, setup.frame, recipe.step)
         across = 2 * (1 + space.shell) / pixel
         side = min(MOST_VOXELS, max(BLOCKS, 1 << int(np.log2(max(1, across / 2)))))
@@ -89,7 +93,8 @@ class FieldMethod:
             }
             learners[cell] = Learner.from_tensors(design, own)
         space = Space.from_json(values["space"])
-        return cls(space, design, partition, learners, setup, values["step"], values["rays"])
+        pace = values["step"], values["rays"], values.get("batch", 1)
+        return cls(space, design, partition, learners, setup, *pace)
 
     def state(self) -> State:
         tensors = {
@@ -98,8 +103,8 @@ class FieldMethod:
             for name, array in learner.tensors().items()
         }
         values = {"space": self._space.to_json(), "design": self._design.to_json()}
-        progress = {"cells": self._partition.to_json(), "step": self.steps, "rays": self._rays}
-        return State(tensors, values | progress)
+        pace = {"step": self.steps, "rays": self._rays, "batch": self._batch}
+        return State(tensors, values | {"cells": self._partition.to_json()} | pace)
 
     def scene(self) -> FieldScene:
         setup = self._setup
@@ -118,9 +123,9 @@ class FieldMethod:
         if self.steps % recipe.refresh_every == 0:
             self._refresh()
         # Rays get cheaper as space empties, and a step keeps to about the same number of samples.
-        size = setup.options.batch_size * (1 if setup.device.type == "cpu" else GPU_BATCH)
-        change = np.clip((size * recipe.samples / max(samples, 1)) ** 0.3, 0.5, 1.2)
-        self._rays = float(np.clip(self._rays * change, 16, size * recipe.most_rays))
+        size = setup.options.batch_size * self._batch
+        change = min(max((size * recipe.samples / max(samples, 1)) ** 0.3, 0.5), 1.2)
+        self._rays = float(min(max(self._rays * change, 16), size * recipe.most_rays))
         loss, error = self._readback.swap(figures)
         return {"loss": loss, "psnr": psnr_of(error), "rays": len(batch.rays), "samples": samples}
 
@@ -154,7 +159,7 @@ class FieldMethod:
     def _refresh(self) -> None:
         setup, turn = self._setup, self.steps // self.recipe.refresh_every
         for cell, learner in self.learners.items():
-            seed = random_key(setup.options.seed, self.steps, f"voxels {cell}")
+            seed = random_key(setup.options.seed, cell, "voxels")
             where = self._partition.regions[cell], self._space
             learner.occupancy.refresh(setup.kernels, learner.field, *where, self.recipe, turn, seed)
 

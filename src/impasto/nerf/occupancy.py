@@ -16,6 +16,7 @@ from torch.nn.functional import max_pool3d
 
 from impasto.core.camera import Camera, spread_indices
 from impasto.core.rays import out_of_cube
+from impasto.nerf.chance import chances
 from impasto.nerf.field import Field
 from impasto.nerf.partition import Region
 from impasto.nerf.recipe import Recipe
@@ -55,26 +56,32 @@ class Occupancy:
     ) -> None:
         """Measure a part of the voxels, each at a random point."""
         side, strides = len(field.strides), field.strides.view(-1)
+        device = strides.device
         sweep, part = divmod(turn, recipe.refresh_parts)
         first, end = (len(self.voxels) * n // recipe.refresh_parts for n in (part, part + 1))
         due = strides.index_select(0, self.voxels[first:end]) > 0
         due[sweep % recipe.empty_parts :: recipe.empty_parts].fill_(True)
-        places = first + due.nonzero()[:, 0]
+        # A GPU measures the whole part, since to list those that are due would make the host wait.
+        listed = due.is_cpu
+        places = first + due.nonzero()[:, 0] if listed else torch.arange(first, end, device=device)
         if len(places) == 0:
             return
         voxels = self.voxels.index_select(0, places)
-        points = torch.rand(len(voxels), 3, generator=torch.Generator().manual_seed(seed))
-        points = points.to(voxels.device, non_blocking=True).add_(corners(voxels, side)).div_(side)
+        points = chances(seed, turn, "voxels", len(voxels), 3, device=device)
+        points.add_(corners(voxels, side)).div_(side)
         fresh = field.densities(kernels, points)
         if len(region.faces):  # beyond its faces, a field is never trained
             fresh *= region.contains(out_of_cube(points, space.shell))
-        densities = fresh.clamp_(min=recipe.forgetting * self.densities.index_select(0, places))
+        before = self.densities.index_select(0, places)
+        densities = fresh.clamp_(min=recipe.forgetting * before)
+        densities = densities if listed else densities.where(due, before)
         self.densities.index_copy_(0, places, densities)
         # While a young field is faint everywhere, its denser half must stay, or it cannot learn.
         least = self.densities.mean().clamp(max=recipe.empty_below)
         longest = recipe.sample_thickness / (space.step * densities.clamp(min=1e-9))
         stride = longest.clamp_(1, recipe.longest_stride).log2_().floor_().exp2_().round_()
-        strides.index_copy_(0, voxels.long(), stride.mul_(densities > least).byte())
+        occupied = densities > least if listed else due & (densities > least)
+        strides.index_copy_(0, voxels.long(), stride.mul_(occupied).byte())
 
 
 def corners(voxels: Tensor, side: int) -> Tensor:

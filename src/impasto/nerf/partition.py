@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,9 @@ class Region:
     """Where normal · x < offset for every face."""
 
     faces: Array  # [M, 4]: a normal, then its offset
+    _sent: dict[object, tuple[Tensor, Tensor, Tensor]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @classmethod
     def of_box(cls, centre: Array, axes: Array, half_sides: Array) -> Region:
@@ -36,7 +39,8 @@ class Region:
         crossing = room / closing
         begins = crossing.where(closing < 0, -torch.inf).amax(dim=0)
         ends = crossing.where(closing > 0, torch.inf).amin(dim=0)
-        if bool((parallel := closing == 0).any()):
+        parallel = closing == 0
+        if not rays.is_cpu or bool(parallel.any()):  # to ask would make the host wait for a GPU
             shut_out = parallel & ~_within(room, owns_face)
             ends = ends.masked_fill(shut_out.any(dim=0), 0)
         clipped = rays.clone()
@@ -54,10 +58,12 @@ class Region:
         Two cells have a face with opposite signs. It belongs to the one whose normal's first entry
         other than zero is positive.
         """
-        leading = self.faces[np.arange(len(self.faces)), (self.faces != 0).argmax(axis=1)]
-        faces = torch.from_numpy(np.column_stack([self.faces, leading]))
-        faces = faces.to(points, non_blocking=True)
-        return faces[:, :3], faces[:, 3:4] - faces[:, :3] @ points.T, faces[:, 4:] > 0
+        if (kind := (points.device, points.dtype)) not in self._sent:
+            leading = self.faces[np.arange(len(self.faces)), (self.faces != 0).argmax(axis=1)]
+            faces = torch.from_numpy(np.column_stack([self.faces, leading])).to(points)
+            self._sent[kind] = faces[:, :3], faces[:, 3:4], faces[:, 4:] > 0
+        normals, offsets, owns_face = self._sent[kind]
+        return normals, offsets - normals @ points.T, owns_face
 
 
 def _within(room: Tensor, owns_face: Tensor) -> Tensor:

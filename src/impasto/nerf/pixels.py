@@ -1,4 +1,4 @@
-"""Draws rays at random from all the photos at once."""
+"""Draws rays at random from all the photos at once, on the device that holds them."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,16 @@ import torch
 from torch import Tensor
 
 from impasto.core.protocols import ViewSource
-from impasto.core.random import random_key
 from impasto.core.view import Colour, View
+from impasto.nerf.chance import chances
 from impasto.nerf.space import Space
+from impasto.ops.setup import Setup
 
-MOST_PIXELS = 100_000_000  # that are held at once, at five bytes each
+MOST_PIXELS = 100_000_000  # that a CPU holds at once
+GPU_SHARE = 1 / 3  # of its free memory, which photos may fill
 STEPS_A_POOL = 400  # before other photos are taken, if they do not all fit
 PHASES = 64  # a multiple of every stride, so that each of its steps is as likely to be sampled
+_BYTES_A_PIXEL = 4
 
 
 class Batch(NamedTuple):
@@ -23,61 +26,107 @@ class Batch(NamedTuple):
 
 
 class Pixels:
-    def __init__(self, space: Space, seed: int, empty: Colour | None, device: torch.device) -> None:
-        """`empty` is the colour that means emptiness in a photo with no alpha, if any does."""
-        self._space, self._seed, self._empty, self._device = space, seed, empty, device
-        self._photos: list[int] = []
-        self._pool = 0
+    def __init__(self, space: Space, setup: Setup) -> None:
+        self._space, self._setup = space, setup
+        self._pool: _Pool | None = None
+        self._turn = self._room = 0
 
     def draw(self, views: ViewSource, step: int, count: int) -> Batch:
-        """Those that fall on a mask are left out, unless all do. The work is the host's."""
-        self._hold(views, step // STEPS_A_POOL)
-        generator = torch.Generator().manual_seed(random_key(self._seed, step, "rays"))
-        # In order, so that rays from one photo, which cross the same voxels, come together.
-        places = torch.randint(len(self._pixels), (count,), generator=generator).numpy()
-        places.sort()
-        if self._usable is not None:
-            usable = places[self._usable[places]]
-            places = usable if len(usable) else self._usable.argmax(0, keepdims=True)
-        photos = np.searchsorted(self._starts, places, side="right") - 1
-        y, x = np.divmod(places - self._starts[photos], self._widths[photos])
-        eyes, along, down, corners = self._viewpoints.take(photos, axis=1)
-        x, y = (np.add(n, 0.5, dtype=np.float32)[:, None] for n in (x, y))
-        colours = self._pixels[places].view(np.uint8).reshape(-1, 4) * np.float32(1 / 255)
-        chance = torch.rand(len(places), 4, generator=generator).numpy()
-        # A changing background leaves no way to fake emptiness with haze, or paint with holes.
-        behind = chance[:, :3]
-        if self._empty is not None:
-            behind[~self._have_alpha[photos]] = self._empty
-        targets = behind + colours[:, 3:] * (colours[:, :3] - behind)
-        columns = [eyes, x * along + y * down + corners, PHASES * chance[:, 3:], targets, behind]
-        sent = torch.from_numpy(np.hstack(columns)).to(self._device, non_blocking=True)
-        origins, directions, phases, over, backgrounds = sent.split_with_sizes([3, 3, 1, 3, 3], 1)
-        return Batch(self._space.rays(origins, directions, phases[:, 0]), over, backgrounds)
+        """One from each of `count` equal shares of the pixels that no mask hides. So rays from one
+        photo, which cross the same voxels, come together."""
+        setup, pool = self._setup, self._held(views, step // STEPS_A_POOL)
+        chance = chances(setup.options.seed, step, "rays", 5, count, device=setup.device)
+        shares = torch.arange(count, dtype=torch.float64, device=setup.device)
+        places = pool.places_of(shares.add_(chance[0]).mul_(pool.usable / count).long())
+        photos = torch.searchsorted(pool.ends, places, right=True)
+        starts, widths = pool.extents.index_select(0, photos).unbind(1)
+        within = places - starts
+        y = within.div(widths, rounding_mode="trunc")
+        x = within.addcmul_(y, widths, value=-1)
+        # From here each quantity is a row, since a CPU is slow along rows of three.
+        eyes, along, down, centres, behind, varied = pool.settings.index_select(1, photos).split(3)
+        directions = centres.addcmul_(along, x.float()).addcmul_(down, y.float())
+        behind.addcmul_(varied, chance[2:])
+        colours = pool.colours.index_select(0, places).view(torch.uint8).view(-1, 4).T
+        colours = colours.to(torch.float32, memory_format=torch.contiguous_format).mul_(1 / 255)
+        targets = behind.lerp(colours[:3], colours[3])
+        rays = self._space.rays(eyes.T, directions.T.contiguous(), PHASES * chance[1])
+        return Batch(rays, targets.T, behind.T)
 
-    def _hold(self, views: ViewSource, pool: int) -> None:
-        if self._photos and (pool == self._pool or len(self._photos) == len(views.cameras)):
-            return
-        sizes = np.array([camera.width * camera.height for camera in views.cameras])
-        order = np.random.default_rng([self._seed, pool, 5]).permutation(len(sizes))
-        fitting = max(1, int((sizes[order].cumsum() <= MOST_PIXELS).sum()))
-        self._pool, self._photos = pool, sorted(order[:fitting].tolist())
-        cameras = [views.cameras[photo] for photo in self._photos]
-        self._starts = np.append(0, sizes[self._photos].cumsum())
-        self._widths = np.array([camera.width for camera in cameras])
-        self._viewpoints = np.stack([self._space.viewpoint(c) for c in cameras], 1, dtype="f4")
-        self._pixels = np.full(self._starts[-1], 0xFFFFFFFF, np.uint32)
-        self._usable: np.ndarray | None = None
-        self._have_alpha = np.array(
-            [self._keep(views.view(p), n) for n, p in enumerate(self._photos)]
-        )
+    def _held(self, views: ViewSource, turn: int) -> "_Pool":
+        if self._pool is None or (turn != self._turn and len(self._pool.ends) < len(views.cameras)):
+            self._room = self._room or _room_for_pixels(self._setup)
+            sizes = np.array([camera.width * camera.height for camera in views.cameras])
+            random = np.random.default_rng([self._setup.options.seed, turn, 5])
+            order = random.permutation(len(sizes))
+            fitting = max(1, int((sizes[order].cumsum() <= self._room).sum()))
+            self._pool = None  # two would not fit
+            self._pool = _Pool(views, sorted(order[:fitting].tolist()), self._space, self._setup)
+            self._turn = turn
+        return self._pool
 
-    def _keep(self, view: View, place: int) -> bool:
-        own = slice(*self._starts[place : place + 2])
-        for channel, plane in enumerate(view.pixels.flatten(1).numpy(force=True)):
-            self._pixels[own].view(np.uint8)[channel::4] = plane
-        if view.mask is not None:
-            if self._usable is None:
-                self._usable = np.ones(len(self._pixels), bool)
-            self._usable[own] = view.mask.flatten().numpy(force=True)
-        return view.has_alpha
+
+class _Pool:
+    """Some photos, with all their pixels in one row."""
+
+    def __init__(self, views: ViewSource, photos: list[int], space: Space, setup: Setup) -> None:
+        cameras, device = [views.cameras[photo] for photo in photos], setup.device
+        widths, heights = torch.tensor([(camera.width, camera.height) for camera in cameras]).T
+        ends = (widths * heights).cumsum(dim=0)
+        starts = ends - widths * heights
+        self.ends, self.extents = ends.to(device), torch.stack([starts, widths], dim=1).to(device)
+        self.colours = torch.full((int(ends[-1]),), -1, dtype=torch.int32, device=device)  # RGBA
+        channels = self.colours.view(torch.uint8).view(-1, 4)
+        empty = None if setup.options.background is None else setup.plan.background
+        settings, edges = [], []
+        for photo, start, end in zip(photos, starts.tolist(), ends.tolist(), strict=True):
+            view = views.view(photo)
+            for channel, plane in enumerate(view.pixels.flatten(1).to(device)):
+                channels[start:end, channel].copy_(plane)
+            settings.append(_settings_of(view, space, empty))
+            edges.append(start + _usable_runs(view))
+        self.settings = torch.stack(settings, dim=1).to(device)
+
+        runs = torch.cat(edges)
+        if len(runs) == 0:  # a step needs something to draw
+            runs = torch.tensor([[0, 1]])
+        counted = runs.diff()[:, 0].cumsum(dim=0)
+        self.usable = int(counted[-1])
+        self._counted, self._hidden = counted.to(device), (runs[:, 1] - counted).to(device)
+
+    def places_of(self, ranks: Tensor) -> Tensor:
+        """Of pixels that are counted among the usable ones alone."""
+        if self.usable == len(self.colours):
+            return ranks
+        runs = torch.searchsorted(self._counted, ranks, right=True)
+        return ranks + self._hidden.index_select(0, runs)
+
+
+def _settings_of(view: View, space: Space, empty: Colour | None) -> Tensor:
+    """Six triples: the eye, a direction's change along and down the photo, the first pixel's
+    direction, the least background, and how much chance adds to that.
+
+    `empty` is the colour that means emptiness in a photo with no alpha, if any does. Otherwise a
+    changing background leaves no way to fake emptiness with haze, or paint with holes.
+    """
+    eye, along, down, corner = space.viewpoint(view.camera)
+    backgrounds = [(0, 0, 0), (1, 1, 1)] if empty is None or view.has_alpha else [empty, (0, 0, 0)]
+    triples = np.concatenate([eye, along, down, corner + (along + down) / 2, *backgrounds])
+    return torch.from_numpy(triples).float()
+
+
+def _usable_runs(view: View) -> Tensor:
+    """[N, 2]: the start and end of each run of pixels that the mask leaves."""
+    if view.mask is None:
+        return torch.tensor([[0, view.pixels[0].numel()]])
+    padded = torch.nn.functional.pad(view.mask.flatten().cpu(), (1, 1))
+    return padded.diff().nonzero().view(-1, 2)
+
+
+def _room_for_pixels(setup: Setup) -> int:
+    """The least of any rank's, since all must draw the same rays."""
+    room = MOST_PIXELS
+    if setup.device.type != "cpu":
+        free = torch.get_device_module(setup.device).mem_get_info(setup.device)[0]
+        room = int(GPU_SHARE * free) // _BYTES_A_PIXEL
+    return max(1, int(setup.group.gather(torch.tensor(room)).min()))

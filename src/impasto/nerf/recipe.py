@@ -1,16 +1,17 @@
 """How fields are sized and trained. Every schedule is a function of progress in [0, 1]."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from impasto.core.options import TrainOptions
 from impasto.core.rays import FEATURES, GridShape, Level
 
-PLAIN_BITS, COMPACT_BITS = 16, 11
+COMPACT_BITS = 11
 
 
 @dataclass(frozen=True)
 class Recipe:
+    hash_bits: int = 16  # unless the field is compact, or the user says
     levels: int = 8
     coarsest: int = 16
     finest: float = 0.9  # vertices to a pixel, at the subject
@@ -45,6 +46,10 @@ class Recipe:
 
     pilot_until: float = 0.1  # with --cells, when the sites are learned
 
+    def for_a_gpu(self) -> "Recipe":
+        """With Instant-NGP's sizes. Its 2,048 vertices across come to about two for each pixel."""
+        return replace(self, hash_bits=19, finest=2.0, hidden=64)
+
     def decay(self, progress: float) -> float:
         cooled = max(0.0, progress - self.steady_until) / (1 - self.steady_until)
         return self.final_rate + (1 - self.final_rate) * (1 - cooled)
@@ -52,7 +57,7 @@ class Recipe:
     def grid_shape(self, options: TrainOptions, pixels_across: float) -> GridShape:
         """`pixels_across` is the side of the unit cube, in pixels at the subject."""
         # Cells share what one field would have. A box adds to it: that is what boxes are for.
-        usual = COMPACT_BITS if options.compact else PLAIN_BITS
+        usual = COMPACT_BITS if options.compact else self.hash_bits
         rows = 1 << max(6, (options.hash_bits or usual) - int(math.log2(options.cells)))
         finest = max(2 * self.coarsest, self.finest * pixels_across)
         growth = (finest / self.coarsest) ** (1 / (self.levels - 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,9 +69,11 @@ class Space:
         rays[:, PHASE] = phases
         rays[:, BEGIN].fill_(self.near)
         rays[:, END].fill_(FARTHEST)
-        if self.reach is None:
-            return rays
-        return Region.of_box(np.zeros(3), np.eye(3), np.array(self.reach)).clipped(rays)
+        return rays if self.reach is None else self._box.clipped(rays)
+
+    @cached_property
+    def _box(self) -> Region:
+        return Region.of_box(np.zeros(3), np.eye(3), np.array(self.reach))
 
 
 def marchable(rays: Tensor) -> Tensor:

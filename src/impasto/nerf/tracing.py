@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from impasto.core.rays import BEGIN, END, TRANSMITTANCE, Lattice, Samples, clear_segments
@@ -11,7 +12,8 @@ from impasto.nerf.learning import Learner
 from impasto.nerf.space import Space, marchable
 from impasto.ops.kernels import Kernels
 
-FIRST_ROUND, GROWTH = 6, 1.4  # samples of each ray
+FIRST_ROUND = 6  # samples of each ray
+GROWTH, GPU_GROWTH = 1.4, 2.0  # from round to round; the host waits for a GPU in each
 # A round with fewer samples than this costs more in calls than it can save.
 LEAST_ON_A_CPU, LEAST_ON_A_GPU = 1 << 11, 1 << 17
 LONGEST_ROUND = 1024
@@ -27,7 +29,7 @@ class Tracer:
 
 
 class _Round(NamedTuple):
-    rows: Tensor
+    rows: Tensor | None
     rays: Tensor
     samples: Samples
     features: Tensor
@@ -37,43 +39,59 @@ class _Round(NamedTuple):
 
 
 class Trace:
-    """`segments` has what the field has added to each ray so far."""
+    """`segments` has what the field has added to each ray so far.
+
+    On a CPU, each round takes only the rays that go on. To list those would make the host wait for
+    a GPU, so there every round has every ray, and one that has stopped begins at its end.
+    """
 
     def __init__(self, tracer: Tracer, field: Field, rays: Tensor, *, learning: bool) -> None:
         self._tracer, self._field, self._learning = tracer, field, learning
         self._lattice = Lattice(field.strides, tracer.space.step, tracer.space.shell)
-        self._rows = (rays[:, BEGIN] < rays[:, END]).nonzero()[:, 0]
-        self._rays = marchable(rays.index_select(0, self._rows))
+        self._rows = (rays[:, BEGIN] < rays[:, END]).nonzero()[:, 0] if rays.is_cpu else None
+        self._rays = marchable(_take(rays, self._rows))
+        self._going = len(self._rays)  # at most
         self._length = float(FIRST_ROUND)
         self.rounds: list[_Round] = []
         self.segments, self.samples = clear_segments(len(rays), rays), 0
 
     @property
     def finished(self) -> bool:
-        return len(self._rows) == 0
+        return self._going == 0
 
     def advance(self, light: Tensor | None = None) -> None:
         """Take a round of samples. `light` [R] is the most that can reach the cell on each ray."""
         kernels, field, rows, rays = self._tracer.kernels, self._field, self._rows, self._rays
-        least = LEAST_ON_A_CPU if rays.is_cpu else LEAST_ON_A_GPU
-        most = min(max(round(self._length), least // len(rows)), LONGEST_ROUND)
-        self._length = min(self._length * GROWTH, LONGEST_ROUND)
+        least, growth = (LEAST_ON_A_CPU, GROWTH) if rays.is_cpu else (LEAST_ON_A_GPU, GPU_GROWTH)
+        most = min(max(round(self._length), least // self._going), LONGEST_ROUND)
+        self._length = min(self._length * growth, LONGEST_ROUND)
         samples, resume = kernels.march(rays, self._lattice, most)
+        self._going = len(samples.points) // most  # a ray that took fewer has reached its end
+        if len(samples.points) == 0:
+            return
         features = kernels.encode(field.grid, samples.points)
         outputs = kernels.mlp(field.weights, features)
         own = kernels.composite(rays, samples, outputs, self._tracer.sh_degree)
-        front = self.segments.index_select(0, rows)
+        front = _take(self.segments, rows)
         joined = kernels.join(front, own)
-        self.segments.index_copy_(0, rows, joined)
+        self.segments = _put(self.segments, rows, joined)
         self.samples += len(outputs)
         if self._learning:
             self.rounds.append(_Round(rows, rays, samples, features, outputs, front, own))
+        if self._going:
+            left = joined[:, TRANSMITTANCE]
+            left = left if light is None else left * _take(light, rows)
+            self._carry_on(resume, left >= self._tracer.least_light)
 
-        left = joined[:, TRANSMITTANCE]
-        left = left if light is None else left * light.index_select(0, rows)
-        going = ((resume < rays[:, END]) & (left >= self._tracer.least_light)).nonzero()[:, 0]
-        self._rows, self._rays = rows.index_select(0, going), rays.index_select(0, going)
+    def _carry_on(self, resume: Tensor, lit: Tensor) -> None:
+        rays = self._rays
+        if self._rows is None:  # earlier rounds share these rays, but need only their directions
+            torch.where(lit, resume, rays[:, END], out=rays[:, BEGIN])
+            return
+        going = ((resume < rays[:, END]) & lit).nonzero()[:, 0]
+        self._rows, self._rays = self._rows.index_select(0, going), rays.index_select(0, going)
         self._rays[:, BEGIN] = resume.index_select(0, going)
+        self._going = len(going)
 
     def backward(self, d_segments: Tensor, learner: Learner) -> None:
         """Add to the learner's gradients. It uses up `d_segments`."""
@@ -81,8 +99,8 @@ class Trace:
         space = self._tracer.space
         while self.rounds:
             rows, rays, samples, features, outputs, front, own = self.rounds.pop()
-            d_front, d_own = kernels.join_backward(front, own, d_segments.index_select(0, rows))
-            d_segments.index_copy_(0, rows, d_front)
+            d_front, d_own = kernels.join_backward(front, own, _take(d_segments, rows))
+            d_segments = _put(d_segments, rows, d_front)
             d_outputs = kernels.composite_backward(rays, samples, outputs, degree, own, d_own)
             d_features = kernels.mlp_backward_add(
                 field.weights, features, d_outputs, learner.d_weights
@@ -94,3 +112,11 @@ class Trace:
             kernels.encode_backward_add(
                 field.grid, samples.points, d_features, learner.probing, learner.d_table
             )
+
+
+def _take(array: Tensor, rows: Tensor | None) -> Tensor:
+    return array if rows is None else array.index_select(0, rows)
+
+
+def _put(array: Tensor, rows: Tensor | None, values: Tensor) -> Tensor:
+    return values if rows is None else array.index_copy_(0, rows, values)
