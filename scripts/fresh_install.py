@@ -1,21 +1,19 @@
-"""Installs impasto as a user would, in a new environment of this Python, and tests its main path.
+"""Installs impasto in a new environment of this Python, and tests its main path.
 
     python3.11 scripts/fresh_install.py --lowest     each dependency at the bottom of its range
-    python3.14 scripts/fresh_install.py              each at the newest that pip finds
+    python3.14 scripts/fresh_install.py              each at the top
 
-A CPU build of the usual torch is preferred, since any other is gigabytes. With --any-torch it is
-treated like the rest. This runs before anything is installed, so it has only the standard library.
+Both take PyPI's own torch, which is 5 GB with its CUDA libraries. uv installs that several times as
+fast as pip. This runs before anything is installed, so it has only the standard library.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
-from set_up import ROOT, install, install_torch
+from set_up import ROOT, install
 
 # Between them, these call on every library that impasto depends on.
 TESTS = (
@@ -28,24 +26,18 @@ TESTS = (
 )
 
 
-def lowest_versions() -> list[str]:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    return [re.sub(r">=([^,]+),<.+", r"==\1", each) for each in project["dependencies"]]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lowest", action="store_true")
-    parser.add_argument("--any-torch", action="store_true")
-    arguments = parser.parse_args()
-    pins = lowest_versions() if arguments.lowest else []
+    resolution = "lowest-direct" if parser.parse_args().lowest else "highest"
     with tempfile.TemporaryDirectory(prefix="impasto-") as folder:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         python = Path(folder, "bin", "python")
-        if not arguments.any_torch:
-            install_torch(python)
-            pins = [pin for pin in pins if not pin.startswith("torch")]
-        install(python, str(ROOT), *pins, "pytest", "playwright")
+        install(python, "uv")
+        uv = [python, "-m", "uv", "pip", "install", "--no-cache", "--python", python]
+        build = f"--config-settings=build-dir={folder}/build"
+        subprocess.run([*uv, build, "--resolution", resolution, ROOT], check=True)
+        subprocess.run([*uv, "--quiet", "pytest", "playwright", "gsplat<1.6"], check=True)
         subprocess.run([python, "-m", "impasto", "doctor"], check=True)
         tests = [python, "-m", "pytest", "-q", "-m", "not exhaustive", *TESTS]
         sys.exit(subprocess.run(tests, cwd=ROOT, check=False).returncode)
