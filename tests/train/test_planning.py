@@ -68,7 +68,7 @@ def test_the_plan_fits_a_memory_limit(monkeypatch, length):
     assert plan_for(**length, max_gaussians=900_000).max_gaussians == 900_000
 
 
-def test_short_runs_on_the_cpu_keep_their_plan_and_the_bold_recipe(monkeypatch):
+def test_short_runs_on_the_cpu_keep_their_plan_and_their_cheap_steps(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(planning, "cpu_quota", lambda: 2.0)
     plans = [plan_for(steps=3000), plan_for(steps=15_000), plan_for(time_budget=60), plan_for()]
@@ -82,7 +82,7 @@ def test_the_standard_run_on_the_cpu_is_sized_like_one_by_the_clock_of_as_many_s
     monkeypatch.setattr(planning, "cpu_quota", lambda: 2.0)
     monkeypatch.setattr(planning, "memory_limit", lambda: 16 * GB)
     counted, timed = plan_for(steps=30_000), plan_for(time_budget=1500)
-    assert counted.views == timed.views and counted.max_gaussians == timed.max_gaussians == 428_000
+    assert counted.max_gaussians == timed.max_gaussians == 428_000
 
 
 @pytest.mark.parametrize("method", ["splat", "dynamic"])
@@ -98,7 +98,7 @@ def test_the_standard_run_on_a_gpu_has_millions_of_gaussians_that_fit(free, phot
     )
     recipe = Recipe.for_plan(plan)
     assert {recipe.stride(step / 100, 1600) for step in range(100)} == {1}
-    assert recipe.downscale(0.2, 1600) == 1 and not recipe.rough_until
+    assert recipe.downscale(0.3, 1600) == 1 and not recipe.rough_until
 
 
 def test_photos_get_what_the_gaussians_leave():
@@ -143,10 +143,9 @@ def test_with_no_options_a_gpus_time_suits_the_capture(card, method):
     assert plan_for(card=card, photos=sizes[0], method=method, time_budget=99).seconds == 99
 
 
-def test_by_the_clock_a_slow_card_gets_fewer_gaussians_and_a_bolder_recipe():
+def test_by_the_clock_a_slow_card_gets_fewer_gaussians():
     fast, slow = plan_for(card=FAST), plan_for(card=SLOW)
-    assert 1_000_000 < slow.max_gaussians < fast.max_gaussians / 2 and slow.views > 5000
-    assert Recipe.for_plan(slow).scale_rate > Recipe.for_plan(fast).scale_rate
+    assert 1_000_000 < slow.max_gaussians < fast.max_gaussians / 2
 
 
 def test_every_rank_hears_of_the_least_share_of_a_card(monkeypatch):

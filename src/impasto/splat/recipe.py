@@ -6,7 +6,7 @@ docs/performance.md has the measurements behind these numbers.
 from dataclasses import dataclass, replace
 from typing import Any
 
-from impasto.core.plan import Plan, longness
+from impasto.core.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -64,28 +64,9 @@ class Recipe:
         )
 
     @classmethod
-    def for_long(cls) -> "Recipe":
-        """For a still scene that has time to settle."""
-        return replace(
-            cls.for_still(),
-            coarse_until=(0.06, 0.15),
-            sparse=(0.15, 1.0),
-            sh_degree_from=(0.05, 0.1, 0.15),
-            mean_rate=2.5e-4,
-            scale_rate=1e-2,
-            quat_rate=4e-3,
-            opacity_rate=5e-2,
-            colour_rate=3e-3,
-            varying_colour_rate=5e-4,
-            betas=(0.9, 0.998),
-            refine_every=240,
-        )
-
-    @classmethod
     def for_plan(cls, plan: Plan) -> "Recipe":
-        """For a still scene: between those two, by the run's length."""
-        short, long, share = vars(cls.for_still()), vars(cls.for_long()), longness(plan.views)
-        recipe = cls(**{name: _between(short[name], long[name], share) for name in short})
+        """For a still scene. The rates suit a long run too: gentler ones end lower."""
+        recipe = cls.for_still()
         return replace(recipe, sparse=(0.0, 0.0), rough_until=0.0) if plan.every_pixel else recipe
 
     @classmethod
@@ -115,11 +96,3 @@ class Recipe:
     def target_count(self, progress: float, first: int, most: int) -> int:
         grown = (progress - self.refine_from) / (self.grow_until - self.refine_from)
         return min(most, round(first + (most - first) * min(1.0, max(0.0, grown))))
-
-
-def _between(first: Any, second: Any, share: float) -> Any:
-    """Of two numbers, or two tuples of them. With a share of zero it is exactly the first."""
-    if isinstance(first, tuple):
-        return tuple(_between(*pair, share) for pair in zip(first, second, strict=True))
-    value = first + share * (second - first)
-    return round(value) if isinstance(first, int) else value

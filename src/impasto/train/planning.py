@@ -10,7 +10,7 @@ from PIL import ImageColor
 
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions
-from impasto.core.plan import LONG_RUN, Plan, longness
+from impasto.core.plan import Plan
 from impasto.core.quotas import cpu_quota, memory_limit
 from impasto.core.timing import moves, range_of
 from impasto.core.view import Colour
@@ -23,6 +23,7 @@ from impasto.train.workers import local_workers
 DEFAULT_SECONDS = 300.0
 LARGEST_RESOLUTION = 1600
 MOST_GAUSSIANS, MOST_GAUSSIANS_ON_A_GPU = 3_000_000, 10_000_000
+_SHORT_RUN, _LONG_RUN = 15_000, 30_000  # views; the second is the field's standard run
 
 # Effort is measured in runs of a minute on two cores, which take about this many views.
 _VIEWS_A_MINUTE = 6000
@@ -91,14 +92,14 @@ def make_plan(
         return Plan(options.steps, seconds, resolution, 0, background, options.boxes or workers)
 
     if card is None:
-        views, suitable = _size_on_the_cpu(options, workers)
+        suitable = _count_on_the_cpu(options, workers)
         room = workers * (_spare_memory(workers) - _BYTES_A_PIXEL * max(pixels))
         room //= _BYTES_A_GAUSSIAN
         memory = f"{memory_limit() / 1e9:.1f} GB of memory"
     else:
         room = footprint.most_gaussians(card.memory, options, max(pixels))
         room = room if workers == 1 else int(room * workers / _IMBALANCE)
-        views, suitable = _size_on_a_gpu(options, card, workers, seconds, pixels, room)
+        suitable = _count_on_a_gpu(options, card, workers, seconds, pixels, room)
         memory = f"{workers * card.memory / 1e9:.1f} GB of free GPU memory"
     suitable = min(suitable, sum(pixels) / _PIXELS_A_GAUSSIAN)
     wanted = max(1000 * round(suitable / 1000), _FEWEST_GAUSSIANS, init_count)
@@ -107,7 +108,7 @@ def make_plan(
         advice = "Lower --max-gaussians" if options.max_gaussians else "The plan keeps to that"
         notify(f"{memory} hold about {room:,} Gaussians. {advice}.")
     count, on_a_gpu = options.max_gaussians or min(wanted, room), card is not None
-    return Plan(options.steps, seconds, resolution, count, background, 1, round(views), on_a_gpu)
+    return Plan(options.steps, seconds, resolution, count, background, every_pixel=on_a_gpu)
 
 
 def room_for_photos(card: Card, options: TrainOptions, plan: Plan, pixels: int, ranks: int) -> int:
@@ -116,42 +117,42 @@ def room_for_photos(card: Card, options: TrainOptions, plan: Plan, pixels: int, 
     return max(0, footprint.spare_bytes(card.memory, options, pixels, gaussians))
 
 
-def _size_on_the_cpu(options: TrainOptions, workers: int) -> tuple[float, float]:
-    """The views that the run will take, and the Gaussians that suit them."""
+def _count_on_the_cpu(options: TrainOptions, workers: int) -> float:
     if options.steps is None:
-        effort = _effort(options, None, workers)
-        views, most = _VIEWS_A_MINUTE * math.sqrt(effort), MOST_GAUSSIANS * workers
+        effort, most = _effort(options, None, workers), MOST_GAUSSIANS * workers
     else:
         views, most = options.steps * options.batch_size, MOST_GAUSSIANS
-        # A long run gets what one by the clock would, if that took as many views.
-        effort = (views / _VIEWS_A_MINUTE) ** (1 + longness(views))
+        # A long run gets what one by the clock would, whose views are the root of its effort.
+        power = 1 + min(1.0, math.log(max(1.0, views / _SHORT_RUN), _LONG_RUN / _SHORT_RUN))
+        effort = (views / _VIEWS_A_MINUTE) ** power
     a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
-    return views, min(a_minute * effort**_COUNT_SCALING, most)
+    count: float = a_minute * effort**_COUNT_SCALING
+    return min(count, most)
 
 
-def _size_on_a_gpu(
+def _count_on_a_gpu(
     options: TrainOptions,
     card: Card,
     workers: int,
     seconds: float | None,
     pixels: Sequence[int],
     room: int,
-) -> tuple[float, float]:
-    """The same. By the clock each depends on the other, and a few rounds settle them."""
+) -> float:
+    """By the clock, the count and the views depend on each other, and a few rounds settle them."""
     share = _MOVING_GAUSSIANS_A_MINUTE / _GAUSSIANS_A_MINUTE if options.method == "dynamic" else 1
 
     def suiting(views: float) -> float:
-        count: float = share * _GAUSSIANS_A_LONG_RUN * (views / LONG_RUN) ** _COUNT_SCALING
+        count: float = share * _GAUSSIANS_A_LONG_RUN * (views / _LONG_RUN) ** _COUNT_SCALING
         return min(count, MOST_GAUSSIANS_ON_A_GPU * (1 if seconds is None else workers))
 
-    views = float((options.steps or LONG_RUN) * options.batch_size)
+    views = float((options.steps or _LONG_RUN) * options.batch_size)
     if seconds is not None:
         pace = _GPU_SECONDS_AN_ITEM / card.processors / workers**_THREAD_SCALING
         most = min(room, sum(pixels) / _PIXELS_A_GAUSSIAN)
         for _ in range(10):
             count = options.max_gaussians or min(suiting(views), most)
             views = seconds / max(_LEAST_GPU_STEP, pace * (fmean(pixels) + count))
-    return views, suiting(views)
+    return suiting(views)
 
 
 def _spare_memory(workers: int) -> int:
