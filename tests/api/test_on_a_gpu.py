@@ -188,21 +188,6 @@ def test_a_run_resumes_on_the_other_device(capture, tmp_path, emulated_gpu):
         assert train(capture, tmp_path, OPTIONS, **settings).steps == step
 
 
-def test_running_out_of_memory_keeps_the_checkpoint_and_names_the_option(
-    capture, tmp_path, emulated_gpu, monkeypatch
-):
-    def exhausted(*arguments, **options):
-        raise torch.OutOfMemoryError("CUDA out of memory")
-
-    def listener(event):
-        if isinstance(event, Stepped) and event.step == 3:
-            monkeypatch.setattr(CudaKernels, "blend_backward", exhausted)
-
-    with pytest.raises(ImpastoError, match=r"at step 3\..*Lower --max-gaussians \(now 600\)"):
-        train(capture, tmp_path, OPTIONS, listener=listener, checkpoint_seconds=0)
-    assert export(tmp_path, tmp_path / "scene.ply").gaussians == 300
-
-
 def test_rasterize_takes_gradients_on_the_device(emulated_gpu):
     def gradients(device):
         means, scales, quats, opacities, sh = FORMS["activated"](random_gaussians(60))

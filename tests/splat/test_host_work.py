@@ -83,6 +83,7 @@ def tallied(captures, emulated_gpu, tmp_path, monkeypatch):
         {"density": "mcmc"},
         {"density": "steep"},
         {"method": "dynamic"},
+        {"batch_size": 2, **CORRECTED},
     ],
     ids=str,
 )

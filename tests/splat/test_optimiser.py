@@ -7,6 +7,7 @@ from impasto.ops import autograd
 from impasto.ops.backend import kernels_for
 from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
 from impasto.splat.recipe import Recipe
+from impasto.splat.row_union import RowUnion
 from impasto.splat.table import RowTable
 from support.scenes import lens_for, noise, random_gaussians
 
@@ -23,7 +24,10 @@ def gradients_for(gaussians, lens):
 def test_a_batch_has_the_gradient_of_the_mean_loss():
     gaussians = random_gaussians(200)
     parts = [gradients_for(gaussians, lens) for lens in LENSES]
-    rows, gradients = mean_over_views(parts)
+    union = RowUnion(200, torch.device("cpu"))
+    for part in parts:
+        union.add(part.rows)
+    rows, gradients = mean_over_views(parts, union)
     assert max(len(part.rows) for part in parts) < len(rows) < 200
 
     for array in gaussians:

@@ -24,6 +24,7 @@ from impasto.splat.density import DensityControl
 from impasto.splat.optimiser import Optimiser, RowGradients, mean_over_views
 from impasto.splat.overdraw import penalise_overdraw
 from impasto.splat.recipe import Recipe
+from impasto.splat.row_union import RowUnion
 from impasto.splat.sharding.screen import Screen
 from impasto.splat.sharding.shards import rebalance
 from impasto.splat.size_limit import enforce_size_limits, set_size_limits
@@ -95,7 +96,10 @@ class Descent(ABC, Generic[Learned]):
         self._optimiser: Optimiser[Learned] = Optimiser(
             self._kernels, table, recipe, depth, options.batch_size
         )
-        self._corrections = Corrections(options.exposure, options.refine_poses, corrections or {})
+        self._corrections = Corrections(
+            options.exposure, options.refine_poses, corrections or {}, options.batch_size
+        )
+        self._union: RowUnion | None = None  # of the batch in hand, if it has several views
 
     @abstractmethod
     def _at(self, gaussians: Learned, time: float) -> tuple[AnyGaussians, Tensor | None]:
@@ -191,6 +195,10 @@ class Descent(ABC, Generic[Learned]):
         drawn, candidates = self._at(gaussians, camera.time)
         rows, splats = visible = kernels.project(drawn, lens, candidates)
         band = self._screen.band(photo, splats, camera, rough=progress < recipe.rough_until)
+        if (size := self._options.batch_size) > 1:
+            if self._union is None or turn % size == 0:
+                self._union = RowUnion(len(gaussians.means), rows.device)
+            self._union.add(rows)
         if exposures is not None:  # after binning, which would count changed splats again
             exposures.expose(photo, band.splats[:, COLOUR])
         image = band.blend(background)
@@ -246,10 +254,8 @@ class Descent(ABC, Generic[Learned]):
             gradients, d_pose = self._backward(view, pose=poses is not None)
             parts.append(RowGradients(view.rows, gradients))
             if poses is not None and d_pose is not None:
-                d_pose = self._group.sum(d_pose)
-                # In a batch, no projection comes between two of these for a Readback to rely on.
-                poses.learn(view.photo, d_pose if len(passes) == 1 else d_pose.cpu(), progress)
-        update = mean_over_views(parts)
+                poses.learn(view.photo, self._group.sum(d_pose), progress)
+        update = mean_over_views(parts, self._union)
         if refining:
             self._density.penalise(update)
         self._follow(update, progress, passes[0].lens.sh_degree)

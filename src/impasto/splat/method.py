@@ -54,7 +54,7 @@ class SplatMethod(Descent[Gaussians]):
         passes = [self._differentiate(others, views, turn, 1, False) for turn in self._turns(views)]
         parts = [RowGradients(p.rows, self._backward(p, pose=False)[0]) for p in passes]
         self.steps += 1
-        return mean_over_views(parts), self._figures(passes)(len(others.means))
+        return mean_over_views(parts, self._union), self._figures(passes)(len(others.means))
 
     def settle(self, views: ViewSource) -> Tensor:
         """Free Adam's memory for another optimiser. Returns the largest log scales allowed."""

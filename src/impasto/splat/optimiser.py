@@ -11,6 +11,7 @@ from impasto.core.gaussians import Learned, sh_count
 from impasto.core.splats import Lens, Parameter
 from impasto.ops.kernels import Kernels
 from impasto.splat.recipe import Recipe
+from impasto.splat.row_union import RowUnion
 from impasto.splat.table import RowTable
 
 
@@ -19,11 +20,14 @@ class RowGradients(NamedTuple, Generic[Learned]):
     gradients: Learned  # V rows each
 
 
-def mean_over_views(parts: Sequence[RowGradients[Learned]]) -> RowGradients[Learned]:
+def mean_over_views(
+    parts: Sequence[RowGradients[Learned]], union: RowUnion | None
+) -> RowGradients[Learned]:
     """On the union of the views' rows; a view that does not see a row adds zero to it."""
-    if len(parts) == 1:
-        return parts[0]
-    rows = torch.cat([part.rows for part in parts]).unique()
+    if union is None:
+        (only,) = parts
+        return only
+    rows = union.rows()
     first = parts[0].gradients
     total = type(first)._make(a.new_zeros(len(rows), *a.shape[1:]) for a in first)
     for part in parts:

@@ -13,6 +13,7 @@ from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.trim import Trim
 from impasto.ops.kernels import Kernels
 from impasto.splat.drawing import Drawing, bounds_of, degree_control
+from impasto.splat.floaters import clump_sizes
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,6 @@ class SplatScene:
 
     @cached_property
     def _clump_sizes(self) -> torch.Tensor:
-        from impasto.splat.floaters import clump_sizes  # benchmarks/gpu.py runs without scipy
-
         return clump_sizes(self.model)
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:

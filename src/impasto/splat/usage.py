@@ -98,7 +98,7 @@ class Onlookers:
             signs = torch.zeros(4, camera.height, camera.width)
             if noisy:
                 signs = signs.random_(2, generator=random).mul_(2).sub_(1)
-            signs = signs.to(image.colour)
+            signs = signs.to(image.colour, non_blocking=True)
             planes = Planes(signs[:3], signs[3], torch.ones_like(signs[3]))
             d_splats = kernels.blend_backward(visible.splats, tiles, _GREY, image, planes)
             yield camera, visible, d_splats
