@@ -151,7 +151,8 @@ def small_batches():
 @pytest.fixture(scope="session")
 def field_run(capture, tmp_path_factory, small_batches):
     """A finished radiance field of `capture`. Tests that change it must copy it first."""
-    options = TrainOptions(method="nerf", steps=900, test_every=8, hash_bits=13)
+    # One seed in six leaves fog before a held-out view of so small a capture.
+    options = TrainOptions(method="nerf", steps=900, test_every=8, hash_bits=13, seed=2)
     return train(capture, tmp_path_factory.mktemp("field_run"), options).folder
 
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from impasto import Camera, TrainOptions
+from impasto.core.card import Card
 from impasto.core.group import Group
 from impasto.data.capture import Capture, Photo
 from impasto.splat.recipe import Recipe
 from impasto.train import footprint, planning
-from impasto.train.card import Card
 from impasto.train.planning import make_plan, room_for_photos
 from support.device_runtime import RUNTIME
 from support.second_device import DEVICE

@@ -107,7 +107,8 @@ class TrainOptions:
     """For nerf: cut space into this many boxes, each with a whole field. By default, a worker's."""
 
     hash_bits: int | None = None
-    """For nerf: each level of a field has 2 to this power rows. By default 16, or 11 if compact."""
+    """For nerf: each level of a field has 2 to this power rows. By default 16, or 19 on a GPU,
+    or 11 if compact."""
 
     def __post_init__(self) -> None:
         if self.time_budget is not None and self.steps is not None:

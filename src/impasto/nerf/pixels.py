@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from impasto.core.card import Card
 from impasto.core.protocols import ViewSource
 from impasto.core.view import Colour, View
 from impasto.nerf.chance import chances
@@ -125,8 +126,6 @@ def _usable_runs(view: View) -> Tensor:
 
 def _room_for_pixels(setup: Setup) -> int:
     """The least of any rank's, since all must draw the same rays."""
-    room = MOST_PIXELS
-    if setup.device.type != "cpu":
-        free = torch.get_device_module(setup.device).mem_get_info(setup.device)[0]
-        room = int(GPU_SHARE * free) // _BYTES_A_PIXEL
-    return max(1, int(setup.group.gather(torch.tensor(room)).min()))
+    if setup.device.type == "cpu":
+        return MOST_PIXELS
+    return max(1, int(GPU_SHARE * Card.of(setup.device, setup.group).memory) // _BYTES_A_PIXEL)

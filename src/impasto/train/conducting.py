@@ -8,6 +8,7 @@ import numpy as np
 
 from impasto.core.allocator import release_freed_memory
 from impasto.core.atomic import PARTIAL_SUFFIX, writing
+from impasto.core.card import Card
 from impasto.core.errors import ImpastoError
 from impasto.core.group import Group
 from impasto.core.out_of_memory import is_out_of_memory
@@ -19,7 +20,6 @@ from impasto.ops.backend import choose_device
 from impasto.ops.setup import Setup
 from impasto.train.admission import record_launchers
 from impasto.train.budget import Budget, Position, require_time_to_train
-from impasto.train.card import Card
 from impasto.train.events import Notice, Started, notifier
 from impasto.train.exhaustion import out_of_memory_outside_steps
 from impasto.train.init_run import InitRun, begin_aligned, inherit_language_field

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from impasto.core.card import Card
 from impasto.core.frame import Frame
 from impasto.core.group import Group
 from impasto.core.timing import moves, range_of
@@ -14,7 +15,6 @@ from impasto.data.capture import Capture
 from impasto.data.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 from impasto.splat.formats.file import SplatFile
-from impasto.train.card import Card
 from impasto.train.events import Listener, ignore, notifier
 from impasto.train.init_run import InitRun, with_inherited
 from impasto.train.intake import Intake, relative_to, take_in, take_in_again

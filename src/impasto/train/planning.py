@@ -8,6 +8,7 @@ from statistics import fmean
 import torch
 from PIL import ImageColor
 
+from impasto.core.card import Card
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
@@ -17,7 +18,6 @@ from impasto.core.view import Colour
 from impasto.data.capture import Capture
 from impasto.data.pixel_cache import MEMORY_BYTES
 from impasto.train import footprint
-from impasto.train.card import Card
 from impasto.train.workers import local_workers
 
 DEFAULT_SECONDS = 300.0

@@ -28,6 +28,7 @@ blend_codes(const float* splats, const int64* starts, const int* listed, int wid
   const Pixels pixels(lists);
   float light[kPixels];
   pixels.light_up(lists, light);
+  float* corner = image + int64(pixels.top - top) * width + pixels.left;
   const auto paint = [&](int i) {
     const int64 first = int64(batch.splats[i]) * terms;
     IMPASTO_UNROLL
@@ -35,10 +36,12 @@ blend_codes(const float* splats, const int64* starts, const int* listed, int wid
       const float alpha = batch.strokes[i].brush.sample(Pixels::x(k), Pixels::y(k)).alpha;
       const float weight = alpha * light[k];
       light[k] -= weight;
-      for (int j = 0; j < terms && weight > 0.f; ++j) {
+      if (weight <= 0.f) continue;
+      float* pixel = corner + Pixels::y(k) * width + Pixels::x(k);
+      for (int j = 0; j < terms; ++j) {
         const int channel = indices[first + j];
         if (channel >= 0 && channel < channels)
-          image[channel * lists.plane() + pixels.place(lists, k)] += weight * weights[first + j];
+          pixel[channel * lists.plane()] += weight * weights[first + j];
       }
     }
   };
