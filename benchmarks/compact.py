@@ -22,13 +22,13 @@ from scenes import split_to
 from impasto import ExportOptions, api
 from impasto.cli.process import tune_process
 from impasto.core.protocols import KEEP, Scene
-from impasto.data.pixel_cache import PixelCache
+from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
-from impasto.export.material import Material
+from impasto.export.source import ExportSource
 from impasto.export.splat_file import SUFFIXES
-from impasto.train.evaluation import score_views
-from impasto.train.subject import Subject
+from impasto.run.viewing.opened import OpenedScene
+from impasto.train.evaluation.scores import score_views
 
 # On, just below and between the sizes at which an elastic model changes level.
 PERCENTAGES = (
@@ -74,18 +74,18 @@ class Curves:
 
 class Scorer:
     def __init__(self, scene: Path, run: Path) -> None:
-        subject, photos = Subject.open(run), read_capture(scene, TEST_EVERY).test
-        self._views = PhotoViews(photos, origin=np.array(subject.origin), cache=PixelCache())
-        self._background = subject.background
+        opened, photos = OpenedScene.open(run), read_capture(scene, TEST_EVERY).test
+        self._views = PhotoViews(photos, origin=np.array(opened.origin), cache=PixelCache())
+        self._background = opened.background
 
     def __call__(self, scene: Scene) -> float:
         return fmean(view.psnr for view in score_views(scene, self._views, self._background, None))
 
     def curve(self, run: Path) -> list[float]:
-        subject = Subject.open(run)
-        material = Material(subject, subject.scene(), {}, upright=False)
-        files = (material.keeping(percent / 100, 3)[0] for percent in PERCENTAGES)
-        return [self(material.scene_of(file.gaussians)) for file in files]
+        opened = OpenedScene.open(run)
+        export_source = ExportSource(opened, opened.scene(), {}, upright=False)
+        files = (export_source.keeping(percent / 100, 3)[0] for percent in PERCENTAGES)
+        return [self(export_source.scene_of(file.gaussians)) for file in files]
 
 
 def trained(scene: Path, run: Path, *flags: str) -> Path:
@@ -127,7 +127,10 @@ def formats(run: Path, score: Scorer, work: Path) -> None:
     for suffix, size in cases + [(".sog", str(full // ratio)) for ratio in RATIOS]:
         began = time.perf_counter()
         made = api.export(run, work / f"a{suffix}", ExportOptions(max_size=size), overwrite=True)
-        seconds, loss = time.perf_counter() - began, whole - score(Subject.open(made.path).scene())
+        seconds, loss = (
+            time.perf_counter() - began,
+            whole - score(OpenedScene.open(made.path).scene()),
+        )
         print(
             f"| {suffix}{' --max-size' * bool(size)} | {made.gaussians:,} "
             f"| {made.size / 1e6:.2f} MB | {full / made.size:.1f} "

@@ -12,7 +12,7 @@ import trimesh
 import tyro
 
 from impasto import api
-from impasto.data.demo.still_life import still_life
+from impasto.demo.still_life import still_life
 
 
 def main(run: tyro.conf.Positional[Path]) -> None:

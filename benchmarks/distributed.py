@@ -26,9 +26,9 @@ from scenes import split_to
 from tyro.conf import Positional
 
 from impasto import api
-from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, Lens
-from impasto.train.run import METRICS, Run
-from impasto.train.subject import Subject
+from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, RasterSettings
+from impasto.run.folder import METRICS, Run
+from impasto.run.viewing.opened import OpenedScene
 
 os.environ["OMP_NUM_THREADS"] = "1"  # of each worker, and of the one process that they are held to
 
@@ -48,8 +48,8 @@ def speed(
 ) -> None:
     """Carry on from RUN's Gaussians at full size, with one worker and with two, in turn. Two
     separate runs at once show how much two of this machine's cores can give."""
-    times, subject = {1: [], 2: [], "apart": []}, Subject.open(run)
-    model, kernels, near = subject.scene().model, subject.scene().kernels, subject.scene().near
+    times, opened = {1: [], 2: [], "apart": []}, OpenedScene.open(run)
+    model, kernels, near = opened.scene().model, opened.scene().kernels, opened.scene().near
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
         flags = "--init", str(run), "--max-gaussians", str(len(model.means)), "--steps", str(steps)
@@ -69,7 +69,9 @@ def speed(
         f"{len(model.means):,} Gaussians: {one:.1f} ms alone, {two:.1f} ms on two: {one / two:.2f}×"
     )
     print(f"Two separate runs: {one / median(times['apart']):.2f}×. Every time: {times}")
-    visible = fmean(len(kernels.project(model, Lens(c, near, 0)).rows) for c in subject.cameras())
+    visible = fmean(
+        len(kernels.project(model, RasterSettings(c, near, 0)).rows) for c in opened.cameras()
+    )
     # Each of two ranks would send its half, and then the gradients of the other's half.
     gathered = 4 * (SPLAT_WIDTH + GRADIENT_WIDTH) * visible / 2
     parameters = sum(array.nbytes for array in model)
@@ -98,7 +100,7 @@ def memory(
     scene: Positional[Path], run: Positional[Path], count: int = 4_000_000, workers: int = 4
 ) -> None:
     """Split RUN's Gaussians, and take a few steps from them, with a first and a last checkpoint."""
-    (idle,) = peaks("-c", "import time, impasto.api.training; time.sleep(0.5)")
+    (idle,) = peaks("-c", "import time, impasto.api.train; time.sleep(0.5)")
     with tempfile.TemporaryDirectory() as folder:
         work, common = Path(folder), ("--test-every", TEST_EVERY, "--device", "cpu", "--steps", 3)
         start = split_to(run, count, work / "many.ply")

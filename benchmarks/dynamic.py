@@ -23,11 +23,11 @@ from impasto import RenderOptions, api
 from impasto.cli.process import tune_process
 from impasto.core.protocols import Scene
 from impasto.core.view import View, psnr_of
-from impasto.data.demo.filming import make_moving_capture
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
+from impasto.demo.moving_capture import make_moving_capture
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.dynamic.scene import held_at
-from impasto.train.subject import Subject
 
 FRAMES = 60
 CHANGED = 0.1  # of the range of a colour channel
@@ -44,23 +44,23 @@ def moving_pixels(
     return (view.over(background) - torch.stack(same).median(dim=0).values).abs().amax(0) > CHANGED
 
 
-def psnr_of_motion(scene: Path, subject: Subject) -> str:
+def psnr_of_motion(scene: Path, opened: OpenedScene) -> str:
     capture, errors = read_capture(scene, TEST_EVERY), []
-    views = PhotoViews(capture.test + capture.train, origin=np.array(subject.origin))
+    views = PhotoViews(capture.test + capture.train, origin=np.array(opened.origin))
     every = [views.view(index) for index in range(len(views.cameras))]
     for view in every[: len(capture.test)]:
-        if (moving := moving_pixels(view, every, subject.background)) is None:
+        if (moving := moving_pixels(view, every, opened.background)) is None:
             return "no fixed camera"
-        image = subject.scene().render(view.camera, RenderOptions(subject.background)).colour
-        errors.append((image.clamp(0, 1) - view.over(subject.background))[:, moving])
+        image = opened.scene().render(view.camera, RenderOptions(opened.background)).colour
+        errors.append((image.clamp(0, 1) - view.over(opened.background))[:, moving])
     return f"{psnr_of(torch.cat(errors, dim=1).square().mean().item()):.2f} dB"
 
 
-def frame_costs(subject: Subject) -> None:
+def frame_costs(opened: OpenedScene) -> None:
     """Each held-out camera's frame, beside that of the same moment held still."""
-    costs, likeness, options = [], [], RenderOptions(subject.background)
-    for camera in subject.cameras()[len(subject.onlookers()) :]:
-        scenes: list[Scene] = [subject.scene(), held_at(subject.scene(), camera.time)]
+    costs, likeness, options = [], [], RenderOptions(opened.background)
+    for camera in opened.cameras()[len(opened.sample_cameras()) :]:
+        scenes: list[Scene] = [opened.scene(), held_at(opened.scene(), camera.time)]
         seconds: list[list[float]] = [[], []]
         for _ in range(9):
             for scene, taken in zip(scenes, seconds, strict=True):
@@ -79,7 +79,7 @@ def sizes(run: Path, score: Scorer) -> None:
     with tempfile.TemporaryDirectory() as folder:
         frames = sum(made.size for made in api.export_sequence(run, Path(folder, "a.spz"), FRAMES))
         made = api.export(run, Path(folder, "a.i4d"))
-        loss = score(api.load_scene(run)) - score(Subject.open(made.path).scene())
+        loss = score(api.load_scene(run)) - score(OpenedScene.open(made.path).scene())
     print(
         f"The 4D file is {made.size / 1e6:.2f} MB, {frames / made.size:.1f} times smaller than "
         f"{FRAMES} frames of SPZ, and loses {loss:.2f} dB."
@@ -101,12 +101,12 @@ def main(scene: Path, /, runs: Path, budget: float = 300, static: bool = True) -
     print("| Method | PSNR | SSIM | What moves | Gaussians |\n|---|---|---|---|---|")
     for method in ("dynamic", "splat")[: 1 + static]:
         run = trained(scene, runs / method, "--time-budget", str(budget), "--method", method)
-        score, motion = api.evaluate(run), psnr_of_motion(scene, Subject.open(run))
+        score, motion = api.evaluate(run), psnr_of_motion(scene, OpenedScene.open(run))
         print(
             f"| {method} | {score.psnr:.2f} dB | {score.ssim:.3f} | {motion} "
             f"| {score.gaussians:,} |"
         )
-    frame_costs(Subject.open(runs / "dynamic"))
+    frame_costs(OpenedScene.open(runs / "dynamic"))
     sizes(runs / "dynamic", Scorer(scene, runs / "dynamic"))
 
 

@@ -21,16 +21,16 @@ from torch.nn.functional import grid_sample, gumbel_softmax, normalize
 from impasto import api
 from impasto.cli.process import tune_process
 from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of, take_rows
-from impasto.core.splats import Lens
+from impasto.core.splats import RasterSettings
 from impasto.core.view import View
-from impasto.data.pixel_cache import PixelCache
+from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
 from impasto.ops import autograd
 from impasto.ops.reference.projection import factored
+from impasto.run.folder import Run
+from impasto.splat.pruning.importance import ImportanceEstimator
 from impasto.splat.scene import SplatScene
-from impasto.splat.usage import Onlookers
-from impasto.train.run import Run
 
 TRAINED, SCORED = (0.2, 0.15, 0.1, 0.05, 0.01), (0.01, 0.1)
 PAIRS = list(combinations(range(4), 2))
@@ -94,8 +94,8 @@ def photometric(
     kernels, camera, background = scene.kernels, view.camera, torch.rand(3)
     drawn = factored(gaussians)
     drawn = drawn._replace(opacities=drawn.opacities * mask)
-    lens = Lens(camera, scene.near, sh_degree_of(gaussians), scene.antialiased)
-    splats = autograd.project(kernels, drawn, lens)[1]
+    raster = RasterSettings(camera, scene.near, sh_degree_of(gaussians), scene.antialiased)
+    splats = autograd.project(kernels, drawn, raster)[1]
     tiles = kernels.bin_tiles(splats.detach(), camera.width, 0, camera.height)
     colour, alpha, _ = autograd.blend(kernels, splats, tiles)
     image = colour + (1 - alpha) * background[:, None, None]
@@ -112,12 +112,12 @@ def flexgs(scene: Path, run: Path, budget: float, score: Scorer) -> tuple[int, l
     small = [p for name, p in networks.named_parameters() if not name.startswith("planes")]
     groups = [[array] for array in gaussians] + [small, [*networks.planes]]
     rates = (RATES[0] * frame.extent, *RATES[1:], 1.6e-4 * frame.extent, 1.6e-3 * frame.extent)
-    optimiser = torch.optim.Adam([{"params": group} for group in groups], eps=1e-15, fused=True)
-    onlookers = Onlookers(whole.kernels, views.cameras, whole.near, whole.antialiased)
-    ranks = onlookers.importance(whole.model).argsort(descending=True).argsort()
+    optimizer = torch.optim.Adam([{"params": group} for group in groups], eps=1e-15, fused=True)
+    estimator = ImportanceEstimator(whole.kernels, views.cameras, whole.near, whole.antialiased)
+    ranks = estimator.importance(whole.model).argsort(descending=True).argsort()
     random, began, steps = np.random.default_rng(0), time.monotonic(), 0
     while (progress := (time.monotonic() - began) / budget) < 1:
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * 0.1**progress
         share, view = TRAINED[steps % len(TRAINED)], views.view(random.integers(len(photos)))
         mask = gumbel_softmax(networks.logits(gaussians, share), hard=True)[:, 1]
@@ -128,9 +128,9 @@ def flexgs(scene: Path, run: Path, budget: float, score: Scorer) -> tuple[int, l
         ) / 2
         loss += (mask - (ranks < share * count).float()).abs().mean()
         loss += 0.01 * (mask.mean() - share).abs() + networks.roughness()
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         loss.backward()
-        optimiser.step()
+        optimizer.step()
         steps += 1
 
     @torch.no_grad()

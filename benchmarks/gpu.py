@@ -49,7 +49,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     return options
 
 
-def carry_out(job: Job, options: argparse.Namespace) -> bool:
+def run_job(job: Job, options: argparse.Namespace) -> bool:
     """Returns whether all went well."""
     report, began = job.report, time.monotonic() - options.spent
     heading = report.add("## On a GPU\n\nThe job was cut off before it had found the GPU.")
@@ -95,7 +95,7 @@ def main(arguments: list[str] | None = None) -> int:
         worker, patience = Worker(environment), max(1, options.seconds / SECONDS)
         job = Job(report, sizes, Path(scratch), environment, scenes, options.only, worker, patience)
         try:
-            well = carry_out(job, options)
+            well = run_job(job, options)
         except KeyboardInterrupt:
             well = False
         finally:

@@ -21,13 +21,13 @@ from scipy.ndimage import distance_transform_edt
 from impasto import Camera, EmbedOptions, RenderOptions, TrainOptions, api
 from impasto.core.codes import Codes
 from impasto.core.protocols import MASK
-from impasto.data.demo.make import make_demo_capture
-from impasto.data.demo.still_life import still_life
-from impasto.data.demo.tracer import first_hits
+from impasto.demo.still_capture import make_demo_capture
+from impasto.demo.still_life import still_life
+from impasto.demo.tracer import first_hits
+from impasto.run.viewing.highlights import heat_map
+from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.search import Search, is_embedded
 from impasto.splat.language.segmenting import LEVELS
-from impasto.train.highlights import heat_map
-from impasto.train.searching import Search, is_embedded
-from impasto.train.subject import Subject
 
 # In the order of the ray tracer's bodies. The names are model-labelled.
 NAMES = ["vase", "bowl", "orange", "apple", "orange", "book", "book", "marble ball", "pear", "plum",
@@ -63,11 +63,11 @@ def demo(work: tyro.conf.Positional[Path], encoder: str = "facebook/dinov2-small
     if not run.exists():
         make_demo_capture(work / "capture")
         api.train(work / "capture", run, TrainOptions(steps=2000, test_every=8))
-    subject = Subject.open(run)
-    if not is_embedded(subject) or Search(subject).field.encoder != encoder:
+    opened = OpenedScene.open(run)
+    if not is_embedded(opened) or Search(opened).field.encoder != encoder:
         api.embed(run, EmbedOptions(encoder=encoder), overwrite=True)
-    search = Search(subject)
-    cameras = [c for index, c in enumerate(subject.cameras()) if subject.is_held_out(index)]
+    search = Search(opened)
+    cameras = [c for index, c in enumerate(opened.cameras()) if opened.is_held_out(index)]
     ids = np.array([object_ids(camera) for camera in cameras])
 
     def overlap(scene, truth: np.ndarray) -> float:
@@ -96,18 +96,18 @@ def demo(work: tyro.conf.Positional[Path], encoder: str = "facebook/dinov2-small
 
 def cost(run: tyro.conf.Positional[Path], encoder: str = EmbedOptions.encoder) -> None:
     """Embed RUN unless it has been, and time frames from its cameras."""
-    subject = Subject.open(run)
-    if not is_embedded(subject):
+    opened = OpenedScene.open(run)
+    if not is_embedded(opened):
         spent = time_python("-m", "impasto", "embed", run, "--encoder", encoder, "--device", "cpu")
         print(f"Embedding: {spent.seconds:.0f} s, {spent.peak_bytes / 1e9:.2f} GB")
-    cameras = subject.cameras()[:: 1 + len(subject.photos) // 6]
-    scene = Search(subject).at(cameras[0], cameras[0].width / 2, cameras[0].height / 2)
+    cameras = opened.cameras()[:: 1 + len(opened.photos) // 6]
+    scene = Search(opened).at(cameras[0], cameras[0].width / 2, cameras[0].height / 2)
     kernels, count = scene.kernels, len(scene.model.means)
     every = Codes(torch.arange(DENSE, dtype=torch.int16).repeat(count, 1), torch.rand(count, DENSE))
 
     def dense(camera: Camera) -> Callable[[], object]:
         """Blending alone, in one pass: not projecting, gathering rows or comparing."""
-        rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
+        rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
         tiles, codes = (
             kernels.bin_tiles(splats, camera.width, 0, camera.height),
             every.of_rows(rows),

@@ -28,16 +28,16 @@ from viewing import frame_rate
 
 from impasto import RenderOptions, api
 from impasto.cli.process import tune_process
-from impasto.data.nerfstudio import write_nerfstudio_project
+from impasto.data.poses.nerfstudio import write_nerfstudio_project
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
-from impasto.export.camera_path import CameraPath, path_to_json
+from impasto.export.paths.camera_path import CameraPath, path_to_json
 from impasto.ops.backend import kernels_for
 from impasto.ops.reference.fields import network as plain_network
-from impasto.train.evaluation import score_views
-from impasto.train.intake import below
-from impasto.train.run import METRICS, Run
-from impasto.train.subject import Subject
+from impasto.run.folder import METRICS, Run
+from impasto.run.viewing.opened import OpenedScene
+from impasto.train.evaluation.scores import score_views
+from impasto.train.startup.loading import below
 
 
 def trained(scene: Path, run: Path, *flags: object) -> Path:
@@ -74,7 +74,7 @@ def milliseconds(works: list[Callable[[], object]], rounds: int) -> list[float]:
     return [median(own) for own in times]
 
 
-def frame_times(subjects: list[Subject], run: Path) -> list[float]:
+def frame_times(subjects: list[OpenedScene], run: Path) -> list[float]:
     camera = held_out(run).cameras[0]
     return milliseconds([partial(s.scene().render, camera, RenderOptions()) for s in subjects], 7)
 
@@ -126,11 +126,11 @@ def compact(
         flags = "--steps", steps, kind, "--hash-bits", bits
         folders.append(run := trained(scene, runs / f"{scene.name}{kind}-{bits}-{steps}", *flags))
         files.append(api.export_field(run, run / "scene.nerf", overwrite=True))
-    subjects = [Subject.open(file.path) for file in files]
+    subjects = [OpenedScene.open(file.path) for file in files]
     print("| Grid | Bits | File | PSNR | Step | Frame |")
     rows = zip(settings, folders, files, subjects, frame_times(subjects, run), strict=True)
-    for (_, bits), run, file, subject, frame in rows:
-        scores = score_views(subject.scene(), held_out(run), subject.background, None)
+    for (_, bits), run, file, opened, frame in rows:
+        scores = score_views(opened.scene(), held_out(run), opened.background, None)
         print(
             f"| {'compact' if file.compact else 'plain'} | {bits} | {file.size / 1e3:.0f} kB "
             f"| {fmean(score.psnr for score in scores):.2f} dB "
@@ -146,11 +146,11 @@ def cells(
         trained(scene, runs / f"{scene.name}-cells-{n}-{steps}", "--steps", steps, "--cells", n)
         for n in counts
     ]
-    subjects = [Subject.open(run) for run in folders]
+    subjects = [OpenedScene.open(run) for run in folders]
     print("| Cells | PSNR | Step | Frame | Samples a ray | Busiest cell over idlest |")
     rows = zip(counts, folders, subjects, frame_times(subjects, folders[0]), strict=True)
-    for count, run, subject, frame in rows:
-        scene, cameras = subject.scene(), [c.within(100) for c in held_out(run).cameras]
+    for count, run, opened, frame in rows:
+        scene, cameras = opened.scene(), [c.within(100) for c in held_out(run).cameras]
         work = np.sum([scene.trace(scene.rays_of(c), c.eye)[1] for c in cameras], axis=0)
         print(
             f"| {count} | {api.evaluate(run, sheets=False).psnr:.2f} dB "

@@ -11,11 +11,11 @@ from pathlib import Path
 import tyro
 from commands import time_python
 
-from impasto.data.colmap import find_models, read_colmap
+from impasto.data.poses.colmap import find_models, read_colmap
 
 DEFAULT_PIPELINE = """
 import sys
-from impasto.data.colmap_library import pycolmap
+from impasto.data.poses.colmap_library import pycolmap
 photos, out = sys.argv[1:]
 pycolmap.extract_features(f"{out}/database.db", photos)
 pycolmap.match_exhaustive(f"{out}/database.db")

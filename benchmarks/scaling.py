@@ -22,14 +22,14 @@ from scenes import split_to
 
 from impasto.cli.process import tune_process
 from impasto.core.camera import Camera, spread_cameras
-from impasto.core.splats import Lens, Planes
+from impasto.core.splats import Layers, RasterSettings
 from impasto.core.view import View
 from impasto.ops.backend import CPU
 from impasto.ops.reference.blending import alphas_of, depth_order
-from impasto.splat.starting import start_splats
+from impasto.run.folder import Run
+from impasto.run.viewing.opened import OpenedScene
+from impasto.splat.seeding.start import start_splats
 from impasto.train.methods import read_splats, set_up
-from impasto.train.run import Run
-from impasto.train.subject import Subject
 
 VIEWS = 8
 SAMPLED_PIXELS = 200  # of each view
@@ -80,7 +80,7 @@ def step_cost(run: Path, start: Path, pixels: float) -> str:
 
 
 def cameras_of(run: Path) -> list[Camera]:
-    return spread_cameras(Subject.open(run).cameras(), VIEWS)
+    return spread_cameras(OpenedScene.open(run).cameras(), VIEWS)
 
 
 def peak_operations() -> float:
@@ -99,13 +99,13 @@ def pairs_that_count(splats: torch.Tensor, camera: Camera) -> float:
 
 
 def blending_rates(run: Path) -> None:
-    scene, black = Subject.open(run).scene(), (0.0, 0.0, 0.0)
+    scene, black = OpenedScene.open(run).scene(), (0.0, 0.0, 0.0)
     kernels, pairs, forward, backward = scene.kernels, 0.0, 0.0, 0.0
     for camera in (cameras := cameras_of(run)):
-        splats = kernels.project(scene.model, Lens(camera, scene.near, 0)).splats
+        splats = kernels.project(scene.model, RasterSettings(camera, scene.near, 0)).splats
         given = splats, kernels.bin_tiles(splats, camera.width, 0, camera.height), black
         image = kernels.blend(*given)
-        planes = image, Planes(image.colour)
+        planes = image, Layers(image.colour)
         pairs += pairs_that_count(splats, camera)
         forward += min(seconds_of(kernels.blend, *given) for _ in range(5))
         backward += min(seconds_of(kernels.blend_backward, *given, *planes) for _ in range(5))

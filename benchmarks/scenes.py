@@ -8,15 +8,15 @@ import torch
 
 from impasto.core.gaussians import take_rows
 from impasto.ops.reference.projection import rotation_matrices
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats import ply
 from impasto.splat.formats.file import Packing
 from impasto.train.methods import read_splats
-from impasto.train.subject import Subject
 
 
 def split_to(run: Path, count: int, path: Path) -> Path:
     """The same scene in more, smaller Gaussians, as longer training would leave it."""
-    file = replace(read_splats(run), framing=Subject.open(run).framing)
+    file = replace(read_splats(run), framing=OpenedScene.open(run).framing)
     random = torch.Generator().manual_seed(0)
     had = len(file.gaussians.means)
     parts = take_rows(file.gaussians, torch.arange(count) * had // count)

@@ -17,7 +17,7 @@ from stages import profile_step
 from impasto.api import evaluate, export
 from impasto.cli.process import tune_process
 from impasto.ops.backend import kernels_for
-from impasto.train.run import Run
+from impasto.run.folder import Run
 
 
 def time_to_quality(scene: Path, budgets: tuple[float, ...], work: Path) -> None:

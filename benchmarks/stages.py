@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from commands import TEST_EVERY
 
-from impasto.data.pixel_cache import PixelCache
+from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import CPU, kernels_for
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
+from impasto.run.folder import Run
+from impasto.splat.config import Recipe
 from impasto.splat.method import SplatMethod
-from impasto.splat.recipe import Recipe
 from impasto.train.methods import set_up
-from impasto.train.run import Run
 
 ROUNDS = 5
 

@@ -19,7 +19,7 @@ from websockets.sync.client import connect
 
 from impasto.core.camera import Camera
 from impasto.core.framing import FIELD_OF_VIEW
-from impasto.viewer.stage import DISTANCE
+from impasto.viewer.coordinates import DISTANCE
 
 MOVES_A_SECOND = 50  # as viser's page sends them
 

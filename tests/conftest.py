@@ -13,9 +13,9 @@ from impasto.api import embed, train
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module, runnable_instruction_sets
 from impasto.cuda.tuning import Tuning
-from impasto.data.demo.filming import make_moving_capture
-from impasto.data.demo.make import make_demo_capture
-from impasto.nerf.recipe import Recipe as FieldRecipe
+from impasto.demo.moving_capture import make_moving_capture
+from impasto.demo.still_capture import make_demo_capture
+from impasto.nerf.config import NerfConfig as FieldRecipe
 from impasto.ops import backend
 from support.browser import FLAGS
 from support.captures import walk_capture
@@ -144,7 +144,7 @@ def moving_run(moving_capture, tmp_path_factory):
 def small_batches():
     """Fields in this process take an eighth of their usual samples, which tiny photos can spare."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("impasto.nerf.method.Recipe", partial(FieldRecipe, samples=1 << 12))
+        patch.setattr("impasto.nerf.method.NerfConfig", partial(FieldRecipe, samples=1 << 12))
         yield
 
 

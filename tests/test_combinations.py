@@ -12,9 +12,9 @@ from PIL import Image
 from impasto.cli.console import INTERRUPTED
 from impasto.cli.main import run as impasto
 from impasto.cli.progress import ProgressDisplay
-from impasto.data.demo.filming import make_moving_capture
+from impasto.demo.moving_capture import make_moving_capture
+from impasto.run.folder import Run
 from impasto.train.events import Stepped
-from impasto.train.run import Run
 from support.storing import RUNS, STORED, capture_of
 
 pytestmark = pytest.mark.usefixtures("small_batches")

@@ -11,10 +11,10 @@ from scipy.spatial.transform import Rotation
 from impasto import ImpastoError, RenderOptions, TrainOptions, api
 from impasto.core.trim import Box, Trim
 from impasto.core.view import SeedPoints
-from impasto.data.demo.colmap_writer import write_text_model
 from impasto.data.read import read_capture
-from impasto.export.camera_path import CameraPath, path_to_json
-from impasto.train.run import Run
+from impasto.demo.colmap_writer import write_text_model
+from impasto.export.paths.camera_path import CameraPath, path_to_json
+from impasto.run.folder import Run
 from support.resuming import stopping_at
 
 TURN, SCALE, SHIFT = Rotation.from_rotvec([0.1, 0.6, 0]).as_matrix(), 1.7, np.array([0.3, 0, -0.2])

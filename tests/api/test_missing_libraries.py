@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from impasto import ImpastoError, api
-from impasto.data import images
-from impasto.data.point_cloud import read_point_cloud
+from impasto.data.images import decoding as images
+from impasto.data.poses.point_cloud import read_point_cloud
 
 
 def heif(folder):

@@ -6,8 +6,8 @@ import pytest
 
 from impasto import TrainOptions, VideoOptions, api
 from impasto.cli.main import run as command
+from impasto.run.folder import Run
 from impasto.train.events import Notice, Stepped
-from impasto.train.run import Run
 from support.viewing import eventually, training, viewing
 
 

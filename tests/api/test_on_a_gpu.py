@@ -25,16 +25,16 @@ from impasto.api import evaluate, export, load_scene, train
 from impasto.cli.main import run as impasto
 from impasto.core.trim import Box, Trim
 from impasto.cuda.backend import CudaKernels
-from impasto.data.demo.filming import make_moving_capture
+from impasto.demo.moving_capture import make_moving_capture
 from impasto.nerf import distillation
-from impasto.nerf.recipe import Recipe as FieldRecipe
+from impasto.nerf.config import NerfConfig as FieldRecipe
 from impasto.ops import backend
+from impasto.run.folder import Run
+from impasto.run.viewing import layout as survey
+from impasto.splat.config import Recipe
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.language.encoding import Encoder
-from impasto.splat.recipe import Recipe
-from impasto.train import survey
 from impasto.train.events import Started, Stepped
-from impasto.train.run import Run
 from support.captures import blender_capture
 from support.scenes import FORMS, assert_same_rows, noise, random_gaussians
 from support.second_device import DEVICE
@@ -208,7 +208,7 @@ def test_rasterize_takes_gradients_on_the_device(emulated_gpu):
 def test_wrong_kernels_are_refused_at_first_use_and_by_the_doctor(
     capture, tmp_path, emulated_gpu, monkeypatch, capsys
 ):
-    monkeypatch.setattr("impasto.api.diagnosing._describe_gpu", lambda: "emulated")
+    monkeypatch.setattr("impasto.api.doctor._describe_gpu", lambda: "emulated")
     monkeypatch.setenv("IMPASTO_CACHE", str(tmp_path / "cache"))
     assert impasto(["doctor"]) == 0
     assert "ok      CUDA kernels" in capsys.readouterr().out
@@ -231,7 +231,7 @@ def test_a_field_follows_the_cpus_and_then_scores_and_exports(
 ):
     monkeypatch.setattr("impasto.nerf.method.GPU_BATCH", 1)
     monkeypatch.setattr(
-        "impasto.nerf.method.Recipe", partial(FieldRecipe, samples=1000, first_rays=64)
+        "impasto.nerf.method.NerfConfig", partial(FieldRecipe, samples=1000, first_rays=64)
     )
     capture, options = (
         blender_capture(tmp_path / "capture", size=16),

@@ -12,10 +12,10 @@ from scipy.spatial.transform import Rotation
 
 from impasto import ImpastoError, PrepareOptions, TrainOptions, api
 from impasto.cli.main import run as command
-from impasto.data.colmap_library import pycolmap
+from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.read import read_capture
+from impasto.run.folder import Run
 from impasto.train.events import Notice, Stepped, Working
-from impasto.train.run import Run
 from support.captures import write_video
 from support.resuming import stopping_at
 

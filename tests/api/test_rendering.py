@@ -8,8 +8,8 @@ from PIL import Image
 from impasto import ExportOptions, ImpastoError, VideoOptions, api
 from impasto.cli.main import run as command
 from impasto.core.trim import Box, Trim
+from impasto.run.folder import Run
 from impasto.splat.formats.table import read_splat_file
-from impasto.train.run import Run
 
 SHORT = VideoOptions(seconds=0.5, fps=12, resolution=161)
 

@@ -10,11 +10,11 @@ from PIL import Image
 
 from impasto import ImpastoError, RenderOptions, TrainOptions
 from impasto.api import evaluate, export, load_scene, train
-from impasto.core.splats import Lens
+from impasto.core.splats import RasterSettings
 from impasto.data.read import read_capture
+from impasto.run.folder import Run
+from impasto.run.pictures import sheet_name
 from impasto.splat.formats.table import read_splat_file
-from impasto.train.pictures import sheet_name
-from impasto.train.run import Run
 from support.scenes import REFERENCE, doubled
 
 
@@ -25,7 +25,7 @@ def test_eval_agrees_with_the_reference_on_the_exported_file(capture, tmp_path, 
     file = read_splat_file(export(run, tmp_path / "scene.ply").path)
     assert file.antialiased == antialiased
     for photo, score in zip(read_capture(capture, 8).test, evaluate(run).per_view, strict=True):
-        lens = Lens(photo.camera, Run.open(run).manifest.frame.near, 3, file.antialiased)
+        lens = RasterSettings(photo.camera, Run.open(run).manifest.frame.near, 3, file.antialiased)
         splats = REFERENCE.project(doubled(file.gaussians), lens).splats
         image = REFERENCE.blend(splats, REFERENCE.bin_tiles(splats, 64, 0, 48), (0, 0, 0)).colour
         error = image.clamp(0, 1).permute(1, 2, 0).numpy() - np.array(Image.open(photo.path)) / 255

@@ -12,9 +12,9 @@ import pytest
 
 from impasto import ImpastoError, TrainOptions
 from impasto.api import evaluate, export, load_scene, prepare, train
-from impasto.core.atomic import atomic_write, clear_partials
+from impasto.core.files.atomic import atomic_write, clear_partials
+from impasto.run.folder import Run
 from impasto.train.events import Notice, Stepped
-from impasto.train.run import Run
 
 SHORT = TrainOptions(steps=330, max_gaussians=2000)
 

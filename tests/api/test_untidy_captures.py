@@ -11,13 +11,13 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from impasto import Camera, ImpastoError, TrainOptions, api
-from impasto.core.frame import Frame
 from impasto.core.view import SeedPoints
-from impasto.data.demo.colmap_writer import write_text_model
+from impasto.core.world_frame import WorldFrame
+from impasto.data.checks.strays import stray_cameras
 from impasto.data.read import read_capture
-from impasto.data.strays import stray_cameras
+from impasto.demo.colmap_writer import write_text_model
+from impasto.run.folder import Run
 from impasto.train.events import Notice
-from impasto.train.run import Run
 from support.captures import blender_capture
 
 SHORT = TrainOptions(steps=20, max_gaussians=2000, resolution=160)
@@ -107,7 +107,7 @@ def test_distant_cameras_that_show_the_scene_stay_and_do_not_move_the_near_plane
     seeds = SeedPoints(points, np.zeros((500, 3), np.uint8))
     cameras = ring(12, 4) + ring(2, 4000, focal=50_000)
     assert stray_cameras(cameras, seeds) == []
-    assert Frame.around(cameras, seeds).near < 0.5
+    assert WorldFrame.around(cameras, seeds).near < 0.5
     for known in (seeds, None):
         assert stray_cameras(ring(12, 4) + ring(2, 4000), known) == [12, 13]
         assert stray_cameras(ring(12, 4) + ring(2, 20), known) == []

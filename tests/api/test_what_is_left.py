@@ -7,9 +7,9 @@ from PIL import Image
 
 from impasto import ExportOptions, ImpastoError, RenderOptions, TrainOptions, VideoOptions, api
 from impasto.core.trim import Box, Trim
-from impasto.train.reframing import reframed
-from impasto.train.run import Run
-from impasto.train.subject import Subject
+from impasto.run.folder import Run
+from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.reframing import reframed
 from support.cropping import NOWHERE, aside, cropped
 
 
@@ -21,8 +21,8 @@ def sharded_run(capture, tmp_path_factory):
 
 def assert_framed(file):
     """It fills a good part of the middle of its first view, and little of the edges."""
-    subject = Subject.open(file)
-    alpha = subject.scene().render(subject.framing.camera(64, 64), RenderOptions()).alpha
+    opened = OpenedScene.open(file)
+    alpha = opened.scene().render(opened.framing.camera(64, 64), RenderOptions()).alpha
     assert alpha[16:48, 16:48].mean() > 0.1
     assert torch.cat([alpha[[0, -1]], alpha.T[[0, -1]]]).mean() < 0.6 * alpha[16:48, 16:48].mean()
 
@@ -73,26 +73,26 @@ def test_a_file_opens_on_what_is_left(request, tmp_path, source, name, upright):
 
 
 def test_a_field_is_framed_by_its_renders(field_run):
-    subject, box = Subject.open(field_run), aside(field_run)
-    framing = reframed(subject, subject.scene().trimmed(Trim(box)), box).framing
+    opened, box = OpenedScene.open(field_run), aside(field_run)
+    framing = reframed(opened, opened.scene().trimmed(Trim(box)), box).framing
     assert box.contains(torch.from_numpy(framing.target[None])) and 0.7 < framing.distance < 2
 
 
 def test_a_selection_is_framed(embedded_run, tmp_path):
     options = ExportOptions(select_like=("1", 0.5, 0.4))
-    subject = Subject.open(api.export(embedded_run, tmp_path / "a.ply", options).path)
-    middle = np.median(subject.scene().gaussians().means.numpy(), axis=0)
-    np.testing.assert_allclose(subject.framing.target, middle, atol=0.02)
+    opened = OpenedScene.open(api.export(embedded_run, tmp_path / "a.ply", options).path)
+    middle = np.median(opened.scene().gaussians().means.numpy(), axis=0)
+    np.testing.assert_allclose(opened.framing.target, middle, atol=0.02)
 
 
 def test_a_tiny_crop_is_seen_from_beyond_the_near_plane(run):
-    subject = Subject.open(run)
-    model = subject.scene().gaussians()
+    opened = OpenedScene.open(run)
+    model = opened.scene().gaussians()
     row = model.opacity_logits.argmax()
     model.log_scales[row] = -7
     box = Box(model.means[row].double().numpy(), np.eye(3), np.full(3, 1e-4))
-    left = subject.scene().trimmed(Trim(box))
-    camera = reframed(subject, left, box).first_view(256, 256)
+    left = opened.scene().trimmed(Trim(box))
+    camera = reframed(opened, left, box).first_view(256, 256)
     assert left.render(camera, RenderOptions()).alpha[127:129, 127:129].min() > 0.3
 
 
@@ -106,7 +106,7 @@ def test_the_default_flight_circles_what_is_left(run, tmp_path):
 def test_a_crop_that_leaves_the_photos_full_leaves_their_view(run, tmp_path):
     copy = cropped(run, tmp_path, Box(np.zeros(3), np.eye(3), np.full(3, 12.0)))
     exported = api.export(copy, tmp_path / "a.ply")
-    ours, theirs = (Subject.open(source).framing.eye for source in (exported.path, run))
+    ours, theirs = (OpenedScene.open(source).framing.eye for source in (exported.path, run))
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 

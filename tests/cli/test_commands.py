@@ -15,7 +15,7 @@ from impasto import TrainOptions
 from impasto.api import load_scene, train
 from impasto.cli import progress
 from impasto.cli.main import run as impasto
-from impasto.train.run import Run
+from impasto.run.folder import Run
 
 COMMAND = [sys.executable, "-m", "impasto"]
 

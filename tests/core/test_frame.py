@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from impasto.core.camera import Camera
-from impasto.core.frame import Frame
 from impasto.core.view import SeedPoints
+from impasto.core.world_frame import WorldFrame
 
 TURNS = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 RING = np.stack([2 * np.cos(TURNS), 2 * np.sin(TURNS), 0 * TURNS], axis=1)
@@ -14,14 +14,14 @@ def looking(eye, target, up=(0, 0, 1)):
 
 
 def test_an_ordinary_capture_keeps_its_coordinates():
-    frame = Frame.around([looking(eye + 30, (30, 30, 29)) for eye in RING], None)
+    frame = WorldFrame.around([looking(eye + 30, (30, 30, 29)) for eye in RING], None)
     assert frame.origin == (0, 0, 0)
     assert frame.near == pytest.approx(0.022)
 
 
 def test_a_distant_capture_gets_a_round_origin():
     centre = np.array([512_345.6, 5_000_004.3, 12.7])
-    frame = Frame.around([looking(centre + eye, centre) for eye in RING], None)
+    frame = WorldFrame.around([looking(centre + eye, centre) for eye in RING], None)
     assert frame.origin == (512_350, 5_000_000, 10)
 
 
@@ -34,9 +34,9 @@ def test_a_distant_capture_gets_a_round_origin():
     ],
 )
 def test_up_is_found(cameras):
-    assert Frame.around(cameras, None).up == pytest.approx((0, 0, 1), abs=0.03)
+    assert WorldFrame.around(cameras, None).up == pytest.approx((0, 0, 1), abs=0.03)
 
 
 def test_one_viewpoint_takes_its_extent_from_the_points():
     seeds = SeedPoints(np.array([[1.0, 8, 0]]), np.zeros((1, 3), np.uint8))
-    assert Frame.around([looking((1, 1, 0), (1, 2, 0))], seeds).extent == pytest.approx(7)
+    assert WorldFrame.around([looking((1, 1, 0), (1, 2, 0))], seeds).extent == pytest.approx(7)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from impasto.core.group import Group, WorkerLostError
+from impasto.core.distributed.group import Group, WorkerLostError
 
 
 @pytest.mark.parametrize(
@@ -25,4 +25,4 @@ def test_a_failed_call_names_its_cause_and_ends_all_later_ones(monkeypatch, torc
     with pytest.raises(WorkerLostError, match=we_say):
         group.total(1)
     with pytest.raises(WorkerLostError, match=we_say):
-        group.gather(torch.zeros(1))
+        group.all_gather(torch.zeros(1))

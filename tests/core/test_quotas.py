@@ -4,7 +4,7 @@ import os
 import pytest
 import torch
 
-from impasto.core import quotas
+from impasto.core.system import quotas
 from impasto.cpu import threads
 
 MACHINE = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

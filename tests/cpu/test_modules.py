@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from impasto.core.errors import ImpastoError
-from impasto.core.splats import Planes
+from impasto.core.splats import Layers
 from impasto.cpu.modules import chosen_instruction_set, load_module, runnable_instruction_sets
 from support.scenes import BACKGROUND, lens_for, noise, random_gaussians
 
@@ -34,18 +34,20 @@ def test_the_widest_instruction_set_is_chosen_unless_one_is_named(monkeypatch):
 
 
 def test_results_are_the_same_bits_on_any_number_of_threads(cpu_kernels):
-    gaussians, lens, target = random_gaussians(9000), lens_for(150, 130), noise(0, 3, 130, 150)
+    gaussians, raster, target = random_gaussians(9000), lens_for(150, 130), noise(0, 3, 130, 150)
 
     def results(threads):
         torch.set_num_threads(threads)
-        rows, splats = cpu_kernels.project(gaussians, lens)
+        rows, splats = cpu_kernels.project(gaussians, raster)
         tiles = cpu_kernels.bin_tiles(splats, 150, 0, 130)
         image = cpu_kernels.blend(splats, tiles, BACKGROUND)
         loss = cpu_kernels.photometric_loss(image.colour, target, 0.2)
         d_splats = cpu_kernels.blend_backward(
-            splats, tiles, BACKGROUND, image, Planes(loss.gradient)
+            splats, tiles, BACKGROUND, image, Layers(loss.gradient)
         )
-        gradients, d_pose = cpu_kernels.project_backward(gaussians, lens, rows, d_splats, pose=True)
+        gradients, d_pose = cpu_kernels.project_backward(
+            gaussians, raster, rows, d_splats, pose=True
+        )
         return [image.colour, loss.figures, *gradients, d_pose]
 
     before = torch.get_num_threads()

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from impasto import ImpastoError
-from impasto.core.cache_folder import cache_folder
+from impasto.core.files.cache_folder import cache_folder
 from impasto.cuda import compiler
 from impasto.cuda.cache import cached
-from impasto.cuda.compiler import Compiler, Target
+from impasto.cuda.compiler import Compiler, CompileTarget
 from impasto.cuda.loading import load_kernels
 from impasto.cuda.sources import programs, signatures
 
@@ -28,7 +28,7 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize("architecture", [75, 90, 120])
 def test_every_kernel_compiles_with_no_warnings_and_no_spills(architecture):
     def build(file):
-        return Compiler().compile(file, Target(architecture, True), "--ptxas-options=-v")
+        return Compiler().compile(file, CompileTarget(architecture, True), "--ptxas-options=-v")
 
     with ThreadPoolExecutor() as pool:
         images, logs = zip(*pool.map(build, programs()), strict=True)
@@ -39,8 +39,8 @@ def test_every_kernel_compiles_with_no_warnings_and_no_spills(architecture):
 
 
 def test_the_target_is_the_nearest_that_the_gpu_can_run():
-    assert Compiler().target_for(90) == Target(90, native=True)
-    assert Compiler().target_for(97) == Target(90, native=True)
+    assert Compiler().target_for(90) == CompileTarget(90, native=True)
+    assert Compiler().target_for(97) == CompileTarget(90, native=True)
     newer = Compiler().target_for(990)
     assert not newer.native
     ptx = Compiler().image("adam.cu", newer)
@@ -52,18 +52,18 @@ def test_the_target_is_the_nearest_that_the_gpu_can_run():
 def test_a_compile_error_is_reported_with_its_log(monkeypatch):
     monkeypatch.setattr(compiler, "programs", lambda: {"bad.cu": "int x = y;"})
     with pytest.raises(ImpastoError, match=r'bad\.cu\(1\).*"y" is undefined'):
-        Compiler().compile("bad.cu", Target(90, True))
+        Compiler().compile("bad.cu", CompileTarget(90, True))
 
 
 def test_the_cache_is_keyed_on_the_target_and_every_header(monkeypatch):
     compiled = []
     monkeypatch.setattr(Compiler, "compile", lambda *key: (compiled.append(key) or b"image", ""))
     for architecture in (90, 90, 75):
-        assert Compiler().image("adam.cu", Target(architecture, True)) == b"image"
+        assert Compiler().image("adam.cu", CompileTarget(architecture, True)) == b"image"
     assert len(compiled) == 2
     edited = compiler.headers() | {"scalar.h": "// edited"}
     monkeypatch.setattr(compiler, "headers", lambda: edited)
-    Compiler().image("adam.cu", Target(90, True))
+    Compiler().image("adam.cu", CompileTarget(90, True))
     assert len(compiled) == 3
 
 
@@ -105,10 +105,10 @@ def test_a_home_that_cannot_be_written_falls_back_to_a_private_folder(tmp_path, 
 
 
 def test_machine_code_for_a_tegra_is_not_given_to_another_gpu():
-    assert Compiler().target_for(87) == Target(87, native=True)
+    assert Compiler().target_for(87) == CompileTarget(87, native=True)
     nvrtc = Compiler()
     nvrtc._nvrtc.call = lambda name: [90, 100, 101, 120]
-    assert nvrtc.target_for(103) == Target(100, native=True)
+    assert nvrtc.target_for(103) == CompileTarget(100, native=True)
 
 
 def test_an_nvrtc_newer_than_torchs_cuda_is_refused(monkeypatch):

@@ -8,8 +8,8 @@ from impasto import ImpastoError
 from impasto.cuda.backend import CudaKernels
 from impasto.cuda.sources import headers, programs
 from impasto.cuda.tuning import Tuning
-from impasto.ops.kernels import SplatKernels
-from impasto.ops.selfcheck import failures
+from impasto.ops.checks.selfcheck import failures
+from impasto.ops.interfaces import SplatKernels
 from support import emulator
 from support.sanitised import conformance_under, run_under
 from support.scenes import REFERENCE
@@ -21,7 +21,7 @@ CHECK = """
 import sys, torch
 from impasto.cuda.backend import CudaKernels
 from impasto.ops.reference import ReferenceKernels
-from impasto.ops.selfcheck import failures
+from impasto.ops.checks.selfcheck import failures
 from support.emulator import EmulatedDriver, launcher_for
 host = torch.device("cpu")
 kernels = CudaKernels(launcher_for(EmulatedDriver(sys.argv[1]), host))

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from impasto import ImpastoError
-from impasto.core.splats import COLOUR, OPACITY, Planes
+from impasto.core.splats import COLOUR, OPACITY, Layers
 from impasto.cuda import tuning
 from impasto.cuda.tuning import Tuning, save_tuning, tuning_for
 from support.emulator import emulated_kernels
@@ -18,7 +18,7 @@ from support.scenes import (
 )
 
 CPU, WIDTH, HEIGHT = torch.device("cpu"), 40, 20
-D_IMAGE = Planes(noise(1, 3, HEIGHT, WIDTH), noise(2, HEIGHT, WIDTH), noise(3, HEIGHT, WIDTH))
+D_IMAGE = Layers(noise(1, 3, HEIGHT, WIDTH), noise(2, HEIGHT, WIDTH), noise(3, HEIGHT, WIDTH))
 
 
 def crowd():

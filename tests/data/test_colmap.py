@@ -23,7 +23,7 @@ POINTS = [
 ]
 
 
-def write_text(model, shots, lens=PINHOLE, points=POINTS):
+def write_text(model, image_records, lens=PINHOLE, points=POINTS):
     def row(*words):
         return " ".join(map(str, words)) + "\n"
 
@@ -32,13 +32,13 @@ def write_text(model, shots, lens=PINHOLE, points=POINTS):
     (model / "images.txt").write_text(
         "".join(
             row(i, *pose, 7, name) + row(*(1.5, 2.5, -1) * 4 * (i % 2))
-            for i, (name, pose) in enumerate(shots.items())
+            for i, (name, pose) in enumerate(image_records.items())
         )
     )
     (model / "points3D.txt").write_text("".join(row(*point, 0.5, 1, 0) for point in points))
 
 
-def write_binary(model, shots, lens=PINHOLE, points=POINTS):
+def write_binary(model, image_records, lens=PINHOLE, points=POINTS):
     def write(name, records):
         (model / name).write_bytes(struct.pack("<Q", len(records)) + b"".join(records))
 
@@ -49,7 +49,7 @@ def write_binary(model, shots, lens=PINHOLE, points=POINTS):
         "images.bin",
         [
             struct.pack("<I7dI", i, *pose, 7) + name.encode() + b"\0" + keypoints
-            for i, (name, pose) in enumerate(shots.items())
+            for i, (name, pose) in enumerate(image_records.items())
         ],
     )
     write("points3D.bin", [struct.pack("<Q3d3BdQ2I", *point, 0.5, 1, 1, 0) for point in points])
@@ -208,9 +208,9 @@ def test_the_largest_model_is_taken_and_announced(tmp_path):
 
 @both_forms
 def test_unusable_poses_are_skipped(tmp_path, write):
-    shots = {"a.png": POSE, "b.png": (0,) * 7, "c.png": (*POSE[:6], math.inf)}
-    write(tmp_path, shots)
-    write_photos(tmp_path, shots)
+    image_records = {"a.png": POSE, "b.png": (0,) * 7, "c.png": (*POSE[:6], math.inf)}
+    write(tmp_path, image_records)
+    write_photos(tmp_path, image_records)
     capture = read_capture(tmp_path)
     assert names_of(capture.train) == ["a.png"]
     assert "2 without a finite pose" in capture.warnings[0]

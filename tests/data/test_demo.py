@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from impasto.core.errors import ImpastoError
-from impasto.data.demo import tracer
-from impasto.data.demo.make import make_demo_capture
-from impasto.data.demo.photograph import photograph
-from impasto.data.demo.shading import look
-from impasto.data.demo.stage import in_world
-from impasto.data.demo.still_life import orbit, still_life
-from impasto.data.demo.vectors import unit
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
+from impasto.demo import tracer
+from impasto.demo.photograph import photograph
+from impasto.demo.scene import in_world
+from impasto.demo.shading import look
+from impasto.demo.still_capture import make_demo_capture
+from impasto.demo.still_life import orbit, still_life
+from impasto.demo.vectors import unit
 
 STAGE = still_life()
 

@@ -4,7 +4,7 @@ from PIL import ExifTags, Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from impasto.core.options import PrepareOptions
-from impasto.data.images import decode, read_header
+from impasto.data.images.decoding import decode, read_header
 from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.source import find_source
 

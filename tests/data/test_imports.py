@@ -5,7 +5,7 @@ import sys
 
 READING = """
 import pathlib, sys
-import impasto.data.demo.filming, impasto.data.nerfstudio, impasto.data.prepare.cached
+import impasto.demo.moving_capture, impasto.data.poses.nerfstudio, impasto.data.prepare.cached
 from impasto.data.read import read_capture
 print(len(read_capture(pathlib.Path(sys.argv[1])).train), *sys.modules)
 """

@@ -8,8 +8,8 @@ from PIL import Image
 
 from impasto.core.options import PrepareOptions
 from impasto.data.capture import Mask
-from impasto.data.images import UndecodableError, decode
-from impasto.data.masks import read_mask
+from impasto.data.images.decoding import UndecodableError, decode
+from impasto.data.images.masks import read_mask
 from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.source import find_source
 

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from impasto.data.nerfstudio import write_nerfstudio_project
+from impasto.data.poses.nerfstudio import write_nerfstudio_project
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
 

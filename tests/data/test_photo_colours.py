@@ -6,10 +6,10 @@ from PIL import Image
 from pillow_heif import register_heif_opener
 
 from impasto.core.options import PrepareOptions
-from impasto.data import png
 from impasto.data.capture import Mask
-from impasto.data.images import decode
-from impasto.data.masks import read_mask
+from impasto.data.images import png
+from impasto.data.images.decoding import decode
+from impasto.data.images.masks import read_mask
 from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.source import find_source
 from support import colours

@@ -3,11 +3,11 @@ import pytest
 from PIL import Image
 
 from impasto.data.capture import Mask
-from impasto.data.colmap_library import pycolmap
-from impasto.data.inspection import Inspector
+from impasto.data.images.undistortion import straightened
 from impasto.data.lenses import LENS_MODELS, Lens
-from impasto.data.listing import Entry
-from impasto.data.undistortion import straightened
+from impasto.data.poses.colmap_library import pycolmap
+from impasto.data.poses.inspection import Inspector
+from impasto.data.poses.listing import Entry
 from impasto.data.views import PhotoViews
 
 WIDTH, HEIGHT = 240, 180

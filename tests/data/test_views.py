@@ -10,8 +10,8 @@ from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.view import SeedPoints
 from impasto.data.capture import Photo
-from impasto.data.images import read_header
-from impasto.data.pixel_cache import PixelCache
+from impasto.data.images.decoding import read_header
+from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 
 
@@ -135,7 +135,7 @@ def test_photos_decode_once_and_memory_stays_within_its_limit(tmp_path):
 
 
 def test_a_full_disk_draws_one_note_and_changes_no_pixel(tmp_path, monkeypatch):
-    monkeypatch.setattr("impasto.data.pixel_cache.DISK_LEFT_FREE", 10**18)
+    monkeypatch.setattr("impasto.data.images.pixel_cache.DISK_LEFT_FREE", 10**18)
     notes = []
     views = PhotoViews(noisy_photos(tmp_path, 3), cache=PixelCache(0, notes.append))
     for index in (0, 1, 0):

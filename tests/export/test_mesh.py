@@ -12,9 +12,9 @@ from impasto import Camera, ExportOptions, ImpastoError, api
 from impasto.cli.main import run as command
 from impasto.core import srgb
 from impasto.core.protocols import Render
-from impasto.data.demo.still_life import still_life
-from impasto.data.point_cloud import read_point_cloud
-from impasto.export.fusion import fuse
+from impasto.data.poses.point_cloud import read_point_cloud
+from impasto.demo.still_life import still_life
+from impasto.export.surface.fusion import fuse
 from impasto.splat.formats.file import SplatFile
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
@@ -72,7 +72,9 @@ def test_a_mesh_with_no_trim_is_whole(run, tmp_path):
 
 
 def test_points_with_no_trim_reach_the_backdrop(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("impasto.export.points.REACH", 1.1)  # as the demo's backdrop is close
+    monkeypatch.setattr(
+        "impasto.export.surface.points.REACH", 1.1
+    )  # as the demo's backdrop is close
     usual, whole = (
         read_point_cloud(api.export_points(run, tmp_path / f"{t}.ply", replace(ROUGH, trim=t)).path)
         for t in (True, False)

@@ -11,17 +11,17 @@ from impasto import ExportOptions, ImpastoError, RenderOptions, VideoOptions, ap
 from impasto.cli.main import run as impasto
 from impasto.core.trim import Box, Trim
 from impasto.core.view import psnr_of
-from impasto.export.camera_path import CameraPath, path_to_json
+from impasto.export.paths.camera_path import CameraPath, path_to_json
+from impasto.run.pictures import as_pixels
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.table import read_splat_file
 from impasto.train.events import Notice
-from impasto.train.pictures import as_pixels
-from impasto.train.subject import Subject
 
 
 def picture(source, time, camera=None):
-    subject = Subject.open(source)
-    camera = replace(camera or subject.framing.camera(96, 72), time=time)
-    return subject.scene().render(camera, RenderOptions()).colour
+    opened = OpenedScene.open(source)
+    camera = replace(camera or opened.framing.camera(96, 72), time=time)
+    return opened.scene().render(camera, RenderOptions()).colour
 
 
 def likeness(first, second):
@@ -60,7 +60,7 @@ def test_a_sequence_is_numbered_and_replaces_nothing_unasked(file, tmp_path):
 
 
 def test_the_4d_file_plays_as_the_model_does(moving_run, file):
-    assert Subject.open(file).scene().time_range == (0, 1)
+    assert OpenedScene.open(file).scene().time_range == (0, 1)
     for time in (0, 0.3, 0.62, 1):
         assert likeness(picture(file, time), picture(moving_run, time)) > 38
 
@@ -77,7 +77,7 @@ def test_it_can_be_made_small_and_stood_upright(moving_run, file, tmp_path):
 
 
 def test_a_crop_keeps_the_motion_of_what_is_left(moving_run):
-    scene, camera = api.load_scene(moving_run), Subject.open(moving_run).framing.camera(96, 72)
+    scene, camera = api.load_scene(moving_run), OpenedScene.open(moving_run).framing.camera(96, 72)
     cropped = scene.trimmed(Trim(Box(np.zeros(3), np.eye(3), np.full(3, 4.2))))
     assert len(cropped.gaussians().means) < len(scene.gaussians().means)
     first, last = (cropped.render(replace(camera, time=t), RenderOptions()).colour for t in (0, 1))
@@ -118,7 +118,7 @@ def test_damage_is_read_or_refused(file, tmp_path):
 
 @pytest.mark.parametrize("case", ["both", "time", "camera", "path"])
 def test_a_video_moves_time_and_camera_or_freezes_either(moving_run, tmp_path, case):
-    framing = Subject.open(moving_run).framing
+    framing = OpenedScene.open(moving_run).framing
     eyes = framing.eye + np.outer([0, 0.2, 0.4], framing.axes()[0])
     cameras = [replace(framing, eye=eye).camera(96, 72) for eye in eyes]
     times = {"time": [0.7] * 3, "path": [0.9, 0.5, 0.4]}.get(case, [0, 0.5, 1])

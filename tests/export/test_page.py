@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from impasto import ExportOptions, RenderOptions, api
+from impasto.run.pictures import as_pixels
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.file import SplatFile
-from impasto.train.pictures import as_pixels
-from impasto.train.subject import Subject
 from support.browser import likeness, screen, until
 from support.cropping import aside, cropped
 from support.scenes import random_gaussians
@@ -27,16 +27,16 @@ def page(browser):
     assert problems == []
 
 
-def opened(page, source, path, options=None):
+def open_page(page, source, path, options=None):
     """Returns our own render of the page's first view."""
     page.goto(api.export(source, path, options).path.as_uri())
     page.get_by_text("Drag to orbit").wait_for()
     page.add_style_tag(content="#message { display: none }")
-    subject = Subject.open(source)
+    opened = OpenedScene.open(source)
     return lambda **changes: as_pixels(
-        subject.scene()
+        opened.scene()
         .render(
-            replace(subject.framing, **changes).camera(*SIZE, subject.field_of_view),
+            replace(opened.framing, **changes).camera(*SIZE, opened.field_of_view),
             RenderOptions(),
         )
         .colour
@@ -48,7 +48,7 @@ def test_it_draws_as_we_do(page, tmp_path, degree, antialiased):
     gaussians = random_gaussians(2000, degree=degree, size=-4.5 if antialiased else -3)
     gaussians.sh.clamp_(-0.9, 0.9)
     source = write_splats(tmp_path / "a.ply", SplatFile(gaussians, antialiased))
-    ours = opened(page, source, tmp_path / "<i>{{worker}}.html")()
+    ours = open_page(page, source, tmp_path / "<i>{{worker}}.html")()
     until(page, lambda: likeness(screen(page), ours) > 36)
     assert page.title() == "<i>{{worker}}"
 
@@ -56,24 +56,24 @@ def test_it_draws_as_we_do(page, tmp_path, degree, antialiased):
 @pytest.mark.parametrize("size", [(195, 422), (480, 200)])
 def test_its_first_view_is_no_wider_than_the_photos_in_any_window(page, run, tmp_path, size):
     page.set_viewport_size({"width": size[0], "height": size[1]})
-    opened(page, run, tmp_path / "a.html")
-    subject = Subject.open(run)
-    photo, first = subject.cameras()[0], subject.framing.camera(*size)
+    open_page(page, run, tmp_path / "a.html")
+    opened = OpenedScene.open(run)
+    photo, first = opened.cameras()[0], opened.framing.camera(*size)
     focal = max(photo.fx * size[0] / photo.width, photo.fy * size[1] / photo.height)
-    ours = subject.scene().render(replace(first, fx=focal, fy=focal), RenderOptions()).colour
+    ours = opened.scene().render(replace(first, fx=focal, fy=focal), RenderOptions()).colour
     until(page, lambda: likeness(screen(page), as_pixels(ours)) > 33)
 
 
 def test_it_opens_on_what_a_crop_has_left(page, run, tmp_path):
     copy = cropped(run, tmp_path, aside(run))
-    opened(page, copy, tmp_path / "a.html")
+    open_page(page, copy, tmp_path / "a.html")
     until(page, lambda: (screen(page)[90:270, 150:330].max(axis=2) > 20).mean() > 0.25)
 
 
 def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
-    ours = opened(page, run, tmp_path / "a.html", ExportOptions(upright=True))
+    ours = open_page(page, run, tmp_path / "a.html", ExportOptions(upright=True))
     until(page, lambda: likeness(screen(page), ours()) > 33)
-    framing = Subject.open(run).framing
+    framing = OpenedScene.open(run).framing
     right, ahead, _ = framing.axes()
     level = (framing.target - framing.eye) @ ahead
 
@@ -99,15 +99,15 @@ def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
 
 
 def test_a_moving_scene_plays_and_is_sliced_as_we_do(page, moving_run, tmp_path):
-    opened(page, moving_run, tmp_path / "a.html")
-    subject, slider = Subject.open(moving_run), page.get_by_label("Time")
+    open_page(page, moving_run, tmp_path / "a.html")
+    opened, slider = OpenedScene.open(moving_run), page.get_by_label("Time")
     until(page, lambda: float(slider.input_value()) > 0.05)
     page.get_by_text("Pause").click()
     page.add_style_tag(content="#clock { opacity: 0 }")
 
     def ours(time):
-        camera = replace(subject.first_view(*SIZE), time=time)
-        return as_pixels(subject.scene().render(camera, RenderOptions()).colour)
+        camera = replace(opened.first_view(*SIZE), time=time)
+        return as_pixels(opened.scene().render(camera, RenderOptions()).colour)
 
     for time in (0.9, 0.1):
         slider.fill(str(time))

@@ -9,10 +9,10 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from impasto import Camera, ExportOptions, ImpastoError, VideoOptions, api
-from impasto.export.camera_path import CameraPath, path_to_json
-from impasto.export.path_reader import read_path
+from impasto.export.paths.camera_path import CameraPath, path_to_json
+from impasto.export.paths.path_reader import read_path
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.file import SplatFile
-from impasto.train.subject import Subject
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
 
@@ -23,8 +23,8 @@ SCALE = 0.2
 
 
 @pytest.fixture(scope="module")
-def subject(run):
-    return Subject.open(run)
+def opened(run):
+    return OpenedScene.open(run)
 
 
 def saved(folder, matrix=POSE, encoding="utf-8", **changes):
@@ -48,12 +48,12 @@ def assert_true(path):
 
 
 @pytest.mark.parametrize("rotation", [None, ORIENTING[:, :3]])
-def test_ours_survives_its_file(subject, tmp_path, rotation):
+def test_ours_survives_its_file(opened, tmp_path, rotation):
     origin = (5e6, 0, -3e5)
     (file := tmp_path / "a.json").write_bytes(
         path_to_json(CameraPath([TRUTH], 2), origin, rotation=rotation)
     )
-    assert_true(read_path(file, replace(subject, origin=origin, rotation=rotation)))
+    assert_true(read_path(file, replace(opened, origin=origin, rotation=rotation)))
 
 
 def test_a_runs_path_fits_its_upright_export(run, tmp_path):
@@ -67,27 +67,27 @@ def test_a_runs_path_fits_its_upright_export(run, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_one_that_is_written_by_hand_must_say_where_it_is(subject, tmp_path, encoding):
+def test_one_that_is_written_by_hand_must_say_where_it_is(opened, tmp_path, encoding):
     with pytest.raises(ImpastoError, match=r'dataparser_transforms\.json.*"impasto": 1'):
-        read_path(saved(tmp_path, encoding=encoding), subject)
-    assert_true(read_path(saved(tmp_path, encoding=encoding, impasto=1), subject))
+        read_path(saved(tmp_path, encoding=encoding), opened)
+    assert_true(read_path(saved(tmp_path, encoding=encoding, impasto=1), opened))
 
 
 @pytest.mark.parametrize("applied", [None, np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0]])])
-def test_nerfstudios_normalisation_is_undone(subject, tmp_path, applied):
+def test_nerfstudios_normalisation_is_undone(opened, tmp_path, applied):
     # nerfstudio orients the poses that it reads, and records that after the transform they had.
     recorded = ORIENTING if applied is None else ORIENTING @ np.vstack([applied, [0, 0, 0, 1]])
-    run = replace(subject.run, manifest=replace(subject.run.manifest, applied_transform=applied))
-    assert_true(read_path(saved_by_nerfstudio(tmp_path, recorded), replace(subject, run=run)))
+    run = replace(opened.run, manifest=replace(opened.run.manifest, applied_transform=applied))
+    assert_true(read_path(saved_by_nerfstudio(tmp_path, recorded), replace(opened, run=run)))
 
 
 def test_of_files_only_nerfstudios_own_fit_its_paths(tmp_path):
     file = write_splats(tmp_path / "a.ply", SplatFile(random_gaussians(50)))
     path = saved_by_nerfstudio(tmp_path)
     with pytest.raises(ImpastoError, match="only a run, or a PLY that nerfstudio exported"):
-        read_path(path, Subject.open(file))
+        read_path(path, OpenedScene.open(file))
     file.write_bytes(file.read_bytes().replace(b"element", b"comment Vertical Axis: z\nelement", 1))
-    assert_true(read_path(saved(tmp_path), Subject.open(file)))
+    assert_true(read_path(saved(tmp_path), OpenedScene.open(file)))
 
 
 def crop_round(centre, sides):
@@ -100,9 +100,9 @@ def crop_round(centre, sides):
     }
 
 
-def test_its_crop_and_background_apply(run, subject, tmp_path):
+def test_its_crop_and_background_apply(run, opened, tmp_path):
     file = saved_by_nerfstudio(tmp_path, crop=crop_round((0, -0.5, 0), (1, 2, 3)))
-    box = read_path(file, subject).crop
+    box = read_path(file, opened).crop
     np.testing.assert_allclose(
         [box.centre, box.size, *box.axes], [(0, -0.5, 0), (1, 2, 3), *np.eye(3)], atol=1e-12
     )
@@ -135,11 +135,11 @@ def test_its_crop_and_background_apply(run, subject, tmp_path):
         (POSE * [1, 2, 1, 1], {}, "not a rotation"),
     ],
 )
-def test_bad_paths_are_refused_with_their_cause(subject, tmp_path, matrix, changes, cause):
+def test_bad_paths_are_refused_with_their_cause(opened, tmp_path, matrix, changes, cause):
     with pytest.raises(ImpastoError, match=f"camera_path.json.*{cause}"):
-        read_path(saved(tmp_path, matrix, impasto=1, **changes), subject)
+        read_path(saved(tmp_path, matrix, impasto=1, **changes), opened)
 
 
-def test_a_bad_normalisation_is_refused_by_its_own_name(subject, tmp_path):
+def test_a_bad_normalisation_is_refused_by_its_own_name(opened, tmp_path):
     with pytest.raises(ImpastoError, match=r"Cannot use .*dataparser_transforms\.json.*rotation"):
-        read_path(saved_by_nerfstudio(tmp_path, 0 * ORIENTING), subject)
+        read_path(saved_by_nerfstudio(tmp_path, 0 * ORIENTING), opened)

@@ -11,10 +11,10 @@ from scipy.spatial.transform import Rotation
 from impasto import Camera
 from impasto.core.framing import FieldOfView
 from impasto.core.protocols import Render
-from impasto.export.camera_path import CameraPath, glide
-from impasto.export.clearance import cleared
-from impasto.export.default_path import default_path
-from impasto.train.survey import Layout, survey
+from impasto.export.paths.camera_path import CameraPath, glide
+from impasto.export.paths.clearance import cleared
+from impasto.export.paths.default_path import default_path
+from impasto.run.viewing.layout import Layout, analyse_layout
 
 UP, SIZE = np.array([0.0, 0, 1]), (64, 36)
 
@@ -54,7 +54,7 @@ def eyes_of(cameras):
 
 
 def flown(cameras):
-    found = survey(cameras, Wall())
+    found = analyse_layout(cameras, Wall())
     lens = found.framing.camera(*SIZE, found.field_of_view)
     return found.layout, default_path(found.framing, found.layout, cameras, lens, 120, 30).cameras
 
@@ -84,7 +84,7 @@ def test_a_first_view_is_a_photos_own_and_no_wider_either_way(size):
     cameras = [
         camera(c.eye, (0.5 * (-1) ** n, 0, 0.3)) for n, c in enumerate(ring(range(0, 360, 20)))
     ]
-    found = survey(cameras, Wall())
+    found = analyse_layout(cameras, Wall())
     first = found.framing.camera(*size, found.field_of_view)
     assert max(
         first.width / first.fx / (48 / 50), first.height / first.fy / (36 / 50)
@@ -93,7 +93,7 @@ def test_a_first_view_is_a_photos_own_and_no_wider_either_way(size):
 
 
 def test_a_thing_with_nothing_round_it_is_shown_whole_at_any_shape():
-    found = survey(ring(range(0, 360, 20)), Ornament())
+    found = analyse_layout(ring(range(0, 360, 20)), Ornament())
     phone, screen = (found.framing.camera(*s, found.field_of_view) for s in ((39, 84), SIZE))
     assert (phone.width / phone.fx, screen.height / screen.fy) == pytest.approx((48 / 50, 36 / 50))
 

@@ -18,15 +18,15 @@ from impasto import ExportOptions, ImpastoError, RenderOptions, TrainOptions, ap
 from impasto.cli.main import run as command
 from impasto.core.trim import Box, Trim
 from impasto.core.view import psnr_of
-from impasto.data.point_cloud import read_point_cloud
+from impasto.data.poses.point_cloud import read_point_cloud
 from impasto.export.field_file import export_field
 from impasto.export.splat_file import SUFFIXES
 from impasto.nerf.scene import FieldScene
+from impasto.run.folder import Run
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats import i4d, spz
 from impasto.splat.formats.file import Packing
 from impasto.splat.formats.table import read_splat_file
-from impasto.train.run import Run
-from impasto.train.subject import Subject
 from support.captures import moved_capture
 
 CROP = Box(np.zeros(3), np.eye(3), np.full(3, 1.5))
@@ -144,11 +144,11 @@ def test_splats_hold_no_place_name_or_path(request, tmp_path, kind, suffix, upri
 def test_a_field_and_points_hold_no_place_name_or_path(field_run, tmp_path):
     source = placed_at(field_run, tmp_path / SECRET)
     field = api.export_field(source, tmp_path / "a.nerf")
-    assert Subject.open(field.path).origin == tuple(PLACE)
+    assert OpenedScene.open(field.path).origin == tuple(PLACE)
     points = api.export_points(source, tmp_path / "a.ply", ExportOptions(mesh_detail=20))
     for made in (field, points):
         assert_private(made, tmp_path)
-    assert Subject.open(field.path).origin == (0, 0, 0)
+    assert OpenedScene.open(field.path).origin == (0, 0, 0)
     assert np.abs(read_point_cloud(points.path).positions).max() < 100
 
 
@@ -174,7 +174,7 @@ def test_an_old_field_files_offset_is_read(field_run, tmp_path):
         header = json.loads(file.metadata()["impasto field"]) | {"offset": [5e6, 1, 2]}
     arrays = safetensors.numpy.load_file(path)
     safetensors.numpy.save_file(arrays, tmp_path / "b.nerf", {"impasto field": json.dumps(header)})
-    assert Subject.open(tmp_path / "b.nerf").origin == (5e6, 1, 2)
+    assert OpenedScene.open(tmp_path / "b.nerf").origin == (5e6, 1, 2)
 
 
 def with_fields(scene, change):
@@ -184,7 +184,7 @@ def with_fields(scene, change):
 
 def test_what_was_cropped_from_a_field_cannot_be_drawn(field_run, tmp_path):
     made = api.export_field(cropped(field_run, tmp_path / "run"), tmp_path / "a.nerf")
-    whole, shared = api.load_scene(field_run), Subject.open(made.path).scene()
+    whole, shared = api.load_scene(field_run), OpenedScene.open(made.path).scene()
     assert isinstance(whole, FieldScene) and made.psnr > 38
     # Even someone who knew where the surfaces were.
     strides = whole.model.fields[0].strides
@@ -204,8 +204,8 @@ def test_a_cropped_fields_file_does_not_depend_on_what_was_outside(
 ):
     monkeypatch.setattr("impasto.nerf.distillation.SAMPLES_A_ROW", 0)
     monkeypatch.setattr("impasto.nerf.distillation.FEWEST_STEPS", 8)
-    subject = Subject.open(field_run)
-    scene = subject.scene().trimmed(Trim(CROP))
+    opened = OpenedScene.open(field_run)
+    scene = opened.scene().trimmed(Trim(CROP))
 
     def scribbled(field):
         """The first rows are the coarsest level's lowest slices, which lie far outside."""
@@ -214,18 +214,18 @@ def test_a_cropped_fields_file_does_not_depend_on_what_was_outside(
         return replace(field, grid=field.grid._replace(table=table), strides=strides)
 
     first, second = (
-        export_field(subject, s, tmp_path / f"{n}.nerf", ExportOptions(), overwrite=False).path
+        export_field(opened, s, tmp_path / f"{n}.nerf", ExportOptions(), overwrite=False).path
         for n, s in enumerate((scene, with_fields(scene, scribbled)))
     )
     assert first.read_bytes() == second.read_bytes()
 
 
 def test_a_field_with_nothing_in_its_crop_is_refused(field_run, tmp_path):
-    subject = Subject.open(field_run)
-    scene = with_fields(subject.scene(), lambda field: replace(field, strides=0 * field.strides))
+    opened = OpenedScene.open(field_run)
+    scene = with_fields(opened.scene(), lambda field: replace(field, strides=0 * field.strides))
     with pytest.raises(ImpastoError, match="Nothing of"):
         export_field(
-            subject,
+            opened,
             scene.trimmed(Trim(CROP)),
             tmp_path / "a.nerf",
             ExportOptions(),

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 from gpu_job.sizes import BLENDING, NETWORK, describe
 
-from impasto.data.demo.filming import make_moving_capture
-from impasto.data.demo.make import make_demo_capture
+from impasto.demo.moving_capture import make_moving_capture
+from impasto.demo.still_capture import make_demo_capture
 from support.borrowed_machine import ROOT, make_python, reusing_objects
 from support.emulator import library
 

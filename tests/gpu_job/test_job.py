@@ -1,5 +1,6 @@
 """What the GPU job does when things go wrong, and what the stand-in device cannot show."""
 
+import importlib
 import json
 import math
 import os
@@ -24,10 +25,9 @@ from gpu_job.sizes import BLENDING, FULL, describe
 from PIL import Image
 
 from impasto import ImpastoError
-from impasto.api import diagnosing
 from impasto.cuda.tuning import Tuning
-from impasto.data.demo.filming import make_moving_capture
 from impasto.data.read import read_capture
+from impasto.demo.moving_capture import make_moving_capture
 from support.captures import blender_capture
 
 MACHINE = {"name": "a GPU", "stand_in": False, "facts": {}}
@@ -170,11 +170,20 @@ def test_a_fast_kernel_that_is_wrong_is_never_kept(tmp_path):
 
 def test_the_doctor_says_whether_the_tuning_was_measured(monkeypatch):
     kernels = SimpleNamespace(tuning=Tuning())
-    monkeypatch.setattr(diagnosing.backend, "current_gpu", lambda: None)
-    monkeypatch.setattr(diagnosing.backend, "kernels_for", lambda *a, **k: kernels)
-    assert "the default tuning" in diagnosing._check_gpu()
+    monkeypatch.setattr(
+        importlib.import_module("impasto.api.doctor").backend, "current_gpu", lambda: None
+    )
+    monkeypatch.setattr(
+        importlib.import_module("impasto.api.doctor").backend,
+        "kernels_for",
+        lambda *a, **k: kernels,
+    )
+    assert "the default tuning" in importlib.import_module("impasto.api.doctor")._check_gpu()
     kernels.tuning = Tuning(segment=1024)
-    assert re.search(r"measured on this GPU .*segment=1024", diagnosing._check_gpu())
+    assert re.search(
+        r"measured on this GPU .*segment=1024",
+        importlib.import_module("impasto.api.doctor")._check_gpu(),
+    )
 
 
 def test_the_gpus_activity_counts_overlaps_once_and_leaves_out_the_host():

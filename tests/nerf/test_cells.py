@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from impasto.core.camera import Camera
-from impasto.core.group import ALONE
+from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.core.protocols import RenderOptions
-from impasto.core.rays import BEGIN, END, Lattice, clear_segments, out_of_cube
-from impasto.nerf.joining import Passage
-from impasto.nerf.learning import Learner
+from impasto.core.rays import BEGIN, END, MarchingGrid, clear_segments, out_of_cube
+from impasto.nerf.compositing import RayTrace
+from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.partition import WHOLE, Boxes, Voronoi, partition_from_json
 from impasto.nerf.sites import balance_gradient, learn_sites
 from impasto.nerf.space import marchable
@@ -43,7 +43,7 @@ def test_cells_tile_each_ray_in_the_painters_order(partition, eye):
 def single_pass(scene, rays):
     """March each ray whole, give each sample to the cell that holds it, and composite once."""
     model, kernels = scene.model, scene.kernels
-    lattice = Lattice(model.fields[0].strides, SPACE.step, SPACE.shell)
+    lattice = MarchingGrid(model.fields[0].strides, SPACE.step, SPACE.shell)
     samples = kernels.march(marchable(rays), lattice, 1000).samples
     outputs, routes = torch.full((len(samples.points), 16), torch.nan), {}
     for cell, field in model.fields.items():
@@ -62,11 +62,13 @@ def test_layers_equal_a_single_pass(partition):
     assert torch.allclose(layered, whole, atol=1e-4) and whole[:, 1].std() > 0.01
 
     tracer, painted = Tracer(scene.kernels, SPACE, 1, 0), clear_segments(len(rays), rays)
-    passage = Passage(tracer, partition, scene.model.fields, rays, ALONE, learning=False)
+    ray_trace = RayTrace(
+        tracer, partition, scene.model.fields, rays, SINGLE_PROCESS, learning=False
+    )
     for cell in reversed(partition.order_from(CAMERA.eye)):  # the farthest first, and each over it
-        painted = scene.kernels.join(passage.traces[cell].segments, painted)
+        painted = scene.kernels.join(ray_trace.traces[cell].segments, painted)
     assert torch.allclose(painted, whole, atol=1e-4)
-    assert torch.allclose(passage.whole, whole, atol=1e-4)
+    assert torch.allclose(ray_trace.whole, whole, atol=1e-4)
     render = scene.render(CAMERA, RenderOptions((0, 1, 0)))
     assert torch.allclose(render.colour[1].flatten(), whole[:, 2] + whole[:, 0], atol=1e-4)
 
@@ -75,21 +77,23 @@ def test_layers_equal_a_single_pass(partition):
 def test_gradients_through_cells_and_rounds_equal_a_single_pass(partition):
     scene = random_scene(partition)
     rays, fields, kernels = scene.rays_of(CAMERA), scene.model.fields, scene.kernels
-    learners, d = (
-        {n: Learner.of(field, None, 0) for n, field in fields.items()},
+    optimizers, d = (
+        {n: FieldOptimizer.of(field, None, 0) for n, field in fields.items()},
         noise(2, len(rays), 7),
     )
     tracer = Tracer(kernels, SPACE, 1, 0)
-    Passage(tracer, partition, fields, rays, ALONE, learning=True).backward(d.clone(), learners)
+    RayTrace(tracer, partition, fields, rays, SINGLE_PROCESS, learning=True).backward(
+        d.clone(), optimizers
+    )
 
     whole, samples, outputs, routes = single_pass(scene, rays)
     d_outputs = kernels.composite_backward(rays, samples, outputs, 1, whole, d)
     for cell, field in fields.items():
-        right, points = Learner.of(field, None, 0), samples.points[routes[cell]]
+        right, points = FieldOptimizer.of(field, None, 0), samples.points[routes[cell]]
         given = field.weights, REFERENCE.encode(field.grid, points), d_outputs[routes[cell]]
         d_features = REFERENCE.mlp_backward_add(*given, right.d_weights)
         REFERENCE.encode_backward_add(field.grid, points, d_features, right.probing, right.d_table)
-        ours = learners[cell]
+        ours = optimizers[cell]
         for a, b in zip(
             [ours.d_table, *ours.d_weights], [right.d_table, *right.d_weights], strict=True
         ):

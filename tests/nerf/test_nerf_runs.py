@@ -13,11 +13,11 @@ from PIL import Image
 from impasto import ExportOptions, ImpastoError, RenderOptions, TrainOptions, VideoOptions, api
 from impasto.cli.main import run as impasto
 from impasto.core.trim import Box, Trim
-from impasto.data.point_cloud import read_point_cloud
+from impasto.data.poses.point_cloud import read_point_cloud
 from impasto.data.read import read_capture
-from impasto.nerf import pixels
-from impasto.train.run import Run
-from impasto.train.subject import Subject
+from impasto.nerf import ray_sampler as pixels
+from impasto.run.folder import Run
+from impasto.run.viewing.opened import OpenedScene
 from support.captures import blender_capture
 from support.resuming import checkpoint_after_stops
 
@@ -54,13 +54,13 @@ def test_each_kind_learns_and_its_file_draws_the_same(capture, tmp_path, changes
         api.evaluate(folder, sheets=False).psnr > 18.3
     )  # each photo's mean colour scores about 15
     made, scene = api.export_field(folder, tmp_path / "a.nerf"), api.load_scene(folder)
-    back, camera = Subject.open(made.path).scene(), Run.open(folder).manifest.test[0].camera
+    back, camera = OpenedScene.open(made.path).scene(), Run.open(folder).manifest.test[0].camera
     assert made.cells == len(back.model.fields) == changes.get("cells", changes.get("boxes", 1))
     assert torch.equal(back.model.fields[0].grid.picks, scene.model.fields[0].grid.picks)
     ours, theirs = (s.render(camera, RenderOptions()).colour for s in (back, scene))
     assert (ours - theirs).abs().max() < 0.01
 
-    shape, arrays = scene.model.design.shape, safetensors.numpy.load_file(made.path)
+    shape, arrays = scene.model.architecture.shape, safetensors.numpy.load_file(made.path)
     stored = arrays["0.table"].nbytes + arrays["0.picks"].nbytes
     assert stored == 2 * 4 * shape.rows + shape.probes * math.log2(shape.choices) / 8
     assert made.compact == (shape.probes > 0) == ("compact" in changes)
@@ -100,7 +100,9 @@ def test_points_lie_on_the_surface_and_a_crop_goes_into_the_file(field_run, capt
     run = Run.open(shutil.copytree(field_run, tmp_path / "run"))
     run.save_trim(Trim(Box(np.zeros(3), np.eye(3), np.full(3, 1.5)), floaters=3))
     path = api.export_field(run.folder, tmp_path / "a.nerf").path
-    alpha = Subject.open(path).scene().render(run.manifest.test[0].camera, RenderOptions()).alpha
+    alpha = (
+        OpenedScene.open(path).scene().render(run.manifest.test[0].camera, RenderOptions()).alpha
+    )
     assert alpha[:, :8].max() == 0 and alpha.max() > 0.9
     video = VideoOptions(seconds=1, fps=2, resolution=32)
     assert api.render(path, tmp_path / "frames", video).frames == 2
@@ -139,7 +141,7 @@ def test_a_damaged_file_is_named(field_run, tmp_path):
         (tmp_path / "b.nerf").unlink(missing_ok=True)
         (tmp_path / "b.nerf").write_bytes(content)
         with pytest.raises(ImpastoError, match=r"Cannot read .*b\.nerf"):
-            Subject.open(tmp_path / "b.nerf")
+            OpenedScene.open(tmp_path / "b.nerf")
 
 
 def test_photos_with_an_alpha_that_hides_nothing_are_unbounded(capture, tmp_path):
@@ -154,7 +156,7 @@ def test_photos_with_an_alpha_that_hides_nothing_are_unbounded(capture, tmp_path
 
 @pytest.mark.exhaustive
 def test_a_field_has_a_mesh(field_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("impasto.export.fusion.SIDE", 96)
+    monkeypatch.setattr("impasto.export.surface.fusion.SIDE", 96)
     assert (
         api.export_mesh(field_run, tmp_path / "a.obj", ExportOptions(mesh_detail=40)).triangles
         > 500
@@ -166,8 +168,8 @@ def test_the_demo_trains_scores_and_exports_a_field(tmp_path, capsys, monkeypatc
         """A busy machine can spend a short budget on loading alone."""
         return TrainOptions(**options | {"time_budget": None, "steps": 20})
 
-    monkeypatch.setattr("impasto.api.demonstrating.TrainOptions", by_steps)
+    monkeypatch.setattr("impasto.api.demo.TrainOptions", by_steps)
     flags = ["--method", "nerf", "--resolution", "32", "--no-view"]
     assert impasto(["demo", "--out", str(tmp_path), *flags]) == 0
     assert "demo.nerf: a radiance field" in capsys.readouterr().out
-    assert Subject.open(tmp_path / "demo.nerf").scene().gaussians() is None
+    assert OpenedScene.open(tmp_path / "demo.nerf").scene().gaussians() is None

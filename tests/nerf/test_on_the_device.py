@@ -10,17 +10,17 @@ import torch
 from PIL import Image
 
 from impasto import RenderOptions, TrainOptions, api
-from impasto.core.group import ALONE
+from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.nerf import method, tracing
-from impasto.nerf.joining import Passage
-from impasto.nerf.learning import Learner
+from impasto.nerf.compositing import RayTrace
+from impasto.nerf.config import NerfConfig
 from impasto.nerf.occupancy import Occupancy
+from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.partition import WHOLE, Voronoi
-from impasto.nerf.recipe import Recipe
 from impasto.ops.backend import CPU, kernels_for
+from impasto.run.folder import Run
+from impasto.run.viewing.opened import OpenedScene
 from impasto.train.events import Stepped
-from impasto.train.run import Run
-from impasto.train.subject import Subject
 from support.captures import blender_capture
 from support.fields import SPACE, random_scene
 from support.resuming import stopping_at
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.exhaustive
 
 @pytest.fixture
 def small_steps(monkeypatch):
-    monkeypatch.setattr(method, "Recipe", partial(Recipe, samples=64, first_rays=64))
+    monkeypatch.setattr(method, "NerfConfig", partial(NerfConfig, samples=64, first_rays=64))
     monkeypatch.setattr(tracing, "LEAST_ON_A_GPU", 512)  # the usual share of a step's samples
 
 
@@ -61,7 +61,9 @@ def test_a_step_sends_nothing_and_waits_only_for_counts_of_samples(
         return figures
 
     monkeypatch.setattr(method.FieldMethod, "step", watched)
-    options = TrainOptions(method="nerf", steps=Recipe.refresh_every + 1, hash_bits=8, **changes)
+    options = TrainOptions(
+        method="nerf", steps=NerfConfig.refresh_every + 1, hash_bits=8, **changes
+    )
     api.train(capture, tmp_path / "run", options)
     assert len(steps) == options.steps  # one of which refreshed the occupancy
     for waits, launches, transfers in steps[1:]:
@@ -89,12 +91,14 @@ def test_rays_that_stay_in_every_round_stop_and_learn_as_on_a_cpu(partition, req
 
     def traced(device, least_light):
         fields = {n: on(device, field) for n, field in scene.model.fields.items()}
-        learners = {n: Learner.of(field, None, 0) for n, field in fields.items()}
+        optimizers = {n: FieldOptimizer.of(field, None, 0) for n, field in fields.items()}
         tracer = tracing.Tracer(kernels_for(device), SPACE, 1, least_light)
-        passage = Passage(tracer, partition, fields, rays.to(device), ALONE, learning=True)
-        passage.backward(d_whole.to(device, copy=True), learners)
-        arrays = [passage.whole, *(learner.d_table for learner in learners.values())]
-        return sum(trace.samples for trace in passage.traces.values()), [a.cpu() for a in arrays]
+        ray_trace = RayTrace(
+            tracer, partition, fields, rays.to(device), SINGLE_PROCESS, learning=True
+        )
+        ray_trace.backward(d_whole.to(device, copy=True), optimizers)
+        arrays = [ray_trace.whole, *(optimizer.d_table for optimizer in optimizers.values())]
+        return sum(trace.samples for trace in ray_trace.traces.values()), [a.cpu() for a in arrays]
 
     (taken, ours), (wanted, theirs) = traced(DEVICE, 0.3), traced(CPU, 0.3)
     assert taken == wanted < 0.8 * traced(CPU, 0)[0]
@@ -102,12 +106,12 @@ def test_rays_that_stay_in_every_round_stop_and_learn_as_on_a_cpu(partition, req
 
 
 def test_a_refresh_leaves_alone_the_empty_voxels_that_are_not_due(emulated_gpu):
-    field, recipe = on(DEVICE, random_scene(WHOLE).model.fields[0]), Recipe(empty_below=0)
-    occupancy = Occupancy.of(torch.ones(32, 32, 32, dtype=torch.bool).to(DEVICE), field, recipe)
+    field, config = on(DEVICE, random_scene(WHOLE).model.fields[0]), NerfConfig(empty_below=0)
+    occupancy = Occupancy.of(torch.ones(32, 32, 32, dtype=torch.bool).to(DEVICE), field, config)
     field.strides.view(-1)[:2048].zero_()
-    occupancy.refresh(kernels_for(DEVICE), field, WHOLE.regions[0], SPACE, recipe, 0, 0)
+    occupancy.refresh(kernels_for(DEVICE), field, WHOLE.regions[0], SPACE, config, 0, 0)
     places = torch.arange(32**3)
-    due = (places < 4096) & ((places >= 2048) | (places % recipe.empty_parts == 0))
+    due = (places < 4096) & ((places >= 2048) | (places % config.empty_parts == 0))
     assert torch.equal(occupancy.densities.cpu() > 0, due)
     assert torch.equal(field.strides.cpu().flatten() > 0, due | (places >= 4096))
 
@@ -127,10 +131,10 @@ def test_a_field_begun_on_a_gpu_keeps_its_size_on_a_cpu_and_in_its_file(
     assert last.figures["samples"] == pytest.approx(64 * method.GPU_BATCH, rel=0.5)
 
     scene, camera = api.load_scene(run, device="cpu"), Run.open(run).manifest.test[0].camera
-    design, finest = scene.model.design, small.model.design.shape.levels[-1]
-    assert design.hidden == (64,) and design.shape.levels[-1].side > 2 * finest.side
-    assert design.shape.levels[-1].rows == 1 << 19 == 8 * finest.rows
+    architecture, finest = scene.model.architecture, small.model.architecture.shape.levels[-1]
+    assert architecture.hidden == (64,) and architecture.shape.levels[-1].side > 2 * finest.side
+    assert architecture.shape.levels[-1].rows == 1 << 19 == 8 * finest.rows
     path = api.export_field(run, tmp_path / "a.nerf", device="cpu").path
-    back = Subject.open(path).scene()
+    back = OpenedScene.open(path).scene()
     ours, theirs = (s.render(camera.within(8), RenderOptions()).colour.cpu() for s in (back, scene))
-    assert back.model.design == design and (ours - theirs).abs().max() < 0.01
+    assert back.model.architecture == architecture and (ours - theirs).abs().max() < 0.01

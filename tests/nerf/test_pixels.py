@@ -8,11 +8,11 @@ import torch
 
 from impasto import TrainOptions
 from impasto.core.camera import Camera
-from impasto.core.group import ALONE
+from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.core.rays import DIRECTION, ORIGIN
 from impasto.core.view import View
-from impasto.nerf.chance import chances
-from impasto.nerf.pixels import STEPS_A_POOL, Pixels
+from impasto.nerf.random import uniforms
+from impasto.nerf.ray_sampler import STEPS_A_POOL, RaySampler
 from impasto.ops.backend import CPU
 from support.device_runtime import RUNTIME
 from support.fields import SPACE
@@ -33,7 +33,9 @@ def labelled(photo, mask=None, alpha=None):
 
 def drawer(views, device=CPU, background=None):
     options, plan = TrainOptions(background=background), SimpleNamespace(background=(0, 1, 0))
-    pixels = Pixels(SPACE, SimpleNamespace(options=options, plan=plan, device=device, group=ALONE))
+    pixels = RaySampler(
+        SPACE, SimpleNamespace(options=options, plan=plan, device=device, group=SINGLE_PROCESS)
+    )
     source = SimpleNamespace(cameras=[view.camera for view in views], view=views.__getitem__)
     return lambda step, count: [array.cpu() for array in pixels.draw(source, step, count)]
 
@@ -78,7 +80,7 @@ def test_photos_take_turns_on_a_gpu_with_too_little_free_memory(monkeypatch):
 
 
 def test_chances_are_uniform_and_unrelated_between_places_and_steps():
-    drawn = torch.stack([chances(0, step, "test", 6, device=CPU) for step in range(3000)])
+    drawn = torch.stack([uniforms(0, step, "test", 6, device=CPU) for step in range(3000)])
     assert drawn.min() >= 0 and drawn.max() < 1
     assert (drawn.sort(dim=0).values - torch.linspace(0, 1, 3000)[:, None]).abs().max() < 0.04
     neighbours = torch.cat([drawn[1:], drawn[:-1]], dim=1)

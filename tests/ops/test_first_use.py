@@ -5,10 +5,9 @@ from impasto import ImpastoError
 from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import load_module
 from impasto.ops.backend import CPU, kernels_for
-from impasto.ops.field_kernels import FieldKernels
-from impasto.ops.first_use import CheckedKernels
-from impasto.ops.kernels import Kernels, SplatKernels
-from impasto.ops.selfcheck import FAMILIES, failures
+from impasto.ops.checks.first_use import CheckedKernels
+from impasto.ops.checks.selfcheck import FAMILIES, failures
+from impasto.ops.interfaces import FieldKernels, Kernels, SplatKernels
 from support.emulator import emulated_kernels
 from support.scenes import lens_for, random_gaussians
 from support.second_device import DEVICE, SecondDevice

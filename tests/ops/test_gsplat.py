@@ -13,9 +13,9 @@ import torch
 from impasto import ImpastoError, TrainOptions
 from impasto.api import evaluate, train
 from impasto.ops.backend import CPU, kernels_for
+from impasto.ops.checks.selfcheck import TOLERANCE, CheckSize, differences
 from impasto.ops.gsplat import VERSIONS, GsplatKernels, load_gsplat
 from impasto.ops.reference.methods import packed, unpacked
-from impasto.ops.selfcheck import TOLERANCE, Trial, differences
 from support.gsplat_on_host import run_gsplat_on_host
 from support.scenes import (
     BACKGROUND,
@@ -38,7 +38,7 @@ def adapter(monkeypatch, tmp_path_factory):
     return GsplatKernels()
 
 
-@pytest.mark.parametrize("trial", [Trial(150), Trial(100, sh_degree=1, antialiased=False)])
+@pytest.mark.parametrize("trial", [CheckSize(150), CheckSize(100, sh_degree=1, antialiased=False)])
 def test_every_kernel_agrees_with_the_reference(adapter, trial):
     errors = differences(adapter, CPU, REFERENCE, replace(trial, curvature=False))
     assert len(errors) == 12 and max(errors.values()) < TOLERANCE, errors
@@ -46,15 +46,15 @@ def test_every_kernel_agrees_with_the_reference(adapter, trial):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_band_of_any_form_matches_the_reference(adapter, form):
-    gaussians, lens = random_gaussians(100), lens_for(40, 50)
+    gaussians, raster = random_gaussians(100), lens_for(40, 50)
     gaussians.opacity_logits.clamp_(max=4)  # gsplat caps α higher than we do
-    gaussians, lens = (
+    gaussians, raster = (
         FORMS[form](gaussians),
-        replace(lens, camera=replace(lens.camera, cx=20, cy=25)),
+        replace(raster, camera=replace(raster.camera, cx=20, cy=25)),
     )
-    splats = adapter.project(gaussians, lens).splats
+    splats = adapter.project(gaussians, raster).splats
     band = adapter.blend(splats, adapter.bin_tiles(splats, 40, 16, 50), BACKGROUND)
-    assert_same_image(band.colour, render(REFERENCE, doubled(gaussians), lens).colour[:, 16:])
+    assert_same_image(band.colour, render(REFERENCE, doubled(gaussians), raster).colour[:, 16:])
 
 
 def test_eigenpairs_of_any_number_of_matrices_need_no_solver(adapter, monkeypatch):
@@ -105,7 +105,7 @@ def test_a_run_through_gsplat_follows_our_own(capture, tmp_path, adapter, monkey
     ours = evaluate(train(capture, tmp_path / "ours", options).folder).psnr
     asked = []
     monkeypatch.setattr("impasto.train.methods.kernels_for", lambda *a: asked.append(a) or adapter)
-    monkeypatch.setattr("impasto.api.training.kernels_for", lambda *a: adapter)
+    monkeypatch.setattr("impasto.api.train.kernels_for", lambda *a: adapter)
     train(capture, tmp_path / "theirs", options, backend="gsplat")
     assert evaluate(tmp_path / "theirs", backend="gsplat").psnr == pytest.approx(ours, abs=0.05)
     assert [arguments[:2] for arguments in asked] == [(CPU, "gsplat")] * 2

@@ -22,7 +22,7 @@ LENSES = [lens_for(40, 30), lens_for(40, 30, eye=(-2.0, 1.0, -2.5))]
 
 def arguments(**changes):
     g = FORMS["activated"](random_gaussians(80))
-    cameras = [lens.camera for lens in LENSES]
+    cameras = [raster.camera for raster in LENSES]
     poses = np.array([np.vstack([c.camera_from_world, [0, 0, 0, 1]]) for c in cameras])
     return {
         "means": g.means,
@@ -43,8 +43,8 @@ def arguments(**changes):
 def test_each_camera_gets_its_own_image():
     images, alphas, seen = impasto.rasterize(**arguments(render_mode="RGB+D"))
     assert images.shape == (2, 30, 40, 4) and alphas.shape == (2, 30, 40, 1) and len(seen) == 2
-    for image, alpha, lens in zip(images, alphas, LENSES, strict=True):
-        expected = render(REFERENCE, doubled(random_gaussians(80)), lens)
+    for image, alpha, raster in zip(images, alphas, LENSES, strict=True):
+        expected = render(REFERENCE, doubled(random_gaussians(80)), raster)
         assert_same_image(image[..., :3].permute(2, 0, 1), expected.colour)
         assert_same_image(image[..., 3], expected.depth, scale=5)
         assert_same_image(alpha[..., 0], expected.alpha)
@@ -96,12 +96,12 @@ def test_gradients_match_the_reference(monkeypatch, changes):
 def test_a_torch_optimiser_can_fit_an_image():
     target, _, _ = impasto.rasterize(**arguments())
     means = (arguments()["means"] + noise(9, 80, 3) / 30).requires_grad_()
-    optimiser, losses = torch.optim.Adam([means], lr=3e-3), []
+    optimizer, losses = torch.optim.Adam([means], lr=3e-3), []
     for _ in range(60):
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         losses.append((impasto.rasterize(**arguments(means=means))[0] - target).square().mean())
         losses[-1].backward()
-        optimiser.step()
+        optimizer.step()
     assert losses[-1] < losses[0] / 4
 
 

@@ -11,10 +11,10 @@ from skimage.metrics import structural_similarity
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import ActivatedGaussians, take_rows
-from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Lens, Planes
+from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Layers, RasterSettings
 from impasto.ops import autograd
 from impasto.ops.reference.projection import factored, splats_of
-from impasto.train.evaluation import mean_ssim
+from impasto.train.evaluation.scores import mean_ssim
 from support.scenes import FORMS, REFERENCE, doubled, lens_for, noise, random_gaussians, render
 
 
@@ -22,18 +22,18 @@ from support.scenes import FORMS, REFERENCE, doubled, lens_for, noise, random_ga
 @pytest.mark.parametrize("form", FORMS)
 def test_gradients_match_finite_differences(form, antialiased):
     gaussians = FORMS[form](doubled(random_gaussians(9, seed=4, size=-1.0)))
-    lens = lens_for(9, 7, antialiased=antialiased)
-    assert len(REFERENCE.project(gaussians, lens).rows) > 5
+    raster = lens_for(9, 7, antialiased=antialiased)
+    assert len(REFERENCE.project(gaussians, raster).rows) > 5
 
     def planes(pose, *arrays):
-        camera = replace(lens.camera, camera_from_world=pose.detach().numpy().copy())
-        moved = replace(lens, camera=camera)
+        camera = replace(raster.camera, camera_from_world=pose.detach().numpy().copy())
+        moved = replace(raster, camera=camera)
         splats = autograd.project(REFERENCE, gaussians._make(arrays), moved, pose=pose).splats
         tiles = REFERENCE.bin_tiles(splats, 9, 0, 7)
         image = autograd.blend(REFERENCE, splats, tiles, depth=True)
         return torch.stack([(p * noise(i, *p.shape)).sum() for i, p in enumerate(image)])
 
-    leaves = [torch.tensor(lens.camera.camera_from_world), *gaussians]
+    leaves = [torch.tensor(raster.camera.camera_from_world), *gaussians]
     assert torch.autograd.gradcheck(planes, [leaf.requires_grad_() for leaf in leaves], atol=1e-7)
 
 
@@ -49,9 +49,9 @@ def test_the_loss_gradient_matches_finite_differences():
 
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
 def test_projection_and_colour_agree_with_gsplat(degree):
-    gaussians, lens = doubled(random_gaussians(400)), lens_for(degree=degree, antialiased=True)
-    camera = replace(lens.camera, cx=35, cy=22.5)  # gsplat's Jacobian clamp moves with cx and cy
-    rows, splats = REFERENCE.project(gaussians, replace(lens, camera=camera))
+    gaussians, raster = doubled(random_gaussians(400)), lens_for(degree=degree, antialiased=True)
+    camera = replace(raster.camera, cx=35, cy=22.5)  # gsplat's Jacobian clamp moves with cx and cy
+    rows, splats = REFERENCE.project(gaussians, replace(raster, camera=camera))
     means, factors, opacities, sh = factored(take_rows(gaussians, rows))
     viewmat = torch.tensor(np.vstack([camera.camera_from_world, [0, 0, 0, 1]]))
     K = means.new_tensor([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
@@ -78,7 +78,7 @@ def test_two_splats_on_the_axis_blend_as_worked_by_hand():
         torch.tensor([1.0, 0.5]),
         torch.zeros(2, 1, 3),
     )
-    image = render(REFERENCE, far_then_near, Lens(camera, 0.1, 0))
+    image = render(REFERENCE, far_then_near, RasterSettings(camera, 0.1, 0))
     falloff = math.exp(-0.5 / 1.3)
     assert image.alpha[0, 2].item() == pytest.approx(1 - 0.5 * 0.01)
     assert image.depth[0, 2].item() == pytest.approx(0.5 * 2 + 0.5 * 0.99 * 4)
@@ -88,13 +88,13 @@ def test_two_splats_on_the_axis_blend_as_worked_by_hand():
 
 
 def test_culling_removes_nothing_that_would_show():
-    gaussians, lens = doubled(random_gaussians(300)), lens_for(30, 20)
-    pose = torch.tensor(lens.camera.camera_from_world)
-    splats = splats_of(gaussians, lens, pose)
-    splats = splats[splats[:, DEPTH] > lens.near]
-    assert len(REFERENCE.project(gaussians, lens).rows) < len(splats)
+    gaussians, raster = doubled(random_gaussians(300)), lens_for(30, 20)
+    pose = torch.tensor(raster.camera.camera_from_world)
+    splats = splats_of(gaussians, raster, pose)
+    splats = splats[splats[:, DEPTH] > raster.near]
+    assert len(REFERENCE.project(gaussians, raster).rows) < len(splats)
     image = REFERENCE.blend(splats, REFERENCE.bin_tiles(splats, 30, 0, 20), (0, 0, 0))
-    torch.testing.assert_close(image.alpha, render(REFERENCE, gaussians, lens).alpha)
+    torch.testing.assert_close(image.alpha, render(REFERENCE, gaussians, raster).alpha)
 
 
 def test_absgrad_is_the_sum_over_pixels_of_absolute_gradients():
@@ -102,7 +102,7 @@ def test_absgrad_is_the_sum_over_pixels_of_absolute_gradients():
     tiles, d_colour = REFERENCE.bin_tiles(splats, 3, 0, 2), noise(0, 3, 2, 3).double()
 
     def backward(mask):
-        d_image = Planes(d_colour * mask)
+        d_image = Layers(d_colour * mask)
         return REFERENCE.blend_backward(splats, tiles, (0, 0, 0), None, d_image, absgrad=True)
 
     by_pixel = sum(backward(mask)[:, CENTRE].abs() for mask in torch.eye(6).view(6, 2, 3))

@@ -10,10 +10,10 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from impasto import TrainOptions, api
-from impasto.data.demo.colmap_writer import write_text_model
 from impasto.data.read import read_capture
+from impasto.demo.colmap_writer import write_text_model
+from impasto.run.folder import Run
 from impasto.train.events import Stepped
-from impasto.train.run import Run
 
 OPTIONS = {"steps": 900, "test_every": 8, "max_gaussians": 3000}
 

@@ -5,18 +5,18 @@ import torch
 
 from impasto.core.gaussians import Gaussians, take_rows
 from impasto.core.splats import Projected
-from impasto.splat.density import DENSITY_CONTROLS, ClassicDensity, McmcDensity
-from impasto.splat.density.control import shared_opacity
-from impasto.splat.density.mcmc import OPACITY_PENALTY, SCALE_PENALTY, copy_shrinkage
-from impasto.splat.optimiser import RowGradients
-from impasto.splat.table import RowTable
+from impasto.splat.optimizer import SparseGradients
+from impasto.splat.strategies import DENSITY_CONTROLS, ClassicStrategy, McmcStrategy
+from impasto.splat.strategies.base import shared_opacity
+from impasto.splat.strategies.mcmc import OPACITY_PENALTY, SCALE_PENALTY, copy_shrinkage
+from impasto.splat.table import GaussianTable
 from support.scenes import lens_for, noise, random_gaussians
 
 
 def table_of(count, dead=0):
     gaussians = random_gaussians(count)
     gaussians.opacity_logits.clamp_(min=-1)[:dead] = -9
-    return RowTable.of(gaussians)
+    return GaussianTable.of(gaussians)
 
 
 def pull_at(control, pulls):
@@ -51,7 +51,7 @@ def test_classic_splits_the_pulled_gaussian_along_its_longest_axis():
     table = table_of(10)
     table.gaussians.log_scales[6] = torch.tensor([0.1, 2.0, 0.3]).log()
     table.gaussians.quats[6] = torch.tensor([1.0, 1, 0, 0])  # turns y to z
-    centre, control = table.gaussians.means[6].clone(), ClassicDensity(table, 0, 3.0)
+    centre, control = table.gaussians.means[6].clone(), ClassicStrategy(table, 0, 3.0)
     pull_at(control, torch.eye(10)[6])
     control.refine(1, 13, 1.0)
 
@@ -66,8 +66,8 @@ def test_classic_chooses_the_same_gaussians_in_any_row_order():
     survivors = []
     for order in (torch.arange(200), torch.arange(200).flip(0)):
         table = table_of(200)
-        table.rearrange(order)
-        control = ClassicDensity(table, 5, 3.0)
+        table.reindex(order)
+        control = ClassicStrategy(table, 5, 3.0)
         pull_at(control, noise(0, 200).abs()[order])
         control.refine(7, 240, 0.3)
         survivors.append(set(table.ids.tolist()))
@@ -90,7 +90,7 @@ def test_mcmc_noise_moves_only_faint_gaussians_and_along_their_shape():
     table.gaussians.quats[:] = torch.tensor([1.0, 0, 0, 0])
     table.gaussians.log_scales[:] = torch.tensor([0.03, 0.003, 0.003]).log()
     before = table.gaussians.means.clone()
-    McmcDensity(table, 0, 3.0).after_step(1, 1e-3)
+    McmcStrategy(table, 0, 3.0).after_step(1, 1e-3)
     moves = table.gaussians.means - before
     assert not moves[200:].any()
     assert (moves[:200, 0].std() / moves[:200, 1].std()).item() == pytest.approx(100, rel=0.2)
@@ -98,9 +98,11 @@ def test_mcmc_noise_moves_only_faint_gaussians_and_along_their_shape():
 
 def test_mcmc_penalties_are_the_gradients_of_mean_opacity_and_scale():
     table, rows = table_of(10), torch.tensor([2, 5])
-    update = RowGradients(rows, Gaussians(*map(torch.zeros_like, take_rows(table.gaussians, rows))))
-    McmcDensity(table, 0, 2.0).penalise(update)
-    logits, logs = (table.inherited[n].requires_grad_() for n in ("opacity_logits", "log_scales"))
+    update = SparseGradients(
+        rows, Gaussians(*map(torch.zeros_like, take_rows(table.gaussians, rows)))
+    )
+    McmcStrategy(table, 0, 2.0).penalise(update)
+    logits, logs = (table.attributes[n].requires_grad_() for n in ("opacity_logits", "log_scales"))
     (OPACITY_PENALTY * logits.sigmoid().mean() + SCALE_PENALTY * logs.exp().mean() / 2).backward()
     torch.testing.assert_close(update.gradients.opacity_logits / logits.grad[rows], torch.ones(2))
     torch.testing.assert_close(update.gradients.log_scales / logs.grad[rows], torch.ones(2, 3))

@@ -7,10 +7,10 @@ import torch
 
 from impasto import ExportOptions, RenderOptions, TrainOptions, api
 from impasto.core.gaussians import take_rows
+from impasto.run.folder import Run
 from impasto.splat.elastic.model import FLOORS, at_size, level_size
 from impasto.splat.formats.table import read_splat_file
 from impasto.train.events import Stepped
-from impasto.train.run import Run
 from support.scenes import random_gaussians
 
 OPTIONS = TrainOptions(steps=1400, test_every=8, max_gaussians=3000, elastic=True)

@@ -7,14 +7,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from impasto import TrainOptions
 from impasto.api import train
-from impasto.data.demo.filming import make_moving_capture
+from impasto.demo.moving_capture import make_moving_capture
 from impasto.ops.backend import kernels_for
-from impasto.splat.descent import Descent
 from impasto.splat.language import fitting
 from impasto.splat.language.linking import sighting
 from impasto.splat.language.segmenting import LEVELS, NONE
-from impasto.splat.language.targets import Target
+from impasto.splat.language.targets import ViewMasks
 from impasto.splat.scene import SplatScene
+from impasto.splat.trainer import Descent
 from impasto.train.events import Stepped
 from support.captures import blender_capture
 from support.scenes import lens_for, noise, random_gaussians
@@ -118,7 +118,7 @@ def test_a_language_fields_step_waits_once(emulated_gpu, monkeypatch):
     own = type(gaussians)._make(array.to(DEVICE) for array in gaussians)
     scene = SplatScene(own, kernels_for(DEVICE), 0.01, (0, 0, 1))
     numbers = (torch.arange(16) // 6 + NONE).short().expand(len(LEVELS), 12, 16)
-    target = Target(lens_for(16, 12).camera, numbers, noise(0, 2, 8))
+    target = ViewMasks(lens_for(16, 12).camera, numbers, noise(0, 2, 8))
     with Tally(emulated_gpu, monkeypatch) as tally:
         fitting.fit_level(scene, [target], [sighting(scene, target)], 0, 0, tally.step_ends)
     assert list(tally.waits.values()) == [1, 1, 1] and max(tally.read) <= FEW

@@ -4,7 +4,7 @@ import torch
 
 from impasto.core.splats import OPACITY, WHITENING
 from impasto.ops.reference.blending import alphas_of, pixel_offsets
-from impasto.splat.overdraw import LARGEST_SHARE, penalise_overdraw
+from impasto.splat.regularizers.overdraw import LARGEST_SHARE, penalise_overdraw
 from support.scenes import REFERENCE, lens_for
 
 CAMERA = lens_for(200, 150).camera

@@ -5,12 +5,12 @@ from PIL import Image
 from impasto.core.gaussians import SH_CONSTANT
 from impasto.core.view import SeedPoints
 from impasto.data.capture import Photo
-from impasto.data.demo.photograph import photograph, sample_seeds
-from impasto.data.demo.still_life import orbit, still_life
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
+from impasto.demo.photograph import photograph, sample_seeds
+from impasto.demo.still_life import orbit, still_life
 from impasto.ops.reference.projection import rotation_matrices
-from impasto.splat.seeding import gaussians_at, starting_points
+from impasto.splat.seeding.points import gaussians_at, starting_points
 
 
 def points_for(capture, seeds_of):

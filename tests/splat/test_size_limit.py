@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from impasto import Camera
-from impasto.splat import size_limit
-from impasto.splat.size_limit import enforce_size_limits, set_size_limits
-from impasto.splat.table import RowTable
+from impasto.splat import size_limits as size_limit
+from impasto.splat.size_limits import enforce_size_limits, set_size_limits
+from impasto.splat.table import GaussianTable
 from support.scenes import random_gaussians
 
 CAMERAS = [Camera.looking_at((0, 0, z), (0, 0, 0), (0, 1, 0), 9, 9, 9) for z in (10, 50)]
@@ -14,7 +14,7 @@ def crowd_and_a_loner():
     gaussians = random_gaussians(3000, size=-6)
     gaussians.means.mul_(0.01)[1] = torch.tensor([0.0, 0, -30])
     gaussians.log_scales.clamp_(max=-4)[:2] = 5
-    return RowTable.of(gaussians)
+    return GaussianTable.of(gaussians)
 
 
 def test_a_gaussian_may_be_wide_only_where_it_has_room_and_never_thick():

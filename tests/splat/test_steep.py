@@ -3,28 +3,28 @@ import torch
 
 from impasto import TrainOptions, api
 from impasto.core.gaussians import take_rows
-from impasto.core.splats import CENTRE, COLOUR, OPACITY, WHITENING, Planes
+from impasto.core.splats import CENTRE, COLOUR, OPACITY, WHITENING, Layers
 from impasto.ops.reference.blending import depth_order, pixel_offsets
 from impasto.ops.reference.methods import packed, unpacked
 from impasto.ops.reference.projection import LEAST_ALPHA, jacobians_of
-from impasto.splat.density import SteepDensity
-from impasto.splat.table import RowTable
+from impasto.splat.strategies import SteepStrategy
+from impasto.splat.table import GaussianTable
 from support.scenes import BACKGROUND, REFERENCE, doubled, lens_for, noise, random_gaussians
 
 
 def test_a_split_changes_the_loss_as_its_matrix_says():
-    gaussians, lens = doubled(random_gaussians(12, size=-1.2)), lens_for(30, 24)
+    gaussians, raster = doubled(random_gaussians(12, size=-1.2)), lens_for(30, 24)
     gaussians.opacity_logits.clamp_(max=2)
-    rows, splats = visible = REFERENCE.project(gaussians, lens)
+    rows, splats = visible = REFERENCE.project(gaussians, raster)
     seen, slopes = (splats, REFERENCE.bin_tiles(splats, 30, 0, 24), BACKGROUND), noise(1, 3, 24, 30)
-    d_splats = REFERENCE.blend_backward(*seen, REFERENCE.blend(*seen), Planes(slopes.double()))
+    d_splats = REFERENCE.blend_backward(*seen, REFERENCE.blend(*seen), Layers(slopes.double()))
     totals = torch.zeros(12, 6).double()
-    REFERENCE.splitting_add(gaussians.means, lens, visible, d_splats, totals)
+    REFERENCE.splitting_add(gaussians.means, raster, visible, d_splats, totals)
 
     order = depth_order(splats)
-    ordered, pose = splats[order], torch.tensor(lens.camera.camera_from_world)
+    ordered, pose = splats[order], torch.tensor(raster.camera.camera_from_world)
     points = gaussians.means[rows[order]] @ pose[:, :3].T + pose[:, 3]
-    jacobians = jacobians_of(points, lens.camera, pose[:, :3])
+    jacobians = jacobians_of(points, raster.camera, pose[:, :3])
 
     def alphas(shifts):
         dx, dy = (pixel_offsets(ordered, seen[1]) - shifts).unbind(3)
@@ -50,17 +50,17 @@ def test_a_split_changes_the_loss_as_its_matrix_says():
 def test_only_a_saddle_is_split_and_symmetrically_along_its_least_eigenvector():
     gaussians = random_gaussians(10)
     gaussians.opacity_logits.fill_(1), gaussians.log_scales.fill_(-2)
-    table, down = RowTable.of(gaussians), torch.tensor([2.0, -1, 2]) / 3
-    table.tally("pull").fill_(1)
-    table.tally("splitting", 6)[:] = packed(torch.eye(3)[None])
-    table.tally("splitting", 6)[6] = packed((torch.eye(3) - 3 * down.outer(down))[None])
-    SteepDensity(table, 0, 3.0).refine(1, 15, 1.0)
+    table, down = GaussianTable.of(gaussians), torch.tensor([2.0, -1, 2]) / 3
+    table.buffer("pull").fill_(1)
+    table.buffer("splitting", 6)[:] = packed(torch.eye(3)[None])
+    table.buffer("splitting", 6)[6] = packed((torch.eye(3) - 3 * down.outer(down))[None])
+    SteepStrategy(table, 0, 3.0).refine(1, 15, 1.0)
 
     assert sorted(table.ids.tolist()) == [0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11]
     shifts = take_rows(table.gaussians, table.ids >= 10).means - gaussians.means[6]
     torch.testing.assert_close(shifts[0], -shifts[1])
     assert (shifts[0] @ down).abs().item() == pytest.approx(shifts[0].norm().item())
-    assert not table.tally("splitting", 6).any()
+    assert not table.buffer("splitting", 6).any()
 
 
 def test_a_run_grows_to_its_cap_and_learns(capture, run, tmp_path):

@@ -6,9 +6,9 @@ from dataclasses import replace
 from impasto import TrainOptions
 from impasto.api import train
 from impasto.ops.backend import CPU
-from impasto.splat.recipe import Recipe
+from impasto.run.folder import MANIFEST, Run
+from impasto.splat.config import Recipe
 from impasto.train.methods import restore, set_up
-from impasto.train.run import MANIFEST, Run
 from support.resuming import stopping_at
 
 

@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from impasto import TrainOptions
-from impasto.core.frame import Frame
 from impasto.core.plan import Plan
 from impasto.core.view import SeedPoints, View
+from impasto.core.world_frame import WorldFrame
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
-from impasto.splat.sharding.bands import Band
-from impasto.splat.starting import start_splats
-from impasto.train.resident import ResidentViews
+from impasto.splat.render.bands import Band
+from impasto.splat.seeding.start import start_splats
+from impasto.train.prefetch import PrefetchedViews
 from support.scenes import lens_for, noise
 from support.second_device import DEVICE
 
@@ -35,7 +35,7 @@ class OnePhoto:
 
 
 def started(views, device=CPU):
-    frame = Frame.around(views.cameras, views.seed_points())
+    frame = WorldFrame.around(views.cameras, views.seed_points())
     plan = Plan(4, None, 999, 99, (0, 0, 0))
     setup = Setup(TrainOptions(), plan, frame, device, kernels_for(device))
     return start_splats(views, None, setup, print)
@@ -62,7 +62,7 @@ def test_a_gpu_takes_the_same_pixels_and_waits_no_more(request):
     views = OnePhoto(193, 9)
     wanted = started(views).step(views, 0.9, None)["loss"]
     gpu = request.getfixturevalue("emulated_gpu")
-    method, resident = started(views, DEVICE), ResidentViews(views, DEVICE)
+    method, resident = started(views, DEVICE), PrefetchedViews(views, DEVICE)
     assert method.step(resident, 0.9, None)["loss"] == pytest.approx(wanted, rel=1e-3)
     before = len(gpu.waits)
     method.step(resident, 0.5, None)

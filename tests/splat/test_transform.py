@@ -7,14 +7,14 @@ from scipy.spatial.transform import Rotation
 
 from impasto import Camera, RenderOptions
 from impasto.ops.backend import kernels_for
+from impasto.splat.pruning.importance import ImportanceEstimator
 from impasto.splat.scene import SplatScene
 from impasto.splat.transform import transformed
-from impasto.splat.usage import Onlookers
 from support.scenes import random_gaussians
 
 UP = np.array([0.0, -1, 0])
 CAMERAS = [Camera.looking_at((x, 1, -4), (0, 0, 0), UP, 60, 64, 48) for x in (-1, 0, 1)]
-ONLOOKERS = Onlookers(kernels_for(), CAMERAS, 0.01, antialiased=False)
+ONLOOKERS = ImportanceEstimator(kernels_for(), CAMERAS, 0.01, antialiased=False)
 
 
 def render(gaussians, camera=CAMERAS[0]):

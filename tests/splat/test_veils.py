@@ -3,7 +3,7 @@ import torch
 from impasto import Camera
 from impasto.core.gaussians import Gaussians
 from impasto.ops.backend import kernels_for
-from impasto.splat.veils import find_veils
+from impasto.splat.strategies.floaters import find_floaters
 
 
 def test_only_what_is_large_faint_and_in_the_air_is_a_veil():
@@ -24,6 +24,6 @@ def test_only_what_is_large_faint_and_in_the_air_is_a_veil():
         torch.zeros(6, 1, 3),
     )
     camera = Camera.looking_at((0, 0, 0), (0, 0, 1), (0, -1, 0), 400, 400, 300)
-    assert [list(rows)[row] for row in find_veils(kernels_for(), gaussians, camera, 0.1)] == [
+    assert [list(rows)[row] for row in find_floaters(kernels_for(), gaussians, camera, 0.1)] == [
         "veil"
     ]

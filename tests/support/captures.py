@@ -11,10 +11,10 @@ from scipy.spatial.transform import Rotation
 
 from impasto.core.camera import Camera
 from impasto.core.protocols import RenderOptions
-from impasto.data.demo.colmap_writer import write_text_model
-from impasto.data.demo.photograph import photograph, sample_seeds
-from impasto.data.demo.still_life import orbit, still_life
 from impasto.data.read import read_capture
+from impasto.demo.colmap_writer import write_text_model
+from impasto.demo.photograph import photograph, sample_seeds
+from impasto.demo.still_life import orbit, still_life
 from impasto.ops.backend import kernels_for
 from impasto.splat.scene import SplatScene
 from support.scenes import random_gaussians

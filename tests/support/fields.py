@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from impasto.core.rays import Grid, GridShape, Level
-from impasto.nerf.field import Design, Field
-from impasto.nerf.scene import FieldScene, Model
+from impasto.nerf.field import Architecture, Field
+from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.space import Space
 from impasto.ops.backend import CPU, kernels_for
 from support.scenes import noise
@@ -33,17 +33,19 @@ def random_rays(count, seed=0):
     return torch.column_stack([origins, directions, 64 * phases, begins, ends])
 
 
-def random_field(design, seed):
-    field = Field.random(design, seed, CPU)
+def random_field(architecture, seed):
+    field = Field.random(architecture, seed, CPU)
     field.grid.table.copy_(2 * noise(seed, *field.grid.table.shape))
-    field.grid.picks.copy_(noise(seed, design.shape.probes, design.shape.choices).argmax(dim=1))
+    field.grid.picks.copy_(
+        noise(seed, architecture.shape.probes, architecture.shape.choices).argmax(dim=1)
+    )
     field.strides.fill_(1)
     return field
 
 
 def random_scene(partition, choices=1, probes=0):
     """A fog of many colours, with another field in each cell, and no early stop."""
-    design = Design(grid_shape(choices, probes), (32,), 1, 32)
-    fields = {cell: random_field(design, cell) for cell in range(len(partition))}
-    model = Model(SPACE, design, partition, fields)
+    architecture = Architecture(grid_shape(choices, probes), (32,), 1, 32)
+    fields = {cell: random_field(architecture, cell) for cell in range(len(partition))}
+    model = FieldModel(SPACE, architecture, partition, fields)
     return FieldScene(model, kernels_for(), CPU, np.array([0.0, -1, 0]), least_light=0)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from impasto.train.workers import joined
+from impasto.train.distributed.workers import joined
 
 
 def on_ranks(size, function, *arguments):

@@ -1,8 +1,8 @@
 import threading
 
 from impasto.api import train
+from impasto.run.folder import CHECKPOINT
 from impasto.train.events import Stepped
-from impasto.train.run import CHECKPOINT
 
 
 def stopping_at(step):

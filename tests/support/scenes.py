@@ -5,7 +5,7 @@ import torch
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import ActivatedGaussians, Gaussians, MovingGaussians, sh_count
-from impasto.core.splats import Lens
+from impasto.core.splats import RasterSettings
 from impasto.ops.reference import ReferenceKernels
 from impasto.ops.reference.projection import factored
 
@@ -56,16 +56,16 @@ def lens_for(width=70, height=45, degree=3, antialiased=False, eye=(1.0, -0.8, -
     pose = Camera.looking_at(eye, np.zeros(3), (0.2, -1, 0), 1, 1, 1).camera_from_world
     focal = 0.9 * max(width, height)
     camera = Camera(pose, focal, 1.1 * focal, 0.47 * width, 0.55 * height, width, height)
-    return Lens(camera, 0.2, degree, antialiased)
+    return RasterSettings(camera, 0.2, degree, antialiased)
 
 
 def doubled(arrays):
     return arrays._make(None if array is None else array.double() for array in arrays)
 
 
-def render(kernels, gaussians, lens, depth=True):
-    splats = kernels.project(gaussians, lens).splats
-    tiles = kernels.bin_tiles(splats, lens.camera.width, 0, lens.camera.height)
+def render(kernels, gaussians, raster, depth=True):
+    splats = kernels.project(gaussians, raster).splats
+    tiles = kernels.bin_tiles(splats, raster.camera.width, 0, raster.camera.height)
     return kernels.blend(splats, tiles, BACKGROUND, depth=depth)
 
 

@@ -6,15 +6,15 @@ import pytest
 import torch
 from language import object_ids
 
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.language import targets
-from impasto.train.subject import Subject
 
 
 @contextmanager
 def true_masks(run):
     """Yields a list of the photos that it has been asked about."""
-    subject, asked = Subject.open(run), []
-    images = [subject.photo(n, 512).over(subject.background) for n in range(len(subject.photos))]
+    opened, asked = OpenedScene.open(run), []
+    images = [opened.photo(n, 512).over(opened.background) for n in range(len(opened.photos))]
 
     class Tracer:
         def __init__(self, *settings):
@@ -22,7 +22,7 @@ def true_masks(run):
 
         def masks(self, image):
             asked.append(next(n for n, own in enumerate(images) if torch.equal(own, image)))
-            ids = torch.from_numpy(object_ids(subject.cameras()[asked[-1]]))
+            ids = torch.from_numpy(object_ids(opened.cameras()[asked[-1]]))
             return ids.unique(return_inverse=True)[1].short().repeat(3, 1, 1)
 
     with pytest.MonkeyPatch.context() as patch:

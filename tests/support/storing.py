@@ -16,12 +16,12 @@ import numpy as np
 
 from impasto import EmbedOptions, RenderOptions, TrainOptions, api
 from impasto.core.trim import Box, Trim
-from impasto.data.demo.filming import make_moving_capture
-from impasto.data.demo.make import make_demo_capture
-from impasto.export.camera_path import CameraPath, path_to_json
-from impasto.nerf.recipe import Recipe
-from impasto.train.run import LANGUAGE_CACHE, Run
-from impasto.train.subject import Subject
+from impasto.demo.moving_capture import make_moving_capture
+from impasto.demo.still_capture import make_demo_capture
+from impasto.export.paths.camera_path import CameraPath, path_to_json
+from impasto.nerf.config import NerfConfig
+from impasto.run.folder import LANGUAGE_CACHE, Run
+from impasto.run.viewing.opened import OpenedScene
 from support.promises import surface
 from support.resuming import stopping_at
 
@@ -50,10 +50,10 @@ def capture_of(folder, name):
 
 def picture(source):
     """From a place that no later change to the first view can move."""
-    subject = Subject.open(source)
+    opened = OpenedScene.open(source)
     camera = Run.open(source.parent / "splat").manifest.train[1].camera
     colour = (
-        subject.scene_to_use(True, print).render(replace(camera, time=0.4), RenderOptions()).colour
+        opened.scene_to_use(True, print).render(replace(camera, time=0.4), RenderOptions()).colour
     )
     return np.round(colour.double().numpy(), 3).tolist()
 
@@ -67,7 +67,7 @@ def store(folder):
     for name, options in RUNS.items():  # each is left unfinished, to be resumed
         settings = {"workers": 2} if name in ("sharded", "boxes") else {}
         settings |= stopping_at(options.steps - 3)
-        with mock.patch("impasto.nerf.method.Recipe", partial(Recipe, probes_a_row=1)):
+        with mock.patch("impasto.nerf.method.NerfConfig", partial(NerfConfig, probes_a_row=1)):
             api.train(capture_of(folder, name), folder / name, options, **settings)
     with true_masks(folder / "embedded"), tempfile.TemporaryDirectory() as models:
         api.embed(folder / "embedded", EmbedOptions(encoder=tiny_dino(Path(models))))

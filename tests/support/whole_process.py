@@ -48,6 +48,8 @@ def give_a_gpu():
         synchronize=lambda: None,
     )
     # A GPU's batch of samples would take the emulator minutes.
-    recipe = importlib.import_module("impasto.nerf.recipe")
-    recipe.Recipe.__init__ = partialmethod(recipe.Recipe.__init__, samples=16, first_rays=16)
+    recipe = importlib.import_module("impasto.nerf.config")
+    recipe.NerfConfig.__init__ = partialmethod(
+        recipe.NerfConfig.__init__, samples=16, first_rays=16
+    )
     SecondDevice().__enter__()

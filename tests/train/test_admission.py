@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from impasto import ImpastoError, TrainOptions, api
-from impasto.core.group import ALONE
-from impasto.train import admission
+from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.train.job import Job
+from impasto.train.startup import validation as admission
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_only_a_new_leader_under_the_same_launcher_resumes(capture, begun, tmp_p
 
     def under(token):
         monkeypatch.setattr(admission, "launcher_token", lambda: token)
-        launched = admission.as_launched(job, ALONE)
+        launched = admission.validated(job, SINGLE_PROCESS)
         return launched.resume, launched.overwrite
 
     assert under(7) == (False, True)

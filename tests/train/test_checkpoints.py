@@ -6,9 +6,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from impasto.core.group import ALONE, Group
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.protocols import State
-from impasto.train import checkpoints
+from impasto.run import checkpoints
 from impasto.train.budget import Position
 
 
@@ -17,7 +17,7 @@ def test_a_checkpoint_has_the_bytes_that_safetensors_would_write(tmp_path):
     tensors = {str(kind): numbers.to(kind) for kind in checkpoints._KINDS}
     tensors |= {"empty": torch.zeros(0, 3), "scalar": torch.tensor(2.0), "turned": numbers.T}
     path, values = tmp_path / "checkpoint", {"name": 'a "quoted" é'}
-    checkpoints.save(path, State(tensors, values), Position(3, 0.5), ALONE)
+    checkpoints.save(path, State(tensors, values), Position(3, 0.5), SINGLE_PROCESS)
     header = json.dumps({"position": {"progress": 0.5, "step": 3}, "values": values})
     packed = {name: tensor.contiguous() for name, tensor in tensors.items()}
     assert path.read_bytes() == safetensors.torch.save(packed, {"impasto": header})
@@ -25,7 +25,7 @@ def test_a_checkpoint_has_the_bytes_that_safetensors_would_write(tmp_path):
 
 def commit(path, step, rows):
     state = State({"rows": torch.full((rows,), step)}, {})
-    checkpoints.save(path, state, Position(step), ALONE)
+    checkpoints.save(path, state, Position(step), SINGLE_PROCESS)
 
 
 @pytest.mark.parametrize("rows", [10, 1000], ids=["smaller", "larger"])

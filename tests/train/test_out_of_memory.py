@@ -10,21 +10,21 @@ import torch
 
 from impasto import ImpastoError, TrainOptions
 from impasto.api import train
-from impasto.core.frame import Frame
-from impasto.core.out_of_memory import RepeatStepError, is_out_of_memory
 from impasto.core.plan import Plan
 from impasto.core.protocols import State
+from impasto.core.system.out_of_memory import RepeatStepError, is_out_of_memory
 from impasto.core.view import SeedPoints, View
+from impasto.core.world_frame import WorldFrame
 from impasto.nerf.occupancy import Occupancy
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
-from impasto.splat.recipe import Recipe
-from impasto.splat.table import RowTable
-from impasto.train import footprint
+from impasto.run.folder import CHECKPOINT, METRICS, Run
+from impasto.splat.config import Recipe
+from impasto.splat.table import GaussianTable
+from impasto.train.config import gpu_memory as footprint
 from impasto.train.events import Notice, Stepped
 from impasto.train.methods import METHODS
-from impasto.train.resident import ResidentViews
-from impasto.train.run import CHECKPOINT, METRICS, Run
+from impasto.train.prefetch import PrefetchedViews
 from support.captures import blender_capture
 from support.resuming import stopping_at
 from support.scarcity import Scarcity
@@ -51,7 +51,7 @@ def about_to_refine(options, count):
     """Makes the same method again and again on the device. Its every step ends in a refinement."""
     views, kind = TwoPhotos(count), METHODS[options.method]
     frame, plan = (
-        Frame.around(views.cameras, views.seed_points()),
+        WorldFrame.around(views.cameras, views.seed_points()),
         Plan(9, None, 16, 2 * count, (0, 0, 0)),
     )
     setup = Setup(options, plan, frame, CPU, kernels_for())
@@ -65,13 +65,13 @@ def about_to_refine(options, count):
         method._recipe = replace(method._recipe, refine_every=1, veil_cameras=1)
         return method
 
-    resident = ResidentViews(views, DEVICE)
+    resident = PrefetchedViews(views, DEVICE)
     make().step(resident, 0.4, None)  # kernels are checked at their first use
     return make, resident
 
 
 def rows_of(method):
-    return {name: array.cpu().clone() for name, array in method._table.inherited.items()}
+    return {name: array.cpu().clone() for name, array in method._table.attributes.items()}
 
 
 @pytest.mark.parametrize(
@@ -83,13 +83,13 @@ def test_a_step_leaves_a_sound_state_whichever_allocation_fails(
     emulated_gpu, monkeypatch, changes, every
 ):
     make, views = about_to_refine(TrainOptions(sh_degree=0, **changes), 20)
-    first, guard, entered = make().state(), RowTable.all_or_nothing, []
+    first, guard, entered = make().state(), GaussianTable.transaction, []
 
     def noting(table):
         entered.append(rows_of(method))
         return guard(table)
 
-    monkeypatch.setattr(RowTable, "all_or_nothing", noting)
+    monkeypatch.setattr(GaussianTable, "all_or_nothing", noting)
     places = set()
     for failing in itertools.count(0, every):
         method = make()
@@ -117,7 +117,7 @@ def test_a_step_leaves_a_sound_state_whichever_allocation_fails(
     "changes", [{}, {"density": "mcmc", "sh_degree": 1}, {"method": "dynamic"}], ids=str
 )
 def test_the_footprint_is_a_little_over_what_refining_takes(emulated_gpu, monkeypatch, changes):
-    monkeypatch.setattr("impasto.splat.size_limit._SAMPLE", 8)  # its distances are counted apart
+    monkeypatch.setattr("impasto.splat.size_limits._SAMPLE", 8)  # its distances are counted apart
     make, views = about_to_refine(options := TrainOptions(**changes), 1500)
     with Scarcity() as scarcity:
         method = make()
@@ -133,7 +133,7 @@ def ball(tmp_path, monkeypatch):
     (capture / "transforms_test.json").replace(capture / "transforms_train.json")
     brisk = replace(Recipe.for_still(), refine_every=2, veil_cameras=1, most_growth=0.15)
     monkeypatch.setattr(Recipe, "for_still", lambda: brisk)
-    monkeypatch.setattr("impasto.splat.size_limit._SAMPLE", 8)
+    monkeypatch.setattr("impasto.splat.size_limits._SAMPLE", 8)
     return capture
 
 

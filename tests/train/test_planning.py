@@ -4,28 +4,27 @@ import pytest
 import torch
 
 from impasto import Camera, TrainOptions
-from impasto.core.card import Card
-from impasto.core.group import Group
+from impasto.core.distributed.group import Group
+from impasto.core.system.gpu import GpuInfo
 from impasto.data.capture import Capture, Photo
-from impasto.splat.recipe import Recipe
-from impasto.train import footprint, planning
-from impasto.train.planning import make_plan, room_for_photos
+from impasto.splat.config import Recipe
+from impasto.train.config import gpu_memory as footprint
+from impasto.train.config import planning
+from impasto.train.config.planning import make_plan, room_for_photos
 from support.device_runtime import RUNTIME
 from support.second_device import DEVICE
 
 GB = 10**9
-FAST, SLOW = Card(79 * GB, 132), Card(7 * GB, 20)
+FAST, SLOW = GpuInfo(79 * GB, 132), GpuInfo(7 * GB, 20)
 
 
-def plan_for(
-    has_alpha=False, card=None, photos=(200, 4000, 3000), workers=1, notes=None, **options
-):
+def plan_for(has_alpha=False, gpu=None, photos=(200, 4000, 3000), workers=1, notes=None, **options):
     photo = Photo(
         "a", Path("a"), Camera.looking_at((0, 0, 1), (0, 0, 0), (0, 1, 0), 9, *photos[1:])
     )
     capture = Capture(Path(), (photo,) * photos[0], (), None, (), has_alpha=has_alpha)
     notify = print if notes is None else notes.append
-    return make_plan(TrainOptions(**options), capture, card, workers=workers, notify=notify)
+    return make_plan(TrainOptions(**options), capture, gpu, workers=workers, notify=notify)
 
 
 def test_more_time_buys_more_pixels_and_more_gaussians(monkeypatch):
@@ -89,8 +88,8 @@ def test_the_standard_run_on_the_cpu_is_sized_like_one_by_the_clock_of_as_many_s
 @pytest.mark.parametrize("photos", [(125, 5187, 3361), (290, 3118, 2078)], ids=str)
 @pytest.mark.parametrize("free", [7.4, 11.3, 23.2, 79])
 def test_the_standard_run_on_a_gpu_has_millions_of_gaussians_that_fit(free, photos, method):
-    card, options = Card(int(free * GB), 60), {"steps": 30_000, "method": method}
-    plan = plan_for(card=card, photos=photos, **options)
+    gpu, options = GpuInfo(int(free * GB), 60), {"steps": 30_000, "method": method}
+    plan = plan_for(gpu=gpu, photos=photos, **options)
     assert (plan.steps, plan.seconds, plan.resolution) == (30_000, None, 1600)
     assert (2_500_000 if method == "splat" else 1_500_000) < plan.max_gaussians <= 3_000_000
     assert (
@@ -103,17 +102,17 @@ def test_the_standard_run_on_a_gpu_has_millions_of_gaussians_that_fit(free, phot
 
 def test_photos_get_what_the_gaussians_leave():
     def room(free):
-        plan = plan_for(card=(card := Card(free, 60)), steps=30_000)
-        return room_for_photos(card, TrainOptions(), plan, 1600 * 1200, 1)
+        plan = plan_for(gpu=(gpu := GpuInfo(free, 60)), steps=30_000)
+        return room_for_photos(gpu, TrainOptions(), plan, 1600 * 1200, 1)
 
     assert room(6 * GB) < 0.01 * GB and 2 * GB < room(12 * GB) < 4 * GB < room(24 * GB) < 14 * GB
 
 
 def test_a_full_card_lowers_the_plan_and_says_so():
-    plan = plan_for(card=Card(3 * GB // 2, 60), steps=30_000, notes=(notes := []))
+    plan = plan_for(gpu=GpuInfo(3 * GB // 2, 60), steps=30_000, notes=(notes := []))
     assert plan.resolution < 1000 and 100_000 < plan.max_gaussians < 200_000
     assert notes[0].startswith("1.5 GB of free GPU memory hold about")
-    assert plan_for(card=SLOW, max_gaussians=9_000_000, notes=notes).max_gaussians == 9_000_000
+    assert plan_for(gpu=SLOW, max_gaussians=9_000_000, notes=notes).max_gaussians == 9_000_000
     assert notes[1].endswith("Lower --max-gaussians.")
 
 
@@ -121,41 +120,41 @@ def test_a_full_card_lowers_the_plan_and_says_so():
     "more", [{"optimizer": "lm"}, {"elastic": True}, {"batch_size": 8}], ids=str
 )
 def test_methods_that_need_more_memory_get_fewer_gaussians(more):
-    plain, other = (plan_for(card=SLOW, steps=30_000, **options) for options in ({}, more))
+    plain, other = (plan_for(gpu=SLOW, steps=30_000, **options) for options in ({}, more))
     assert other.max_gaussians < 0.7 * plain.max_gaussians
 
 
 def test_workers_pool_their_memory():
-    alone, two = (plan_for(card=Card(4 * GB, 60), steps=30_000, workers=n) for n in (1, 2))
+    alone, two = (plan_for(gpu=GpuInfo(4 * GB, 60), steps=30_000, workers=n) for n in (1, 2))
     assert 1.7 * alone.max_gaussians < two.max_gaussians < 2 * alone.max_gaussians
 
 
 @pytest.mark.parametrize("method", ["splat", "dynamic", "nerf"])
-@pytest.mark.parametrize("card", [FAST, SLOW], ids=["fast", "slow"])
-def test_with_no_options_a_gpus_time_suits_the_capture(card, method):
+@pytest.mark.parametrize("gpu", [FAST, SLOW], ids=["fast", "slow"])
+def test_with_no_options_a_gpus_time_suits_the_capture(gpu, method):
     sizes = (8, 64, 48), (85, 512, 384), (200, 4000, 3000)
-    plans = [plan_for(card=card, photos=photos, method=method) for photos in sizes]
+    plans = [plan_for(gpu=gpu, photos=photos, method=method) for photos in sizes]
     assert [(plan.seconds, plan.resolution) for plan in plans] == [
         (15, 1600),
         (17, 1600),
         (300, 1600),
     ]
-    assert plan_for(card=card, photos=sizes[0], method=method, time_budget=99).seconds == 99
+    assert plan_for(gpu=gpu, photos=sizes[0], method=method, time_budget=99).seconds == 99
 
 
 def test_by_the_clock_a_slow_card_gets_fewer_gaussians():
-    fast, slow = plan_for(card=FAST), plan_for(card=SLOW)
+    fast, slow = plan_for(gpu=FAST), plan_for(gpu=SLOW)
     assert 1_000_000 < slow.max_gaussians < fast.max_gaussians / 2
 
 
 def test_every_rank_hears_of_the_least_share_of_a_card(monkeypatch):
     monkeypatch.setattr(RUNTIME, "free", 20 * GB)
     monkeypatch.setattr(RUNTIME, "cached", GB)
-    assert Card.of(DEVICE) == Card(21 * GB, 132)
+    assert GpuInfo.of(DEVICE) == GpuInfo(21 * GB, 132)
 
     class Three(Group):
         def gather(self, own):
             """The second rank shares this one's card, and the third has a slower one."""
             return torch.stack([own, own, torch.tensor([own[0] + 1, 12 * GB, 0, 40])])
 
-    assert Card.of(DEVICE, Three(0, 3)) == Card(11 * GB, 40)
+    assert GpuInfo.of(DEVICE, Three(0, 3)) == GpuInfo(11 * GB, 40)

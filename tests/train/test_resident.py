@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from impasto import ImpastoError, TrainOptions
-from impasto.core.frame import Frame
 from impasto.core.plan import Plan
 from impasto.core.view import SeedPoints, View
+from impasto.core.world_frame import WorldFrame
 from impasto.ops.backend import kernels_for
 from impasto.ops.setup import Setup
-from impasto.splat.starting import start_splats
-from impasto.train.resident import ResidentViews
+from impasto.splat.seeding.start import start_splats
+from impasto.train.prefetch import PrefetchedViews
 from support.device_runtime import RUNTIME
 from support.scenes import lens_for, noise
 from support.second_device import DEVICE, OnDevice, SecondDevice
@@ -49,7 +49,7 @@ class NotingCopies(SecondDevice):
 def test_a_photo_is_pinned_on_a_thread_copied_on_a_stream_and_awaited_only_when_used():
     photos, main = Numbered(), RUNTIME.default
     RUNTIME.calls.clear()
-    with NotingCopies() as device, closing(ResidentViews(photos, DEVICE, room=0)) as views:
+    with NotingCopies() as device, closing(PrefetchedViews(photos, DEVICE, room=0)) as views:
         views.prefetch([(3, 1.0)])
         early = len(RUNTIME.calls)
         view = views.view(3)
@@ -72,7 +72,7 @@ def test_a_photo_is_pinned_on_a_thread_copied_on_a_stream_and_awaited_only_when_
 
 
 def test_those_that_fit_stay_at_their_largest_size_until_memory_is_short():
-    with SecondDevice() as device, closing(ResidentViews(Numbered(), DEVICE, 2 * BYTES)) as views:
+    with SecondDevice() as device, closing(PrefetchedViews(Numbered(), DEVICE, 2 * BYTES)) as views:
 
         def sent(downscale):
             before = sum(device.transfers)
@@ -90,7 +90,7 @@ def test_a_wrong_guess_is_dropped_and_a_photo_that_fails_says_so_to_the_loop():
     def gone(index, downscale):
         raise ImpastoError("The photo has gone.")
 
-    with SecondDevice(), closing(ResidentViews(photos := Numbered(), DEVICE)) as views:
+    with SecondDevice(), closing(PrefetchedViews(photos := Numbered(), DEVICE)) as views:
         views.prefetch([(0, 2.0), (1, 2.0)])
         assert views.view(0).pixels.shape == (3, 12, 16)
         views.prefetch([])
@@ -105,13 +105,13 @@ def test_a_wrong_guess_is_dropped_and_a_photo_that_fails_says_so_to_the_loop():
 def test_training_asks_for_every_view_ahead_even_across_epochs(emulated_gpu, batch):
     photos, ready = Numbered(), []
     frame, plan = (
-        Frame.around(photos.cameras, photos.seed_points()),
+        WorldFrame.around(photos.cameras, photos.seed_points()),
         Plan(9, None, 16, 40, (0, 0, 0)),
     )
     setup = Setup(TrainOptions(batch_size=batch), plan, frame, DEVICE, kernels_for(DEVICE))
     method = start_splats(photos, None, setup, print)
 
-    class Checked(ResidentViews):
+    class Checked(PrefetchedViews):
         def view(self, index, downscale=1.0):
             ready.append((index, downscale) in self._sent)
             return super().view(index, downscale)

@@ -9,8 +9,8 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from impasto import api
+from impasto.run.folder import Run
 from impasto.train.events import Started
-from impasto.train.run import Run
 from support.processes import children_of, is_alive, wait_for
 
 pytestmark = pytest.mark.exhaustive

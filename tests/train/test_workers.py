@@ -12,10 +12,10 @@ import pytest
 import torch
 
 from impasto import ExportOptions, ImpastoError, RenderOptions, TrainOptions, api
+from impasto.run.folder import Run
 from impasto.splat.formats.table import read_splat_file
 from impasto.train import methods
 from impasto.train.events import Started
-from impasto.train.run import Run
 from support.processes import children_of, is_alive, listening_addresses, wait_for
 from support.resuming import stopping_at
 

@@ -1,5 +1,6 @@
 """Workers on the second device, with Gloo standing in for NCCL."""
 
+import importlib
 import itertools
 import os
 import threading
@@ -11,12 +12,11 @@ import torch
 import torch.distributed as dist
 
 from impasto import ImpastoError, TrainOptions
-from impasto.api import training
-from impasto.core import gpu_link
-from impasto.core.group import Group, WorkerLostError
+from impasto.core.distributed import nccl
+from impasto.core.distributed.group import Group, WorkerLostError
 from impasto.ops import backend
-from impasto.splat.sharding.bands import _summed
-from impasto.train import workers
+from impasto.splat.render.bands import _summed
+from impasto.train.distributed import workers
 from impasto.train.events import Stepped
 from impasto.train.job import Job
 from support.captures import blender_capture
@@ -40,7 +40,7 @@ def with_gpus(patch):
 def hang(group, aborted):
     """Queue a call that only an abort can end, and wait for the GPU."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gpu_link, "Mark", lambda device: SimpleNamespace(is_passed=aborted.is_set))
+        patch.setattr(nccl, "DeviceEvent", lambda device: SimpleNamespace(is_passed=aborted.is_set))
         with group.gpus.watched():
             pass
     assert aborted.wait(50)
@@ -62,8 +62,8 @@ def train_and_part(group, capture, folder):
             losses.append(event.figures["loss"])
 
     job = Job(capture, folder, "cuda", "auto", options=OPTIONS, listener=listener)
-    training.take_part(job, group)
-    if group.leads:  # the others have left
+    training.run_rank(job, group)
+    if group.is_leader:  # the others have left
         hang(group, ABORTED)
     return [after - before for before, after in itertools.pairwise(totals)], losses, group.loss
 
@@ -122,9 +122,9 @@ def test_a_failing_rank_aborts_before_it_shuts_down_and_keeps_its_error(alone_on
 
 def test_a_call_that_no_abort_ends_takes_the_process_with_it(monkeypatch, capfd):
     ended, group = threading.Event(), Group(timeout=0.1)
-    monkeypatch.setattr(gpu_link, "_LAST_RESORT", 0.1)
+    monkeypatch.setattr(nccl, "_LAST_RESORT", 0.1)
     monkeypatch.setattr(os, "_exit", lambda status: status and ended.set())
-    link = gpu_link.GpuLink(SimpleNamespace(abort=lambda: None), DEVICE, group.loss_after)
+    link = nccl.NcclGroup(SimpleNamespace(abort=lambda: None), DEVICE, group.loss_after)
     with link.watched():
         assert ended.wait(50)
     link.close()
@@ -137,18 +137,22 @@ def test_arrays_go_to_the_group_for_their_device(monkeypatch):
         dist, "all_to_all_single", lambda *arrays, group, async_op: asked.append(group) or work
     )
     nccl = SimpleNamespace(abort=lambda: None)
-    group = Group(size=2, prompt="gloo", gpus=gpu_link.GpuLink(nccl, DEVICE, lambda seconds: None))
+    group = Group(size=2, prompt="gloo", gpus=nccl.NcclGroup(nccl, DEVICE, lambda seconds: None))
     with SecondDevice():
         for rows in (torch.zeros(2), torch.zeros(2, device=DEVICE)):
-            group.gather(rows), group.exchange(rows, [1, 1], [1, 1])
+            group.all_gather(rows), group.all_to_all(rows, [1, 1], [1, 1])
     group.gpus.close()
     assert asked == ["gloo", "gloo", nccl, nccl]
 
 
 def test_no_timeout_runs_until_every_rank_has_its_kernels(monkeypatch):
     order = []
-    for name in ("kernels_for", "carry_out"):
-        monkeypatch.setattr(training, name, lambda *arguments, name=name: order.append(name))
+    for name in ("kernels_for", "run_job"):
+        monkeypatch.setattr(
+            importlib.import_module("impasto.api.train"),
+            name,
+            lambda *arguments, name=name: order.append(name),
+        )
     group = SimpleNamespace(wait_for_all=lambda: order.append("patient wait"))
-    training.take_part(SimpleNamespace(device="cpu", backend="auto"), group)
-    assert order == ["kernels_for", "patient wait", "carry_out"]
+    training.run_rank(SimpleNamespace(device="cpu", backend="auto"), group)
+    assert order == ["kernels_for", "patient wait", "run_job"]

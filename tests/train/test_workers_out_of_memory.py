@@ -6,12 +6,12 @@ import pytest
 
 from impasto import ImpastoError, TrainOptions
 from impasto.ops import backend
-from impasto.splat import size_limit
-from impasto.splat.recipe import Recipe
-from impasto.train.conducting import carry_out
+from impasto.run.folder import Run
+from impasto.splat import size_limits as size_limit
+from impasto.splat.config import Recipe
 from impasto.train.events import Notice, Stepped
 from impasto.train.job import Job
-from impasto.train.run import Run
+from impasto.train.runner import run_job
 from support.captures import blender_capture
 from support.emulator import emulated_kernels, library
 from support.ranks import on_ranks
@@ -31,15 +31,15 @@ def short_of_memory(group, capture, folder):
             notices.append(event.text)
         if isinstance(event, Stepped):
             counts.append(event.figures["gaussians"])
-            if not group.leads and event.step == 3:
+            if not group.is_leader and event.step == 3:
                 scarcity.fails = scarcity.allocations.__eq__
-            if not group.leads and event.step == 9:
+            if not group.is_leader and event.step == 9:
                 scarcity.cap = 0
 
     options = TrainOptions(steps=20, max_gaussians=200)
     job = Job(capture, folder, "cuda", "auto", options, listener=listener, checkpoint_seconds=0)
     with SecondDevice(), Scarcity() as scarcity, pytest.raises(ImpastoError) as failure:
-        carry_out(job, group)
+        run_job(job, group)
     return counts, notices, str(failure.value)
 
 

@@ -11,12 +11,12 @@ from PIL import Image
 
 from impasto import RenderOptions, VideoOptions, api
 from impasto.core.protocols import MASK, TIME, VELOCITY
+from impasto.run.folder import Run
+from impasto.run.pictures import as_pixels
+from impasto.run.viewing.highlights import heat_map, spotlight
+from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.search import Search
 from impasto.splat.formats.table import read_splat_file
-from impasto.train.highlights import heat_map, spotlight
-from impasto.train.pictures import as_pixels
-from impasto.train.run import Run
-from impasto.train.searching import Search
-from impasto.train.subject import Subject
 from impasto.viewer.pictures import MODES
 from support.browser import likeness, screen, until
 from support.cropping import NOWHERE, aside, cropped
@@ -57,9 +57,9 @@ def visit(page, served):
 
 
 def direct(run, camera=None, **controls):
-    subject = Subject.open(run)
-    camera = camera or subject.first_view(WIDTH, HEIGHT)
-    return subject.scene().render(camera, RenderOptions(controls=controls))
+    opened = OpenedScene.open(run)
+    camera = camera or opened.first_view(WIDTH, HEIGHT)
+    return opened.scene().render(camera, RenderOptions(controls=controls))
 
 
 def downloaded(page, button):
@@ -105,7 +105,7 @@ def test_the_browser_can_draw_the_splats_itself(page, run):
 
 
 def test_a_crop_reaches_the_download_and_later_exports(page, own_run, tmp_path):
-    whole = Subject.open(own_run).scene().gaussians().means
+    whole = OpenedScene.open(own_run).scene().gaussians().means
     with viewing(own_run) as served:
         visit(page, served)
         page.get_by_text("Trim", exact=True).click()
@@ -119,21 +119,23 @@ def test_a_crop_reaches_the_download_and_later_exports(page, own_run, tmp_path):
 
 
 def test_the_view_is_no_wider_than_the_photos_as_the_window_changes(page, run):
-    photo = Subject.open(run).cameras()[0]
+    photo = OpenedScene.open(run).cameras()[0]
     with viewing(run) as served:
         visit(page, served)
         for width, height in ((WIDTH, 400), (WIDTH, 900)):
             page.set_viewport_size({"width": width, "height": height})
             focal = max(photo.fx * width / photo.width, photo.fy * height / photo.height)
-            camera = replace(Subject.open(run).framing.camera(width, height), fx=focal, fy=focal)
+            camera = replace(
+                OpenedScene.open(run).framing.camera(width, height), fx=focal, fy=focal
+            )
             expected = as_pixels(direct(run, camera).colour)
             until(page, lambda expected=expected: likeness(screen(page), expected) > 38)
 
 
 def test_a_saved_crop_is_opened_on_and_framed_in_a_download(page, run, tmp_path):
     copy = cropped(run, tmp_path, box := aside(run))
-    exported = Subject.open(api.export(copy, tmp_path / "a.ply").path)
-    camera = exported.framing.camera(WIDTH, HEIGHT, Subject.open(run).field_of_view)
+    exported = OpenedScene.open(api.export(copy, tmp_path / "a.ply").path)
+    camera = exported.framing.camera(WIDTH, HEIGHT, OpenedScene.open(run).field_of_view)
     expected = as_pixels(exported.scene().render(camera, RenderOptions()).colour)
     with viewing(copy) as served:
         visit(page, served)
@@ -153,8 +155,8 @@ def test_a_download_of_an_empty_crop_is_refused_with_no_path(page, run, tmp_path
 
 def test_a_click_on_a_camera_compares_its_photo(page, own_run):
     """Its name is markup, and one more camera stands in the middle of the first view."""
-    subject, manifest = Subject.open(own_run), json.loads((own_run / "run.json").read_text())
-    first = subject.first_view(WIDTH, HEIGHT)
+    opened, manifest = OpenedScene.open(own_run), json.loads((own_run / "run.json").read_text())
+    first = opened.first_view(WIDTH, HEIGHT)
     ahead = first.relative_to(-first.rays_through(np.array([[300.0, 300]]))[0])
     photo = manifest["test"][0]
     photo.update(
@@ -163,7 +165,7 @@ def test_a_click_on_a_camera_compares_its_photo(page, own_run):
     (own_run / "run.json").write_text(json.dumps(manifest))
     with Image.open(f"{manifest['capture']}/{photo['path']}") as file:
         expected = np.asarray(file.resize((800, 600), Image.Resampling.LANCZOS))
-    camera = replace(subject.cameras()[0], camera_from_world=ahead.camera_from_world).resized(
+    camera = replace(opened.cameras()[0], camera_from_world=ahead.camera_from_world).resized(
         800, 600
     )
     expected = np.hstack([expected[:, :400], as_pixels(direct(own_run, camera).colour)[:, 400:]])
@@ -192,7 +194,7 @@ def test_a_saved_path_renders_from_its_first_keyframe(page, own_run, tmp_path):
     assert saved.read_bytes() == (own_run / "paths/path-1.json").read_bytes()
     api.render(own_run, tmp_path / "frames", VideoOptions(path=saved, seconds=0.1))
     first, _, last = (np.asarray(Image.open(p)) for p in sorted((tmp_path / "frames").iterdir()))
-    expected = as_pixels(direct(own_run, Subject.open(own_run).first_view(1280, 720)).colour)
+    expected = as_pixels(direct(own_run, OpenedScene.open(own_run).first_view(1280, 720)).colour)
     assert likeness(first, expected) > 45 and likeness(last, expected) < 25
 
 
@@ -216,10 +218,10 @@ def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
 
 def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, tmp_path):
     file = api.export(moving_run, tmp_path / "a.i4d").path
-    subject = Subject.open(file)
+    opened = OpenedScene.open(file)
     first, last = (
-        subject.scene().render(
-            replace(subject.first_view(WIDTH, HEIGHT), time=time),
+        opened.scene().render(
+            replace(opened.first_view(WIDTH, HEIGHT), time=time),
             RenderOptions(layers=(VELOCITY,)),
         )
         for time in (0, 1)
@@ -234,7 +236,7 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
         until(page, lambda: likeness(screen(page), as_pixels(last.colour)) > 38)
         until(page, lambda: not page.get_by_role("checkbox", name="Play").is_checked())
         still = read_splat_file(downloaded(page, "Download")).gaussians
-        assert torch.equal(still.means, subject.scene().gaussians({TIME: 1}).means)
+        assert torch.equal(still.means, opened.scene().gaussians({TIME: 1}).means)
         choose(page, "Show", "Velocity")
         until(page, lambda: likeness(screen(page), as_pixels(MODES["Velocity"](last))) > 38)
     assert served.notices == []
@@ -243,9 +245,9 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
 def test_a_click_picks_a_thing_and_words_that_cannot_be_read_say_so(
     page, embedded_run, monkeypatch
 ):
-    subject = Subject.open(embedded_run)
-    camera = subject.first_view(WIDTH, HEIGHT)
-    plain, picks, pick = subject.scene().render(camera, RenderOptions()).colour, [], Search.at
+    opened = OpenedScene.open(embedded_run)
+    camera = opened.first_view(WIDTH, HEIGHT)
+    plain, picks, pick = opened.scene().render(camera, RenderOptions()).colour, [], Search.at
 
     def noted(search, seen_by, x, y, *others):
         """The browser's click may round to the next pixel, whose answer differs."""
@@ -281,4 +283,4 @@ def test_a_radiance_field_shows_and_downloads(page, field_run):
         visit(page, served)
         right = as_pixels(direct(field_run).colour)
         until(page, lambda: likeness(screen(page), right) > 30)
-        assert Subject.open(downloaded(page, "Download")).scene().model.design.voxels > 0
+        assert OpenedScene.open(downloaded(page, "Download")).scene().model.design.voxels > 0

@@ -19,15 +19,15 @@ from PIL import Image
 from viewer_client import StandIn
 
 from impasto import Camera, ImpastoError, RenderOptions, ServerOptions, TrainOptions, api
+from impasto.core.files.sidecar import CaptureTransform, write_sidecar
 from impasto.core.gaussians import take_rows
 from impasto.core.protocols import Control
-from impasto.core.sidecar import WayBack, write_sidecar
 from impasto.core.trim import Trim
+from impasto.run.folder import Run
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.scene import SplatScene
+from impasto.train.distributed.viewing import DistributedViewing
 from impasto.train.events import Serving
-from impasto.train.run import Run
-from impasto.train.watching import Audience
 from impasto.viewer.pacing import LEAST_WIDTH, Resolution
 from impasto.viewer.session import Session
 from support.scenes import lens_for, random_gaussians
@@ -161,7 +161,7 @@ def test_a_trim_that_fails_does_not_end_training(capture, tmp_path, monkeypatch)
     def exhausted(gaussians):
         raise MemoryError
 
-    monkeypatch.setattr("impasto.splat.floaters.clump_sizes", exhausted)
+    monkeypatch.setattr("impasto.splat.pruning.clusters.cluster_sizes", exhausted)
     with training(capture, tmp_path) as served:
         put(StandIn(served.address, *SIZE), "Floaters", 5)
         eventually(lambda: served.notices)
@@ -172,7 +172,9 @@ def test_a_trim_that_fails_does_not_end_training(capture, tmp_path, monkeypatch)
 
 def test_floaters_wait_for_workers_to_finish_and_are_then_removed(run):
     opened, events, saved = Run.open(run), [], api.load_scene(run)
-    audience = Audience(SimpleNamespace(size=2, announce=lambda words: words), lambda: saved)
+    viewing = DistributedViewing(
+        SimpleNamespace(size=2, announce=lambda words: words), lambda: saved
+    )
 
     def slider(client):
         uuid, state = control(client, "Floaters"), {}
@@ -182,11 +184,11 @@ def test_floaters_wait_for_workers_to_finish_and_are_then_removed(run):
         return state
 
     with api.open_viewer(ANY_PORT, events.append) as viewer:
-        viewer.training_begins(opened, audience.scene, [], threading.Event())
+        viewer.training_begins(opened, viewing.scene, [], threading.Event())
         (address,) = (event.address for event in events if isinstance(event, Serving))
         with closing(StandIn(address, *SIZE)) as client:
             eventually(lambda: slider(client)["disabled"] and "worker" in slider(client)["hint"])
-            audience.disperse(lambda: saved)
+            viewing.disperse(lambda: saved)
             viewer.training_ends(True)
             eventually(lambda: not slider(client)["disabled"])
     view, crowd = (
@@ -196,11 +198,11 @@ def test_floaters_wait_for_workers_to_finish_and_are_then_removed(run):
     crowd.means.mul_(0.01)[0] = torch.tensor([0.5, 0, 0])
     crowd.opacity_logits.fill_(5)
     littered, clean = (replace(saved, model=take_rows(crowd, torch.arange(n, 300))) for n in (0, 1))
-    audience = Audience(SimpleNamespace(size=2), lambda: littered)
-    audience.disperse(lambda: littered)
+    viewing = DistributedViewing(SimpleNamespace(size=2), lambda: littered)
+    viewing.disperse(lambda: littered)
     wanted = clean.render(*view).colour
-    assert not torch.equal(audience.scene().render(*view).colour, wanted)
-    assert torch.equal(audience.scene().trimmed(Trim(floaters=5)).render(*view).colour, wanted)
+    assert not torch.equal(viewing.scene().render(*view).colour, wanted)
+    assert torch.equal(viewing.scene().trimmed(Trim(floaters=5)).render(*view).colour, wanted)
 
 
 def test_a_run_without_its_capture_compares_thumbnails(run, tmp_path):
@@ -234,7 +236,7 @@ def test_a_preview_flies_the_path(run):
 def test_a_bare_file_opens_and_is_left_alone(tmp_path, count):
     path = tmp_path / "a <b>\udce9.ply"
     write_splats(path, SplatFile(random_gaussians(count)))
-    sidecar = write_sidecar(path, WayBack((5e6, 0, 0)))
+    sidecar = write_sidecar(path, CaptureTransform((5e6, 0, 0)))
     with viewing(path) as served, closing(StandIn(served.address, *SIZE)) as client:
         assert next_picture(client).any() == (count > 0)
         names = lambda: [m["filename"] for m in client.messages if "filename" in m]  # noqa: E731

@@ -15,7 +15,7 @@ from gpu_job.device.stages import SSIM_WEIGHT
 from gpu_job.device.synthetic import BLACK, scene
 from gpu_job.device.timing import Mark, by_events, unmarked
 from impasto import TrainOptions, api
-from impasto.core.splats import Planes
+from impasto.core.splats import Layers
 from impasto.cuda.backend import CudaKernels
 from impasto.cuda.tuning import save_tuning, tuning_for
 from impasto.ops import backend
@@ -24,8 +24,8 @@ Work = Callable[[Mark], list[Tensor]]
 
 
 def blending(shape: tuple[int, int, int], tunings: list[dict], *effort: int) -> list:
-    (gaussians, lens, photo), (_, width, height) = scene(*shape), shape
-    splats = kernels_with({}).project(gaussians, lens).splats
+    (gaussians, raster, photo), (_, width, height) = scene(*shape), shape
+    splats = kernels_with({}).project(gaussians, raster).splats
 
     def prepare(kernels: CudaKernels) -> Work:
         tiles = kernels.bin_tiles(splats, width, 0, height)
@@ -35,7 +35,7 @@ def blending(shape: tuple[int, int, int], tunings: list[dict], *effort: int) -> 
 
         def work(mark: Mark) -> list[Tensor]:
             image = kernels.blend(splats, tiles, BLACK)
-            d_splats = kernels.blend_backward(splats, tiles, BLACK, image, Planes(*d_image))
+            d_splats = kernels.blend_backward(splats, tiles, BLACK, image, Layers(*d_image))
             mark("both")
             return [image.colour, d_splats]
 

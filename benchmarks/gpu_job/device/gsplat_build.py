@@ -5,7 +5,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from impasto.core.quotas import memory_limit
+from impasto.core.system.quotas import memory_limit
 
 _BYTES_A_COMPILER = 6e9
 

@@ -18,8 +18,8 @@ _TILE = 16
 class _Trainer:
     def __init__(self, shape: tuple[int, int, int]) -> None:
         self._kernels = kernels_with({})
-        self._gaussians, self._lens, self._photo = scene(*shape)
-        camera, device = self._lens.camera, self._photo.device
+        self._gaussians, self._raster, self._photo = scene(*shape)
+        camera, device = self._raster.camera, self._photo.device
         pose = torch.eye(4)[None]
         pose[0, :3] = torch.from_numpy(camera.camera_from_world)
         intrinsics = torch.tensor(
@@ -36,7 +36,13 @@ class _Trainer:
         """What `rasterization` does unpacked, less its inverse of the pose, which waits."""
         means, quats, scales, opacities, sh = self._activated()
         radii, centres, depths, conics, _ = gsplat.fully_fused_projection(
-            means, None, quats, scales, *self._view, near_plane=self._lens.near, opacities=opacities
+            means,
+            None,
+            quats,
+            scales,
+            *self._view,
+            near_plane=self._raster.near,
+            opacities=opacities,
         )
         visible = (radii > 0).all(dim=-1)
         colours = gsplat.spherical_harmonics(3, (means - self._eye)[None], sh[None], visible)
@@ -70,7 +76,7 @@ class _Trainer:
     @torch.no_grad()
     def likeness(self) -> float:
         """The PSNR between its picture and ours."""
-        splats = self._kernels.project(self._gaussians, self._lens).splats
+        splats = self._kernels.project(self._gaussians, self._raster).splats
         tiles = self._kernels.bin_tiles(splats, self._size[0], 0, self._size[1])
         ours = self._kernels.blend(splats, tiles, BLACK).colour
         return psnr_of((self._render(False)[0][0].permute(2, 0, 1) - ours).square().mean().item())
@@ -80,7 +86,7 @@ class _Trainer:
         return means, quats, log_scales.exp(), logits.sigmoid(), sh
 
     def _render(self, packed: bool) -> tuple[Tensor, dict]:
-        settings = {"near_plane": self._lens.near, "sh_degree": 3, "packed": packed}
+        settings = {"near_plane": self._raster.near, "sh_degree": 3, "packed": packed}
         image, _, found = gsplat.rasterization(*self._activated(), *self._view, **settings)
         return image, found
 

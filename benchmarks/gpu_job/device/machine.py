@@ -17,7 +17,7 @@ from impasto.cuda.backend import CudaKernels
 from impasto.cuda.compiler import Compiler
 from impasto.cuda.tuning import Tuning
 from impasto.ops import backend
-from impasto.ops.selfcheck import TOLERANCE
+from impasto.ops.checks.selfcheck import TOLERANCE
 
 
 @cache

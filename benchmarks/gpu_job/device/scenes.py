@@ -19,14 +19,14 @@ from impasto.core.camera import spread_indices
 from impasto.core.errors import ImpastoError
 from impasto.core.timing import moves, range_of
 from impasto.core.view import SeedPoints, View
-from impasto.data.blender import TEST_FILE, TRAIN_FILE, frame_of
 from impasto.data.capture import Capture, Photo
-from impasto.data.demo.colmap_writer import write_text_model
-from impasto.data.demo.filming import make_moving_capture
-from impasto.data.demo.make import make_demo_capture
+from impasto.data.poses.blender import TEST_FILE, TRAIN_FILE, frame_of
 from impasto.data.read import read_capture
 from impasto.data.sfm.job import Contents, RawPhoto
 from impasto.data.views import PhotoViews
+from impasto.demo.colmap_writer import write_text_model
+from impasto.demo.moving_capture import make_moving_capture
+from impasto.demo.still_capture import make_demo_capture
 
 _LARGEST, _SMALLEST = 1600, 64  # pixels on the longer side
 _SAMPLED = 8  # photos, to foresee the size of them all

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Gaussians, take_rows
-from impasto.core.splats import Lens
+from impasto.core.splats import RasterSettings
 from impasto.ops import backend
 from impasto.splat.table import morton_order
 
@@ -17,13 +17,13 @@ _CLUMPS = 4000
 _ON_THE_OBJECT, _ON_THE_GROUND = 0.15, 0.5  # of the clumps; the rest are a hedge all round
 
 
-def scene(count: int, width: int, height: int) -> tuple[Gaussians, Lens, Tensor]:
+def scene(count: int, width: int, height: int) -> tuple[Gaussians, RasterSettings, Tensor]:
     """Fresh arrays on the GPU, a camera that sees about half of them, and a photo of noise."""
     device = backend.current_gpu()
     camera = Camera.looking_at((0, -1.6, -4), (0, -0.5, 0), (0, -1, 0), 0.8 * width, width, height)
     photo = torch.rand(3, height, width, generator=torch.Generator().manual_seed(0))
     gaussians = Gaussians._make(array.to(device) for array in gaussians_on_host(count))
-    return gaussians, Lens(camera, 0.01, 3), photo.to(device)
+    return gaussians, RasterSettings(camera, 0.01, 3), photo.to(device)
 
 
 @lru_cache(maxsize=3)

@@ -1,4 +1,4 @@
-"""A process that `train` starts for `--workers`. train/workers.py has the other side."""
+"""A process that `train` starts for `--workers`: see train/distributed/workers.py."""
 
 import json
 import os
@@ -6,12 +6,12 @@ import sys
 import threading
 from pathlib import Path
 
-from impasto.api.training import take_part
-from impasto.core.allocator import hold_freed_memory
+from impasto.api.train import run_rank
+from impasto.core.distributed.group import WorkerLostError
 from impasto.core.errors import ImpastoError
-from impasto.core.group import WorkerLostError
+from impasto.core.system.allocator import hold_freed_memory
+from impasto.train.distributed.workers import READY, joined
 from impasto.train.job import Job
-from impasto.train.workers import READY, joined
 
 
 def _end_with_the_leader() -> None:
@@ -31,7 +31,7 @@ def main() -> None:
         with joined(
             rank, orders["size"], rank, orders["device"], orders["timeout"], store
         ) as group:
-            take_part(Job.for_followers(orders["job"]), group)
+            run_rank(Job.for_followers(orders["job"]), group)
     except WorkerLostError:
         pass  # the leader reports it
     except ImpastoError as error:

@@ -9,7 +9,7 @@ from impasto.cli.console import report
 from impasto.core.options import BackendName, DeviceName
 
 if TYPE_CHECKING:
-    from impasto.train.evaluation import Evaluation
+    from impasto.train.evaluation.scores import Evaluation
 
 
 def main(

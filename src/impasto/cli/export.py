@@ -10,9 +10,9 @@ from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 
 if TYPE_CHECKING:
     from impasto.export.field_file import ExportedField
-    from impasto.export.mesh_file import ExportedMesh
-    from impasto.export.points import ExportedPoints
     from impasto.export.splat_file import Exported
+    from impasto.export.surface.mesh_file import ExportedMesh
+    from impasto.export.surface.points import ExportedPoints
 
 
 def main(
@@ -83,8 +83,8 @@ def main(
 
 def summarise(made: "Exported | ExportedField | ExportedMesh | ExportedPoints") -> None:
     from impasto.export.field_file import ExportedField
-    from impasto.export.points import ExportedPoints
     from impasto.export.splat_file import Exported
+    from impasto.export.surface.points import ExportedPoints
 
     size = _size(made.size)
     if isinstance(made, Exported):

@@ -10,7 +10,7 @@ from impasto.cli import demo, doctor, embed, evaluate, export, prepare, query, r
 from impasto.cli.console import INTERRUPTED, say
 from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
-from impasto.core.out_of_memory import is_out_of_memory
+from impasto.core.system.out_of_memory import is_out_of_memory
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

@@ -3,7 +3,7 @@
 import gc
 import os
 
-from impasto.core.allocator import hold_freed_memory
+from impasto.core.system.allocator import hold_freed_memory
 
 
 def tune_process() -> None:

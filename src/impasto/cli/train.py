@@ -47,7 +47,7 @@ def main(
     """
     from impasto import api
     from impasto.cli.progress import ProgressDisplay
-    from impasto.train.workers import launched_ranks
+    from impasto.train.distributed.workers import launched_ranks
 
     with (
         closing(ProgressDisplay()) as display,

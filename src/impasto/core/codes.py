@@ -21,7 +21,7 @@ class Codes(NamedTuple):
         return Codes(self.indices.index_select(0, rows), self.weights.index_select(0, rows))
 
 
-class Comparison(NamedTuple):
+class CosineQuery(NamedTuple):
     """Of features with Q unit vectors."""
 
     gram: Tensor  # [K, K]: D·Dᵀ

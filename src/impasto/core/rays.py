@@ -33,7 +33,7 @@ LAYER_STEP, WIDEST_LAYER = 16, 128  # every width in a network is a multiple of 
 CHOICES = (1, 2, 4, 8, 16)  # the numbers of rows that a probe may choose among
 
 
-class Lattice(NamedTuple):
+class MarchingGrid(NamedTuple):
     """Where samples may lie."""
 
     strides: Tensor  # uint8 [G, G, G] by z, y, x: 0 is empty, and 2ⁿ takes every 2ⁿth sample

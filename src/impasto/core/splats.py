@@ -40,7 +40,7 @@ ROUGH_BAND_STEP = 32  # and at a multiple of this, its rough tiles are those of 
 
 
 @dataclass(frozen=True)
-class Lens:
+class RasterSettings:
     """All that `project` needs beside the Gaussians."""
 
     camera: Camera
@@ -75,7 +75,7 @@ class Tiles(Protocol):
     def bottom(self) -> int: ...
 
 
-class Planes(NamedTuple):
+class Layers(NamedTuple):
     """A blended band of an image, or its gradient, in which None stands for zeros."""
 
     colour: Tensor  # [3, H, W]
@@ -83,7 +83,7 @@ class Planes(NamedTuple):
     depth: Tensor | None = None  # [H, W], Σ weight · depth: not divided by alpha
 
 
-class Loss(NamedTuple):
+class LossAndGradient(NamedTuple):
     figures: Tensor  # float64 [2]: the loss and the mean squared error, left on the device
     gradient: Tensor
 

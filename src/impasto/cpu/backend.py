@@ -18,11 +18,11 @@ from impasto.core.splats import (
     ROUGH_ALPHA,
     ROUGH_LIGHT,
     SPLAT_WIDTH,
-    Lens,
-    Loss,
+    Layers,
+    LossAndGradient,
     Parameter,
-    Planes,
     Projected,
+    RasterSettings,
     Tiles,
     check_band,
 )
@@ -33,31 +33,39 @@ from impasto.cpu.methods import CpuMethodKernels
 
 
 class CpuKernels(CpuMethodKernels, CpuFieldKernels):
-    """Results repeat exactly, whatever the number of threads. ops/kernels.py has the contract."""
+    """Results repeat exactly, whatever the number of threads."""
 
     def __init__(self, module: ModuleType) -> None:
         self._module = module
         self.name = f"cpu ({module.__name__.rpartition('_')[2]})"
 
-    def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
+    def project(
+        self, gaussians: AnyGaussians, raster: RasterSettings, rows: Tensor | None = None
+    ) -> Projected:
         most = len(gaussians.means if rows is None else rows)
         visible, splats = empty(most, dtype=torch.int64), empty(most, SPLAT_WIDTH)
         count = self._run(
             "project",
-            *self._scene(gaussians, rows, lens),
+            *self._scene(gaussians, rows, raster),
             array(visible),
             array(splats),
         )
         return Projected(visible[:count], splats[:count])
 
     def project_backward(
-        self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
+        self,
+        gaussians: Form,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_splats: Tensor,
+        *,
+        pose: bool = False,
     ) -> tuple[Form, Tensor | None]:
-        gradients = empty_gradients(gaussians, len(rows), lens.sh_degree)
+        gradients = empty_gradients(gaussians, len(rows), raster.sh_degree)
         d_pose = empty(3, 4) if pose else None
         self._run(
             "project_backward",
-            *self._scene(gaussians, rows, lens),
+            *self._scene(gaussians, rows, raster),
             array(d_splats),
             arrays(gradients),
             array(d_pose),
@@ -74,9 +82,9 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
 
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
-    ) -> Planes:
+    ) -> Layers:
         size = (tiles.bottom - tiles.top, tiles.width)
-        image = Planes(empty(3, *size), empty(*size), empty(*size) if depth else None)
+        image = Layers(empty(3, *size), empty(*size), empty(*size) if depth else None)
         self._run("blend", array(splats), tiles, background, arrays(image))
         return image
 
@@ -85,8 +93,8 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         splats: Tensor,
         tiles: Tiles,
         background: Colour,
-        image: Planes,
-        d_image: Planes,
+        image: Layers,
+        d_image: Layers,
         *,
         absgrad: bool = False,
     ) -> Tensor:
@@ -102,12 +110,14 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         )
         return d_splats
 
-    def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
+    def photometric_loss(
+        self, image: Tensor, target: Tensor, ssim_weight: float
+    ) -> LossAndGradient:
         gradient = empty(*image.shape)
         figures = self._run(
             "photometric_loss", array(image), array(target), ssim_weight, array(gradient)
         )
-        return Loss(torch.tensor(figures, dtype=torch.float64, device="cpu"), gradient)
+        return LossAndGradient(torch.tensor(figures, dtype=torch.float64, device="cpu"), gradient)
 
     def overdraw_backward_add(
         self, splats: Tensor, weight: float, largest_area: float, d_splats: Tensor
@@ -134,7 +144,7 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
     def project_backward_adam(
         self,
         parameters: Sequence[Parameter],
-        lens: Lens,
+        raster: RasterSettings,
         rows: Tensor,
         d_splats: Tensor,
         rates: Sequence[Tensor],
@@ -143,13 +153,15 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         gaussians = Gaussians._make(parameter.values for parameter in parameters)
         self._run(
             "project_backward_adam",
-            *self._scene(gaussians, rows, lens),
+            *self._scene(gaussians, rows, raster),
             array(d_splats),
             [in_place([*p.flattened(), rate]) for p, rate in zip(parameters, rates, strict=True)],
             betas,
         )
 
     @staticmethod
-    def _scene(gaussians: AnyGaussians, rows: Tensor | None, lens: Lens) -> tuple[object, ...]:
+    def _scene(
+        gaussians: AnyGaussians, rows: Tensor | None, raster: RasterSettings
+    ) -> tuple[object, ...]:
         form = FORMS.index(type(gaussians))
-        return form, arrays(gaussians), array(rows), lens.values(), lens.sh_degree
+        return form, arrays(gaussians), array(rows), raster.values(), raster.sh_degree

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from impasto.core.rays import SEGMENT_WIDTH, Grid, Lattice, Marched, Probing, Samples
+from impasto.core.rays import SEGMENT_WIDTH, Grid, Marched, MarchingGrid, Probing, Samples
 from impasto.core.splats import Parameter
-from impasto.cpu.memory import Caller, array, arrays, empty, in_place
+from impasto.cpu.memory import CpuCaller, array, arrays, empty, in_place
 
 
-class CpuFieldKernels(Caller):
-    def march(self, rays: Tensor, lattice: Lattice, most: int) -> Marched:
+class CpuFieldKernels(CpuCaller):
+    def march(self, rays: Tensor, lattice: MarchingGrid, most: int) -> Marched:
         room, resume = len(rays) * most, empty(len(rays))
         samples = empty(len(rays) + 1, dtype=torch.int64), empty(room, 3), empty(room, 2)
         given = array(rays), array(lattice.strides), lattice.step, lattice.shell, most

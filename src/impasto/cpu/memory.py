@@ -13,7 +13,7 @@ from impasto.cpu.spinning import SpinControl
 _SPIN_CONTROL = SpinControl()
 
 
-class Caller:
+class CpuCaller:
     _module: ModuleType
 
     def _run(self, kernel: str, *arguments: object) -> Any:

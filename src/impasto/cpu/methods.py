@@ -3,38 +3,50 @@
 import torch
 from torch import Tensor
 
-from impasto.core.codes import CODE_WIDTH, Codes, Comparison
+from impasto.core.codes import CODE_WIDTH, Codes, CosineQuery
 from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
 from impasto.core.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
-    Lens,
-    Planes,
+    Layers,
     Projected,
+    RasterSettings,
     Tiles,
 )
 from impasto.core.view import Colour
-from impasto.cpu.memory import Caller, array, arrays, empty, in_place
+from impasto.cpu.memory import CpuCaller, array, arrays, empty, in_place
 
 
-class CpuMethodKernels(Caller):
+class CpuMethodKernels(CpuCaller):
     def project_tangent(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, changes: Gaussians
+        self, gaussians: Gaussians, raster: RasterSettings, rows: Tensor, changes: Gaussians
     ) -> Tensor:
         result = empty(len(rows), SPLAT_WIDTH)
-        self._run("project_tangent", *_seen(gaussians, lens, rows, result), arrays(changes))
+        self._run("project_tangent", *_seen(gaussians, raster, rows, result), arrays(changes))
         return result
 
     def project_backward_add(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, d_splats: Tensor, totals: Gaussians
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_splats: Tensor,
+        totals: Gaussians,
     ) -> None:
-        self._run("project_backward_add", *_seen(gaussians, lens, rows, d_splats), in_place(totals))
+        self._run(
+            "project_backward_add", *_seen(gaussians, raster, rows, d_splats), in_place(totals)
+        )
 
     def project_diagonal_add(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, curvatures: Tensor, totals: Gaussians
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        curvatures: Tensor,
+        totals: Gaussians,
     ) -> None:
-        seen = _seen(gaussians, lens, rows, curvatures)
+        seen = _seen(gaussians, raster, rows, curvatures)
         self._run("project_diagonal_add", *seen, in_place(totals))
 
     def blend_tangent(
@@ -60,9 +72,14 @@ class CpuMethodKernels(Caller):
         return result
 
     def splitting_add(
-        self, means: Tensor, lens: Lens, visible: Projected, d_splats: Tensor, totals: Tensor
+        self,
+        means: Tensor,
+        raster: RasterSettings,
+        visible: Projected,
+        d_splats: Tensor,
+        totals: Tensor,
     ) -> None:
-        seen = *arrays([means, visible.rows]), lens.values(), *arrays([visible.splats, d_splats])
+        seen = *arrays([means, visible.rows]), raster.values(), *arrays([visible.splats, d_splats])
         self._run("splitting_add", *seen, *in_place([totals]))
 
     def least_eigenpairs(self, matrices: Tensor) -> Tensor:
@@ -83,10 +100,15 @@ class CpuMethodKernels(Caller):
         return result
 
     def blend_cosines(
-        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison, background: Colour
-    ) -> tuple[Planes, Tensor]:
+        self,
+        splats: Tensor,
+        tiles: Tiles,
+        codes: Codes,
+        comparison: CosineQuery,
+        background: Colour,
+    ) -> tuple[Layers, Tensor]:
         size = tiles.bottom - tiles.top, tiles.width
-        image = Planes(empty(3, *size), empty(*size), empty(*size))
+        image = Layers(empty(3, *size), empty(*size), empty(*size))
         result, given = empty(comparison.products.shape[1], *size), arrays([*codes, *comparison])
         self._run(
             "blend_cosines", array(splats), tiles, *given, background, arrays(image), array(result)
@@ -114,5 +136,7 @@ class CpuMethodKernels(Caller):
         return MovingGaussians._make([*gradients, d_gaussians.sh])
 
 
-def _seen(gaussians: Gaussians, lens: Lens, rows: Tensor, of_splats: Tensor) -> tuple[object, ...]:
-    return arrays(gaussians), array(rows), lens.values(), lens.sh_degree, array(of_splats)
+def _seen(
+    gaussians: Gaussians, raster: RasterSettings, rows: Tensor, of_splats: Tensor
+) -> tuple[object, ...]:
+    return arrays(gaussians), array(rows), raster.values(), raster.sh_degree, array(of_splats)

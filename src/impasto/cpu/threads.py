@@ -6,7 +6,7 @@ from functools import cache
 
 import torch
 
-from impasto.core.quotas import cpu_quota
+from impasto.core.system.quotas import cpu_quota
 
 
 @cache

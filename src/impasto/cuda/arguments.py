@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from impasto.cuda.sources import Parameter, Signature
+from impasto.cuda.sources import KernelParameter, Signature
 
 _ELEMENTS = {
     "byte": torch.uint8,
@@ -40,7 +40,7 @@ def pack(signature: Signature, arguments: Sequence[object], device: torch.device
     return packed
 
 
-def _pointer(parameter: Parameter, value: object, device: torch.device) -> ctypes.c_void_p:
+def _pointer(parameter: KernelParameter, value: object, device: torch.device) -> ctypes.c_void_p:
     if value is None:
         return ctypes.c_void_p()
     if not isinstance(value, Tensor) or value.dtype != _ELEMENTS[parameter.kind]:

@@ -1,4 +1,4 @@
-"""The kernel interface on a GPU. Sorts and scans are torch's; ops/kernels.py has the contract.
+"""The kernel interface on a GPU. Sorts and scans are torch's; ops/interfaces has the contract.
 
 The host waits for the GPU once a view: `project` reads back how many splats are visible and how
 many tiles they touch, which are the only sizes that it cannot know beforehand.
@@ -21,11 +21,11 @@ from impasto.core.splats import (
     DEPTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
-    Lens,
-    Loss,
+    Layers,
+    LossAndGradient,
     Parameter,
-    Planes,
     Projected,
+    RasterSettings,
     Tiles,
     check_array,
     check_band,
@@ -71,13 +71,15 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         super().__init__(launcher, tuning or Tuning())
         self._counted: _Counted | None = None
 
-    def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
+    def project(
+        self, gaussians: AnyGaussians, raster: RasterSettings, rows: Tensor | None = None
+    ) -> Projected:
         form, means, shapes, quats, opacities, sh, length, sh_width = gaussian_arrays(
-            gaussians, lens
+            gaussians, raster
         )
         rows = None if rows is None else checked_rows(rows)
-        count, values = length if rows is None else len(rows), lens.values()
-        size = lens.camera.width, lens.camera.height
+        count, values = length if rows is None else len(rows), raster.values()
+        size = raster.camera.width, raster.camera.height
 
         every, seen = self._empty(count, SPLAT_WIDTH), self._empty(count, dtype=torch.int32)
         totals = torch.zeros(3, dtype=torch.int64, device=self._device)
@@ -91,24 +93,30 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
             raise ValueError("rows must be in range and strictly increasing")
 
         listed, splats = self._empty(visible, dtype=torch.int64), self._empty(visible, SPLAT_WIDTH)
-        colours = means, sh, length, sh_width, lens.sh_degree
+        colours = means, sh, length, sh_width, raster.sh_degree
         candidates = rows, count, values, seen, ranks, every
         self._launch_over("pack_and_shade", count, *colours, *candidates, listed, splats)
         self._counted = _Counted(Unchanged(splats), size, entries)
         return Projected(listed, splats)
 
     def project_backward(
-        self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
+        self,
+        gaussians: Form,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_splats: Tensor,
+        *,
+        pose: bool = False,
     ) -> tuple[Form, Tensor | None]:
-        arrays = gaussian_arrays(gaussians, lens)
-        gradients = empty_gradients(gaussians, len(rows), lens.sh_degree)
+        arrays = gaussian_arrays(gaussians, raster)
+        gradients = empty_gradients(gaussians, len(rows), raster.sh_degree)
         d_pose = torch.zeros(3, 4, device=self._device) if pose else None
-        outputs = gaussian_arrays(gradients, lens)[1:6]
+        outputs = gaussian_arrays(gradients, raster)[1:6]
         self._launch_over(
             "project_backward",
             len(rows),
             *arrays,
-            *visible_rows(lens, rows, d_splats),
+            *visible_rows(raster, rows, d_splats),
             *outputs,
             d_pose,
         )
@@ -154,9 +162,9 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
 
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
-    ) -> Planes:
+    ) -> Layers:
         tiles, size = own_lists(tiles), (tiles.bottom - tiles.top, tiles.width)
-        image = Planes(
+        image = Layers(
             self._empty(3, *size), self._empty(*size), self._empty(*size) if depth else None
         )
         segment, tiles.checkpoints = self.tuning.segment, None
@@ -172,8 +180,8 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         splats: Tensor,
         tiles: Tiles,
         background: Colour,
-        image: Planes,
-        d_image: Planes,
+        image: Layers,
+        d_image: Layers,
         *,
         absgrad: bool = False,
     ) -> Tensor:
@@ -192,7 +200,9 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         self._over_tiles(kernel, splats, tiles, *given, more_blocks=len(saved.owners))
         return d_splats
 
-    def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
+    def photometric_loss(
+        self, image: Tensor, target: Tensor, ssim_weight: float
+    ) -> LossAndGradient:
         planes, height, width = image.shape
         _check_sides(width, height)
         check_array("target", target, *image.shape)
@@ -202,7 +212,7 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         shared = image.contiguous(), target.contiguous(), height, width, image.numel(), ssim_weight
         self._launch("compare_windows", grid, *shared, slopes, parts)
         self._launch("spread_slopes", grid, *shared, slopes, parts, gradient, figures)
-        return Loss(figures, gradient)
+        return LossAndGradient(figures, gradient)
 
     def overdraw_backward_add(
         self, splats: Tensor, weight: float, largest_area: float, d_splats: Tensor
@@ -232,14 +242,16 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
     def project_backward_adam(
         self,
         parameters: Sequence[Parameter],
-        lens: Lens,
+        raster: RasterSettings,
         rows: Tensor,
         d_splats: Tensor,
         rates: Sequence[Tensor],
         betas: tuple[float, float],
     ) -> None:
-        *_, length, sh_width = gaussian_arrays(Gaussians._make(p.values for p in parameters), lens)
-        if [len(rate) for rate in rates] != [3, 3, 4, 1, 3 * sh_count(lens.sh_degree)]:
+        *_, length, sh_width = gaussian_arrays(
+            Gaussians._make(p.values for p in parameters), raster
+        )
+        if [len(rate) for rate in rates] != [3, 3, 4, 1, 3 * sh_count(raster.sh_degree)]:
             raise ValueError("the parameters and their rates do not match the Gaussians")
         for parameter in parameters:
             _moments_match(parameter)
@@ -248,7 +260,7 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
             "project_backward_adam",
             len(rows),
             *arrays,
-            *visible_rows(lens, rows, d_splats),
+            *visible_rows(raster, rows, d_splats),
             _rates(rates),
             betas,
         )
@@ -265,7 +277,7 @@ def _check_sides(*sides: int) -> None:
         raise ValueError(f"an image's sides must be from 1 to {LARGEST_SIDE} pixels")
 
 
-def _planes(planes: Planes, tiles: Tiles) -> list[Tensor | None]:
+def _planes(planes: Layers, tiles: Tiles) -> list[Tensor | None]:
     size = (tiles.bottom - tiles.top, tiles.width)
     for name, plane in zip(planes._fields, planes, strict=True):
         if plane is not None:

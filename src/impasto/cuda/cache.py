@@ -8,9 +8,9 @@ import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from impasto.core.atomic import atomic_write
-from impasto.core.cache_folder import cache_folder
 from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import atomic_write
+from impasto.core.files.cache_folder import cache_folder
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

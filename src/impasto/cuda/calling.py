@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.gaussians import FORMS, MAX_SH_DEGREE, AnyGaussians, FactoredGaussians, sh_count
-from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, Lens, Tiles, check_array
+from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, RasterSettings, Tiles, check_array
 from impasto.cuda.launcher import Grid, Launcher
 from impasto.cuda.tuning import Tuning
 
@@ -59,7 +59,7 @@ def own_lists(tiles: Tiles) -> TileLists:
     return tiles
 
 
-class Caller:
+class CudaCaller:
     def __init__(self, launcher: Launcher, tuning: Tuning) -> None:
         self.tuning = tuning
         self._launch, self._launch_over = launcher.launch, launcher.launch_over
@@ -83,14 +83,14 @@ def grid_over(width: int, height: int, across: int, down: int, planes: int = 1) 
 
 
 def gaussian_arrays(
-    gaussians: AnyGaussians, lens: Lens
+    gaussians: AnyGaussians, raster: RasterSettings
 ) -> tuple[int, Tensor, Tensor, Tensor | None, Tensor, Tensor, int, int]:
     """The fields of `struct GaussianArrays`."""
     length, coefficients = len(gaussians.means), gaussians.sh.shape[1]
     shapes = {**_SHAPES, "sh": (coefficients, 3)}
     for name, array in zip(gaussians._fields, gaussians, strict=True):
         check_array(name, array, length, *shapes.get(name, ()))
-    if not 0 <= lens.sh_degree <= MAX_SH_DEGREE or sh_count(lens.sh_degree) > coefficients:
+    if not 0 <= raster.sh_degree <= MAX_SH_DEGREE or sh_count(raster.sh_degree) > coefficients:
         raise ValueError("sh has too few coefficients for this degree")
     means, sizes, *_, opacities, sh = (array.contiguous() for array in gaussians)
     quats = None if isinstance(gaussians, FactoredGaussians) else gaussians.quats.contiguous()
@@ -116,7 +116,7 @@ def checked_rows(rows: Tensor) -> Tensor:
 
 
 def visible_rows(
-    lens: Lens, rows: Tensor, d_splats: Tensor, width: int = GRADIENT_WIDTH
+    raster: RasterSettings, rows: Tensor, d_splats: Tensor, width: int = GRADIENT_WIDTH
 ) -> tuple[object, ...]:
     check_array("d_splats", d_splats, len(rows), width)
-    return lens.sh_degree, checked_rows(rows), len(rows), lens.values(), d_splats.contiguous()
+    return raster.sh_degree, checked_rows(rows), len(rows), raster.values(), d_splats.contiguous()

@@ -19,7 +19,7 @@ _TEGRA = {72, 87, 101}  # their machine code runs on no other GPU
 
 
 @dataclass(frozen=True)
-class Target:
+class CompileTarget:
     architecture: int  # 90 for compute capability 9.0
     native: bool  # machine code; otherwise PTX, which the driver finishes
 
@@ -33,7 +33,7 @@ class Compiler:
         self._nvrtc = CheckedApi("nvrtc")
         self.version: tuple[int, int] = self._nvrtc.call("nvrtcVersion")
 
-    def target_for(self, architecture: int) -> Target:
+    def target_for(self, architecture: int) -> CompileTarget:
         known = [int(number) for number in self._nvrtc.call("nvrtcGetSupportedArchs")]
         older = [number for number in known if number <= architecture]
         older = [number for number in older if number == architecture or number not in _TEGRA]
@@ -44,14 +44,14 @@ class Compiler:
                 "--device cpu."
             )
         # Machine code also runs on later GPUs of the same major version.
-        return Target(max(older), native=max(older) // 10 == architecture // 10)
+        return CompileTarget(max(older), native=max(older) // 10 == architecture // 10)
 
-    def image(self, file: str, target: Target) -> bytes:
+    def image(self, file: str, target: CompileTarget) -> bytes:
         """What the driver loads, from the cache if it is there."""
         inputs = [str(self.version), target.name, *OPTIONS, programs()[file], *headers().values()]
         return cached(inputs, lambda: self.compile(file, target)[0])
 
-    def compile(self, file: str, target: Target, *options: str) -> tuple[bytes, str]:
+    def compile(self, file: str, target: CompileTarget, *options: str) -> tuple[bytes, str]:
         """The image and the compiler's log."""
         call, included = self._nvrtc.call, headers()
         program = call(

@@ -16,8 +16,8 @@ from impasto.core.rays import (
     SEGMENT_WIDTH,
     Grid,
     GridShape,
-    Lattice,
     Marched,
+    MarchingGrid,
     Probing,
     Samples,
 )
@@ -28,7 +28,7 @@ from impasto.cuda.sources import signatures
 
 
 class CudaFieldKernels(CudaNetworkKernels):
-    def march(self, rays: Tensor, lattice: Lattice, most: int) -> Marched:
+    def march(self, rays: Tensor, lattice: MarchingGrid, most: int) -> Marched:
         count, side = len(rays), len(lattice.strides)
         strides = checked("strides", lattice.strides, side, side, side, dtype=torch.uint8)
         given = checked("rays", rays, count, RAY_WIDTH), count, strides, side, *lattice[1:], most

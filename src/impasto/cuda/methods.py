@@ -5,48 +5,58 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from impasto.core.codes import CODE_WIDTH, Codes, Comparison
+from impasto.core.codes import CODE_WIDTH, Codes, CosineQuery
 from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
 from impasto.core.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
     SPLITTING_WIDTH,
-    Lens,
-    Planes,
+    Layers,
     Projected,
+    RasterSettings,
     Tiles,
     check_array,
 )
 from impasto.core.view import Colour
-from impasto.cuda.calling import Caller, checked, checked_rows, gaussian_arrays, visible_rows
+from impasto.cuda.calling import CudaCaller, checked, checked_rows, gaussian_arrays, visible_rows
 
 
-class CudaMethodKernels(Caller, ABC):
+class CudaMethodKernels(CudaCaller, ABC):
     @abstractmethod
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
-    ) -> Planes: ...
+    ) -> Layers: ...
 
     def project_tangent(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, changes: Gaussians
+        self, gaussians: Gaussians, raster: RasterSettings, rows: Tensor, changes: Gaussians
     ) -> Tensor:
         result = self._empty(len(rows), SPLAT_WIDTH)
         dense = Gaussians._make(array.contiguous() for array in changes)
-        self._over_rows("project_tangent", gaussians, lens, rows, result, SPLAT_WIDTH, dense)
+        self._over_rows("project_tangent", gaussians, raster, rows, result, SPLAT_WIDTH, dense)
         return result
 
     def project_backward_add(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, d_splats: Tensor, totals: Gaussians
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_splats: Tensor,
+        totals: Gaussians,
     ) -> None:
         kernel = "project_backward_add"
-        self._over_rows(kernel, gaussians, lens, rows, d_splats, GRADIENT_WIDTH, totals)
+        self._over_rows(kernel, gaussians, raster, rows, d_splats, GRADIENT_WIDTH, totals)
 
     def project_diagonal_add(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, curvatures: Tensor, totals: Gaussians
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        curvatures: Tensor,
+        totals: Gaussians,
     ) -> None:
         kernel = "project_diagonal_add"
-        self._over_rows(kernel, gaussians, lens, rows, curvatures, CURVATURE_WIDTH, totals)
+        self._over_rows(kernel, gaussians, raster, rows, curvatures, CURVATURE_WIDTH, totals)
 
     def blend_tangent(
         self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor
@@ -74,7 +84,12 @@ class CudaMethodKernels(Caller, ABC):
         return result
 
     def splitting_add(
-        self, means: Tensor, lens: Lens, visible: Projected, d_splats: Tensor, totals: Tensor
+        self,
+        means: Tensor,
+        raster: RasterSettings,
+        visible: Projected,
+        d_splats: Tensor,
+        totals: Tensor,
     ) -> None:
         length, count = len(means), len(visible.rows)
         check_array("totals", totals, length, SPLITTING_WIDTH)
@@ -82,7 +97,7 @@ class CudaMethodKernels(Caller, ABC):
             "splitting_add",
             count,
             *(checked("means", means, length, 3), length, checked_rows(visible.rows), count),
-            lens.values(),
+            raster.values(),
             checked("splats", visible.splats, count, SPLAT_WIDTH),
             checked("d_splats", d_splats, count, GRADIENT_WIDTH),
             totals,
@@ -112,8 +127,13 @@ class CudaMethodKernels(Caller, ABC):
         return result
 
     def blend_cosines(
-        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison, background: Colour
-    ) -> tuple[Planes, Tensor]:
+        self,
+        splats: Tensor,
+        tiles: Tiles,
+        codes: Codes,
+        comparison: CosineQuery,
+        background: Colour,
+    ) -> tuple[Layers, Tensor]:
         image = self.blend_codes(splats, tiles, codes, len(comparison.gram))
         cosines = torch.cat([comparison.cosines(rows) for rows in image.split(128, dim=1)], dim=1)
         return self.blend(splats, tiles, background, depth=True), cosines
@@ -151,7 +171,7 @@ class CudaMethodKernels(Caller, ABC):
         self,
         kernel: str,
         gaussians: Gaussians,
-        lens: Lens,
+        raster: RasterSettings,
         rows: Tensor,
         of_splats: Tensor,
         width: int,
@@ -159,7 +179,10 @@ class CudaMethodKernels(Caller, ABC):
     ) -> None:
         if [array.shape for array in dense] != [array.shape for array in gaussians]:
             raise ValueError("changes and totals must have the shapes of the Gaussians")
-        seen = *gaussian_arrays(gaussians, lens)[1:], *visible_rows(lens, rows, of_splats, width)
+        seen = (
+            *gaussian_arrays(gaussians, raster)[1:],
+            *visible_rows(raster, rows, of_splats, width),
+        )
         self._launch_over(kernel, len(rows), *seen, *dense)
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from impasto.core.rays import LAYER_STEP, WIDEST_LAYER
 from impasto.core.splats import check_array
-from impasto.cuda.calling import Caller, checked
+from impasto.cuda.calling import CudaCaller, checked
 from impasto.cuda.launcher import Grid
 
 MOST_LAYERS = 4  # as in mlp.cu
@@ -16,7 +16,7 @@ ROWS_A_BLOCK, MOST_BLOCKS = 192, 512
 _ALIGNMENT = 16  # bytes
 
 
-class CudaNetworkKernels(Caller):
+class CudaNetworkKernels(CudaCaller):
     def mlp(self, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
         widths = _widths(weights, inputs)
         if not self.tuning.fused_mlp:

@@ -13,7 +13,7 @@ _PARAMETER = re.compile(r"(const )?(\w+)(\*)? (\w+)")
 
 
 @dataclass(frozen=True)
-class Parameter:
+class KernelParameter:
     name: str
     kind: str  # the C++ type, or the type pointed to
     pointer: bool
@@ -25,7 +25,7 @@ class Signature:
     name: str
     file: str
     threads: int  # in a block
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[KernelParameter, ...]
 
 
 def _texts(*patterns: tuple[Path, str]) -> dict[str, str]:
@@ -53,9 +53,9 @@ def signatures() -> dict[str, Signature]:
     }
 
 
-def _parameter(text: str) -> Parameter:
+def _parameter(text: str) -> KernelParameter:
     match = _PARAMETER.fullmatch(" ".join(text.split()))
     if match is None:
         raise ValueError(f"cannot read the kernel parameter {text!r}")
     constant, kind, pointer, name = match.groups()
-    return Parameter(name, kind, bool(pointer), bool(constant))
+    return KernelParameter(name, kind, bool(pointer), bool(constant))

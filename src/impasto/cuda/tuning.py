@@ -5,9 +5,9 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from impasto.core.atomic import atomic_write
-from impasto.core.cache_folder import cache_folder
 from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import atomic_write
+from impasto.core.files.cache_folder import cache_folder
 from impasto.cuda.sources import headers, programs
 
 BATCH = 64  # splats that a block stages at once, as in walk.h

@@ -26,7 +26,7 @@ class Photo:
     mask: Mask | None = None
     turns: int = 0  # quarter turns, anticlockwise, that bring the file back to what was posed
     digest: str | None = None  # of the files that it comes from, once a run has taken it
-    mirrored: bool = False  # left to right, after those turns: see train/migration.py
+    mirrored: bool = False  # left to right, after those turns: see run/thumbnail_check.py
 
     def with_paths(self, change: Callable[[Path], Path]) -> Photo:
         mask = self.mask and self.mask._replace(path=change(self.mask.path))

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from impasto.core.errors import ImpastoError
-from impasto.data.blender import LONE_FILE, TRAIN_FILE, read_transforms
 from impasto.data.capture import Capture
-from impasto.data.colmap import find_models, read_colmap
 from impasto.data.files import files_under, is_file, reading
-from impasto.data.inspection import Inspector
-from impasto.data.listing import MOST_NAMED, Entry, Listing, some_of
-from impasto.data.llff import POSES_FILE, read_llff, rig_videos
-from impasto.data.masks import unmatched_masks
+from impasto.data.images.masks import unmatched_masks
+from impasto.data.poses.blender import LONE_FILE, TRAIN_FILE, read_transforms
+from impasto.data.poses.colmap import find_models, read_colmap
+from impasto.data.poses.inspection import Inspector
+from impasto.data.poses.listing import MOST_NAMED, Entry, Listing, some_of
+from impasto.data.poses.llff import POSES_FILE, read_llff, rig_videos
 from impasto.data.sfm.job import CONTENTS, Contents
 
 # The ending of a picture that goes with a photo, as r_0_depth_0001.png does with r_0.png.

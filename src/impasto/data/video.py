@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from impasto.core.errors import ImpastoError
-from impasto.data import hdr, panoramas
-from impasto.data.colour_space import SRGB, ColourSpace
 from impasto.data.files import reading
-from impasto.data.images import upright
+from impasto.data.images import hdr, panoramas
+from impasto.data.images.colour_space import SRGB, ColourSpace
+from impasto.data.images.decoding import upright
 from impasto.data.limits import MAX_IMAGE_PIXELS, MAX_VIDEO_SECONDS, require_at_most
 from impasto.data.video_filters import deinterlaced, side_data
 

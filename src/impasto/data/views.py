@@ -10,14 +10,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from impasto.core.allocator import release_freed_memory
 from impasto.core.camera import Array, Camera
+from impasto.core.system.allocator import release_freed_memory
 from impasto.core.view import SeedPoints, View
 from impasto.data.capture import Photo
-from impasto.data.images import Size, UndecodableError, decode, resize
-from impasto.data.masks import WHOLLY, coverage, read_mask
-from impasto.data.pixel_cache import PixelCache
-from impasto.data.undistortion import source_size, undistort
+from impasto.data.images.decoding import Size, UndecodableError, decode, resize
+from impasto.data.images.masks import WHOLLY, coverage, read_mask
+from impasto.data.images.pixel_cache import PixelCache
+from impasto.data.images.undistortion import source_size, undistort
 
 _DECODED_AT_ONCE = 4  # for each thread
 

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from impasto.core.camera import spread_cameras
 from impasto.core.errors import ImpastoError
-from impasto.core.frame import Vector
+from impasto.core.files.sidecar import CaptureTransform
 from impasto.core.options import ExportOptions, flag
 from impasto.core.protocols import RenderOptions, Scene
-from impasto.core.sidecar import WayBack
-from impasto.export.likeness import COMPARED_VIEWS, mean_psnr
+from impasto.core.world_frame import Vector
+from impasto.export.fidelity import COMPARED_VIEWS, mean_psnr
 from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
 from impasto.nerf import file as nerf
 from impasto.nerf.distillation import distilled, within_crops
 from impasto.nerf.scene import FieldScene
-from impasto.train.subject import Subject
+from impasto.run.viewing.opened import OpenedScene
 
 _COMPARED_SIDE = 192  # pixels
 
@@ -32,7 +32,7 @@ class ExportedField:
 
 
 def export_field(
-    subject: Subject,
+    opened: OpenedScene,
     scene: Scene,
     path: Path,
     options: ExportOptions,
@@ -42,7 +42,7 @@ def export_field(
 ) -> ExportedField:
     if not isinstance(scene, FieldScene):
         raise ImpastoError(
-            f"{subject.name} is made of Gaussians, and {nerf.SUFFIX} holds a radiance field. "
+            f"{opened.name} is made of Gaussians, and {nerf.SUFFIX} holds a radiance field. "
             "Export it as .spz or .sog, or train with --method nerf."
         )
     if not nerf.is_field_file(path):
@@ -57,21 +57,21 @@ def export_field(
     if scene.crops:
         scene = within_crops(scene)
     if not any(field.strides.any() for field in scene.model.fields.values()):
-        raise nothing_to_export(subject.name)
+        raise nothing_to_export(opened.name)
     model, psnr = scene.model, None
     if scene.crops:
-        model = distilled(scene, [camera.eye for camera in subject.onlookers()], report)
-        psnr = _psnr(replace(scene, model=model), scene, subject)
-    place = subject.framing, subject.origin, subject.background
+        model = distilled(scene, [camera.eye for camera in opened.sample_cameras()], report)
+        psnr = _psnr(replace(scene, model=model), scene, opened)
+    place = opened.framing, opened.origin, opened.background
     content = nerf.encode(nerf.FieldFile(model, *place, scene.crops))
-    sidecar = write_with_sidecar(path, content, WayBack(subject.origin))
-    kind = len(model.partition), model.design.shape.probes > 0
-    return ExportedField(path, *kind, len(content), subject.origin, sidecar, psnr)
+    sidecar = write_with_sidecar(path, content, CaptureTransform(opened.origin))
+    kind = len(model.partition), model.architecture.shape.probes > 0
+    return ExportedField(path, *kind, len(content), opened.origin, sidecar, psnr)
 
 
-def _psnr(copy: Scene, original: Scene, subject: Subject) -> float:
-    cameras = spread_cameras(subject.onlookers(), COMPARED_VIEWS)
-    options = RenderOptions(subject.background)
+def _psnr(copy: Scene, original: Scene, opened: OpenedScene) -> float:
+    cameras = spread_cameras(opened.sample_cameras(), COMPARED_VIEWS)
+    options = RenderOptions(opened.background)
     ours, theirs = (
         [scene.render(camera.within(_COMPARED_SIDE), options).colour for camera in cameras]
         for scene in (copy, original)

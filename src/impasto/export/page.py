@@ -13,13 +13,13 @@ import numpy as np
 import torch
 
 from impasto.core.camera import Array
-from impasto.core.frame import FAR_FROM_ORIGIN
 from impasto.core.framing import Framing
 from impasto.core.timing import playing_seconds
+from impasto.core.world_frame import FAR_FROM_ORIGIN
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats import i4d, spz
 from impasto.splat.formats.file import NO_OFFSET, Packing, SplatFile
 from impasto.splat.formats.table import Format
-from impasto.train.subject import Subject
 
 _SCRIPTS = {
     "worker": ("spz.js", "i4d.js", "worker.js"),
@@ -28,7 +28,7 @@ _SCRIPTS = {
 _DATA = re.compile(rb'<script id="splats"[^>]*>([^<]*)<')
 
 
-def page_format(title: str, subject: Subject, near: float) -> Format:
+def page_format(title: str, opened: OpenedScene, near: float) -> Format:
     shift = np.zeros(3)  # taken from the positions of the page that was last encoded
 
     def encode(file: SplatFile, packing: Packing) -> bytes:
@@ -40,8 +40,8 @@ def page_format(title: str, subject: Subject, near: float) -> Format:
         framing = Framing(framing.eye - shift, framing.target - shift, framing.up)
         file = replace(_shifted(file, -shift), framing=framing, offset=NO_OFFSET, rotation=None)
         settings = {name: vector.tolist() for name, vector in vars(framing).items()}
-        settings |= {"fieldOfView": asdict(subject.field_of_view), "near": near}
-        settings["background"] = subject.background
+        settings |= {"fieldOfView": asdict(opened.field_of_view), "near": near}
+        settings["background"] = opened.background
         plain = replace(packing, spz_axes="ply")
         content = spz.encode(file, plain) if file.motion is None else i4d.encode(file, plain)
         settings["seconds"] = file.motion and playing_seconds(file.motion.time_range)

@@ -7,14 +7,14 @@ import scipy
 
 from impasto.core.camera import Array
 from impasto.core.framing import USUAL_UP, Framing, unit
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.file import SplatFile, gaussians_of
-from impasto.train.subject import Subject
 
 # The cameras give only an estimate of up. This close to an axis, the axis is the better guess.
 _ALONG_AN_AXIS = np.cos(np.radians(3))
 
 
-class Move(NamedTuple):
+class ExportTransform(NamedTuple):
     turn: Array  # [3, 3]
     shift: Array  # [3]
 
@@ -23,34 +23,34 @@ class Move(NamedTuple):
 
 
 def placed(
-    subject: Subject, *, upright: bool, format_has_up: bool = False
-) -> tuple[Move | None, SplatFile]:
+    opened: OpenedScene, *, upright: bool, format_has_up: bool = False
+) -> tuple[ExportTransform | None, SplatFile]:
     """The move that its content must make, and a file with no Gaussians that records where it is.
 
     `upright` puts −y up and the subject at the origin, with the first view along +z. Otherwise a
     format that says which way is up gets only the least turn that makes it true.
     """
     none = gaussians_of(*(np.zeros((0, *shape)) for shape in ((3,), (3,), (4,), (), (1, 3))))
-    old, rotation = subject.framing, subject.rotation
+    old, rotation = opened.framing, opened.rotation
     move = _centred(old) if upright else _levelled(old.up) if format_has_up else None
     if move is None:
-        return None, SplatFile(none, offset=subject.origin, framing=old, rotation=rotation)
+        return None, SplatFile(none, offset=opened.origin, framing=old, rotation=rotation)
     back = move.turn.T if rotation is None else rotation @ move.turn.T
     framing = Framing(move.of_points(old.eye), move.of_points(old.target), move.turn @ old.up)
-    offset = tuple((subject.origin - back @ move.shift).tolist())
+    offset = tuple((opened.origin - back @ move.shift).tolist())
     return move, SplatFile(none, offset=offset, framing=framing, rotation=back)
 
 
-def _centred(framing: Framing) -> Move:
+def _centred(framing: Framing) -> ExportTransform:
     right, ahead, up = framing.axes()
     turn = np.array([right, -up, ahead])
-    return Move(turn, -turn @ framing.target)
+    return ExportTransform(turn, -turn @ framing.target)
 
 
-def _levelled(up: Array) -> Move | None:
+def _levelled(up: Array) -> ExportTransform | None:
     up = unit(up)
     up = up.round() if np.abs(up).max() > _ALONG_AN_AXIS else up
     if np.array_equal(up, USUAL_UP):
         return None
     turn = scipy.spatial.transform.Rotation.align_vectors([USUAL_UP], [up])[0].as_matrix()
-    return Move(turn.round(15), np.zeros(3))
+    return ExportTransform(turn.round(15), np.zeros(3))

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from impasto.core.files.sidecar import CaptureTransform
 from impasto.core.gaussians import Gaussians, with_sh_degree
 from impasto.core.options import ExportOptions
-from impasto.core.sidecar import WayBack
 from impasto.core.view import psnr_of
 from impasto.export.placement import placed
 from impasto.export.splat_file import Exported
 from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
+from impasto.run.sharded import ShardedScene
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats import ply
 from impasto.splat.formats.file import sound_rows
 from impasto.splat.transform import transformed
-from impasto.train.sharded import ShardedScene
-from impasto.train.subject import Subject
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -31,7 +31,7 @@ def can_stream(path: Path, options: ExportOptions, scene: ShardedScene) -> bool:
 
 
 def export_sharded_ply(
-    subject: Subject,
+    opened: OpenedScene,
     scene: ShardedScene,
     time: float,
     path: Path,
@@ -40,14 +40,14 @@ def export_sharded_ply(
     overwrite: bool,
 ) -> Exported:
     check_vacant(path, overwrite=overwrite)
-    move, placement = placed(subject, upright=options.upright)
+    move, placement = placed(opened, upright=options.upright)
     degree = scene.setup.options.sh_degree
     count = dropped = 0
     for part in scene.parts(time):
         sound = len(sound_rows(part.model).means)
         count, dropped = count + sound, dropped + len(part.model.means) - sound
     if count == 0:
-        raise nothing_to_export(subject.name)
+        raise nothing_to_export(opened.name)
     placement = replace(placement, antialiased=part.antialiased)
     del part
 
@@ -60,7 +60,9 @@ def export_sharded_ply(
                 rows = sound_rows(Gaussians._make(arrays))
                 yield ply.vertices(rows if move is None else transformed(rows, *move)).tobytes()
 
-    sidecar = write_with_sidecar(path, pieces(), WayBack(placement.offset, placement.rotation))
+    sidecar = write_with_sidecar(
+        path, pieces(), CaptureTransform(placement.offset, placement.rotation)
+    )
     size = path.stat().st_size
     return Exported(
         path, count, dropped, size, placement.offset, sidecar, degree, psnr_of(0), lossless=True

@@ -5,22 +5,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from impasto.core.atomic import writing
 from impasto.core.errors import ImpastoError
-from impasto.core.frame import Vector
+from impasto.core.files.atomic import writing
+from impasto.core.files.sidecar import CaptureTransform
 from impasto.core.gaussians import Gaussians, sh_degree_of
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
-from impasto.core.sidecar import WayBack
 from impasto.core.timing import moves
-from impasto.export.fitting import Attempt, Setting, best_within
-from impasto.export.material import Material
+from impasto.core.world_frame import Vector
 from impasto.export.page import page_format
+from impasto.export.size_search import Attempt, Setting, best_within
+from impasto.export.source import ExportSource
 from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
+from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats import i4d, spz
 from impasto.splat.formats.file import COARSENESSES, FormatError, Packing
 from impasto.splat.formats.table import FORMATS, MOVING_FORMAT, Format
-from impasto.train.subject import Subject
 
 PAGE = ".html"
 SUFFIXES = (*FORMATS, PAGE)
@@ -40,7 +40,7 @@ class Exported:
 
 
 def export_splats(
-    subject: Subject,
+    opened: OpenedScene,
     scene: Scene,
     path: Path,
     options: ExportOptions,
@@ -50,26 +50,26 @@ def export_splats(
 ) -> Exported:
     """`scene` is the subject's, perhaps trimmed or held still."""
     check_vacant(path, overwrite=overwrite)
-    material = Material(
-        subject,
+    export_source = ExportSource(
+        opened,
         scene,
         controls or {},
         upright=options.upright,
         format_has_up=_has_up(path, options),
     )
-    if len(material.whole.means) == 0:
-        raise nothing_to_export(subject.name)
-    unit = _unit_of(path, subject, material.whole)
-    kind = _format_of(path, subject, material.near / unit)
-    degree = min(sh_degree_of(material.whole), kind.most_degree, options.sh_degree)
+    if len(export_source.whole.means) == 0:
+        raise nothing_to_export(opened.name)
+    unit = _unit_of(path, opened, export_source.whole)
+    kind = _format_of(path, opened, export_source.near / unit)
+    degree = min(sh_degree_of(export_source.whole), kind.most_degree, options.sh_degree)
     limit = options.max_bytes
 
     def encode(setting: Setting, fraction: float, mending: int = 0) -> Attempt:
-        fraction = max(fraction, 1 / len(material.whole.means))
+        fraction = max(fraction, 1 / len(export_source.whole.means))
         if limit is None:
-            file, usage = material.keeping(fraction, setting.degree)
+            file, usage = export_source.keeping(fraction, setting.degree)
         else:
-            file, usage = material.best_of(fraction, setting.degree, mending)
+            file, usage = export_source.best_of(fraction, setting.degree, mending)
         try:
             packing = Packing(setting.coarseness, usage, options.spz_axes)
             content = kind.encode(file.scaled(1 / unit), packing)
@@ -85,7 +85,7 @@ def export_splats(
             copy.write(attempt.content)
             copy.flush()
             back = kind.read(Path(copy.name), Packing(spz_axes=options.spz_axes)).scaled(unit)
-        return material.psnr(back.gaussians, back.motion)
+        return export_source.psnr(back.gaussians, back.motion)
 
     if limit is None:
         chosen: Attempt | None = encode(Setting(degree, 0), options.keep or 1.0)
@@ -98,14 +98,18 @@ def export_splats(
         )
     if chosen.count == 0:
         raise ImpastoError(
-            f"At that size, {subject.name} has nothing left inside its trim. Raise --keep."
+            f"At that size, {opened.name} has nothing left inside its trim. Raise --keep."
         )
-    psnr, placement = score(chosen), material.placement
-    way_back = None if _is_page(path) else WayBack(placement.offset, placement.rotation, unit)
-    sidecar = write_with_sidecar(path, chosen.content, way_back)
+    psnr, placement = score(chosen), export_source.placement
+    capture_transform = (
+        None if _is_page(path) else CaptureTransform(placement.offset, placement.rotation, unit)
+    )
+    sidecar = write_with_sidecar(path, chosen.content, capture_transform)
     size, degree = len(chosen.content), chosen.setting.degree
-    lossless = kind.lossless and chosen.fraction == 1 and degree == sh_degree_of(material.whole)
-    figures = chosen.count, material.dropped, size
+    lossless = (
+        kind.lossless and chosen.fraction == 1 and degree == sh_degree_of(export_source.whole)
+    )
+    figures = chosen.count, export_source.dropped, size
     return Exported(path, *figures, placement.offset, sidecar, degree, psnr, lossless)
 
 
@@ -127,11 +131,11 @@ def _has_up(path: Path, options: ExportOptions) -> bool:
     return suffix in FORMATS and FORMATS[suffix].upright and not like_a_ply
 
 
-def _unit_of(path: Path, subject: Subject, gaussians: Gaussians) -> float:
+def _unit_of(path: Path, opened: OpenedScene, gaussians: Gaussians) -> float:
     """The file's unit of length. Every moment of a moving scene gets the same."""
     if path.suffix.lower() not in (".spz", PAGE, i4d.SUFFIX):
         return 1.0
-    scene = subject.scene()
+    scene = opened.scene()
     every = scene.gaussians() if moves(scene.time_range) else None
     return spz.unit_for(gaussians if every is None else every)
 
@@ -140,9 +144,9 @@ def _is_page(path: Path) -> bool:
     return path.suffix.lower() == PAGE
 
 
-def _format_of(path: Path, subject: Subject, near: float) -> Format:
+def _format_of(path: Path, opened: OpenedScene, near: float) -> Format:
     if _is_page(path):
-        return page_format(path.stem, subject, near)
+        return page_format(path.stem, opened, near)
     for suffix, kind in (FORMATS | {i4d.SUFFIX: MOVING_FORMAT}).items():
         if path.name.lower().endswith(suffix):
             return kind

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from impasto.core.atomic import atomic_write
 from impasto.core.errors import ImpastoError
-from impasto.core.sidecar import WayBack, sidecar_of, write_sidecar
+from impasto.core.files.atomic import atomic_write
+from impasto.core.files.sidecar import CaptureTransform, sidecar_of, write_sidecar
 
 
 def check_vacant(path: Path, *, overwrite: bool) -> None:
@@ -31,9 +31,9 @@ def nothing_to_export(name: str) -> ImpastoError:
 
 
 def write_with_sidecar(
-    path: Path, content: bytes | Iterable[bytes], way_back: WayBack | None
+    path: Path, content: bytes | Iterable[bytes], capture_transform: CaptureTransform | None
 ) -> Path | None:
     """Returns the sidecar, if one was needed."""
     with atomic_write(path) as stream:
         stream.writelines([content] if isinstance(content, bytes) else content)
-    return write_sidecar(path, way_back)
+    return write_sidecar(path, capture_transform)

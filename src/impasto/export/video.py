@@ -12,13 +12,13 @@ import av
 from PIL import Image
 from torch import Tensor
 
-from impasto.core.atomic import PARTIAL_SUFFIX, atomic_write, writing
 from impasto.core.errors import ImpastoError
-from impasto.data import png
+from impasto.core.files.atomic import PARTIAL_SUFFIX, atomic_write, writing
 from impasto.data.files import read_bytes
-from impasto.data.listing import some_of
+from impasto.data.images import png
+from impasto.data.poses.listing import some_of
 from impasto.export.target import check_absent
-from impasto.train.pictures import as_pixels
+from impasto.run.pictures import as_pixels
 
 VIDEO_SUFFIX = ".mp4"
 _FRAME_NAME = re.compile(r"frame_\d{5,}\.png")

@@ -15,18 +15,18 @@ from torch import Tensor
 from impasto.core.camera import Array
 from impasto.core.gaussians import sh_count
 from impasto.core.rays import MOST_LOG_DENSITY, TRANSMITTANCE, Samples, out_of_cube
+from impasto.nerf.config import NerfConfig
 from impasto.nerf.field import Field
-from impasto.nerf.learning import Learner
 from impasto.nerf.occupancy import Occupancy, corners, voxels_touching
-from impasto.nerf.recipe import Recipe
-from impasto.nerf.scene import FieldScene, Model
+from impasto.nerf.optimizer import FieldOptimizer
+from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.tracing import Trace, Tracer
 
 SAMPLES_A_STEP = 1 << 14
 SAMPLES_A_ROW = 64  # in all, for each row and probe of the grid
 FEWEST_STEPS = 300
 STEPS_A_TRACE = 8  # each takes its own part of the samples, as tracing costs more than learning
-_RECIPE = Recipe(table_rate=2e-2, network_rate=5e-3, steady_until=0.2, final_rate=0.005)
+_RECIPE = NerfConfig(table_rate=2e-2, network_rate=5e-3, steady_until=0.2, final_rate=0.005)
 _FIRST_RAYS, _MOST_RAYS = 2048, 1 << 16
 _LEAST_SHARE = 0.02  # of a sample's error that counts, however hidden it is
 _VARYING_SHARE = 0.3  # of an error in view-dependent colour, as those harmonics are below 1
@@ -35,9 +35,9 @@ _VARYING_SHARE = 0.3  # of an error in view-dependent colour, as those harmonics
 def within_crops(scene: FieldScene) -> FieldScene:
     """It draws the same, and no longer marks where anything outside the crops is."""
     model = scene.model
-    inside = torch.ones((model.design.voxels,) * 3, dtype=torch.bool)
+    inside = torch.ones((model.architecture.voxels,) * 3, dtype=torch.bool)
     for crop in scene.crops:
-        inside &= voxels_touching(crop, model.space, model.design.voxels)
+        inside &= voxels_touching(crop, model.space, model.architecture.voxels)
     inside = inside.to(scene.device)
     fields = {
         n: replace(field, strides=field.strides * inside) for n, field in model.fields.items()
@@ -45,20 +45,26 @@ def within_crops(scene: FieldScene) -> FieldScene:
     return replace(scene, model=replace(model, fields=fields))
 
 
-def distilled(scene: FieldScene, eyes: Sequence[Array], report: Callable[[float], None]) -> Model:
+def distilled(
+    scene: FieldScene, eyes: Sequence[Array], report: Callable[[float], None]
+) -> FieldModel:
     """Of a scene from `within_crops`. What shows from `eyes` is learned best."""
     model, fields = scene.model, {}
-    shape, origins = model.design.shape, model.space.from_scene(np.array(eyes))
+    shape, origins = model.architecture.shape, model.space.from_scene(np.array(eyes))
     steps = max(FEWEST_STEPS, SAMPLES_A_ROW * (shape.rows + shape.probes) // SAMPLES_A_STEP)
     for done, (cell, teacher) in enumerate(model.fields.items()):
-        student = replace(Field.random(model.design, cell, scene.device), strides=teacher.strides)
+        student = replace(
+            Field.random(model.architecture, cell, scene.device), strides=teacher.strides
+        )
         voxels = teacher.strides.flatten().nonzero()[:, 0]
-        learner = Learner.of(student, Occupancy(voxels.int(), torch.zeros_like(voxels)), cell)
+        optimizer = FieldOptimizer.of(
+            student, Occupancy(voxels.int(), torch.zeros_like(voxels)), cell
+        )
         sampler = _Sampler(scene, cell, voxels, torch.from_numpy(origins).float())
         for first in range(0, steps if len(voxels) else 0, STEPS_A_TRACE):
             for step, batch in enumerate(sampler.batches(), start=first):
-                _differentiate(scene, learner, *batch)
-                learner.step(scene.kernels, _RECIPE, min(1.0, step / steps))
+                _differentiate(scene, optimizer, *batch)
+                optimizer.step(scene.kernels, _RECIPE, min(1.0, step / steps))
             report((done + min(1.0, (first + STEPS_A_TRACE) / steps)) / len(model.fields))
         fields[cell] = student
     return replace(model, fields=fields)
@@ -70,9 +76,11 @@ class _Sampler:
     def __init__(self, scene: FieldScene, cell: int, voxels: Tensor, eyes: Tensor) -> None:
         model = scene.model
         self._scene, self._field, self._eyes = scene, model.fields[cell], eyes
-        self._corners = corners(voxels.cpu(), model.design.voxels)
+        self._corners = corners(voxels.cpu(), model.architecture.voxels)
         self._regions = [*scene.crops, model.partition.regions[cell]]
-        self._tracer = Tracer(scene.kernels, model.space, model.design.sh_degree, scene.least_light)
+        self._tracer = Tracer(
+            scene.kernels, model.space, model.architecture.sh_degree, scene.least_light
+        )
         self._random, self._count = torch.Generator().manual_seed(cell), _FIRST_RAYS
 
     def batches(self) -> list[tuple[Tensor, ...]]:
@@ -104,7 +112,7 @@ class _Sampler:
         """Towards its voxels: half from the eyes, and half from any side, as far off or nearer."""
         model, random, count = self._scene.model, self._random, self._count
         aims = self._corners[torch.randint(len(self._corners), (count,), generator=random)]
-        aims = (aims + torch.rand(count, 3, generator=random)) / model.design.voxels
+        aims = (aims + torch.rand(count, 3, generator=random)) / model.architecture.voxels
         aims = out_of_cube(aims, model.space.shell)
         offsets = self._eyes[torch.randint(len(self._eyes), (count,), generator=random)] - aims
         others = offsets[count // 2 :]
@@ -132,14 +140,14 @@ def _light(samples: Samples, outputs: Tensor, front: Tensor) -> Tensor:
 
 def _differentiate(
     scene: FieldScene,
-    learner: Learner,
+    optimizer: FieldOptimizer,
     points: Tensor,
     wanted: Tensor,
     lengths: Tensor,
     light: Tensor,
 ) -> None:
     """Of Huber losses on the outputs, each weighted by about how much of a pixel it decides."""
-    kernels, field = scene.kernels, learner.field
+    kernels, field = scene.kernels, optimizer.field
     features = kernels.encode(field.grid, points)
     outputs = kernels.mlp(field.weights, features)
     ours, theirs = (-torch.expm1(-_thickness(o, lengths)) for o in (outputs, wanted))
@@ -152,6 +160,8 @@ def _differentiate(
     d_outputs *= (theirs * shares)[:, None]
     d_outputs[:, 0] = d_density * shares
     d_outputs[:, 4:] *= _VARYING_SHARE
-    d_outputs[:, 1 + 3 * sh_count(scene.model.design.sh_degree) :] = 0
-    d_features = kernels.mlp_backward_add(field.weights, features, d_outputs, learner.d_weights)
-    kernels.encode_backward_add(field.grid, points, d_features, learner.probing, learner.d_table)
+    d_outputs[:, 1 + 3 * sh_count(scene.model.architecture.sh_degree) :] = 0
+    d_features = kernels.mlp_backward_add(field.weights, features, d_outputs, optimizer.d_weights)
+    kernels.encode_backward_add(
+        field.grid, points, d_features, optimizer.probing, optimizer.d_table
+    )

@@ -20,13 +20,13 @@ from impasto.core.rays import (
     GridShape,
     Level,
 )
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
 
 FIRST_FEATURES = 1e-4  # the largest
 
 
 @dataclass(frozen=True)
-class Design:
+class Architecture:
     """What every cell's field has in common."""
 
     shape: GridShape
@@ -50,18 +50,19 @@ class Design:
         return {**grid, "hidden": self.hidden, "sh_degree": self.sh_degree, "voxels": self.voxels}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Design:
+    def from_json(cls, fields: dict[str, Any]) -> Architecture:
         levels = tuple(Level(*map(int, level)) for level in fields["levels"])
         shape, hidden = GridShape(levels, int(fields["choices"])), tuple(map(int, fields["hidden"]))
-        design = cls(shape, hidden, int(fields["sh_degree"]), int(fields["voxels"]))
+        architecture = cls(shape, hidden, int(fields["sh_degree"]), int(fields["voxels"]))
         widths = all(
-            0 < width <= WIDEST_LAYER and width % LAYER_STEP == 0 for width, _ in design.layers
+            0 < width <= WIDEST_LAYER and width % LAYER_STEP == 0
+            for width, _ in architecture.layers
         )
-        if not (widths and len(hidden) < 4 and 0 <= design.sh_degree <= 2):
+        if not (widths and len(hidden) < 4 and 0 <= architecture.sh_degree <= 2):
             raise ValueError("its network is impossible")
-        if not 1 <= design.voxels <= 256:
+        if not 1 <= architecture.voxels <= 256:
             raise ValueError("its lattice is impossible")
-        return design
+        return architecture
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +72,9 @@ class Field:
     strides: Tensor  # see Lattice
 
     @classmethod
-    def random(cls, design: Design, seed: int, device: torch.device) -> Field:
+    def random(cls, architecture: Architecture, seed: int, device: torch.device) -> Field:
         """With a density of 1 everywhere, and nowhere to sample it yet."""
-        generator, shape = torch.Generator().manual_seed(seed), design.shape
+        generator, shape = torch.Generator().manual_seed(seed), architecture.shape
 
         def within(limit: float, *size: int) -> Tensor:
             return torch.empty(size).uniform_(-limit, limit, generator=generator).to(device)
@@ -81,14 +82,16 @@ class Field:
         picks = torch.zeros(shape.probes, dtype=torch.uint8, device=device)
         return cls(
             Grid(shape, within(FIRST_FEATURES, shape.rows, FEATURES), picks),
-            tuple(within(math.sqrt(6 / sum(layer)), *layer) for layer in design.layers),
-            torch.zeros((design.voxels,) * 3, dtype=torch.uint8, device=device),
+            tuple(within(math.sqrt(6 / sum(layer)), *layer) for layer in architecture.layers),
+            torch.zeros((architecture.voxels,) * 3, dtype=torch.uint8, device=device),
         )
 
     @classmethod
-    def from_tensors(cls, design: Design, tensors: dict[str, Tensor]) -> Field:
-        table, *weights = (tensors[name] for name in design.parameter_sizes)
-        return cls(Grid(design.shape, table, tensors["picks"]), tuple(weights), tensors["strides"])
+    def from_tensors(cls, architecture: Architecture, tensors: dict[str, Tensor]) -> Field:
+        table, *weights = (tensors[name] for name in architecture.parameter_sizes)
+        return cls(
+            Grid(architecture.shape, table, tensors["picks"]), tuple(weights), tensors["strides"]
+        )
 
     def parameters(self) -> dict[str, Tensor]:
         """What gradients move: the table, and then each layer's weights."""

@@ -16,13 +16,13 @@ import zstandard
 from numpy.typing import NDArray
 
 from impasto.core.errors import ImpastoError
-from impasto.core.frame import Vector
+from impasto.core.files.sidecar import read_sidecar
 from impasto.core.framing import Framing, unit
-from impasto.core.sidecar import read_sidecar
 from impasto.core.view import Colour
-from impasto.nerf.field import Design, Field
+from impasto.core.world_frame import Vector
+from impasto.nerf.field import Architecture, Field
 from impasto.nerf.partition import Region, partition_from_json
-from impasto.nerf.scene import Model
+from impasto.nerf.scene import FieldModel
 from impasto.nerf.space import Space
 
 SUFFIX = ".nerf"
@@ -33,7 +33,7 @@ _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 @dataclass(frozen=True)
 class FieldFile:
-    model: Model
+    model: FieldModel
     framing: Framing
     offset: Vector  # add it to get the capture's coordinates; `encode` leaves it to the sidecar
     background: Colour
@@ -59,13 +59,13 @@ def encode(file: FieldFile) -> bytes:
         own = {name: array.numpy(force=True) for name, array in field.tensors().items()}
         strides = zstandard.compress(own.pop("strides").tobytes(), 15)
         arrays[f"{cell}.strides"] = np.frombuffer(strides, np.uint8)
-        arrays[f"{cell}.picks"] = pack_picks(own.pop("picks"), model.design.shape.choices)
+        arrays[f"{cell}.picks"] = pack_picks(own.pop("picks"), model.architecture.shape.choices)
         for name, array in own.items():
             arrays[f"{cell}.{name}"] = array.clip(-_LARGEST_HALF, _LARGEST_HALF).astype(np.float16)
     header = {
         "version": VERSION,
         "space": model.space.to_json(),
-        "design": model.design.to_json(),
+        "design": model.architecture.to_json(),
         "cells": model.partition.to_json(),
         "crops": [crop.faces.tolist() for crop in file.crops],
         "framing": np.array(astuple(file.framing)).tolist(),
@@ -88,18 +88,18 @@ def read(path: Path, device: torch.device) -> FieldFile:
                     f"{path} is in format version {header['version']}, and this impasto reads up "
                     f"to {VERSION}. Upgrade impasto."
                 )
-            design = Design.from_json(header["design"])
+            architecture = Architecture.from_json(header["design"])
             partition = partition_from_json(header["cells"])
-            fields = {n: _field(file, n, design, device) for n in range(len(partition))}
-        model = Model(Space.from_json(header["space"]), design, partition, fields)
+            fields = {n: _field(file, n, architecture, device) for n in range(len(partition))}
+        model = FieldModel(Space.from_json(header["space"]), architecture, partition, fields)
         eye, target, up = _numbers(header["framing"], 3, 3)
         if not Framing(eye, target, up).is_sound:
             raise ValueError("its first view is impossible")
         offset, background = (
             tuple(_numbers(header[n], 3).tolist()) for n in ("offset", "background")
         )
-        if (way_back := read_sidecar(path)) is not None:
-            offset = way_back.offset
+        if (capture_transform := read_sidecar(path)) is not None:
+            offset = capture_transform.offset
         crops = tuple(Region(_numbers(faces, -1, 4)) for faces in header["crops"])
         return FieldFile(model, Framing(eye, target, unit(up)), offset, background, crops)
     except (
@@ -123,8 +123,8 @@ def _numbers(values: Any, *shape: int) -> NDArray[np.float64]:
     return numbers
 
 
-def _field(file: Any, cell: int, design: Design, device: torch.device) -> Field:
-    shape, side = design.shape, design.voxels
+def _field(file: Any, cell: int, architecture: Architecture, device: torch.device) -> Field:
+    shape, side = architecture.shape, architecture.voxels
 
     def stored(name: str, kind: type, *size: int) -> NDArray[Any]:
         array: NDArray[Any] = file.get_tensor(f"{cell}.{name}")
@@ -134,10 +134,12 @@ def _field(file: Any, cell: int, design: Design, device: torch.device) -> Field:
 
     arrays: dict[str, NDArray[Any]] = {
         name: stored(name, np.float16, *size).astype(np.float32)
-        for name, size in design.parameter_sizes.items()
+        for name, size in architecture.parameter_sizes.items()
     }
     packed = stored("picks", np.uint8, -(-shape.probes * (shape.choices.bit_length() - 1) // 8))
     arrays["picks"] = unpack_picks(packed, shape.probes, shape.choices)
     stream = zstandard.ZstdDecompressor().stream_reader(stored("strides", np.uint8).tobytes())
     arrays["strides"] = np.frombuffer(stream.read(side**3 + 1), np.uint8).reshape((side,) * 3)
-    return Field.from_tensors(design, {n: torch.tensor(a).to(device) for n, a in arrays.items()})
+    return Field.from_tensors(
+        architecture, {n: torch.tensor(a).to(device) for n, a in arrays.items()}
+    )

@@ -16,12 +16,12 @@ from torch.nn.functional import max_pool3d
 
 from impasto.core.camera import Camera, spread_indices
 from impasto.core.rays import out_of_cube
-from impasto.nerf.chance import chances
+from impasto.nerf.config import NerfConfig
 from impasto.nerf.field import Field
 from impasto.nerf.partition import Region
-from impasto.nerf.recipe import Recipe
+from impasto.nerf.random import uniforms
 from impasto.nerf.space import Space
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
 
 BLOCKS = 32  # along a side; what a cell holds, and what cameras see, is settled for whole blocks
 _MOST_CAMERAS = 200
@@ -33,9 +33,9 @@ class Occupancy:
     densities: Tensor  # [V], about the highest that each has shown lately
 
     @classmethod
-    def of(cls, voxels: Tensor, field: Field, recipe: Recipe) -> Occupancy:
+    def of(cls, voxels: Tensor, field: Field, config: NerfConfig) -> Occupancy:
         """With every one of `voxels`, a bool [G, G, G], hazy."""
-        field.strides.copy_(voxels * recipe.longest_stride)
+        field.strides.copy_(voxels * config.longest_stride)
         listed = voxels.flatten().nonzero()[:, 0].int()
         return cls(listed, torch.zeros(len(listed), device=listed.device))
 
@@ -50,36 +50,36 @@ class Occupancy:
         field: Field,
         region: Region,
         space: Space,
-        recipe: Recipe,
+        config: NerfConfig,
         turn: int,
         seed: int,
     ) -> None:
         """Measure a part of the voxels, each at a random point."""
         side, strides = len(field.strides), field.strides.view(-1)
         device = strides.device
-        sweep, part = divmod(turn, recipe.refresh_parts)
-        first, end = (len(self.voxels) * n // recipe.refresh_parts for n in (part, part + 1))
+        sweep, part = divmod(turn, config.refresh_parts)
+        first, end = (len(self.voxels) * n // config.refresh_parts for n in (part, part + 1))
         due = strides.index_select(0, self.voxels[first:end]) > 0
-        due[sweep % recipe.empty_parts :: recipe.empty_parts].fill_(True)
+        due[sweep % config.empty_parts :: config.empty_parts].fill_(True)
         # A GPU measures the whole part, since to list those that are due would make the host wait.
         listed = due.is_cpu
         places = first + due.nonzero()[:, 0] if listed else torch.arange(first, end, device=device)
         if len(places) == 0:
             return
         voxels = self.voxels.index_select(0, places)
-        points = chances(seed, turn, "voxels", len(voxels), 3, device=device)
+        points = uniforms(seed, turn, "voxels", len(voxels), 3, device=device)
         points.add_(corners(voxels, side)).div_(side)
         fresh = field.densities(kernels, points)
         if len(region.faces):  # beyond its faces, a field is never trained
             fresh *= region.contains(out_of_cube(points, space.shell))
         before = self.densities.index_select(0, places)
-        densities = fresh.clamp_(min=recipe.forgetting * before)
+        densities = fresh.clamp_(min=config.forgetting * before)
         densities = densities if listed else densities.where(due, before)
         self.densities.index_copy_(0, places, densities)
         # While a young field is faint everywhere, its denser half must stay, or it cannot learn.
-        least = self.densities.mean().clamp(max=recipe.empty_below)
-        longest = recipe.sample_thickness / (space.step * densities.clamp(min=1e-9))
-        stride = longest.clamp_(1, recipe.longest_stride).log2_().floor_().exp2_().round_()
+        least = self.densities.mean().clamp(max=config.empty_below)
+        longest = config.sample_thickness / (space.step * densities.clamp(min=1e-9))
+        stride = longest.clamp_(1, config.longest_stride).log2_().floor_().exp2_().round_()
         occupied = densities > least if listed else due & (densities > least)
         strides.index_copy_(0, voxels.long(), stride.mul_(occupied).byte())
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
-from impasto.core.group import ALONE, Group
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.rays import (
     BEGIN,
@@ -26,32 +26,32 @@ from impasto.core.rays import (
 )
 from impasto.core.splats import mean_depth
 from impasto.core.trim import Trim
-from impasto.nerf.field import Design, Field
-from impasto.nerf.joining import Passage
+from impasto.nerf.compositing import RayTrace
+from impasto.nerf.field import Architecture, Field
 from impasto.nerf.partition import Partition, Region
 from impasto.nerf.space import MIDDLE_PHASE, Space
 from impasto.nerf.tracing import Trace, Tracer
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
 
 LEAST_LIGHT = 2e-3  # half a level of an 8-bit picture
 RAYS_ON_A_CPU, RAYS_ON_A_GPU = 1 << 14, 1 << 19  # at once
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class FieldModel:
     space: Space
-    design: Design
+    architecture: Architecture
     partition: Partition
     fields: Mapping[int, Field]  # by cell; in a group, only this rank's
 
 
 @dataclass(frozen=True, eq=False)
 class FieldScene:
-    model: Model
+    model: FieldModel
     kernels: Kernels
     device: torch.device
     up: Array
-    group: Group = ALONE  # whose ranks must all render together
+    group: Group = SINGLE_PROCESS  # whose ranks must all render together
     crops: tuple[Region, ...] = ()
     least_light: float = LEAST_LIGHT
     time_range: tuple[float, float] = (0.0, 0.0)
@@ -101,7 +101,7 @@ class FieldScene:
     def trace(self, rays: Tensor, eye: Array) -> tuple[Tensor, list[int]]:
         """The segments of rays from one eye, and the samples that each cell took for them here."""
         model, segments = self.model, clear_segments(len(rays), rays)
-        tracer = Tracer(self.kernels, model.space, model.design.sh_degree, self.least_light)
+        tracer = Tracer(self.kernels, model.space, model.architecture.sh_degree, self.least_light)
         work, hits = [0] * len(model.partition), (rays[:, BEGIN] < rays[:, END]).nonzero()[:, 0]
         for rows in hits.split(RAYS_ON_A_CPU if rays.is_cpu else RAYS_ON_A_GPU):
             part = rays.index_select(0, rows)
@@ -109,7 +109,7 @@ class FieldScene:
                 whole = self._in_layers(tracer, part, eye, work)
             else:
                 cells = model.partition, model.fields
-                whole = Passage(tracer, *cells, part, self.group, learning=False).whole
+                whole = RayTrace(tracer, *cells, part, self.group, learning=False).whole
             segments.index_copy_(0, rows, whole)
         return segments, work
 

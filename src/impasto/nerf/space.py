@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
-from impasto.core.frame import Vector
 from impasto.core.rays import BEGIN, DIRECTION, END, ORIGIN, PHASE, knees_of, warped
 from impasto.core.trim import Box
+from impasto.core.world_frame import Vector
 from impasto.nerf.partition import Region
 
 FARTHEST = 300.0

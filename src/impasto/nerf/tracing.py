@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from impasto.core.rays import BEGIN, END, TRANSMITTANCE, Lattice, Samples, clear_segments
+from impasto.core.rays import BEGIN, END, TRANSMITTANCE, MarchingGrid, Samples, clear_segments
 from impasto.nerf.field import Field
-from impasto.nerf.learning import Learner
+from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.space import Space, marchable
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
 
 FIRST_ROUND = 6  # samples of each ray
 GROWTH, GPU_GROWTH = 1.4, 2.0  # from round to round; the host waits for a GPU in each
@@ -47,7 +47,7 @@ class Trace:
 
     def __init__(self, tracer: Tracer, field: Field, rays: Tensor, *, learning: bool) -> None:
         self._tracer, self._field, self._learning = tracer, field, learning
-        self._lattice = Lattice(field.strides, tracer.space.step, tracer.space.shell)
+        self._lattice = MarchingGrid(field.strides, tracer.space.step, tracer.space.shell)
         self._rows = (rays[:, BEGIN] < rays[:, END]).nonzero()[:, 0] if rays.is_cpu else None
         self._rays = marchable(_take(rays, self._rows))
         self._going = len(self._rays)  # at most
@@ -93,7 +93,7 @@ class Trace:
         self._rays[:, BEGIN] = resume.index_select(0, going)
         self._going = len(going)
 
-    def backward(self, d_segments: Tensor, learner: Learner) -> None:
+    def backward(self, d_segments: Tensor, optimizer: FieldOptimizer) -> None:
         """Add to the learner's gradients. It uses up `d_segments`."""
         kernels, field, degree = self._tracer.kernels, self._field, self._tracer.sh_degree
         space = self._tracer.space
@@ -103,14 +103,14 @@ class Trace:
             d_segments = _put(d_segments, rows, d_front)
             d_outputs = kernels.composite_backward(rays, samples, outputs, degree, own, d_own)
             d_features = kernels.mlp_backward_add(
-                field.weights, features, d_outputs, learner.d_weights
+                field.weights, features, d_outputs, optimizer.d_weights
             )
             if space.reach is None and space.depth:
                 # Rays crowd near a camera, and would paint its photo there before the scene forms.
                 nearness = samples.spans[:, :1] / (DAMPED_WITHIN * space.depth)
                 d_features *= nearness.clamp_(max=1).square_()
             kernels.encode_backward_add(
-                field.grid, samples.points, d_features, learner.probing, learner.d_table
+                field.grid, samples.points, d_features, optimizer.probing, optimizer.d_table
             )
 
 

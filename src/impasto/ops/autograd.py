@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from impasto.core.gaussians import AnyGaussians
-from impasto.core.splats import ABSGRAD, SPLAT_WIDTH, Lens, Planes, Projected, Tiles
-from impasto.ops.kernels import Kernels
+from impasto.core.splats import ABSGRAD, SPLAT_WIDTH, Layers, Projected, RasterSettings, Tiles
+from impasto.ops.interfaces import Kernels
 
 _BLACK = (0.0, 0.0, 0.0)
 
@@ -18,14 +18,14 @@ class _Project(torch.autograd.Function):
     def forward(
         ctx: Any,
         kernels: Kernels,
-        lens: Lens,
+        raster: RasterSettings,
         candidates: Tensor | None,
         form: type[AnyGaussians],
         pose: Tensor | None,
         *arrays: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        rows, splats = kernels.project(form(*arrays), lens, candidates)
-        ctx.kernels, ctx.lens, ctx.form = kernels, lens, form
+        rows, splats = kernels.project(form(*arrays), raster, candidates)
+        ctx.kernels, ctx.raster, ctx.form = kernels, raster, form
         ctx.pose = pose is not None and pose.requires_grad
         ctx.save_for_backward(rows, *arrays)
         ctx.mark_non_differentiable(rows)
@@ -37,7 +37,7 @@ class _Project(torch.autograd.Function):
         rows, *arrays = ctx.saved_tensors
         padded = torch.nn.functional.pad(d_splats, (0, ABSGRAD.stop - SPLAT_WIDTH))
         gradients, d_pose = ctx.kernels.project_backward(
-            ctx.form(*arrays), ctx.lens, rows, padded, pose=ctx.pose
+            ctx.form(*arrays), ctx.raster, rows, padded, pose=ctx.pose
         )
         dense = [torch.zeros_like(array) for array in arrays]
         for whole, part in zip(dense, gradients, strict=True):
@@ -66,7 +66,7 @@ class _Blend(torch.autograd.Function):
         splats, *image = ctx.saved_tensors
         wanted = ctx.absgrad is not None
         d_splats = ctx.kernels.blend_backward(
-            splats, ctx.tiles, _BLACK, Planes(*image), Planes(*d_image), absgrad=wanted
+            splats, ctx.tiles, _BLACK, Layers(*image), Layers(*d_image), absgrad=wanted
         )
         if wanted:
             ctx.absgrad += d_splats[:, ABSGRAD]
@@ -76,13 +76,13 @@ class _Blend(torch.autograd.Function):
 def project(
     kernels: Kernels,
     gaussians: AnyGaussians,
-    lens: Lens,
+    raster: RasterSettings,
     rows: Tensor | None = None,
     pose: Tensor | None = None,
 ) -> Projected:
     """`pose` is a [3, 4] tensor equal to the lens's pose, there to receive its gradient."""
     apply: Any = _Project.apply
-    return Projected(*apply(kernels, lens, rows, type(gaussians), pose, *gaussians))
+    return Projected(*apply(kernels, raster, rows, type(gaussians), pose, *gaussians))
 
 
 def blend(
@@ -92,7 +92,7 @@ def blend(
     *,
     depth: bool = False,
     absgrad: Tensor | None = None,
-) -> Planes:
+) -> Layers:
     """Over black. The backward pass adds to `absgrad`, a [V, 2] tensor, if there is one."""
     apply: Any = _Blend.apply
-    return Planes(*apply(kernels, tiles, depth, absgrad, splats))
+    return Layers(*apply(kernels, tiles, depth, absgrad, splats))

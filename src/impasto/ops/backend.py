@@ -12,8 +12,8 @@ from impasto.cpu.backend import CpuKernels
 from impasto.cpu.modules import chosen_instruction_set, load_module
 from impasto.cpu.threads import fit_threads_to_quota
 from impasto.cuda.loading import load_kernels
-from impasto.ops.first_use import CheckedKernels
-from impasto.ops.kernels import Kernels
+from impasto.ops.checks.first_use import CheckedKernels
+from impasto.ops.interfaces import Kernels
 
 CPU = torch.device("cpu")
 

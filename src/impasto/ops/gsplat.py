@@ -27,13 +27,13 @@ from impasto.core.splats import (
     OPACITY,
     SPLAT_WIDTH,
     WHITENING,
-    Lens,
-    Planes,
+    Layers,
+    RasterSettings,
     Tiles,
     check_band,
 )
 from impasto.core.view import Colour
-from impasto.ops.reference import Band, ReferenceKernels
+from impasto.ops.reference import ReferenceKernels, ReferenceTiles
 from impasto.ops.reference.blending import depth_order
 from impasto.ops.reference.methods import unpacked
 from impasto.ops.reference.projection import reach_of
@@ -45,7 +45,7 @@ _SWEEPS = 5  # of Jacobi's rotations
 
 
 @dataclass(frozen=True)
-class Intersections(Band):
+class Intersections(ReferenceTiles):
     rows: Tensor  # of the splats that gsplat is given
     offsets: Tensor
     flatten_ids: Tensor
@@ -98,10 +98,10 @@ class GsplatKernels(ReferenceKernels):
     def __init__(self) -> None:
         self._gsplat = load_gsplat()
 
-    def _splats_of(self, gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
+    def _splats_of(self, gaussians: AnyGaussians, raster: RasterSettings, pose: Tensor) -> Tensor:
         if len(gaussians.means) == 0:
-            return super()._splats_of(gaussians, lens, pose)
-        camera, means, opacities = lens.camera, gaussians.means, gaussians[-2]
+            return super()._splats_of(gaussians, raster, pose)
+        camera, means, opacities = raster.camera, gaussians.means, gaussians[-2]
         shape: dict[str, Tensor | None]
         if isinstance(gaussians, FactoredGaussians):
             covariances = (gaussians.factors @ gaussians.factors.mT).flatten(1)
@@ -119,13 +119,13 @@ class GsplatKernels(ReferenceKernels):
             Ks=torch.tensor([intrinsics]).to(pose),
             width=camera.width,
             height=camera.height,
-            eps2d=lens.blur,
-            near_plane=lens.near,
-            calc_compensations=lens.antialiased,
+            eps2d=raster.blur,
+            near_plane=raster.near,
+            calc_compensations=raster.antialiased,
         )
         offsets = means + pose[:, 3] @ pose[:, :3]
-        colours = self._gsplat.spherical_harmonics(lens.sh_degree, offsets, gaussians.sh)
-        opacities = opacities * (fades[0] if lens.antialiased else 1)
+        colours = self._gsplat.spherical_harmonics(raster.sh_degree, offsets, gaussians.sh)
+        opacities = opacities * (fades[0] if raster.antialiased else 1)
         a, b, c = conics[0].unbind(1)
         shapes = torch.stack([a.sqrt(), b / a.sqrt(), (c - b * b / a).sqrt(), opacities], dim=1)
         splats = torch.cat([centres[0], shapes, (colours + 0.5).clamp(min=0), depths.T], dim=1)
@@ -149,7 +149,7 @@ class GsplatKernels(ReferenceKernels):
     @torch.no_grad()
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
-    ) -> Planes:
+    ) -> Layers:
         return self._blend(splats, tiles, background, depth, absgrad=False)[0]
 
     def blend_backward(
@@ -157,8 +157,8 @@ class GsplatKernels(ReferenceKernels):
         splats: Tensor,
         tiles: Tiles,
         background: Colour,
-        image: Planes,
-        d_image: Planes,
+        image: Layers,
+        d_image: Layers,
         *,
         absgrad: bool = False,
     ) -> Tensor:
@@ -194,7 +194,7 @@ class GsplatKernels(ReferenceKernels):
 
     def _blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, depth: bool, absgrad: bool
-    ) -> tuple[Planes, Any]:
+    ) -> tuple[Layers, Any]:
         """Also returns the centres, on which gsplat's backward pass leaves `absgrad`."""
         assert isinstance(tiles, Intersections)
         sound = splats[tiles.rows]
@@ -214,7 +214,7 @@ class GsplatKernels(ReferenceKernels):
             absgrad=absgrad,
         )
         planes = image[0].permute(2, 0, 1).contiguous()
-        return Planes(planes[:3], alpha[0, ..., 0], planes[3] if depth else None), centres
+        return Layers(planes[:3], alpha[0, ..., 0], planes[3] if depth else None), centres
 
 
 def _centres(splats: Tensor, top: int) -> Tensor:

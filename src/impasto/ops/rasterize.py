@@ -7,10 +7,10 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import MAX_SH_DEGREE, ActivatedGaussians, sh_count
-from impasto.core.splats import COLOUR, Lens, check_array, mean_depth
+from impasto.core.splats import COLOUR, RasterSettings, check_array, mean_depth
 from impasto.ops import autograd
 from impasto.ops.backend import kernels_for
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
 
 RenderMode = Literal["RGB", "D", "ED", "RGB+D", "RGB+ED"]
 RasterizeMode = Literal["classic", "antialiased"]
@@ -88,8 +88,8 @@ def rasterize(
     for index, (viewmat, K) in enumerate(zip(viewmats, Ks, strict=True)):
         (fx, _, cx), (_, fy, cy), _ = K.tolist()
         camera = Camera(viewmat[:3].double().numpy(force=True), fx, fy, cx, cy, width, height)
-        lens = Lens(camera, near_plane, sh_degree or 0, rasterize_mode == "antialiased")
-        rows, splats = autograd.project(kernels, gaussians, lens, pose=viewmat[:3])
+        raster = RasterSettings(camera, near_plane, sh_degree or 0, rasterize_mode == "antialiased")
+        rows, splats = autograd.project(kernels, gaussians, raster, pose=viewmat[:3])
         if splats.requires_grad:
             splats.retain_grad()
         seen.append(Visible(rows, splats, splats.new_zeros(len(rows), 2) if absgrad else None))

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import torch
 
-from impasto.core.frame import Frame
-from impasto.core.group import ALONE, Group
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.options import TrainOptions
 from impasto.core.plan import Plan
-from impasto.ops.kernels import Kernels
+from impasto.core.world_frame import WorldFrame
+from impasto.ops.interfaces import Kernels
 
 
 @dataclass(frozen=True)
 class Setup:
     options: TrainOptions
     plan: Plan
-    frame: Frame
+    frame: WorldFrame
     device: torch.device
     kernels: Kernels
-    group: Group = ALONE
+    group: Group = SINGLE_PROCESS

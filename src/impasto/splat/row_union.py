@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from impasto.core.readback import Arrival
+from impasto.core.system.readback import AsyncCopy
 
 
 class RowUnion:
@@ -12,10 +12,10 @@ class RowUnion:
 
     def __init__(self, length: int, device: torch.device) -> None:
         self._shown = torch.zeros(length, dtype=torch.bool, device=device)
-        self._count: Arrival | None = None
+        self._count: AsyncCopy | None = None
 
     def add(self, rows: Tensor) -> None:
-        self._count = Arrival(self._shown.index_fill_(0, rows, True).sum()[None])
+        self._count = AsyncCopy(self._shown.index_fill_(0, rows, True).sum()[None])
 
     def rows(self) -> Tensor:
         """Increasing."""

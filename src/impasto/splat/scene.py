@@ -7,13 +7,13 @@ from functools import cached_property
 import torch
 
 from impasto.core.camera import Array, Camera
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.gaussians import Gaussians, take_rows
-from impasto.core.group import ALONE, Group
 from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.trim import Trim
-from impasto.ops.kernels import Kernels
-from impasto.splat.drawing import Drawing, bounds_of, degree_control
-from impasto.splat.floaters import clump_sizes
+from impasto.ops.interfaces import Kernels
+from impasto.splat.pruning.clusters import cluster_sizes
+from impasto.splat.render.renderer import Renderer, bounds_of, degree_control
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class SplatScene:
     up: Array
     antialiased: bool = False
     time_range: tuple[float, float] = (0.0, 0.0)
-    group: Group = field(default=ALONE, kw_only=True)  # see Drawing
+    group: Group = field(default=SINGLE_PROCESS, kw_only=True)  # see Drawing
 
     @property
-    def drawing(self) -> Drawing:
-        return Drawing(self.kernels, self.near, self.antialiased, self.group)
+    def renderer(self) -> Renderer:
+        return Renderer(self.kernels, self.near, self.antialiased, self.group)
 
-    def showing(self, model: Gaussians) -> "SplatScene":
+    def with_model(self, model: Gaussians) -> "SplatScene":
         """Other Gaussians, drawn as these are, with nothing that a subclass adds."""
         return SplatScene(model, self.kernels, self.near, self.up, self.antialiased)
 
@@ -54,12 +54,12 @@ class SplatScene:
         if trim.crop is not None:
             kept &= trim.crop.contains(self.model.means)
         if trim.floaters:
-            kept &= self._clump_sizes > trim.floaters
+            kept &= self._cluster_sizes > trim.floaters
         return kept
 
     @cached_property
-    def _clump_sizes(self) -> torch.Tensor:
-        return clump_sizes(self.model)
+    def _cluster_sizes(self) -> torch.Tensor:
+        return cluster_sizes(self.model)
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
-        return self.drawing.render(self.model, camera, options)
+        return self.renderer.render(self.model, camera, options)

@@ -9,36 +9,36 @@ from typing import Any, Generic
 import torch
 from torch import Tensor
 
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.gaussians import Gaussians, Learned
-from impasto.core.group import ALONE, Group
 
 IDS = "ids"
 _EARNED = "earned."
 
 
-class RowTable(Generic[Learned]):
+class GaussianTable(Generic[Learned]):
     """Named arrays of equal length, with an id for each row that is never reused.
 
-    `inherited` arrays, such as parameters, are copied to a row's offspring. `earned` ones, such as
+    `attributes`, such as parameters, are copied to a row's offspring. `buffers` ones, such as
     optimiser moments and statistics, start at zero in a new row.
     """
 
     def __init__(
         self,
-        inherited: dict[str, Tensor],
-        earned: dict[str, Tensor],
+        attributes: dict[str, Tensor],
+        buffers: dict[str, Tensor],
         next_id: int,
         form: Any = Gaussians,
     ) -> None:
         self._form: type[Learned] = form
-        self.inherited = inherited
-        self.earned = earned
+        self.attributes = attributes
+        self.buffers = buffers
         self.next_id = next_id
-        self.group, self._elsewhere = ALONE, 0
+        self.group, self._elsewhere = SINGLE_PROCESS, 0
         self.full = False  # whether memory has run out, so that its rows are to stay as they are
 
     @classmethod
-    def of(cls, gaussians: Learned, group: Group = ALONE) -> RowTable[Learned]:
+    def of(cls, gaussians: Learned, group: Group = SINGLE_PROCESS) -> GaussianTable[Learned]:
         count = len(gaussians.means)
         ids = group.rank + group.size * torch.arange(count, device=gaussians.means.device)
         arrays = {name: array.clone(memory_format=torch.contiguous_format)
@@ -48,22 +48,22 @@ class RowTable(Generic[Learned]):
     @classmethod
     def from_tensors(
         cls, tensors: dict[str, Tensor], next_id: int, form: Any = Gaussians
-    ) -> RowTable[Learned]:
+    ) -> GaussianTable[Learned]:
         """The inverse of `tensors`."""
-        inherited = {name: tensors[name] for name in (IDS, *form._fields)}
-        inherited |= {n: a for n, a in tensors.items() if not n.startswith(_EARNED)}
-        earned = {n.removeprefix(_EARNED): a for n, a in tensors.items() if n not in inherited}
-        return cls(inherited, earned, next_id, form)
+        attributes = {name: tensors[name] for name in (IDS, *form._fields)}
+        attributes |= {n: a for n, a in tensors.items() if not n.startswith(_EARNED)}
+        buffers = {n.removeprefix(_EARNED): a for n, a in tensors.items() if n not in attributes}
+        return cls(attributes, buffers, next_id, form)
 
     def tensors(self) -> dict[str, Tensor]:
-        return self.inherited | {_EARNED + name: array for name, array in self.earned.items()}
+        return self.attributes | {_EARNED + name: array for name, array in self.buffers.items()}
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def share(self, group: Group) -> None:
         """Become one shard of a group's table. From a common start, each takes every nth id."""
-        self.group, self.next_id = group, int(group.most(torch.tensor(self.next_id)))
+        self.group, self.next_id = group, int(group.max(torch.tensor(self.next_id)))
         self.recount()
 
     def recount(self) -> None:
@@ -76,21 +76,21 @@ class RowTable(Generic[Learned]):
 
     @property
     def ids(self) -> Tensor:
-        return self.inherited[IDS]
+        return self.attributes[IDS]
 
     @property
     def gaussians(self) -> Learned:
         """The table's own memory, until the next `rearrange`."""
-        return self._form._make(self.inherited[name] for name in self._form._fields)
+        return self._form._make(self.attributes[name] for name in self._form._fields)
 
-    def tally(self, name: str, *shape: int) -> Tensor:
+    def buffer(self, name: str, *shape: int) -> Tensor:
         """The earned array of this name, which starts as zeros."""
-        if name not in self.earned:
-            self.earned[name] = self.gaussians.means.new_zeros(len(self), *shape)
-        return self.earned[name]
+        if name not in self.buffers:
+            self.buffers[name] = self.gaussians.means.new_zeros(len(self), *shape)
+        return self.buffers[name]
 
     @contextmanager
-    def all_or_nothing(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         """If the block fails, the rows are as they were. Before its first `rearrange`, it may
         change only their scales, opacities and statistics, and the last are not put back.
 
@@ -100,12 +100,12 @@ class RowTable(Generic[Learned]):
         if self.ids.is_cpu or self.group.size > 1:
             yield
             return
-        edited = {name: self.inherited[name].clone() for name in ("log_scales", "opacity_logits")}
-        before = self.inherited | edited, dict(self.earned), self.next_id
+        edited = {name: self.attributes[name].clone() for name in ("log_scales", "opacity_logits")}
+        before = self.attributes | edited, dict(self.buffers), self.next_id
         try:
             yield
         except BaseException:
-            self.inherited, self.earned, self.next_id = before
+            self.attributes, self.buffers, self.next_id = before
             raise
 
     def has_room_for(self, total: int) -> bool:
@@ -116,18 +116,18 @@ class RowTable(Generic[Learned]):
             trial = [array.new_empty(rows, *array.shape[1:]) for array in arrays]
         return self.group.total(bool(trial)) == self.group.size
 
-    def rearrange(self, sources: Tensor, new: Tensor | None = None) -> None:
+    def reindex(self, sources: Tensor, new: Tensor | None = None) -> None:
         """Make row i a copy of row `sources[i]`. This is the only way to add, remove or reorder.
 
         Rows marked in the mask `new` are offspring: they get fresh ids and have earned nothing.
         Each old row may go on as one row at most that is not marked.
         """
-        for arrays in (self.inherited, self.earned):
+        for arrays in (self.attributes, self.buffers):
             for name, array in arrays.items():
                 arrays[name] = array.index_select(0, sources)
         if new is not None:
             offspring = new.nonzero()[:, 0]
-            for array in self.earned.values():
+            for array in self.buffers.values():
                 array.index_fill_(0, offspring, 0)
             places = self.group.size * torch.arange(len(offspring), device=new.device)
             self.ids[offspring] = self.next_id + self.group.rank + places
@@ -139,7 +139,7 @@ class RowTable(Generic[Learned]):
         if count == 0:  # nothing to copy, and nothing left to train
             return
         places = torch.arange(count + len(gaussians.means), device=device)
-        self.rearrange(torch.where(places < count, places, 0), places >= count)
+        self.reindex(torch.where(places < count, places, 0), places >= count)
         for array, new in zip(self.gaussians, gaussians, strict=True):
             array[count:] = new.to(device)
 

@@ -6,18 +6,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
+from impasto.core.distributed.group import SINGLE_PROCESS, Group, WorkerLostError
 from impasto.core.errors import ImpastoError
-from impasto.core.group import ALONE, Group, WorkerLostError
-from impasto.core.out_of_memory import is_out_of_memory
 from impasto.core.protocols import Method, Scene, ViewSource
-from impasto.train.agreement import Agreement
+from impasto.core.system.out_of_memory import is_out_of_memory
+from impasto.run.folder import Run
 from impasto.train.budget import Budget, Position
+from impasto.train.distributed.sync import ProgressSync
+from impasto.train.distributed.viewing import DistributedViewing
 from impasto.train.events import Listener, Stepped, notifier
-from impasto.train.exhaustion import Stepper, can_be_saved, out_of_memory_in_a_step
 from impasto.train.methods import scene_of
 from impasto.train.metrics import MetricsLog
-from impasto.train.run import Run
-from impasto.train.watching import Audience
+from impasto.train.out_of_memory import Stepper, can_be_saved, out_of_memory_in_a_step
 
 _PACE_SMOOTHING = 0.02
 
@@ -52,7 +52,7 @@ def fit(
     stop: threading.Event,
     checkpoint_seconds: float,
     watcher: Watcher | None = None,
-    group: Group = ALONE,
+    group: Group = SINGLE_PROCESS,
 ) -> Position:
     """Step until the budget is spent or `stop` is set, then save.
 
@@ -80,15 +80,15 @@ def fit(
         if log is not None:
             attempt(log.flush)
 
-    audience = Audience(group, method.scene)
-    watched = group.announce(watcher is not None)
+    viewing = DistributedViewing(group, method.scene)
+    watched = group.broadcast(watcher is not None)
     if watcher is not None and log is not None:
-        with audience.leading():
-            watcher.training_begins(run, audience.scene, log.lines, stop)
+        with viewing.leading():
+            watcher.training_begins(run, viewing.scene, log.lines, stop)
     elif watched:
-        audience.follow()
-    agreement = Agreement(group, by_clock=budget.deadline is not None)
-    position, stopping, _ = agreement.swap(budget.position(start.step), stop.is_set(), False)
+        viewing.follow()
+    sync = ProgressSync(group, by_clock=budget.deadline is not None)
+    position, stopping, _ = sync.swap(budget.position(start.step), stop.is_set(), False)
     saved = stepped = time.monotonic()
     pace, stepper = 0.0, Stepper(method, views, notify)
     while not position.finished and not stopping:
@@ -116,21 +116,21 @@ def fit(
         left = budget.seconds_left(position.step, pace)
         listener(event := Stepped(position.step, position.progress, left, figures))
         if watcher is not None and log is not None:
-            with audience.leading():
+            with viewing.leading():
                 paused = watcher.between_steps(event)
             budget.postpone(paused)
             log.postpone(paused)
             stepped += paused
         elif watched:
-            audience.follow()
+            viewing.follow()
         if due := now - saved >= checkpoint_seconds:
             saved = now
-        position, stopping, due = agreement.swap(position, stop.is_set(), due)
+        position, stopping, due = sync.swap(position, stop.is_set(), due)
         if due and not position.finished:
             attempt(save)
             saved = time.monotonic()
     finish()
     if watcher is not None:
-        audience.disperse(lambda: scene_of(run))
+        viewing.disperse(lambda: scene_of(run))
         watcher.training_ends(position.finished)
     return position

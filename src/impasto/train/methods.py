@@ -7,31 +7,36 @@ from pathlib import Path
 
 import torch
 
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.errors import ImpastoError
-from impasto.core.group import ALONE, Group
 from impasto.core.options import BackendName, TrainOptions
 from impasto.core.protocols import Method, Scene, State, ViewSource
 from impasto.nerf.file import is_field_file
 from impasto.nerf.method import FieldMethod, pooled
 from impasto.ops.backend import CPU, kernels_for
-from impasto.ops.field_kernels import FieldKernels
-from impasto.ops.kernels import CurvatureKernels, SlicingKernels, SplatKernels, SplittingKernels
+from impasto.ops.interfaces import (
+    CurvatureKernels,
+    FieldKernels,
+    SlicingKernels,
+    SplatKernels,
+    SplittingKernels,
+)
 from impasto.ops.setup import Setup
-from impasto.splat.dynamic.method import DynamicMethod
+from impasto.run.folder import CHECKPOINT, Run, damaged
+from impasto.run.manifest import Manifest
+from impasto.splat import shards
+from impasto.splat.dynamic.model import DynamicMethod
 from impasto.splat.dynamic.scene import MovingScene, plain
-from impasto.splat.dynamic.starting import start_dynamic
+from impasto.splat.dynamic.start import start_dynamic
 from impasto.splat.elastic.method import ElasticMethod
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.formats.table import is_loose_sog, read_splat_file
 from impasto.splat.lm.method import LmMethod
 from impasto.splat.method import SplatMethod
 from impasto.splat.scene import SplatScene
-from impasto.splat.sharding import shards
-from impasto.splat.starting import start_splats
+from impasto.splat.seeding.start import start_splats
 from impasto.train.budget import Position
 from impasto.train.events import Listener, notifier
-from impasto.train.manifest import Manifest
-from impasto.train.run import CHECKPOINT, Run, damaged
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ def _families(options: TrainOptions) -> list[type]:
 
 
 def set_up(
-    manifest: Manifest, device: torch.device, backend: BackendName, group: Group = ALONE
+    manifest: Manifest, device: torch.device, backend: BackendName, group: Group = SINGLE_PROCESS
 ) -> Setup:
     if backend == "gsplat" and manifest.options.method == "nerf":
         manifest.options.check_suit_gsplat()
@@ -145,7 +150,7 @@ def is_splat_file(source: Path) -> bool:
     return not source.is_dir() or is_loose_sog(source)
 
 
-def read_splats(source: Path, group: Group = ALONE) -> SplatFile:
+def read_splats(source: Path, group: Group = SINGLE_PROCESS) -> SplatFile:
     """This rank's part of the Gaussians of a run folder or of a splat file."""
     run = None if is_splat_file(source) else Run.open(source)
     if is_field_file(source) or (run is not None and run.manifest.options.method == "nerf"):

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from impasto.core.atomic import atomic_write, writing
 from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import atomic_write, writing
 from impasto.train.budget import Position
 
 STEPS_A_LINE = 50

@@ -9,40 +9,42 @@ import viser
 
 from impasto.core.gaussians import SH_CONSTANT
 from impasto.ops.reference.projection import rotation_matrices
-from impasto.viewer.showing import Client, Showing
+from impasto.viewer.state import Client, ViewerState
 
 _SECONDS_A_GAUSSIAN = 5e-5  # between copies of a training scene: under a megabyte a second
 _LARGEST_HALF = 6e4  # covariances travel as float16
 
 
 class BrowserSplats:
-    def __init__(self, client: Client, showing: Showing) -> None:
-        self._client, self._showing = client, showing
+    def __init__(self, client: Client, state: ViewerState) -> None:
+        self._client, self._state = client, state
         self._handle: viser.GaussianSplatHandle | None = None
         self._sent, self._due = (-1, -1), 0.0
         self._controls: Mapping[str, float] = {}
 
     def is_stale(self, controls: Mapping[str, float]) -> bool:
         trim, scene = self._sent
-        changed = scene != self._showing.scene_number and time.monotonic() >= self._due
-        asked = (trim, self._controls) != (self._showing.trim_number, controls)
+        changed = scene != self._state.scene_number and time.monotonic() >= self._due
+        asked = (trim, self._controls) != (self._state.trim_number, controls)
         return self._handle is None or asked or changed
 
     def send(self, controls: Mapping[str, float]) -> None:
-        showing, stage = self._showing, self._showing.stage
-        gaussians, self._controls = showing.scene.gaussians(controls), controls
+        state, coordinates = self._state, self._state.coordinates
+        gaussians, self._controls = state.scene.gaussians(controls), controls
         assert gaussians is not None
         factors = rotation_matrices(gaussians.quats) * gaussians.log_scales.exp()[:, None]
-        factors = torch.from_numpy(stage.scale * stage.axes).to(factors) @ factors
+        factors = torch.from_numpy(coordinates.scale * coordinates.axes).to(factors) @ factors
         covariances = (factors @ factors.mT).clamp(-_LARGEST_HALF, _LARGEST_HALF)
         self._handle = self._client.scene.add_gaussian_splats(
             "/splats",
-            centers=stage.from_scene(gaussians.means.double().numpy(force=True)).astype(np.float32),
+            centers=coordinates.from_scene(gaussians.means.double().numpy(force=True)).astype(
+                np.float32
+            ),
             covariances=covariances.numpy(force=True),
             rgbs=(0.5 + SH_CONSTANT * gaussians.sh[:, 0]).clamp(0, 1).numpy(force=True),
             opacities=gaussians.opacity_logits.sigmoid()[:, None].numpy(force=True),
         )
-        self._sent = showing.trim_number, showing.scene_number
+        self._sent = state.trim_number, state.scene_number
         self._due = time.monotonic() + _SECONDS_A_GAUSSIAN * len(factors)
 
     def remove(self) -> None:

@@ -24,7 +24,7 @@ class Resolution:
         self._pixels = camera.width * camera.height * change
 
 
-class Allowance:
+class FrameBudget:
     """Time that training has earned for the viewer."""
 
     def __init__(self) -> None:

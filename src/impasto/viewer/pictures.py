@@ -8,8 +8,8 @@ from torch import Tensor
 
 from impasto.core.protocols import VELOCITY, Render, RenderOptions, Scene
 from impasto.core.view import View
-from impasto.data.images import resize
-from impasto.train.highlights import heat_map, spotlight
+from impasto.data.images.decoding import resize
+from impasto.run.viewing.highlights import heat_map, spotlight
 
 # From far to near.
 _DEPTH_COLOURS = np.array(

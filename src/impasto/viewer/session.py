@@ -13,15 +13,15 @@ from impasto.core.framing import field_of_view
 from impasto.core.protocols import MASK, RELEVANCY, TIME, RenderOptions
 from impasto.core.timing import moves
 from impasto.core.view import View
-from impasto.train.pictures import as_pixels
-from impasto.train.reframing import NothingLeftError
+from impasto.run.pictures import as_pixels
+from impasto.run.viewing.reframing import NothingLeftError
 from impasto.viewer.browser_splats import BrowserSplats
-from impasto.viewer.display_panel import DisplayPanel
 from impasto.viewer.pacing import Resolution
-from impasto.viewer.photos_panel import PhotosPanel
+from impasto.viewer.panels.display import DisplayPanel
+from impasto.viewer.panels.photos import PhotosPanel
+from impasto.viewer.panels.time import TimePanel
 from impasto.viewer.pictures import HIGHLIGHTS, MODES, comparison
-from impasto.viewer.showing import Client, Showing
-from impasto.viewer.time_panel import TimePanel
+from impasto.viewer.state import Client, ViewerState
 
 REST_SECONDS = 0.1  # without a change, before the frame is drawn in full
 MOVING_QUALITY, RESTING_QUALITY = 80, 95  # of JPEG
@@ -44,23 +44,23 @@ class _Request:
 class Session:
     """There is no queue of requests: a frame is of wherever the camera is when its turn comes."""
 
-    def __init__(self, client: Client, showing: Showing) -> None:
-        self.client, self._showing = client, showing
-        self._display, self._time = DisplayPanel(client, showing), TimePanel(client, showing)
-        self._photos = PhotosPanel(client, showing, self._time.stop_at)
-        self._splats, self._resolution = BrowserSplats(client, showing), Resolution()
+    def __init__(self, client: Client, state: ViewerState) -> None:
+        self.client, self._state = client, state
+        self._display, self._time = DisplayPanel(client, state), TimePanel(client, state)
+        self._photos = PhotosPanel(client, state, self._time.stop_at)
+        self._splats, self._resolution = BrowserSplats(client, state), Resolution()
         self._flight: tuple[Flight, float] | None = None
         self._drawn: tuple[object, ...] | None = None
         self._changed = self._refresh_due = 0.0
         self._sharp_scene: int | None = None  # the scene's number, if the last frame was sharp
 
         async def wake(_: object) -> None:
-            showing.woken.set()
+            state.woken.set()
 
         client.camera.on_update(wake)
         with suppress(NothingLeftError):  # the usual view is the one to put such a crop right from
-            if (framing := showing.reframed().framing) is not showing.subject.framing:
-                showing.stage.orbit(client, framing)
+            if (framing := state.reframed().framing) is not state.opened.framing:
+                state.coordinates.orbit(client, framing)
 
     @property
     def is_moving(self) -> bool:
@@ -73,16 +73,16 @@ class Session:
     @property
     def controls(self) -> Mapping[str, float]:
         """With the moment that it shows, if the scene moves."""
-        timing = {TIME: self._time.now()} if moves(self._showing.scene.time_range) else {}
+        timing = {TIME: self._time.now()} if moves(self._state.scene.time_range) else {}
         return {**self._display.options.controls, **timing}
 
     def fly(self, flight: Flight | None) -> None:
         self._flight = None if flight is None else (flight, time.monotonic())
 
     def camera(self) -> Camera | None:
-        if (camera := self._showing.stage.camera_of(self.client)) is None:
+        if (camera := self._state.coordinates.camera_of(self.client)) is None:
             return None
-        focal = self._showing.subject.field_of_view.focal(camera.width, camera.height)
+        focal = self._state.opened.field_of_view.focal(camera.width, camera.height)
         camera = replace(camera, fx=focal, fy=focal, time=self._time.now())
         if abs(self.client.camera.fov - field_of_view(camera)) > 1e-4:
             self.client.camera.fov = field_of_view(camera)  # for what the browser draws on top
@@ -93,7 +93,7 @@ class Session:
         if flown is None:
             self._flight = None
             return camera
-        self._showing.stage.move(self.client, flown)  # for what the browser draws on top
+        self._state.coordinates.move(self.client, flown)  # for what the browser draws on top
         return replace(flown, fx=focal, fy=focal)
 
     def snapshot(self) -> Tensor | None:
@@ -105,7 +105,7 @@ class Session:
         request, began = self._request(), time.monotonic()
         if request is None:
             return False
-        if self._display.in_browser and request.photo is None and self._showing.answer is None:
+        if self._display.in_browser and request.photo is None and self._state.answer is None:
             return self._leave_to_browser(request)
         self._splats.remove()
         if request.key != self._drawn:
@@ -115,9 +115,9 @@ class Session:
             self._resolution.learn(camera, time.monotonic() - began, frame_seconds)
             return True
         due = self._changed + REST_SECONDS if self.is_moving else self._refresh_due
-        if self._sharp_scene == self._showing.scene_number or began < due:
+        if self._sharp_scene == self._state.scene_number or began < due:
             return False
-        self._sharp_scene = self._showing.scene_number
+        self._sharp_scene = self._state.scene_number
         self._send(self._picture(request, request.camera), RESTING_QUALITY)
         self._refresh_due = began + (time.monotonic() - began) / _MOST_EFFORT
         return True
@@ -126,8 +126,8 @@ class Session:
         if (camera := self.camera()) is None:
             return None
         options, mode = self._display.options, self._display.mode
-        if self._showing.answer is not None and mode == "Colour":
-            options, mode = replace(options, layers=(RELEVANCY, MASK)), self._showing.highlight
+        if self._state.answer is not None and mode == "Colour":
+            options, mode = replace(options, layers=(RELEVANCY, MASK)), self._state.highlight
         settings = self._photos.photo_at(camera), options, mode
         pose = (
             camera.camera_from_world.tobytes(),
@@ -136,11 +136,11 @@ class Session:
             camera.height,
             camera.time,
         )
-        key = *pose, id(settings[0]), *settings[1:], self._photos.wipe, self._showing.trim_number
+        key = *pose, id(settings[0]), *settings[1:], self._photos.wipe, self._state.trim_number
         return _Request(camera, *settings, self._photos.wipe, key)
 
     def _picture(self, request: _Request, camera: Camera) -> Tensor:
-        scene, size = self._showing.scene, (camera.width, camera.height)
+        scene, size = self._state.scene, (camera.width, camera.height)
         if request.photo is None:
             return (MODES | HIGHLIGHTS)[request.mode](scene.render(camera, request.options))
         return comparison(scene, request.photo, request.options, request.mode, request.wipe, size)
@@ -148,7 +148,7 @@ class Session:
     def _leave_to_browser(self, request: _Request) -> bool:
         backdrop = request.options.background
         if self._drawn != backdrop:
-            self._drawn, self._sharp_scene = backdrop, self._showing.scene_number
+            self._drawn, self._sharp_scene = backdrop, self._state.scene_number
             self._send(torch.tensor(backdrop)[:, None, None].expand(3, 8, 8), RESTING_QUALITY)
         if stale := self._splats.is_stale(self.controls):
             self._splats.send(self.controls)

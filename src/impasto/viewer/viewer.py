@@ -8,20 +8,20 @@ from collections.abc import Callable, Mapping, Sequence
 from impasto.core.framing import FIELD_OF_VIEW
 from impasto.core.options import ServerOptions
 from impasto.core.protocols import Scene
+from impasto.run.folder import Run
+from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.search import is_embedded
 from impasto.train.events import Listener, Notice, Serving, Stepped
 from impasto.train.interrupt import stop_on_signal
-from impasto.train.run import Run
-from impasto.train.searching import is_embedded
-from impasto.train.subject import Subject
-from impasto.viewer.pacing import FRAME_SECONDS, Allowance
-from impasto.viewer.path_panel import PathPanel
-from impasto.viewer.save_panel import SavePanel
-from impasto.viewer.search_panel import SearchPanel
+from impasto.viewer.pacing import FRAME_SECONDS, FrameBudget
+from impasto.viewer.panels.path import PathPanel
+from impasto.viewer.panels.save import SavePanel
+from impasto.viewer.panels.search import SearchPanel
+from impasto.viewer.panels.training import TrainingPanel
+from impasto.viewer.panels.trim import TrimPanel
 from impasto.viewer.server import Server, free_port
 from impasto.viewer.session import Session
-from impasto.viewer.showing import Client, Showing, printable
-from impasto.viewer.training_panel import TrainingPanel
-from impasto.viewer.trim_panel import TrimPanel
+from impasto.viewer.state import Client, ViewerState, printable
 
 _BUSY_WAIT, _IDLE_WAIT = 0.01, 0.25  # seconds; anything that a browser sends ends the wait
 _LAST_WORDS = 0.3  # seconds for messages to leave before the server closes
@@ -41,21 +41,21 @@ class Viewer:
     def stopped_training(self) -> bool:
         return self._training is not None and self._training.stopped
 
-    def show(self, subject: Subject, *, searchable: bool = True) -> None:
+    def show(self, opened: OpenedScene, *, searchable: bool = True) -> None:
         assert self._server is None, "a viewer shows one subject"
-        self._showing = showing = Showing(subject, self._listener)
+        self._state = state = ViewerState(opened, self._listener)
         self._server = server = Server(self._options)
         server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
-        server.gui.set_panel_label(printable(subject.name))
-        server.initial_camera.position = showing.stage.from_scene(subject.framing.eye)
+        server.gui.set_panel_label(printable(opened.name))
+        server.initial_camera.position = state.coordinates.from_scene(opened.framing.eye)
         server.initial_camera.look_at, server.initial_camera.fov = (0, 0, 0), FIELD_OF_VIEW
-        self._trim = TrimPanel(server, showing)
-        if is_embedded(subject) and searchable:
-            SearchPanel(server, showing)
-        SavePanel(server.gui, showing, self._sessions)
-        self._paths = PathPanel(server, showing, self._sessions)
-        server.on_client_connect(showing.later(self._admit))
-        server.on_client_disconnect(showing.later(self._forget))
+        self._trim = TrimPanel(server, state)
+        if is_embedded(opened) and searchable:
+            SearchPanel(server, state)
+        SavePanel(server.gui, state, self._sessions)
+        self._paths = PathPanel(server, state, self._sessions)
+        server.on_client_connect(state.later(self._admit))
+        server.on_client_disconnect(state.later(self._forget))
         if self._options.port not in (0, server.get_port()):
             self._listener(Notice(f"Port {self._options.port} is busy, so the viewer has another."))
         if server.access.secret:
@@ -68,7 +68,7 @@ class Viewer:
                     "--host and use an SSH tunnel."
                 )
             )
-        for note in subject.notes:
+        for note in opened.notes:
             self._listener(Notice(note))
         self._listener(Serving(server.address))
 
@@ -93,57 +93,57 @@ class Viewer:
         history: Sequence[Mapping[str, float]],
         stop: threading.Event,
     ) -> None:
-        self.show(Subject.of_run(run, scene), searchable=False)
+        self.show(OpenedScene.of_run(run, scene), searchable=False)
         assert self._server is not None
-        self._training = TrainingPanel(self._server.gui, self._showing, history, stop)
-        self._stop, self._allowance, self._left = stop, Allowance(), time.monotonic()
+        self._training = TrainingPanel(self._server.gui, self._state, history, stop)
+        self._stop, self._allowance, self._left = stop, FrameBudget(), time.monotonic()
         self._last_step: Stepped | None = None
 
     def between_steps(self, event: Stepped) -> float:
-        showing, training, self._last_step = self._showing, self._training, event
+        state, training, self._last_step = self._state, self._training, event
         assert training is not None
         self._allowance.earn(time.monotonic() - self._left)
         jobs = 0.0  # what a user asks for, such as a download, is a pause too
-        if self._sessions or showing.has_jobs:
+        if self._sessions or state.has_jobs:
             training.update(event)
-            if showing.has_jobs:
+            if state.has_jobs:
                 began = time.monotonic()
-                showing.do_jobs()
+                state.do_jobs()
                 jobs = time.monotonic() - began
             busy = True
             while busy and self._allowance.seconds > 0:
                 began = time.monotonic()
-                showing.refresh_if_due()
+                state.refresh_if_due()
                 busy = self._draw_next()
                 self._allowance.seconds -= time.monotonic() - began
         paused = self._left = time.monotonic()
         if training.paused:
-            showing.refresh()
+            state.refresh()
             self._serve_while(lambda: training.paused and not self._stop.is_set())
             self._left = time.monotonic()
         return jobs + self._left - paused
 
     def training_ends(self, finished: bool) -> None:
         assert self._training is not None
-        self._showing.refresh()
+        self._state.refresh()
         self._trim.offer_floaters()
         self._training.finish(finished, self._last_step)
 
     def _serve_while(self, wanted: Callable[[], bool]) -> None:
-        showing = self._showing
+        state = self._state
         while wanted():
-            showing.woken.clear()
-            showing.do_jobs()
+            state.woken.clear()
+            state.do_jobs()
             if not self._draw_next() and wanted():
                 moving = any(session.is_moving for session in self._sessions.values())
-                showing.woken.wait(_BUSY_WAIT if moving else _IDLE_WAIT)
+                state.woken.wait(_BUSY_WAIT if moving else _IDLE_WAIT)
 
     def _draw_next(self) -> bool:
         self._paths.tick()
         moving = sum(session.is_moving for session in self._sessions.values())
         drew = False
         for number, session in list(self._sessions.items()):
-            with self._showing.attempting(session.client):
+            with self._state.attempting(session.client):
                 drew = session.draw(FRAME_SECONDS / max(1, moving))
             if drew:
                 self._sessions[number] = self._sessions.pop(number)
@@ -151,7 +151,7 @@ class Viewer:
         return drew
 
     def _admit(self, client: Client) -> None:
-        self._sessions[client.client_id] = Session(client, self._showing)
+        self._sessions[client.client_id] = Session(client, self._state)
 
     def _forget(self, client: Client) -> None:
         self._sessions.pop(client.client_id, None)

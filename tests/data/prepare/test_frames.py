@@ -6,7 +6,7 @@ from scipy.ndimage import gaussian_filter, zoom
 
 from impasto import PrepareOptions
 from impasto.core.errors import ImpastoError
-from impasto.data.hdr import TRANSFERS
+from impasto.data.images.hdr import TRANSFERS
 from impasto.data.prepare.frames import gather_frames
 from impasto.data.prepare.source import find_source
 from impasto.data.video import Video

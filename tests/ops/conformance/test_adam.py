@@ -46,16 +46,16 @@ def test_a_parameter_that_cannot_be_changed_in_place_is_refused(kernels):
 
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
 def test_the_fused_shortcut_equals_backward_then_adam(kernels, degree):
-    gaussians, lens = random_gaussians(2500), lens_for(degree=degree)
-    rows = kernels.project(gaussians, lens).rows
+    gaussians, raster = random_gaussians(2500), lens_for(degree=degree)
+    rows = kernels.project(gaussians, raster).rows
     d_splats = noise(1, len(rows), 12)
     rates = [torch.linspace(0.01, 0.02, width) for width in (3, 3, 4, 1, 3 * (degree + 1) ** 2)]
     fused, staged = (
         [Parameter(a.clone(), torch.full_like(a, 0.1), torch.ones_like(a)) for a in gaussians]
         for _ in range(2)
     )
-    kernels.project_backward_adam(fused, lens, rows, d_splats, rates, BETAS)
-    gradients, _ = kernels.project_backward(gaussians, lens, rows, d_splats)
+    kernels.project_backward_adam(fused, raster, rows, d_splats, rates, BETAS)
+    gradients, _ = kernels.project_backward(gaussians, raster, rows, d_splats)
     for parameter, gradient, rate in zip(staged, gradients, rates, strict=True):
         kernels.adam(parameter, rows, gradient, rate, BETAS)
     for ours, theirs, before in zip(fused, staged, gaussians, strict=True):

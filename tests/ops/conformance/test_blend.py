@@ -10,7 +10,7 @@ from impasto.core.splats import (
     ROUGH_ALPHA,
     ROUGH_LIGHT,
     WHITENING,
-    Planes,
+    Layers,
 )
 from support.scenes import (
     BACKGROUND,
@@ -35,7 +35,7 @@ def both_passes(kernels, splats, width, top, bottom, d_image, rough=False):
 
 
 def random_planes(width, height):
-    return Planes(noise(1, 3, height, width), noise(2, height, width), noise(3, height, width) / 4)
+    return Layers(noise(1, 3, height, width), noise(2, height, width), noise(3, height, width) / 4)
 
 
 def assert_matches_reference(kernels, splats, width, height, d_image, row_by_row=True):
@@ -77,7 +77,7 @@ def test_stopping_early_behind_opaque_splats_changes_little(kernels):
 
 @pytest.mark.parametrize(("count", "size"), [(200, -2.3), (1500, -1.2)])
 def test_rough_tiles_leave_out_little_and_alike_in_both_passes(kernels, count, size):
-    splats, d_image = splats_for(count, 36, 20, size=size), Planes(noise(1, 3, 20, 36))
+    splats, d_image = splats_for(count, 36, 20, size=size), Layers(noise(1, 3, 20, 36))
     image, gradient = both_passes(kernels, splats, 36, 0, 20, d_image, rough=True)
     right, wanted = both_passes(REFERENCE, splats, 36, 0, 20, d_image)
     assert (image.colour - right.colour).abs().max() < 2 * (ROUGH_ALPHA + ROUGH_LIGHT)
@@ -133,7 +133,7 @@ def test_bands_of_rows_add_up_to_the_whole_image(kernels):
     whole, gradient = both_passes(kernels, splats, 50, 0, 90, d_image)
     total = torch.zeros_like(gradient)
     for top, bottom in [(0, 16), (16, 64), (64, 90)]:
-        d_band = Planes(*(plane[..., top:bottom, :] for plane in d_image))
+        d_band = Layers(*(plane[..., top:bottom, :] for plane in d_image))
         band, part = both_passes(kernels, splats, 50, top, bottom, d_band)
         assert_same_image(band.colour, whole.colour[:, top:bottom].double())
         total += part

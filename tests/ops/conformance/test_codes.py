@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from impasto.core.codes import Codes, Comparison
+from impasto.core.codes import Codes, CosineQuery
 from support.scenes import (
     REFERENCE,
     assert_same_image,
@@ -47,7 +47,7 @@ def test_no_image_of_features_is_needed(kernels):
     coefficients = kernels.blend_codes(splats, tiles, codes, ATOMS)
     assert torch.allclose(features, torch.einsum("khw,kf->fhw", coefficients, atoms), atol=1e-5)
 
-    comparison, background = Comparison(atoms @ atoms.T, atoms @ wanted), (0.2, 0.5, 0.9)
+    comparison, background = CosineQuery(atoms @ atoms.T, atoms @ wanted), (0.2, 0.5, 0.9)
     picture, cosines = kernels.blend_cosines(splats, tiles, codes, comparison, background)
     for ours, plain in zip(
         picture, kernels.blend(splats, tiles, background, depth=True), strict=True

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from impasto.core.gaussians import take_rows
-from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Planes
+from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Layers
 from impasto.ops.reference.methods import packed, unpacked
 from support.scenes import (
     BACKGROUND,
@@ -19,11 +19,11 @@ from support.scenes import (
 @pytest.mark.parametrize("antialiased", [False, True])
 @pytest.mark.parametrize(("count", "degree"), [(150, 3), (150, 0), (1100, 1), (1, 2), (0, 3)])
 def test_projections_products_match_the_reference(kernels, count, degree, antialiased):
-    gaussians, lens = random_gaussians(count), lens_for(degree=degree, antialiased=antialiased)
+    gaussians, raster = random_gaussians(count), lens_for(degree=degree, antialiased=antialiased)
     wide, changes = doubled(gaussians), noise_like(gaussians)
-    rows = kernels.project(gaussians, lens).rows
-    ours = kernels.project_tangent(gaussians, lens, rows, changes)
-    right = REFERENCE.project_tangent(wide, lens, rows, doubled(changes))
+    rows = kernels.project(gaussians, raster).rows
+    ours = kernels.project_tangent(gaussians, raster, rows, changes)
+    right = REFERENCE.project_tangent(wide, raster, rows, doubled(changes))
     for columns in (CENTRE, WHITENING, OPACITY, COLOUR, DEPTH):
         assert_same_rows(ours[:, columns], right[:, columns])
 
@@ -34,8 +34,8 @@ def test_projections_products_match_the_reference(kernels, count, degree, antial
         ("project_diagonal_add", packed(roots @ roots.mT)),
     ):
         totals, wanted = (g._make(torch.full_like(a, 1e-3) for a in g) for g in (gaussians, wide))
-        getattr(kernels, name)(gaussians, lens, rows, given, totals)
-        getattr(REFERENCE, name)(wide, lens, rows, given.double(), wanted)
+        getattr(kernels, name)(gaussians, raster, rows, given, totals)
+        getattr(REFERENCE, name)(wide, raster, rows, given.double(), wanted)
         for total, right in zip(totals, wanted, strict=True):
             assert_same_rows(total, right)
         unseen = ~torch.isin(torch.arange(count), rows)
@@ -68,40 +68,40 @@ def test_blendings_products_match_the_reference(kernels, band):
 
 
 def test_the_forward_product_is_the_adjoint_of_the_backward(kernels):
-    gaussians, lens = random_gaussians(300), lens_for()
+    gaussians, raster = random_gaussians(300), lens_for()
     v, u = noise_like(gaussians), noise(9, 3, 45, 70)
-    rows, splats = kernels.project(gaussians, lens)
+    rows, splats = kernels.project(gaussians, raster)
     seen = splats, kernels.bin_tiles(splats, 70, 0, 45), BACKGROUND
-    forward = kernels.blend_tangent(*seen, kernels.project_tangent(gaussians, lens, rows, v))
+    forward = kernels.blend_tangent(*seen, kernels.project_tangent(gaussians, raster, rows, v))
     backward = gaussians._make(map(torch.zeros_like, gaussians))
-    d_splats = kernels.blend_backward(*seen, kernels.blend(*seen), Planes(u))
-    kernels.project_backward_add(gaussians, lens, rows, d_splats, backward)
+    d_splats = kernels.blend_backward(*seen, kernels.blend(*seen), Layers(u))
+    kernels.project_backward_add(gaussians, raster, rows, d_splats, backward)
     pulled = sum((a.double() * b).sum() for a, b in zip(v, backward, strict=True))
     assert (forward.double() * u).sum().item() == pytest.approx(pulled.item(), rel=2e-3)
 
 
 def test_a_colour_that_is_not_finite_spreads_nowhere(kernels):
-    gaussians, lens = random_gaussians(60), lens_for()
+    gaussians, raster = random_gaussians(60), lens_for()
     gaussians.sh[::3, 2] = torch.nan
-    rows, splats = kernels.project(gaussians, lens)
+    rows, splats = kernels.project(gaussians, raster)
     seen, weights = (
         (splats, kernels.bin_tiles(splats, 70, 0, 45), BACKGROUND),
         torch.ones(3, 45, 70),
     )
-    changes = kernels.project_tangent(gaussians, lens, rows, noise_like(gaussians))
+    changes = kernels.project_tangent(gaussians, raster, rows, noise_like(gaussians))
     totals = gaussians._make(map(torch.zeros_like, gaussians))
     d_splats = kernels.blend_normal(*seen, changes, weights)
-    kernels.project_backward_add(gaussians, lens, rows, d_splats, totals)
+    kernels.project_backward_add(gaussians, raster, rows, d_splats, totals)
     blocks = kernels.blend_curvature(*seen, kernels.blend(*seen).colour, weights)
-    kernels.project_diagonal_add(gaussians, lens, rows, blocks, totals)
+    kernels.project_diagonal_add(gaussians, raster, rows, blocks, totals)
     assert all(array.isfinite().all() and array.any() for array in totals)
 
 
 def test_arrays_of_other_shapes_are_refused(kernels):
-    gaussians, lens = random_gaussians(20), lens_for()
-    rows, splats = kernels.project(gaussians, lens)
+    gaussians, raster = random_gaussians(20), lens_for()
+    rows, splats = kernels.project(gaussians, raster)
     with pytest.raises(ValueError, match="the shapes of the Gaussians"):
-        kernels.project_tangent(gaussians, lens, rows, random_gaussians(19))
+        kernels.project_tangent(gaussians, raster, rows, random_gaussians(19))
     tiles = kernels.bin_tiles(splats, 70, 0, 45)
     with pytest.raises(ValueError, match="weights must be"):
         kernels.blend_normal(splats, tiles, BACKGROUND, splats, torch.ones(3, 44, 70))

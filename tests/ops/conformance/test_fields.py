@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from impasto.core.rays import END, Lattice, Probing, Samples
+from impasto.core.rays import END, MarchingGrid, Probing, Samples
 from impasto.core.splats import Parameter
 from impasto.cuda.tuning import Tuning
 from support.emulator import emulated_kernels
@@ -32,7 +32,7 @@ def test_marching_matches_the_reference(kernels, count, most, shell):
     strides = torch.tensor([0, 0, 1, 2, 8], dtype=torch.uint8)[
         (noise(3, 8, 8, 8).sigmoid() * 5).long()
     ]
-    given = random_rays(count), Lattice(strides, 0.03, shell), most
+    given = random_rays(count), MarchingGrid(strides, 0.03, shell), most
     ours, right = kernels.march(*given), REFERENCE.march(*wide(*given))
     pairs = zip(by_ray(ours.samples), by_ray(right.samples), ours.resume, right.resume, strict=True)
     same = [
@@ -44,7 +44,7 @@ def test_marching_matches_the_reference(kernels, count, most, shell):
 
 
 def test_marching_in_rounds_takes_each_sample_once(kernels):
-    rays, lattice = random_rays(20), Lattice(torch.ones(2, 2, 2, dtype=torch.uint8), 0.11, 1.0)
+    rays, lattice = random_rays(20), MarchingGrid(torch.ones(2, 2, 2, dtype=torch.uint8), 0.11, 1.0)
     whole, parts = by_ray(kernels.march(rays, lattice, 999).samples), []
     while (rays[:, END - 1] < rays[:, END]).any():
         samples, rays[:, END - 1] = kernels.march(rays, lattice, 5)
@@ -59,7 +59,9 @@ def test_rays_and_points_that_are_not_finite_stay_in_the_cube_and_the_table(kern
         itertools.product(range(9), (torch.nan, torch.inf, -1e30))
     ):
         rays[row, column] = value
-    points = kernels.march(rays, Lattice(torch.ones(4, 4, 4, dtype=torch.uint8), 0.1, 1.0), 3)[0][1]
+    points = kernels.march(rays, MarchingGrid(torch.ones(4, 4, 4, dtype=torch.uint8), 0.1, 1.0), 3)[
+        0
+    ][1]
     assert ((points >= 0) & (points <= 1)).all()
     assert kernels.encode(random_grid(4, 128), rays[:, :3]).isfinite().all()
 

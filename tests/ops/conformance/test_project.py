@@ -18,17 +18,17 @@ from support.scenes import (
 )
 
 
-def assert_matches_reference(kernels, gaussians, lens, candidates=None):
-    rows, splats = kernels.project(gaussians, lens, candidates)
-    expected = REFERENCE.project(doubled(gaussians), lens, candidates)
+def assert_matches_reference(kernels, gaussians, raster, candidates=None):
+    rows, splats = kernels.project(gaussians, raster, candidates)
+    expected = REFERENCE.project(doubled(gaussians), raster, candidates)
     assert rows.tolist() == expected.rows.tolist()
     for columns in (CENTRE, WHITENING, OPACITY, COLOUR, DEPTH):
         assert_same_rows(splats[:, columns], expected.splats[:, columns], 1e-4)
 
     d_splats = noise(1, len(rows), 12)
-    gradients, d_pose = kernels.project_backward(gaussians, lens, rows, d_splats, pose=True)
+    gradients, d_pose = kernels.project_backward(gaussians, raster, rows, d_splats, pose=True)
     wanted, wanted_pose = REFERENCE.project_backward(
-        doubled(gaussians), lens, rows, d_splats.double(), pose=True
+        doubled(gaussians), raster, rows, d_splats.double(), pose=True
     )
     assert type(gradients) is type(gaussians)
     for actual, right in zip(gradients, wanted, strict=True):
@@ -41,8 +41,8 @@ def assert_matches_reference(kernels, gaussians, lens, candidates=None):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("degree", [0, 1, 2, 3])
 def test_splats_and_gradients_match_the_reference(kernels, degree, form, antialiased):
-    lens = lens_for(degree=degree, antialiased=antialiased)
-    rows = assert_matches_reference(kernels, FORMS[form](random_gaussians(301)), lens)
+    raster = lens_for(degree=degree, antialiased=antialiased)
+    rows = assert_matches_reference(kernels, FORMS[form](random_gaussians(301)), raster)
     assert 100 < len(rows) < 290
 
 
@@ -54,10 +54,10 @@ def test_any_number_of_rows(kernels, count):
 @pytest.mark.parametrize("antialiased", [False, True])
 def test_a_strided_camera_with_less_blur_draws_the_same_pixels(kernels, antialiased):
     gaussians, whole = random_gaussians(200, size=-4), lens_for(72, 48, antialiased=antialiased)
-    lens = replace(whole, camera=whole.camera.strided(2, 1, 0), blur=whole.blur / 4)
-    assert_matches_reference(kernels, gaussians, lens)
+    raster = replace(whole, camera=whole.camera.strided(2, 1, 0), blur=whole.blur / 4)
+    assert_matches_reference(kernels, gaussians, raster)
     wanted = render(REFERENCE, gaussians, whole).colour[:, 0::2, 1::2]
-    assert_same_image(render(kernels, gaussians, lens).colour, wanted)
+    assert_same_image(render(kernels, gaussians, raster).colour, wanted)
 
 
 def test_only_the_given_rows_are_projected(kernels):
@@ -74,9 +74,9 @@ def test_a_factor_need_not_be_a_scaled_rotation(kernels):
 
 
 def test_the_pose_gradient_comes_only_on_request(kernels):
-    gaussians, lens = random_gaussians(20), lens_for()
-    rows = kernels.project(gaussians, lens).rows
-    assert kernels.project_backward(gaussians, lens, rows, noise(0, len(rows), 12))[1] is None
+    gaussians, raster = random_gaussians(20), lens_for()
+    rows = kernels.project(gaussians, raster).rows
+    assert kernels.project_backward(gaussians, raster, rows, noise(0, len(rows), 12))[1] is None
 
 
 @pytest.mark.parametrize("rows", [[-1], [20], [3, 3], [5, 2], [0, 2**62, 4], [1, -(2**63), 5]])

@@ -8,12 +8,12 @@ from support.scenes import REFERENCE, assert_same_rows, lens_for, noise, random_
 
 @pytest.mark.parametrize("count", [0, 17, 1500])
 def test_splitting_matrices_match_the_reference(kernels, count):
-    gaussians, lens = random_gaussians(count), lens_for()
-    visible = kernels.project(gaussians, lens)
+    gaussians, raster = random_gaussians(count), lens_for()
+    visible = kernels.project(gaussians, raster)
     d_splats, totals = noise(1, len(visible.rows), 12), noise(2, count, 6)
     wanted, wide = totals.double(), visible._replace(splats=visible.splats.double())
-    kernels.splitting_add(gaussians.means, lens, visible, d_splats, totals)
-    REFERENCE.splitting_add(gaussians.means.double(), lens, wide, d_splats.double(), wanted)
+    kernels.splitting_add(gaussians.means, raster, visible, d_splats, totals)
+    REFERENCE.splitting_add(gaussians.means.double(), raster, wide, d_splats.double(), wanted)
     assert_same_rows(totals, wanted)
 
 

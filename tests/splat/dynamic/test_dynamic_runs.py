@@ -9,11 +9,11 @@ import torch
 
 from impasto import ImpastoError, RenderOptions, TrainOptions, api
 from impasto.core.protocols import TIME, VELOCITY
-from impasto.data.demo.commotion import APPEARS, commotion, rig
-from impasto.data.demo.photograph import photograph
-from impasto.data.demo.stage import in_world
+from impasto.demo.moving_scene import APPEARS, moving_scene, rig
+from impasto.demo.photograph import photograph
+from impasto.demo.scene import in_world
+from impasto.run.folder import Run
 from impasto.train.events import Notice
-from impasto.train.run import Run
 from support.captures import rig_capture
 from support.resuming import checkpoint_after_stops
 
@@ -40,7 +40,7 @@ def test_the_lemon_appears_and_the_ball_rolls_to_the_right(moving_run):
     assert scene.time_range == (0, 1)
     for time in (APPEARS - 0.2, APPEARS + 0.35):
         ours = scene.render(replace(CAMERA, time=time), RenderOptions()).colour[lemon]
-        right = torch.from_numpy(photograph(commotion(time), [CAMERA])[0]).permute(2, 0, 1) / 255
+        right = torch.from_numpy(photograph(moving_scene(time), [CAMERA])[0]).permute(2, 0, 1) / 255
         assert (ours - right[lemon]).abs().max() < 0.12
     layers = scene.render(replace(CAMERA, time=0.25), RenderOptions(layers=(VELOCITY,))).layers
     rolling, vase = (
@@ -92,7 +92,7 @@ def test_a_capture_with_no_times_is_refused_and_nothing_is_written(capture, tmp_
 
 def test_videos_from_fixed_cameras_train_with_one_camera_held_out(tmp_path):
     cameras = rig(64, 48)[:5]
-    films = np.stack([photograph(commotion(time), cameras) for time in (0, 0.5, 1)], axis=1)
+    films = np.stack([photograph(moving_scene(time), cameras) for time in (0, 0.5, 1)], axis=1)
     capture = rig_capture(tmp_path / "rig", cameras, films)
     run = api.train(capture, tmp_path / "run", replace(BRIEF, test_every=8)).folder
     manifest = Run.open(run).manifest

@@ -8,7 +8,7 @@ from plyfile import PlyData, PlyElement
 from impasto import ImpastoError, TrainOptions, VideoOptions, api
 from impasto.cli.main import run as command
 from impasto.core.framing import USUAL_UP, Framing
-from impasto.data.point_cloud import read_point_cloud
+from impasto.data.poses.point_cloud import read_point_cloud
 from impasto.splat.formats import ply
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.formats.table import read_splat_file

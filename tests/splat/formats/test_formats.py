@@ -16,7 +16,7 @@ from impasto.core.gaussians import SH_CONSTANT
 from impasto.splat.formats.file import Packing, SplatFile
 from impasto.splat.formats.palette import centres_of, cluster
 from impasto.splat.formats.table import FORMATS, read_splat_file
-from impasto.splat.usage import Usage
+from impasto.splat.pruning.importance import ShUsage
 from support.scenes import random_gaussians
 from support.splat_files import worst_differences, write_splats
 
@@ -136,7 +136,7 @@ def test_an_spz_with_a_plys_axes_says_so(tmp_path):
 def test_sh_beyond_an_spzs_range_keep_their_usual_colour(tmp_path):
     gaussians = scene(1, degree=1)
     gaussians.sh[0], gaussians.sh[0, 2] = 0, 1.8
-    usage = Usage.unknown(1)
+    usage = ShUsage.unknown(1)
     usage.basis[0, 1] = 0.4
     path = write_splats(tmp_path / "a.spz", SplatFile(gaussians), usage=lambda: usage)
     sh = read_splat_file(path).gaussians.sh[0]

@@ -107,7 +107,7 @@ def test_damaged_files_are_refused_by_name(tmp_path, damage, text):
 @pytest.mark.parametrize("name", ["a.ply", "a.compressed.ply", "a.spz"])
 @pytest.mark.parametrize("rows", [[], [3, 15, 16, 49]])
 def test_chosen_rows_are_those_of_the_whole_file(tmp_path, monkeypatch, name, rows):
-    monkeypatch.setattr("impasto.core.ply_files._ROWS_AT_ONCE", 16)
+    monkeypatch.setattr("impasto.core.files.ply._ROWS_AT_ONCE", 16)
     write_splats(tmp_path / name, SplatFile(random_gaussians(50), True))
     whole, rows = read_splat_file(tmp_path / name), torch.tensor(rows, dtype=torch.int64)
     part = read_splat_file(tmp_path / name, choose={50: rows}.__getitem__)

@@ -13,9 +13,12 @@ from torch.nn.functional import normalize
 
 from impasto import EmbedOptions, ExportOptions, ImpastoError, RenderOptions, api
 from impasto.cli.main import run as impasto
-from impasto.core.codes import Codes, Comparison
+from impasto.core.codes import Codes, CosineQuery
 from impasto.core.protocols import MASK, RELEVANCY
 from impasto.ops.backend import kernels_for
+from impasto.run.folder import LANGUAGE, LANGUAGE_CACHE, Run
+from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.search import Search
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.language import targets
 from impasto.splat.language.encoding import Encoder
@@ -24,9 +27,6 @@ from impasto.splat.language.query import NEGATIVES, Query
 from impasto.splat.language.scene import QueriedScene
 from impasto.splat.language.segmenting import NONE, Proposals, numbered
 from impasto.train.events import Working
-from impasto.train.run import LANGUAGE, LANGUAGE_CACHE, Run
-from impasto.train.searching import Search
-from impasto.train.subject import Subject
 from support.models import tiny_clip, tiny_dino
 from support.scenes import lens_for, noise, random_gaussians
 from support.segmenting import true_masks
@@ -58,7 +58,7 @@ def test_loss_and_relevancy_equal_those_of_explicit_features():
     cosines, rows = normalize(coefficients @ atoms, dim=1) @ table.T, torch.arange(40) % 5
     loss = cosine_loss(coefficients.T, atoms, table, rows)
     assert torch.allclose(loss, 1 - cosines[range(40), rows], atol=1e-5)
-    query = Query(0, Comparison(atoms @ atoms.T, atoms @ table.T), -1)
+    query = Query(0, CosineQuery(atoms @ atoms.T, atoms @ table.T), -1)
     explicit = (10 * (cosines[:, 0] - cosines[:, 1:].amax(dim=1))).sigmoid()
     assert torch.allclose(query.of_codes(codes), explicit, atol=1e-4)
     assert query.comparison.cosines(torch.zeros(9, 2)).abs().max() == 0
@@ -67,7 +67,7 @@ def test_loss_and_relevancy_equal_those_of_explicit_features():
 @pytest.mark.parametrize(("share", "relevant"), [(0.05, False), (0.45, False), (0.55, True)])
 def test_a_trace_of_a_thing_in_unmasked_surface_is_not_that_thing(share, relevant):
     atoms, gaussians = torch.tensor([[1.0, 0], [0, 0]]), random_gaussians(300)
-    query = Query(0, Comparison(atoms @ atoms.T, atoms[:, :1]), 0.75)
+    query = Query(0, CosineQuery(atoms @ atoms.T, atoms[:, :1]), 0.75)
     indices, weights = torch.tensor([0, 1, 1, 1]).short(), torch.tensor([share, 1 - share, 0, 0])
     codes = Codes(indices.repeat(300, 1), weights.repeat(300, 1))
     scene = QueriedScene(gaussians, kernels_for(), 0.01, np.eye(3)[2], codes=codes, query=query)
@@ -91,8 +91,8 @@ def test_masks_are_sorted_into_levels_and_repeats_share_a_number():
 
 
 def test_a_click_selects_its_object_and_colours_do_not_change(embedded_run, run):
-    subject, options = Subject.open(embedded_run), RenderOptions(layers=(MASK,))
-    cameras, search = subject.cameras()[-3:], Search(subject)
+    opened, options = OpenedScene.open(embedded_run), RenderOptions(layers=(MASK,))
+    cameras, search = opened.cameras()[-3:], Search(opened)
     for body in (VASE, TABLE):
         scene = search.at(cameras[0], *middle_of(body, cameras[0]))
         for camera in cameras:
@@ -100,18 +100,18 @@ def test_a_click_selects_its_object_and_colours_do_not_change(embedded_run, run)
             mask = render.layers[MASK].numpy()
             assert (mask & truth).sum() > 0.65 * (mask | truth).sum()
             before = api.load_scene(run).render(camera, options).colour
-            assert torch.equal(subject.scene().render(camera, options).colour, before)
+            assert torch.equal(opened.scene().render(camera, options).colour, before)
             assert torch.allclose(render.colour, before, atol=1e-5)
     saved = [(folder / "checkpoint.safetensors").read_bytes() for folder in (embedded_run, run)]
     assert saved[0] == saved[1]
 
 
 def test_select_and_remove_split_the_scene(embedded_run, tmp_path):
-    subject = Subject.open(embedded_run)
-    like = (subject.photos[-3].name, *middle_of(VASE, subject.cameras()[-3]))
+    opened = OpenedScene.open(embedded_run)
+    like = (opened.photos[-3].name, *middle_of(VASE, opened.cameras()[-3]))
     kept = api.export(embedded_run, tmp_path / "a.ply", ExportOptions(select_like=like))
     rest = api.export(embedded_run, tmp_path / "b.ply", ExportOptions(remove_like=like))
-    crumbs = len(subject.scene().gaussians().means) - kept.gaussians - rest.gaussians
+    crumbs = len(opened.scene().gaussians().means) - kept.gaussians - rest.gaussians
     assert 0 <= crumbs < 0.05 * kept.gaussians
     means = read_splat_file(kept.path).gaussians.means
     assert len(means) > 50 and (means - means.median(dim=0).values).norm(dim=1).quantile(0.9) < 0.9
@@ -139,7 +139,7 @@ def test_text_goes_through_a_real_clip_and_nothing_is_found_by_chance(
         api.export(folder, tmp_path / "a.spz", ExportOptions(select=NEGATIVES[0]))
 
     # Give the words the meaning of one atom, against the mean of them all.
-    search = Search(Subject.open(folder))
+    search = Search(OpenedScene.open(folder))
     level = search.field.levels[2]
     atom = int(level.codes.indices[:, 0].mode().values)
     usual = normalize(level.meanings).mean(dim=0)
@@ -153,7 +153,7 @@ def test_text_goes_through_a_real_clip_and_nothing_is_found_by_chance(
         and scene.query.of_codes(level.codes)[level.codes.indices[:, 0] == atom].median() > 0.5
     )
     relevancy = scene.render(
-        Subject.open(folder).cameras()[0], RenderOptions(layers=(RELEVANCY,))
+        OpenedScene.open(folder).cameras()[0], RenderOptions(layers=(RELEVANCY,))
     ).layers[RELEVANCY]
     assert 0 <= relevancy.min() < relevancy.max() <= 1
 
@@ -205,9 +205,9 @@ def test_bad_requests_say_what_to_do(embedded_run, run, moving_run, tmp_path):
 
 @pytest.mark.exhaustive
 def test_the_real_segmenter_finds_the_vase():
-    from impasto.data.demo.photograph import photograph
-    from impasto.data.demo.still_life import orbit, still_life
-    from impasto.splat.language.effort import ON_A_CPU
+    from impasto.demo.photograph import photograph
+    from impasto.demo.still_life import orbit, still_life
+    from impasto.splat.language.budget import ON_A_CPU
 
     camera = orbit(8, 256, 192)[0]
     image = torch.from_numpy(photograph(still_life(), [camera])[0]).permute(2, 0, 1) / 255

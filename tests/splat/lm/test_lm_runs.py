@@ -8,9 +8,9 @@ import torch
 
 from impasto import ImpastoError, TrainOptions, api
 from impasto.ops.backend import CPU
+from impasto.run.folder import Run
 from impasto.splat.lm.method import ADAM_SHARE
 from impasto.train.methods import restore, set_up
-from impasto.train.run import Run
 from support.resuming import checkpoint_after_stops
 
 OPTIONS = TrainOptions(steps=1000, max_gaussians=1500, optimizer="lm")

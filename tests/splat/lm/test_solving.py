@@ -6,15 +6,15 @@ from functools import cache
 import pytest
 import torch
 
-from impasto.core.splats import Planes
+from impasto.core.splats import Layers
 from impasto.core.view import View
 from impasto.ops.backend import kernels_for
-from impasto.splat.lm.iteration import Settings, Trust, iterate, line_search, merged_step
+from impasto.splat.config import Recipe
+from impasto.splat.lm.iteration import Damping, Settings, iterate, line_search, merged_step
 from impasto.splat.lm.method import adams_figures
 from impasto.splat.lm.objective import Objective
 from impasto.splat.lm.problem import Problem, Shot
 from impasto.splat.lm.vectors import conjugate_gradients, joined, parted
-from impasto.splat.recipe import Recipe
 from support.scenes import (
     BACKGROUND,
     REFERENCE,
@@ -46,23 +46,23 @@ def small_scene():
 
 
 @cache
-def photo_of(lens, seed):
+def photo_of(raster, seed):
     """Near enough to the scene that fitting it drives no colour below zero."""
-    colour = render(REFERENCE, small_scene(), lens).colour
+    colour = render(REFERENCE, small_scene(), raster).colour
     return (colour + 0.05 + 0.05 * noise(seed, 3, 12, 14)).clamp(0, 1)
 
 
 def problem_of(gaussians, kernels=REFERENCE, objective=SQUARES, cache_bytes=10**9, mask=None):
     def shot(photo):
-        lens, pixels = LENSES[photo], (255 * photo_of(LENSES[photo], photo)).byte()
-        return Shot(lens, View("", lens.camera, pixels, mask), BACKGROUND)
+        raster, pixels = LENSES[photo], (255 * photo_of(LENSES[photo], photo)).byte()
+        return Shot(raster, View("", raster.camera, pixels, mask), BACKGROUND)
 
     return Problem(kernels, gaussians, shot, objective, cache_bytes)
 
 
 def colours(vector, like):
     gaussians = parted(vector, like)
-    return torch.cat([render(REFERENCE, gaussians, lens).colour.flatten() for lens in LENSES])
+    return torch.cat([render(REFERENCE, gaussians, raster).colour.flatten() for raster in LENSES])
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +79,9 @@ def dense():
 def test_the_forward_product_equals_central_differences(dense):
     gaussians, jacobian, _ = dense
     changes, found = noise_like(gaussians), []
-    for lens in LENSES:
-        rows, splats = REFERENCE.project(gaussians, lens)
-        nudges = REFERENCE.project_tangent(gaussians, lens, rows, changes)
+    for raster in LENSES:
+        rows, splats = REFERENCE.project(gaussians, raster)
+        nudges = REFERENCE.project_tangent(gaussians, raster, rows, changes)
         tiles = REFERENCE.bin_tiles(splats, 14, 0, 12)
         found.append(REFERENCE.blend_tangent(splats, tiles, BACKGROUND, nudges).flatten())
     torch.testing.assert_close(torch.cat(found), jacobian @ joined(changes), rtol=0, atol=1e-6)
@@ -142,8 +142,8 @@ def test_a_rejected_step_leaves_every_bit():
     outcome = finished(iterate(problem, PHOTOS, Settings(), 1.0, ruin, lambda: 1e9))
     assert outcome.parameters is None
     assert joined(gaussians).numpy().tobytes() == before.numpy().tobytes()
-    assert Trust(1.0).after(outcome.gain, (0.1, 100)).after(0, (0.1, 100)) == (8.0, 8.0)
-    assert Trust(6.0, 8.0).after(1.0, (0.1, 100)) == (2.0, 2.0)
+    assert Damping(1.0).after(outcome.gain, (0.1, 100)).after(0, (0.1, 100)) == (8.0, 8.0)
+    assert Damping(6.0, 8.0).after(1.0, (0.1, 100)) == (2.0, 2.0)
 
 
 def test_merging_equal_batches_gives_their_common_step():
@@ -203,6 +203,6 @@ def test_gains_are_undone_on_the_subject_alone_and_not_under_a_mask():
     colour, mask = torch.full((3, 1, 2), 0.3), torch.tensor([[True, False]])
     view = View("", LENSES[0].camera, torch.full((3, 1, 2), 153, dtype=torch.uint8), mask)
     shot = Shot(LENSES[0], view, (0.4, 0.4, 0.4), torch.tensor([1.0, 2, 4]))
-    target = shot.target_for(Planes(colour, torch.full((1, 2), 0.5)))
+    target = shot.target_for(Layers(colour, torch.full((1, 2), 0.5)))
     torch.testing.assert_close(target[:, 0, 0], 0.2 + (0.6 - 0.2) / shot.gains)
     assert torch.equal(target[:, 0, 1], colour[:, 0, 1])

@@ -7,22 +7,28 @@ import numpy as np
 import pytest
 import torch
 
+from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.core.gaussians import take_rows
-from impasto.core.group import ALONE
 from impasto.core.protocols import VELOCITY, RenderOptions, State
 from impasto.core.view import View
 from impasto.data.views import PhotoViews
 from impasto.nerf.method import FieldMethod
-from impasto.nerf.pixels import Batch
+from impasto.nerf.ray_sampler import Batch
 from impasto.ops.backend import CPU, kernels_for
-from impasto.splat.density import DENSITY_CONTROLS
-from impasto.splat.sharding.bands import Band, SharedBand
-from impasto.splat.sharding.screen import STRIPES, Screen, balanced_cuts, corrected, guessed_costs
-from impasto.splat.sharding.shards import pooled, rebalance
-from impasto.splat.table import RowTable
-from impasto.train.intake import below
+from impasto.run.folder import Run
+from impasto.splat.render.balancing import (
+    STRIPES,
+    LoadBalancer,
+    balanced_cuts,
+    corrected,
+    guessed_costs,
+)
+from impasto.splat.render.bands import Band, ShardedBand
+from impasto.splat.shards import pooled, rebalance
+from impasto.splat.strategies import DENSITY_CONTROLS
+from impasto.splat.table import GaussianTable
 from impasto.train.methods import METHODS, set_up
-from impasto.train.run import Run
+from impasto.train.startup.loading import below
 from support.ranks import on_ranks
 from support.scenes import BACKGROUND, lens_for, noise, random_gaussians
 
@@ -39,21 +45,21 @@ def own_rows(group, count, shares):
 
 
 def one_view(group, shares, cuts):
-    kernels, lens, every = kernels_for(), lens_for(70, HEIGHT), random_gaussians(400)
+    kernels, raster, every = kernels_for(), lens_for(70, HEIGHT), random_gaussians(400)
     every.means[200:] = every.means[:200]  # ties in depth, across shards
     gaussians = take_rows(every, own_rows(group, 400, shares))
     pixels = (255 * noise(1, 3, HEIGHT, 70).sigmoid()).byte()
-    view = View("", lens.camera, pixels, noise(2, HEIGHT, 70) > -1)
-    rows, splats = kernels.project(gaussians, lens)
+    view = View("", raster.camera, pixels, noise(2, HEIGHT, 70) > -1)
+    rows, splats = kernels.project(gaussians, raster)
     band = (
-        SharedBand(kernels, group, splats, lens.camera, cuts)
+        ShardedBand(kernels, group, splats, raster.camera, cuts)
         if cuts
-        else Band(kernels, splats, lens.camera)
+        else Band(kernels, splats, raster.camera)
     )
     image = band.blend(BACKGROUND)
     loss = band.loss(image.colour, view, BACKGROUND, 0.5)
     d_splats = band.returned(band.backward(BACKGROUND, image, loss.gradient, absgrad=True))
-    gradients = kernels.project_backward(gaussians, lens, rows, d_splats)[0]
+    gradients = kernels.project_backward(gaussians, raster, rows, d_splats)[0]
     there, back = noise(3, len(splats), 2).double(), noise(4, len(band.splats), 2).double()
     adjoint = torch.stack([(band.routed(there) * back).sum(), (there * band.returned(back)).sum()])
     whole = band.whole(image.colour), group.sum(loss.figures), group.sum(adjoint)
@@ -62,9 +68,9 @@ def one_view(group, shares, cuts):
 
 def rough_image(group, shares, rough):
     """Of so many layers that every pixel stops early, in rows that an even cut would split."""
-    kernels, lens, every = kernels_for(), lens_for(70, 96), random_gaussians(6000, size=-1.8)
-    splats = kernels.project(take_rows(every, own_rows(group, 6000, shares)), lens).splats
-    band = Screen(kernels, group).band(0, splats, lens.camera, rough=rough)
+    kernels, raster, every = kernels_for(), lens_for(70, 96), random_gaussians(6000, size=-1.8)
+    splats = kernels.project(take_rows(every, own_rows(group, 6000, shares)), raster).splats
+    band = LoadBalancer(kernels, group).band(0, splats, raster.camera, rough=rough)
     return band.whole(band.blend(BACKGROUND).colour)
 
 
@@ -101,14 +107,14 @@ def one_field_step(group, folder):
     )
     sent = group.bytes_sent
     figures, _ = method.differentiate(Batch(rays, *noise(0, 2, len(rays), 3).sigmoid()))
-    gradients = {n: [own.d_table, *own.d_weights] for n, own in method.learners.items()}
+    gradients = {n: [own.d_table, *own.d_weights] for n, own in method.optimizers.items()}
     return image, figures, gradients, (group.bytes_sent - sent) / len(rays)
 
 
 def table_for(group, shares):
-    table = RowTable.of(take_rows(random_gaussians(300), own_rows(group, 300, shares)), group)
+    table = GaussianTable.of(take_rows(random_gaussians(300), own_rows(group, 300, shares)), group)
     table.share(group)
-    table.tally("pull").copy_(table.gaussians.means[:, 0].abs())
+    table.buffer("pull").copy_(table.gaussians.means[:, 0].abs())
     return table
 
 
@@ -153,7 +159,7 @@ def runs(run, moving_run, capture, tmp_path_factory, small_batches):
 
 @pytest.fixture(scope="module")
 def alone(runs):
-    return everything(ALONE, runs)
+    return everything(SINGLE_PROCESS, runs)
 
 
 @pytest.fixture(scope="module", params=[2, 3])
@@ -230,10 +236,10 @@ def test_rebalancing_keeps_every_row_and_growth_keeps_the_cap(ranks):
 
 @pytest.mark.parametrize(("saved", "size"), [(1, 3), (3, 2), (2, 1), (2, 2)])
 def test_a_checkpoint_is_dealt_whole_to_any_number_of_ranks(saved, size):
-    tables = [table_for(ALONE, [0, 1]).tensors()]
+    tables = [table_for(SINGLE_PROCESS, [0, 1]).tensors()]
     ends = pairwise(np.linspace(0, 300, saved + 1).astype(int))
     shards = [State({n: a[i:j] for n, a in tables[0].items()}, {"next_id": j}) for i, j in ends]
-    states = [pooled(shards, replace(ALONE, rank=rank, size=size)) for rank in range(size)]
+    states = [pooled(shards, replace(SINGLE_PROCESS, rank=rank, size=size)) for rank in range(size)]
     assert all(map(torch.equal, by_id(tables), by_id([state.tensors for state in states])))
     assert {(len(s.tensors["ids"]), s.values["next_id"]) for s in states} == {(300 // size, 300)}
 
@@ -250,5 +256,5 @@ def test_cuts_settle_where_the_times_are_equal():
 def test_a_new_photo_is_cut_where_its_splats_crowd():
     splats = torch.zeros(30_000, 10)
     splats[:, 1] = torch.linspace(0, 128, len(splats))
-    costs = guessed_costs(ALONE, splats, lens_for(20, 512).camera)
+    costs = guessed_costs(SINGLE_PROCESS, splats, lens_for(20, 512).camera)
     assert balanced_cuts(costs, 512, 2) == [0, 80, 512]  # 18,750 splats and 1,600 pixels of 40,240

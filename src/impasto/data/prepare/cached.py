@@ -5,8 +5,8 @@ import json
 import shutil
 from pathlib import Path
 
-from impasto.core.cache_folder import FOLDER_VARIABLE, cache_folder
 from impasto.core.errors import ImpastoError
+from impasto.core.files.cache_folder import FOLDER_VARIABLE, cache_folder
 from impasto.core.options import PrepareOptions
 from impasto.data.prepare.project import (
     Prepared,

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import torch
 
-from impasto.core.atomic import writing
 from impasto.core.errors import ImpastoError
-from impasto.core.libraries import require
+from impasto.core.files.atomic import writing
+from impasto.core.system.libraries import require
 from impasto.data.sfm.job import MODEL, Report
 
 _COMMAND = (sys.executable, "-P", "-m", "impasto.data.sfm")

@@ -27,7 +27,7 @@ _NEIGHBOURS = 2  # on each side
 
 
 @dataclass(frozen=True)
-class Survey:
+class FrameStats:
     """For each frame."""
 
     moved: Array  # since the frame before, as a fraction of the longer side
@@ -53,7 +53,7 @@ def gather_frames(
     surveys = [_survey(video, progress(0, number)) for number, video in enumerate(videos)]
     step = LEAST_MOVE
     if options.dynamic:  # what moves may be small, so every frame counts as a move of that much
-        surveys = [Survey(np.full_like(s.moved, 1.001 * step), s.sharpness) for s in surveys]
+        surveys = [FrameStats(np.full_like(s.moved, 1.001 * step), s.sharpness) for s in surveys]
     while sum(len(_stretches(survey, step)) for survey in surveys) > max(most, len(videos)):
         step *= 1.02
     photos, notes = [], []
@@ -86,7 +86,7 @@ def frame_count(options: PrepareOptions, seconds: float) -> int:
     return options.frames or int(np.clip(rate * seconds, *DEFAULT_COUNTS))
 
 
-def choose_frames(survey: Survey, step: float) -> set[int]:
+def choose_frames(survey: FrameStats, step: float) -> set[int]:
     """The sharpest frame of each stretch in which the picture moves by `step`."""
     if len(survey.moved) == 0:
         return set()
@@ -97,12 +97,12 @@ def choose_frames(survey: Survey, step: float) -> set[int]:
     return set(best[sharpness >= [BLURRED * np.median(part) for part in around]].tolist())
 
 
-def _stretches(survey: Survey, step: float) -> NDArray[np.intp]:
+def _stretches(survey: FrameStats, step: float) -> NDArray[np.intp]:
     """The first frame of each."""
     return np.flatnonzero(np.diff(np.cumsum(survey.moved) // step, prepend=-1))
 
 
-def _survey(video: Video, report: Callable[[float], None]) -> Survey:
+def _survey(video: Video, report: Callable[[float], None]) -> FrameStats:
     moved, sharpness, before = [], [], None
     for time, frame in video.frames():
         grey = video.grey(frame, _SHARPNESS_SIDE).astype(np.float32)
@@ -115,4 +115,4 @@ def _survey(video: Video, report: Callable[[float], None]) -> Survey:
         moved.append(0 if before is None else np.abs(now - before).mean() / slope / _MOTION_SIDE)
         before = now
         report(time)
-    return Survey(np.array(moved, np.float64), np.array(sharpness, np.float64))
+    return FrameStats(np.array(moved, np.float64), np.array(sharpness, np.float64))

@@ -16,12 +16,12 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from impasto.core.atomic import writing
+from impasto.core.files.atomic import writing
 from impasto.core.options import PrepareOptions
-from impasto.data import jpeg, masks, panoramas, png
-from impasto.data.colour_profiles import conversion_to_srgb
 from impasto.data.files import read_bytes
-from impasto.data.images import (
+from impasto.data.images import jpeg, masks, panoramas, png
+from impasto.data.images.colour_profiles import conversion_to_srgb
+from impasto.data.images.decoding import (
     Size,
     UndecodableError,
     decoding,
@@ -30,7 +30,7 @@ from impasto.data.images import (
     shrunk,
     upright,
 )
-from impasto.data.listing import some_of
+from impasto.data.poses.listing import some_of
 from impasto.data.prepare import exif
 from impasto.data.prepare.source import SourceFile
 from impasto.data.sfm.job import IMAGES, MASKS, RawPhoto, with_offsets

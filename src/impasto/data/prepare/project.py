@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from impasto.core.atomic import remove_own, require_utf8, writing
 from impasto.core.errors import ImpastoError
-from impasto.core.libraries import require
+from impasto.core.files.atomic import remove_own, require_utf8, writing
 from impasto.core.options import PrepareOptions
-from impasto.data.blender import LONE_FILE
-from impasto.data.colmap_binary import read_shots
-from impasto.data.listing import MOST_NAMED, some_of
+from impasto.core.system.libraries import require
+from impasto.data.poses.blender import LONE_FILE
+from impasto.data.poses.colmap_binary import read_images
+from impasto.data.poses.listing import MOST_NAMED, some_of
 from impasto.data.prepare.child import solve
 from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.source import Source, too_few
@@ -164,8 +164,10 @@ def has_its_photos(project: Path) -> bool:
 
 def describe(source: Source, project: Path) -> Prepared:
     contents = Contents.read(project)
-    shots = contents.photos if source.rig else read_shots(project / SPARSE / "0" / "images.bin")
-    posed = {shot.name for shot in shots}
+    image_records = (
+        contents.photos if source.rig else read_images(project / SPARSE / "0" / "images.bin")
+    )
+    posed = {record.name for record in image_records}
     left_out = [photo.name for photo in contents.photos if photo.name not in posed]
     notes = [*contents.notes]
     if left_out:

@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from impasto.core.atomic import writing
 from impasto.core.errors import ImpastoError
-from impasto.core.libraries import require
+from impasto.core.files.atomic import writing
 from impasto.core.options import PrepareOptions
+from impasto.core.system.libraries import require
 from impasto.data.prepare.photos import gather_photos, project_names, save_image
 from impasto.data.prepare.source import Source, SourceFile
 from impasto.data.prepare.staging import staging

@@ -5,12 +5,12 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
-from impasto.core.atomic import atomic_write
 from impasto.core.camera import Camera
+from impasto.core.files.atomic import atomic_write
 from impasto.core.options import PrepareOptions
-from impasto.data.blender import LONE_FILE, frame_of
-from impasto.data.listing import Entry
-from impasto.data.llff import read_rig
+from impasto.data.poses.blender import LONE_FILE, frame_of
+from impasto.data.poses.listing import Entry
+from impasto.data.poses.llff import read_rig
 from impasto.data.prepare.frames import frame_count, frame_name
 from impasto.data.prepare.photos import project_names, save_image
 from impasto.data.prepare.source import Source

@@ -10,11 +10,11 @@ from impasto.core.errors import ImpastoError
 from impasto.data.capture import Mask
 from impasto.data.digests import digest_of
 from impasto.data.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES, files_under, reading
-from impasto.data.foreign_poses import maker_of, unused_poses
+from impasto.data.images.masks import find_mask, unmatched_masks
 from impasto.data.limits import MAX_UNPOSED_PHOTOS, require_at_most
-from impasto.data.listing import some_of
-from impasto.data.llff import POSES_FILE, rig_videos
-from impasto.data.masks import find_mask, unmatched_masks
+from impasto.data.poses.foreign import maker_of, unused_poses
+from impasto.data.poses.listing import some_of
+from impasto.data.poses.llff import POSES_FILE, rig_videos
 from impasto.data.sfm.job import FEWEST_PHOTOS
 
 

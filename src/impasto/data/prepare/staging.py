@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from impasto.core.atomic import PARTIAL_SUFFIX, abandoned, try_lock, writing
+from impasto.core.files.atomic import PARTIAL_SUFFIX, abandoned, try_lock, writing
 
 STAGING_PREFIX = ".impasto-"
 

@@ -9,7 +9,7 @@ import json
 import sys
 from pathlib import Path
 
-from impasto.data.colmap_library import pycolmap
+from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.job import MODEL, Contents
 from impasto.data.sfm.posing import pose_photos
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from impasto.data.colmap_library import pycolmap
+from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.features import Features
 from impasto.data.sfm.job import RawPhoto
 from impasto.data.sfm.pairs import Pair

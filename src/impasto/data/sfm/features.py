@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from impasto.data.colmap_library import pycolmap
+from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.job import IMAGES, MASKS, RawPhoto
 
 LEAST_CONTRAST = 0.004  # COLMAP's own threshold finds too little on plain surfaces

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from impasto.core.atomic import atomic_write
+from impasto.core.files.atomic import atomic_write
 
 Report = Callable[[str, float], None]  # a stage, and how much of it is done
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from impasto.core.camera import up_of
-from impasto.data.colmap_library import pycolmap
+from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.features import Features
 from impasto.data.sfm.job import FEWEST_PHOTOS
 

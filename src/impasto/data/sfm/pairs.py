@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans2, vq
 from scipy.spatial import KDTree
 
-from impasto.core.naming import natural_key
+from impasto.core.files.naming import natural_key
 from impasto.data.sfm.job import RawPhoto
 
 Pair = tuple[int, int]  # the lower index first

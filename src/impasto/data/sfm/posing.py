@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from impasto.data.colmap_library import pycolmap
+from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm import database, mapping, pairs
 from impasto.data.sfm.features import Detail, Features, find_features
 from impasto.data.sfm.job import RawPhoto, Report
@@ -20,7 +20,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Effort:
+class SfmSettings:
     detail: Detail
     in_time: int  # partners for each photo
     on_the_map: int
@@ -28,8 +28,8 @@ class Effort:
 
 
 EFFORTS = (
-    Effort(Detail(side=1280, enlargement=1.35, count=4096), in_time=3, on_the_map=6, alike=10),
-    Effort(Detail(side=2400, enlargement=2.5, count=8192), in_time=5, on_the_map=10, alike=16),
+    SfmSettings(Detail(side=1280, enlargement=1.35, count=4096), in_time=3, on_the_map=6, alike=10),
+    SfmSettings(Detail(side=2400, enlargement=2.5, count=8192), in_time=5, on_the_map=10, alike=16),
 )
 ALIKE_FOR_STRAYS = 50
 ALL_PAIRS_UP_TO = 20  # photos
@@ -63,7 +63,7 @@ class _Attempt:
     report: Report
     again: bool
 
-    def run(self, effort: Effort) -> pycolmap.Reconstruction | None:
+    def run(self, effort: SfmSettings) -> pycolmap.Reconstruction | None:
         photos, everyone = self.photos, range(len(self.photos))
         self.work.mkdir()
         found = find_features(self.project, photos, effort.detail, self.work, self.threads)

@@ -5,9 +5,9 @@ This defines what is right. It takes memory in proportion to pixels times splats
 
 from impasto.ops.reference.fields import ReferenceFieldKernels
 from impasto.ops.reference.methods import ReferenceMethodKernels
-from impasto.ops.reference.pipeline import Band
+from impasto.ops.reference.pipeline import ReferenceTiles
 
-__all__ = ["Band", "ReferenceKernels"]
+__all__ = ["ReferenceKernels", "ReferenceTiles"]
 
 
 class ReferenceKernels(ReferenceMethodKernels, ReferenceFieldKernels):

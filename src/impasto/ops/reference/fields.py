@@ -15,9 +15,9 @@ from impasto.core.rays import (
     ORIGIN,
     PHASE,
     Grid,
-    Lattice,
     Level,
     Marched,
+    MarchingGrid,
     Probing,
     Samples,
     into_cube,
@@ -78,7 +78,7 @@ def _gradients(function: Callable[..., Tensor], given: Sequence[Tensor], d: Tens
 
 
 class ReferenceFieldKernels:
-    def march(self, rays: Tensor, lattice: Lattice, most: int) -> Marched:
+    def march(self, rays: Tensor, lattice: MarchingGrid, most: int) -> Marched:
         strides, step, shell = lattice
         first, end = ((rays[:, at] / step - rays[:, PHASE]).ceil().long() for at in (BEGIN, END))
         k = first[:, None] + torch.arange(max([0, *(end - first).tolist()]) + 1)

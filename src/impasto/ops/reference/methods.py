@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.functional import jvp
 from torch.nn.functional import pad
 
-from impasto.core.codes import Codes, Comparison
+from impasto.core.codes import Codes, CosineQuery
 from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced, take_rows
 from impasto.core.splats import (
     COLOUR,
@@ -16,9 +16,9 @@ from impasto.core.splats import (
     GRADIENT_WIDTH,
     OPACITY,
     WHITENING,
-    Lens,
-    Planes,
+    Layers,
     Projected,
+    RasterSettings,
     Tiles,
 )
 from impasto.core.view import Colour
@@ -44,27 +44,37 @@ def unpacked(triangles: Tensor) -> Tensor:
 
 class ReferenceMethodKernels(ReferencePipeline):
     def project_tangent(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, changes: Gaussians
+        self, gaussians: Gaussians, raster: RasterSettings, rows: Tensor, changes: Gaussians
     ) -> Tensor:
         def splats(*arrays: Tensor) -> Tensor:
-            return splats_of(Gaussians(*arrays), lens, pose_of(gaussians, lens))
+            return splats_of(Gaussians(*arrays), raster, pose_of(gaussians, raster))
 
         result: Tensor = jvp(splats, *(tuple(take_rows(g, rows)) for g in (gaussians, changes)))[1]
-        result[~has_colour(gaussians, lens)[rows], OPACITY : COLOUR.stop] = 0
+        result[~has_colour(gaussians, raster)[rows], OPACITY : COLOUR.stop] = 0
         return result
 
     def project_backward_add(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, d_splats: Tensor, totals: Gaussians
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_splats: Tensor,
+        totals: Gaussians,
     ) -> None:
-        gradients, _ = self.project_backward(gaussians, lens, rows, d_splats)
+        gradients, _ = self.project_backward(gaussians, raster, rows, d_splats)
         for total, gradient in zip(totals, gradients, strict=True):
             _add_rows(total, rows, gradient)
 
     def project_diagonal_add(
-        self, gaussians: Gaussians, lens: Lens, rows: Tensor, curvatures: Tensor, totals: Gaussians
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        curvatures: Tensor,
+        totals: Gaussians,
     ) -> None:
         units = torch.eye(DEPTH, GRADIENT_WIDTH).to(curvatures)[:, None].expand(-1, len(rows), -1)
-        by_column = [self.project_backward(gaussians, lens, rows, unit)[0] for unit in units]
+        by_column = [self.project_backward(gaussians, raster, rows, unit)[0] for unit in units]
         for total, parts in zip(totals, zip(*by_column, strict=True), strict=True):
             jacobian = torch.stack(parts)
             diagonal = torch.einsum(
@@ -87,7 +97,7 @@ class ReferenceMethodKernels(ReferencePipeline):
     def blend_normal(
         self, splats: Tensor, tiles: Tiles, background: Colour, changes: Tensor, weights: Tensor
     ) -> Tensor:
-        d_image = Planes(weights * self.blend_tangent(splats, tiles, background, changes))
+        d_image = Layers(weights * self.blend_tangent(splats, tiles, background, changes))
         image = self.blend(splats, tiles, background)
         return self.blend_backward(splats, tiles, background, image, d_image)
 
@@ -108,17 +118,22 @@ class ReferenceMethodKernels(ReferencePipeline):
         return result
 
     def splitting_add(
-        self, means: Tensor, lens: Lens, visible: Projected, d_splats: Tensor, totals: Tensor
+        self,
+        means: Tensor,
+        raster: RasterSettings,
+        visible: Projected,
+        d_splats: Tensor,
+        totals: Tensor,
     ) -> None:
         """math/splitting.h explains why the splats' gradients hold all that this needs."""
         rows, splats = visible
         (ux, uy, vy), (d_ux, d_uy, d_vy) = (a[:, WHITENING].unbind(1) for a in (splats, d_splats))
         whole = splats[:, OPACITY] * d_splats[:, OPACITY]
         whitened = torch.stack([-ux * d_ux - uy * d_uy - whole, -vy * d_uy, -vy * d_vy - whole], 1)
-        pose = torch.tensor(lens.camera.camera_from_world).to(means)
+        pose = torch.tensor(raster.camera.camera_from_world).to(means)
         points = means[rows] @ pose[:, :3].T + pose[:, 3]
         whitening = torch.stack([ux, uy, torch.zeros_like(ux), vy], dim=1).view(-1, 2, 2)
-        jacobians = whitening @ jacobians_of(points, lens.camera, pose[:, :3])
+        jacobians = whitening @ jacobians_of(points, raster.camera, pose[:, :3])
         _add_rows(totals, rows, packed(jacobians.mT @ unpacked(whitened) @ jacobians))
 
     def least_eigenpairs(self, matrices: Tensor) -> Tensor:
@@ -142,13 +157,18 @@ class ReferenceMethodKernels(ReferencePipeline):
         image, columns = self.blend(splats, tiles, _BLACK), []
         for three in pad(d_image, (0, 0, 0, 0, 0, -len(d_image) % 3)).split(3):
             columns.append(
-                self.blend_backward(splats, tiles, _BLACK, image, Planes(three))[:, COLOUR]
+                self.blend_backward(splats, tiles, _BLACK, image, Layers(three))[:, COLOUR]
             )
         return torch.cat(columns, dim=1).gather(1, indices.long())
 
     def blend_cosines(
-        self, splats: Tensor, tiles: Tiles, codes: Codes, comparison: Comparison, background: Colour
-    ) -> tuple[Planes, Tensor]:
+        self,
+        splats: Tensor,
+        tiles: Tiles,
+        codes: Codes,
+        comparison: CosineQuery,
+        background: Colour,
+    ) -> tuple[Layers, Tensor]:
         cosines = comparison.cosines(self.blend_codes(splats, tiles, codes, len(comparison.gram)))
         return self.blend(splats, tiles, background, depth=True), cosines
 

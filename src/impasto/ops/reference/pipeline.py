@@ -14,11 +14,11 @@ from impasto.core.splats import (
     OPACITY,
     SPLAT_WIDTH,
     WHITENING,
-    Lens,
-    Loss,
+    Layers,
+    LossAndGradient,
     Parameter,
-    Planes,
     Projected,
+    RasterSettings,
     Tiles,
     check_band,
 )
@@ -31,43 +31,51 @@ ADAM_EPSILON = 1e-15
 
 
 @dataclass(frozen=True)
-class Band:
+class ReferenceTiles:
     width: int
     top: int
     bottom: int
 
 
-def has_colour(gaussians: AnyGaussians, lens: Lens) -> Tensor:
-    return finite_rows(gaussians.sh[:, : sh_count(lens.sh_degree)])
+def has_colour(gaussians: AnyGaussians, raster: RasterSettings) -> Tensor:
+    return finite_rows(gaussians.sh[:, : sh_count(raster.sh_degree)])
 
 
-def pose_of(gaussians: AnyGaussians, lens: Lens) -> Tensor:
-    return torch.tensor(lens.camera.camera_from_world).to(gaussians.means)
+def pose_of(gaussians: AnyGaussians, raster: RasterSettings) -> Tensor:
+    return torch.tensor(raster.camera.camera_from_world).to(gaussians.means)
 
 
 class ReferencePipeline:
-    def _splats_of(self, gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
-        return splats_of(gaussians, lens, pose)
+    def _splats_of(self, gaussians: AnyGaussians, raster: RasterSettings, pose: Tensor) -> Tensor:
+        return splats_of(gaussians, raster, pose)
 
     @torch.no_grad()
-    def project(self, gaussians: AnyGaussians, lens: Lens, rows: Tensor | None = None) -> Projected:
+    def project(
+        self, gaussians: AnyGaussians, raster: RasterSettings, rows: Tensor | None = None
+    ) -> Projected:
         every = torch.arange(len(gaussians.means), device=gaussians.means.device)
         rows = every if rows is None else every[rows]
-        splats = self._splats_of(gaussians, lens, pose_of(gaussians, lens))
+        splats = self._splats_of(gaussians, raster, pose_of(gaussians, raster))
         geometry = torch.stack([finite_rows(array) for array in gaussians[:-1]]).all(dim=0)
-        rows = rows[(geometry & is_visible(splats, lens))[rows]]
-        splats[~has_colour(gaussians, lens), OPACITY : COLOUR.stop] = 0
+        rows = rows[(geometry & is_visible(splats, raster))[rows]]
+        splats[~has_colour(gaussians, raster), OPACITY : COLOUR.stop] = 0
         return Projected(rows, splats[rows])
 
     def project_backward(
-        self, gaussians: Form, lens: Lens, rows: Tensor, d_splats: Tensor, *, pose: bool = False
+        self,
+        gaussians: Form,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_splats: Tensor,
+        *,
+        pose: bool = False,
     ) -> tuple[Form, Tensor | None]:
         form, (*geometry, sh) = type(gaussians), take_rows(gaussians, rows)
-        arrays = *geometry, sh[:, : sh_count(lens.sh_degree)], pose_of(gaussians, lens)
+        arrays = *geometry, sh[:, : sh_count(raster.sh_degree)], pose_of(gaussians, raster)
         leaves = [array.detach().requires_grad_() for array in arrays]
-        drawn = has_colour(gaussians, lens)[rows]
+        drawn = has_colour(gaussians, raster)[rows]
         with torch.enable_grad():
-            splats = self._splats_of(take_rows(form(*leaves[:-1]), drawn), lens, leaves[-1])
+            splats = self._splats_of(take_rows(form(*leaves[:-1]), drawn), raster, leaves[-1])
         gradients = torch.autograd.grad(splats, leaves, d_splats[drawn, :SPLAT_WIDTH])
         return form(*gradients[:-1]), gradients[-1] if pose else None
 
@@ -75,23 +83,23 @@ class ReferencePipeline:
         self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
     ) -> Tiles:
         check_band(top, bottom)
-        return Band(width, top, bottom)
+        return ReferenceTiles(width, top, bottom)
 
     @torch.no_grad()
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
-    ) -> Planes:
+    ) -> Layers:
         ordered = splats[depth_order(splats)]
         planes = composite(ordered, pixel_offsets(ordered, tiles), splats.new_tensor(background))
-        return Planes(*planes) if depth else Planes(*planes[:2])
+        return Layers(*planes) if depth else Layers(*planes[:2])
 
     def blend_backward(
         self,
         splats: Tensor,
         tiles: Tiles,
         background: Colour,
-        image: Planes,
-        d_image: Planes,
+        image: Layers,
+        d_image: Layers,
         *,
         absgrad: bool = False,
     ) -> Tensor:
@@ -111,13 +119,15 @@ class ReferencePipeline:
             d_splats[order, ABSGRAD] = d_offsets.abs().sum(dim=(0, 1))
         return d_splats
 
-    def photometric_loss(self, image: Tensor, target: Tensor, ssim_weight: float) -> Loss:
+    def photometric_loss(
+        self, image: Tensor, target: Tensor, ssim_weight: float
+    ) -> LossAndGradient:
         leaf = image.detach().requires_grad_()
         with torch.enable_grad():
             l1, ssim = (leaf - target).abs().mean(), ssim_map(leaf, target).mean()
             loss = (1 - ssim_weight) * l1 + ssim_weight * (1 - ssim)
         squared_error = (leaf - target).square().mean()
-        return Loss(
+        return LossAndGradient(
             torch.stack([loss, squared_error]).detach().double(), torch.autograd.grad(loss, leaf)[0]
         )
 
@@ -150,13 +160,13 @@ class ReferencePipeline:
     def project_backward_adam(
         self,
         parameters: Sequence[Parameter],
-        lens: Lens,
+        raster: RasterSettings,
         rows: Tensor,
         d_splats: Tensor,
         rates: Sequence[Tensor],
         betas: tuple[float, float],
     ) -> None:
         gaussians = Gaussians._make(parameter.values for parameter in parameters)
-        gradients, _ = self.project_backward(gaussians, lens, rows, d_splats)
+        gradients, _ = self.project_backward(gaussians, raster, rows, d_splats)
         for parameter, gradient, rate in zip(parameters, gradients, rates, strict=True):
             self.adam(parameter, rows, gradient, rate, betas)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians, sh_count
-from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, Lens
+from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, RasterSettings
 
 JACOBIAN_REACH = 1.3  # of the half field of view
 LEAST_ALPHA = 1 / 255
@@ -63,10 +63,10 @@ def jacobians_of(points: Tensor, camera: Camera, rotation: Tensor) -> Tensor:
     return jacobians
 
 
-def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
+def splats_of(gaussians: AnyGaussians, raster: RasterSettings, pose: Tensor) -> Tensor:
     """Every Gaussian's splat, visible or not. `pose` stands in for the camera's own."""
     means, factors, opacities, sh = factored(gaussians)
-    camera, rotation, shift = lens.camera, pose[:, :3], pose[:, 3]
+    camera, rotation, shift = raster.camera, pose[:, :3], pose[:, 3]
     focal = means.new_tensor([camera.fx, camera.fy])
     points = means @ rotation.T + shift
     depths = points[:, 2:]
@@ -75,14 +75,18 @@ def splats_of(gaussians: AnyGaussians, lens: Lens, pose: Tensor) -> Tensor:
 
     jacobians = jacobians_of(points, camera, rotation)
     across, down = (jacobians @ factors).unbind(1)  # the covariance is their Gram matrix
-    xx, xy, yy = (across * across).sum(1), (across * down).sum(1), (down * down).sum(1) + lens.blur
+    xx, xy, yy = (
+        (across * across).sum(1),
+        (across * down).sum(1),
+        (down * down).sum(1) + raster.blur,
+    )
     sharp_determinant = torch.linalg.cross(across, down).square().sum(1)
-    determinant = sharp_determinant + lens.blur * (xx + yy)
+    determinant = sharp_determinant + raster.blur * (xx + yy)
     ux = (yy / determinant).sqrt()
-    if lens.antialiased:
+    if raster.antialiased:
         opacities = opacities * (sharp_determinant / determinant).sqrt()
 
-    count = sh_count(lens.sh_degree)
+    count = sh_count(raster.sh_degree)
     offsets = means + shift @ rotation
     basis = harmonics(offsets / offsets.norm(dim=1, keepdim=True))[:, :count]
     colours = (0.5 + (basis[..., None] * sh[:, :count]).sum(1)).clamp(min=0)
@@ -101,9 +105,12 @@ def vertical_reach(splats: Tensor) -> Tensor:
     return (2 * (splats[:, OPACITY] / LEAST_ALPHA).log()).sqrt() / splats[:, WHITENING.stop - 1]
 
 
-def is_visible(splats: Tensor, lens: Lens) -> Tensor:
+def is_visible(splats: Tensor, raster: RasterSettings) -> Tensor:
     """Whether a splat is past the near plane, and its box meets the image."""
-    reach, size = reach_of(splats), torch.tensor([lens.camera.width, lens.camera.height]).to(splats)
+    reach, size = (
+        reach_of(splats),
+        torch.tensor([raster.camera.width, raster.camera.height]).to(splats),
+    )
     meets = (splats[:, CENTRE] + reach > 0) & (splats[:, CENTRE] - reach < size)
     sound = (reach > 0) & reach.isfinite()
-    return (sound & meets).all(1) & splats[:, DEPTH].isfinite() & (splats[:, DEPTH] > lens.near)
+    return (sound & meets).all(1) & splats[:, DEPTH].isfinite() & (splats[:, DEPTH] > raster.near)

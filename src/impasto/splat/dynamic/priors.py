@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.gaussians import MovingGaussians
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
 from impasto.splat.dynamic.neighbours import near_neighbours
 
 ENTROPY = 0.001  # these two weigh means over the Gaussians that a view shows

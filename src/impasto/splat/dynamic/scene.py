@@ -11,10 +11,10 @@ from impasto.core.gaussians import Gaussians, MovingGaussians, take_rows
 from impasto.core.protocols import TIME, Control, Render, RenderOptions, Scene
 from impasto.core.timing import TimeRange
 from impasto.core.trim import Trim
-from impasto.splat.drawing import Drawing, bounds_of, degree_control
 from impasto.splat.dynamic.conversion import to_motion
 from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.motion import Motion
+from impasto.splat.render.renderer import Renderer, bounds_of, degree_control
 from impasto.splat.scene import SplatScene
 
 
@@ -32,7 +32,7 @@ class MovingScene(SplatScene):
 
     def at(self, time: float) -> SplatScene:
         """That moment, held still."""
-        return self.showing(take_rows(*self.motion.living(self.model, time)))
+        return self.with_model(take_rows(*self.motion.living(self.model, time)))
 
     def gaussians(self, controls: Mapping[str, float] | None = None) -> Gaussians:
         return self.at(controls[TIME]).model if controls and TIME in controls else self.model
@@ -45,14 +45,14 @@ class MovingScene(SplatScene):
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
         now, alive = self.motion.living(self.model, camera.time)
-        return self.drawing.render(now, camera, options, alive, self.motion.velocities)
+        return self.renderer.render(now, camera, options, alive, self.motion.velocities)
 
 
 @dataclass(frozen=True)
 class RotorScene:
     model: MovingGaussians
     timeline: Timeline
-    drawing: Drawing
+    renderer: Renderer
     up: Array
 
     @property
@@ -62,9 +62,11 @@ class RotorScene:
     @cached_property
     def plain(self) -> MovingScene:
         gaussians, motion = to_motion(self.model, self.timeline.span, self.time_range)
-        kernels = self.drawing.kernels
-        still = SplatScene(gaussians, kernels, self.drawing.near, self.up, self.drawing.antialiased)
-        return MovingScene.of(replace(still, group=self.drawing.group), motion)
+        kernels = self.renderer.kernels
+        still = SplatScene(
+            gaussians, kernels, self.renderer.near, self.up, self.renderer.antialiased
+        )
+        return MovingScene.of(replace(still, group=self.renderer.group), motion)
 
     def bounds(self) -> Array:
         return bounds_of(self.model.means[:, :3])
@@ -80,8 +82,8 @@ class RotorScene:
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
         time = self.timeline.length_at(camera.time)
-        now, velocities, alive = self.drawing.kernels.slice(self.model, time)
-        return self.drawing.render(now, camera, options, alive, velocities, self.timeline.span)
+        now, velocities, alive = self.renderer.kernels.slice(self.model, time)
+        return self.renderer.render(now, camera, options, alive, velocities, self.timeline.span)
 
 
 def plain(scene: Scene) -> Scene:

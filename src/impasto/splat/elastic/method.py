@@ -14,15 +14,15 @@ from torch import Tensor
 from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows
 from impasto.core.protocols import State, ViewSource
 from impasto.ops.setup import Setup
+from impasto.splat.config import Recipe
 from impasto.splat.elastic.model import FLOORS, at_size, first_rows, level_size
 from impasto.splat.elastic.scene import ElasticScene
 from impasto.splat.method import SplatMethod
-from impasto.splat.optimiser import Optimiser
-from impasto.splat.recipe import Recipe
+from impasto.splat.optimizer import SparseAdam
+from impasto.splat.pruning.importance import ImportanceEstimator
 from impasto.splat.scene import SplatScene
-from impasto.splat.size_limit import enforce_size_limits, set_size_limits
-from impasto.splat.table import IDS, RowTable
-from impasto.splat.usage import Onlookers
+from impasto.splat.size_limits import enforce_size_limits, set_size_limits
+from impasto.splat.table import IDS, GaussianTable
 
 WHOLE_SHARE = 0.55  # of the run; a model from --init needs none of it
 AT_THE_FLOOR = 0.75  # of a level's steps; the others are at any size that it serves
@@ -38,8 +38,8 @@ _PREFIX = "elastic."
 class _Training(NamedTuple):
     """Of the last level."""
 
-    table: RowTable[Gaussians]
-    optimiser: Optimiser[Gaussians]
+    table: GaussianTable[Gaussians]
+    optimizer: SparseAdam[Gaussians]
     floor: int  # the fewest rows that it serves
 
 
@@ -60,7 +60,9 @@ class ElasticMethod:
         while arrays := under(f"{_PREFIX}{len(method._levels) + 1}."):
             method._levels.append(Gaussians._make(arrays[name] for name in Gaussians._fields))
             if IDS in arrays:
-                method._training = method._begin(RowTable.from_tensors(arrays, len(arrays[IDS])))
+                method._training = method._begin(
+                    GaussianTable.from_tensors(arrays, len(arrays[IDS]))
+                )
         return method
 
     def state(self) -> State:
@@ -89,31 +91,31 @@ class ElasticMethod:
         scene = self._whole.scene()
         size = level_size(len(scene.model.means), len(self._levels))
         above = at_size(scene.model, self._levels, size)
-        onlookers = Onlookers(
+        estimator = ImportanceEstimator(
             scene.kernels, views.cameras, scene.near, scene.antialiased, side=RANKING_SIDE
         )
-        ranking = onlookers.worth(above).argsort(descending=True, stable=True)
-        table = RowTable.of(take_rows(above, ranking))
+        ranking = estimator.pruning_scores(above).argsort(descending=True, stable=True)
+        table = GaussianTable.of(take_rows(above, ranking))
         self._levels.append(table.gaussians)
         self._training = self._begin(table)
         table.gaussians.opacity_logits[self._training.floor :] -= SPARE_FADING
 
-    def _begin(self, table: RowTable[Gaussians]) -> _Training:
+    def _begin(self, table: GaussianTable[Gaussians]) -> _Training:
         setup, number, depth = self._setup, len(self._levels), self._whole.beginning.depth
         recipe = RECIPE.bolder(BOLDNESS * FLOORS[number - 1] ** BOLDNESS_POWER)
-        optimiser = Optimiser(setup.kernels, table, recipe, depth, setup.options.batch_size)
-        return _Training(table, optimiser, level_size(len(self._whole.scene().model.means), number))
+        optimizer = SparseAdam(setup.kernels, table, recipe, depth, setup.options.batch_size)
+        return _Training(table, optimizer, level_size(len(self._whole.scene().model.means), number))
 
     def _train_level(self, views: ViewSource, progress: float) -> dict[str, float]:
         assert self._training is not None
-        whole, options, (table, optimiser, floor) = self._whole, self._setup.options, self._training
-        if not table.earned or whole.steps % RECIPE.refine_every == 0:
+        whole, options, (table, optimizer, floor) = self._whole, self._setup.options, self._training
+        if not table.buffers or whole.steps % RECIPE.refine_every == 0:
             near, depth = self._setup.frame.near, whole.beginning.depth
             set_size_limits(table, views.cameras, near, depth, shrink=False)
         chance = np.random.default_rng([options.seed, whole.steps, 2]).random() - AT_THE_FLOOR
         spare = np.clip(2 * chance / (1 - AT_THE_FLOOR), 0, 1)  # the last rows need steps too
         count = floor + round((len(table) - floor) * spare)
         update, figures = whole.gradients_of(first_rows(table.gaussians, count), views)
-        optimiser.step(update, progress, sh_degree_of(table.gaussians))
+        optimizer.step(update, progress, sh_degree_of(table.gaussians))
         enforce_size_limits(table)
         return figures

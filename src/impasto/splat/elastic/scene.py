@@ -37,6 +37,6 @@ class ElasticScene(SplatScene):
         if count not in self._sized:
             if len(self._sized) == _SIZES_HELD:
                 del self._sized[next(iter(self._sized))]
-            plain = self.showing(at_size(self.model, self.levels, count))
+            plain = self.with_model(at_size(self.model, self.levels, count))
             self._sized[count] = reduce(SplatScene.trimmed, self.trims, plain)
         return self._sized[count]

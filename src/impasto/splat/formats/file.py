@@ -10,13 +10,13 @@ import torch
 from numpy.typing import ArrayLike
 
 from impasto.core.camera import Array
-from impasto.core.frame import Vector
 from impasto.core.framing import Framing, unit
 from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, finite_rows, sh_count, take_rows
 from impasto.core.options import SpzAxes
 from impasto.core.view import Colour
+from impasto.core.world_frame import Vector
 from impasto.splat.motion import Motion
-from impasto.splat.usage import Usage
+from impasto.splat.pruning.importance import ShUsage
 
 MAX_GAUSSIANS = 100_000_000
 MAX_UNPACKED_BYTES = 4_000_000_000
@@ -72,7 +72,7 @@ class SplatFile:
 @dataclass(frozen=True)
 class Packing:
     coarseness: int = 0  # below COARSENESSES; a format with fixed precision ignores it
-    usage: Callable[[], Usage] | None = None  # of the file's rows, measured only if it is needed
+    usage: Callable[[], ShUsage] | None = None  # of the file's rows, measured only if it is needed
     spz_axes: SpzAxes = "rub"
 
 

@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 
 from impasto.core.camera import Array
-from impasto.core.frame import FAR_FROM_ORIGIN
+from impasto.core.files.ply import keep_rows
 from impasto.core.gaussians import Gaussians, take_rows
-from impasto.core.ply_files import keep_rows
+from impasto.core.world_frame import FAR_FROM_ORIGIN
 from impasto.splat.formats.file import Choice, FormatError, Packing, SplatFile, gaussians_of
 from impasto.splat.formats.ply_container import (
     FRAMING,

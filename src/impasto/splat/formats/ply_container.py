@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from impasto.core.camera import Array
 from impasto.core.gaussians import Gaussians, sh_count
-from impasto.core.libraries import require
+from impasto.core.system.libraries import require
 from impasto.splat.formats.file import (
     NO_OFFSET,
     FormatError,

@@ -15,7 +15,7 @@ from impasto.core.gaussians import sh_degree_of, take_rows
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import Packing, SplatFile
 from impasto.splat.formats.palette import centres_of, cluster, scalar_codebook
-from impasto.splat.usage import Usage
+from impasto.splat.pruning.importance import ShUsage
 
 META = "meta.json"
 PALETTE_WIDTH = 64  # entries in a row of its image
@@ -43,7 +43,7 @@ _BY_COARSENESS = (
 def encode(file: SplatFile, packing: Packing) -> bytes:
     order, level = q.space_order(file.gaussians), packing.coarseness
     means, log_scales, quats, opacities, sh = q.arrays_of(take_rows(file.gaussians, order))
-    usage = Usage.unknown(len(means)) if packing.usage is None else packing.usage().of_rows(order)
+    usage = ShUsage.unknown(len(means)) if packing.usage is None else packing.usage().of_rows(order)
     step = _BY_COARSENESS[level]
     meta: dict[str, Any] = {"version": 2, "asset": {"generator": "impasto"}, "count": len(means)}
     if file.antialiased:
@@ -98,7 +98,7 @@ def _positions(means: q.Floats, step: float) -> tuple[q.Floats, q.Floats, Any]:
     return low, high, places.clip(max=65535).astype(int)
 
 
-def _palette(rest: q.Floats, usage: Usage, step: _Steps) -> tuple[q.Floats, q.Bytes, Any]:
+def _palette(rest: q.Floats, usage: ShUsage, step: _Steps) -> tuple[q.Floats, q.Bytes, Any]:
     """Its codebook, its entries [K, coefficients, 3] as indices into that, and each row's entry."""
     points, weights = torch.from_numpy(rest).contiguous(), usage.weights_above_zero()
     size = min(_MOST_ENTRIES, max(PALETTE_WIDTH, len(rest) // step.rows_an_entry))

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.ply import begins_as_ply, read_ply_elements, read_ply_header
+from impasto.core.files.sidecar import read_sidecar
 from impasto.core.options import SpzAxes
-from impasto.core.ply_files import begins_as_ply, read_ply_elements, read_ply_header
-from impasto.core.sidecar import read_sidecar
 from impasto.splat.formats import (
     compressed_ply,
     dot_splat,
@@ -126,9 +126,13 @@ def read_splat_file(
         raise ImpastoError(
             f"Cannot read {path}: {_cause(error)}. Copy it again, or export it again as splats."
         ) from error
-    if (way_back := read_sidecar(path)) is None:
+    if (capture_transform := read_sidecar(path)) is None:
         return file
-    return replace(file.scaled(way_back.scale), offset=way_back.offset, rotation=way_back.rotation)
+    return replace(
+        file.scaled(capture_transform.scale),
+        offset=capture_transform.offset,
+        rotation=capture_transform.rotation,
+    )
 
 
 def _check_signature(path: Path, suffix: str) -> None:

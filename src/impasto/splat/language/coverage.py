@@ -4,8 +4,8 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.splats import COLOUR
-from impasto.ops.kernels import Kernels
-from impasto.splat.sharding.bands import Band
+from impasto.ops.interfaces import Kernels
+from impasto.splat.render.bands import Band
 
 _BLACK = (0.0, 0.0, 0.0)
 

@@ -13,9 +13,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from impasto.core.atomic import atomic_write
 from impasto.core.codes import CODE_WIDTH, MOST_ATOMS, Codes
 from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import atomic_write
 from impasto.core.gaussians import Gaussians
 from impasto.splat.language.linking import SIGNATURE
 from impasto.splat.language.segmenting import LEVELS
@@ -25,7 +25,7 @@ _KEY = "impasto language"
 _AGAIN = "Make it again with `impasto embed --overwrite`."
 
 
-class Granularity(NamedTuple):
+class LanguageLevel(NamedTuple):
     dictionary: Tensor  # [K, F + SIGNATURE]: an encoder's feature, then a signature
     support: Tensor  # [K]: how many other views agreed with each atom's masks
     codes: Codes
@@ -37,7 +37,7 @@ class Granularity(NamedTuple):
 
 @dataclass(frozen=True)
 class LanguageField:
-    levels: tuple[Granularity, ...]  # as in LEVELS
+    levels: tuple[LanguageLevel, ...]  # as in LEVELS
     encoder: str
     reads_text: bool
     segmenter: str
@@ -80,7 +80,7 @@ def fingerprint(gaussians: Gaussians) -> str:
     return hashlib.blake2s(gaussians.means.numpy(force=True).tobytes(), digest_size=12).hexdigest()
 
 
-def _level(gaussians: Gaussians, *arrays: Tensor) -> Granularity:
+def _level(gaussians: Gaussians, *arrays: Tensor) -> LanguageLevel:
     dictionary, support, indices, weights = arrays
     atoms, size = len(dictionary), (len(gaussians.means), CODE_WIDTH)
     shaped = indices.shape == weights.shape == size and support.shape == (atoms,)
@@ -89,4 +89,4 @@ def _level(gaussians: Gaussians, *arrays: Tensor) -> Granularity:
         raise ValueError("its arrays do not fit together")
     device = gaussians.means.device
     codes = Codes(indices.to(device), weights.float().to(device))
-    return Granularity(dictionary.float().to(device), support.float().to(device), codes)
+    return LanguageLevel(dictionary.float().to(device), support.float().to(device), codes)

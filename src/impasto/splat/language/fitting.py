@@ -13,10 +13,10 @@ from impasto.core.codes import CODE_WIDTH, Codes, lengths_of
 from impasto.core.protocols import RenderOptions
 from impasto.core.random import random_key, uniform
 from impasto.core.splats import Parameter
-from impasto.splat.language.field import Granularity
-from impasto.splat.language.linking import Sighting, links, signatures, wholes_of
+from impasto.splat.language.field import LanguageLevel
+from impasto.splat.language.linking import MaskObservation, links, signatures, wholes_of
 from impasto.splat.language.segmenting import LEVELS, NONE
-from impasto.splat.language.targets import Target
+from impasto.splat.language.targets import ViewMasks
 from impasto.splat.scene import SplatScene
 
 ATOMS = 128
@@ -34,12 +34,12 @@ _LEAST_VOTE = 1e-3
 
 def fit_level(
     scene: SplatScene,
-    targets: Sequence[Target],
-    sightings: Sequence[Sighting],
+    targets: Sequence[ViewMasks],
+    sightings: Sequence[MaskObservation],
     level: int,
     seed: int,
     report: Callable[[float], None],
-) -> Granularity:
+) -> LanguageLevel:
     generator, device = torch.Generator().manual_seed(seed), scene.model.means.device
     counts = [len(target.features) for target in targets]
     linked = links(sightings, counts, level, len(scene.model.means))
@@ -73,7 +73,7 @@ def fit_level(
         learner.step(masks[view], 1 - step / len(order), random_key(seed, step, f"pixels {level}"))
         report((step + 1) / len(order))
     codes = codes_of(learner.logits.values, learner.candidates)
-    return Granularity(learner.dictionary.values, agreed.to(device), codes)
+    return LanguageLevel(learner.dictionary.values, agreed.to(device), codes)
 
 
 def codes_of(logits: Tensor, candidates: Tensor) -> Codes:
@@ -102,7 +102,10 @@ def k_means(vectors: Tensor, weights: Tensor, generator: torch.Generator) -> tup
 
 
 def _first_logits(
-    means: Tensor, sightings: Sequence[Sighting], level: int, masks: Sequence[tuple[Tensor, Tensor]]
+    means: Tensor,
+    sightings: Sequence[MaskObservation],
+    level: int,
+    masks: Sequence[tuple[Tensor, Tensor]],
 ) -> tuple[Tensor, Tensor]:
     """From the votes of the masks under each Gaussian, given as their atoms and trust. Equal logits
     would leave the choice of four to chance, and the others never get a gradient."""
@@ -132,7 +135,7 @@ class _Masks(NamedTuple):
     trust: Tensor
 
     @classmethod
-    def of(cls, target: Target, level: int, table: Tensor, trust: Tensor) -> "_Masks":
+    def of(cls, target: ViewMasks, level: int, table: Tensor, trust: Tensor) -> "_Masks":
         camera = target.camera
         if max(camera.width, camera.height) > _HALVED_ABOVE:
             camera = camera.downscaled(2)
@@ -166,7 +169,7 @@ class _Learner:
             return
         scene, kernels, camera = self._scene, self._scene.kernels, masks.camera
         pixels, numbers = masks.sample(key)
-        rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
+        rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         with torch.enable_grad():
             logits = self.logits.values.index_select(0, rows).requires_grad_()

@@ -16,7 +16,7 @@ from impasto.core.protocols import RenderOptions
 from impasto.core.splats import CENTRE
 from impasto.splat.language.coverage import covered
 from impasto.splat.language.segmenting import NONE
-from impasto.splat.language.targets import Target
+from impasto.splat.language.targets import ViewMasks
 from impasto.splat.scene import SplatScene
 
 SIGNATURE = 96  # its length
@@ -27,7 +27,7 @@ ROUNDS = 12  # of taking the mean of linked masks' signatures
 _MOST_GAUSSIANS = 60_000  # that overlaps are measured on
 
 
-class Sighting(NamedTuple):
+class MaskObservation(NamedTuple):
     """The Gaussians that add to one view."""
 
     rows: Tensor
@@ -35,30 +35,36 @@ class Sighting(NamedTuple):
     numbers: Tensor  # int64 [levels, V]: the mask under its centre
 
 
-def sighting(scene: SplatScene, target: Target) -> Sighting:
+def sighting(scene: SplatScene, target: ViewMasks) -> MaskObservation:
     camera = target.camera
-    rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
+    rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
     everywhere = splats.new_ones(3, camera.height, camera.width)
     weights = covered(scene.kernels, splats, camera, everywhere)[:, 0].cpu()
     x, y = splats[:, CENTRE].cpu().unbind(1)
     seen = (weights > 0.01) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
     numbers = target.numbers[:, y[seen].long(), x[seen].long()].long()
-    return Sighting(rows.cpu()[seen], weights[seen], numbers)
+    return MaskObservation(rows.cpu()[seen], weights[seen], numbers)
 
 
-def links(sightings: Sequence[Sighting], counts: Sequence[int], level: int, rows: int) -> Tensor:
+def links(
+    sightings: Sequence[MaskObservation], counts: Sequence[int], level: int, rows: int
+) -> Tensor:
     """[M, M] over the masks of all the views in turn: how well each pair agrees, from 0 to 1."""
     result = torch.zeros(sum(counts), sum(counts))
     for pair in _pairs(sightings, counts, level, rows):
         larger = pair.sizes[0][:, None].maximum(pair.sizes[1])
         enough = (pair.shared / (LEAST_SHARED * larger).clamp(min=1e-9)).clamp(max=1)
-        agreement = ((pair.overlaps - LEAST_OVERLAP) / (1 - LEAST_OVERLAP)).clamp(min=0)
-        result[pair.masks] = agreement * enough
+        sync = ((pair.overlaps - LEAST_OVERLAP) / (1 - LEAST_OVERLAP)).clamp(min=0)
+        result[pair.masks] = sync * enough
     return result + result.T
 
 
 def wholes_of(
-    sightings: Sequence[Sighting], counts: Sequence[int], level: int, support: Tensor, rows: int
+    sightings: Sequence[MaskObservation],
+    counts: Sequence[int],
+    level: int,
+    support: Tensor,
+    rows: int,
 ) -> Tensor:
     """[M]: each mask itself; or, if most views that see it have it within a larger mask, the best
     supported of those. From close up, SAM finds only the pieces of a thing."""
@@ -98,7 +104,7 @@ class _Pair(NamedTuple):
 
 
 def _pairs(
-    sightings: Sequence[Sighting], counts: Sequence[int], level: int, rows: int
+    sightings: Sequence[MaskObservation], counts: Sequence[int], level: int, rows: int
 ) -> Iterator[_Pair]:
     stride = 1 + rows // _MOST_GAUSSIANS
     masks = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]

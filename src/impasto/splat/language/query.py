@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from impasto.core.camera import Camera
-from impasto.core.codes import LEAST_SQUARE, Codes, Comparison
+from impasto.core.codes import LEAST_SQUARE, Codes, CosineQuery
 from impasto.core.options import LevelName
 from impasto.core.protocols import RenderOptions
 from impasto.core.splats import CENTRE
@@ -36,7 +36,7 @@ _ROWS_AT_ONCE = 1 << 16
 @dataclass(frozen=True)
 class Query:
     level: int
-    comparison: Comparison  # with the wanted vector, then any that it must beat
+    comparison: CosineQuery  # with the wanted vector, then any that it must beat
     baseline: float  # a cosine that it must beat too
     peak: float = 1.0  # the best match's relevancy
     threshold: float = 0.5  # of the mask; above 1 if nothing was found
@@ -46,7 +46,7 @@ class Query:
         return self.threshold <= 1
 
     @cached_property
-    def probe(self) -> Comparison:
+    def probe(self) -> CosineQuery:
         """The comparison, and a last product that is positive only where enough is known.
 
         That is Σ amount · (known − LEAST_KNOWN) over the atoms. Dividing by the feature's length
@@ -54,7 +54,7 @@ class Query:
         """
         gram, products = self.comparison
         known = (gram.diagonal() > 0).to(products)
-        return Comparison(gram, torch.cat([products, known[:, None] - LEAST_KNOWN], dim=1))
+        return CosineQuery(gram, torch.cat([products, known[:, None] - LEAST_KNOWN], dim=1))
 
     def relevancy(self, probed: Tensor) -> Tensor:
         """From the cosines [Q + 1, ...] of `probe` to [...], in [0, 1]."""
@@ -81,7 +81,7 @@ def by_text(field: LanguageField, encoder: Encoder, text: str, level: LevelName)
     queries = []
     for index in _levels(level):
         meanings = field.levels[index].meanings
-        comparison = Comparison(meanings @ meanings.T, meanings @ vectors.T.to(meanings))
+        comparison = CosineQuery(meanings @ meanings.T, meanings @ vectors.T.to(meanings))
         query = Query(index, comparison, encoder.least_cosine)
         relevancy = query.of_codes(field.levels[index].codes)
         best = relevancy.topk(min(LEAST_MATCH, len(relevancy))).values.tolist()
@@ -97,7 +97,7 @@ def by_example(
     """The thing at that pixel, at the granularity that most views agree on, unless one is named."""
     kernels = scene.kernels
     # Projected for the whole picture, since a splat's shape depends on the field of view.
-    rows, splats = scene.drawing.project(scene.model, camera, RenderOptions())
+    rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
     splats[:, CENTRE] += torch.tensor([_SPOT / 2 - x, _SPOT / 2 - y]).to(splats)
     tiles, choices = kernels.bin_tiles(splats, _SPOT, 0, _SPOT), []
     for index in _levels(level):
@@ -105,7 +105,7 @@ def by_example(
         image = kernels.blend_codes(splats, tiles, codes.of_rows(rows), len(dictionary))
         amounts = image.mean(dim=(1, 2))
         products = dictionary @ normalize(amounts @ dictionary, dim=0)
-        query = Query(index, Comparison(dictionary @ dictionary.T, products[:, None]), LIKENESS)
+        query = Query(index, CosineQuery(dictionary @ dictionary.T, products[:, None]), LIKENESS)
         if float(amounts[dictionary.any(dim=1)].sum()) < LEAST_KNOWN:  # nothing is there
             query = replace(query, peak=0.0, threshold=2.0)
         choices.append((query.found, float(amounts @ support) * COARSER_BONUS**index, query))

@@ -15,10 +15,10 @@ from impasto.core.gaussians import take_rows
 from impasto.core.protocols import MASK, RELEVANCY, Render, RenderOptions
 from impasto.core.splats import mean_depth
 from impasto.core.trim import Trim
-from impasto.splat.floaters import clump_sizes
 from impasto.splat.language.coverage import covered
 from impasto.splat.language.field import LanguageField
 from impasto.splat.language.query import Query
+from impasto.splat.pruning.clusters import cluster_sizes
 from impasto.splat.scene import SplatScene
 
 LEAST_ALPHA = 0.5  # of a pixel in a mask
@@ -48,7 +48,7 @@ class QueriedScene(SplatScene):
         if not {RELEVANCY, MASK} & set(options.layers):
             return super().render(camera, options)
         kernels, query = self.kernels, self.query
-        rows, splats = self.drawing.project(self.model, camera, options)
+        rows, splats = self.renderer.project(self.model, camera, options)
         tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
         asked = self.codes.of_rows(rows), query.probe, options.background
         (colour, alpha, depth), cosines = kernels.blend_cosines(splats, tiles, *asked)
@@ -69,7 +69,7 @@ class QueriedScene(SplatScene):
         inside, views = own.means.new_zeros(2, len(rows))
         for camera in (c.within(_VOTING_SIDE) for c in spread_cameras(cameras, _VOTING_VIEWS)):
             mask = max_pool2d(self.render(camera, options).layers[MASK].float()[None], 3, 1, 1)
-            seen, splats = self.drawing.project(own, camera, options)
+            seen, splats = self.renderer.project(own, camera, options)
             planes = torch.cat([mask, torch.ones_like(mask), mask])
             within, whole, _ = covered(self.kernels, splats, camera, planes).unbind(1)
             inside.index_add_(0, seen, within / whole.clamp(min=1e-20))
@@ -82,8 +82,8 @@ class QueriedScene(SplatScene):
         """Those, less any crumbs that lie apart from the rest."""
         matching = self.matching(cameras)
         rows = matching.nonzero()[:, 0]
-        strays = clump_sizes(take_rows(self.model, rows)) < STRAYS * len(rows)
+        strays = cluster_sizes(take_rows(self.model, rows)) < STRAYS * len(rows)
         return matching.index_fill_(0, rows[strays], False)
 
     def part(self, rows: Tensor) -> SplatScene:
-        return self.showing(take_rows(self.model, rows))
+        return self.with_model(take_rows(self.model, rows))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from impasto.splat.language.effort import Effort
+from impasto.splat.language.budget import EmbedBudget
 from impasto.splat.language.models import FILES_ONLY, loading, pretrained
 
 LEVELS = ("subpart", "part", "whole")
@@ -50,7 +50,7 @@ class Proposals:
 
 
 class Segmenter:
-    def __init__(self, name: str, effort: Effort, device: torch.device) -> None:
+    def __init__(self, name: str, effort: EmbedBudget, device: torch.device) -> None:
         self._effort, self._device = effort, device
         with loading(name, "segmenter") as (transformers, folder):
             stored = transformers.PreTrainedConfig.get_config_dict(folder, **FILES_ONLY)[0]

@@ -13,32 +13,32 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from impasto.core.atomic import atomic_write
 from impasto.core.camera import Camera
+from impasto.core.files.atomic import atomic_write
 from impasto.core.view import Colour, View
-from impasto.splat.language.effort import Effort
+from impasto.splat.language.budget import EmbedBudget
 from impasto.splat.language.encoding import Encoder
 from impasto.splat.language.hub import REVISIONS
 from impasto.splat.language.segmenting import NONE, Segmenter
 
 
-class Target(NamedTuple):
+class ViewMasks(NamedTuple):
     camera: Camera
     numbers: Tensor  # int16 [levels, H, W]
     features: Tensor  # [masks, F]
 
 
-class Targets:
+class MaskCache:
     """A file's name is a digest of all that went into it, so nothing stale is ever found, and
     another encoder finds the same masks."""
 
     def __init__(
-        self, folder: Path, segmenter: str, encoder: str, effort: Effort, device: torch.device
+        self, folder: Path, segmenter: str, encoder: str, effort: EmbedBudget, device: torch.device
     ) -> None:
         self._folder, self._effort, self._device = folder, effort, device
         self._segmenter_name, self.encoder = segmenter, Encoder(encoder, device)
 
-    def of(self, view: View, background: Colour) -> Target:
+    def of(self, view: View, background: Colour) -> ViewMasks:
         image, settings = view.over(background), astuple(replace(self._effort, views=0))
         numbers = self._kept(
             self._segmenter_name, [image], settings, lambda: self._segmenter.masks(image)
@@ -50,7 +50,7 @@ class Targets:
         features = self._kept(
             self.encoder.name, [image, numbers], (), lambda: self.encoder.of_masks(image, numbers)
         )
-        return Target(view.camera, numbers, features)
+        return ViewMasks(view.camera, numbers, features)
 
     @cached_property
     def _segmenter(self) -> Segmenter:

@@ -28,17 +28,17 @@ class Settings:
     damping_range: tuple[float, float] = (0.1, 1e4)
 
 
-class Trust(NamedTuple):
+class Damping(NamedTuple):
     """Nielsen's rule for the damping λ."""
 
     damping: float
     growth: float = 2.0  # of the damping, at the next failure
 
-    def after(self, gain: float, limits: tuple[float, float]) -> "Trust":
+    def after(self, gain: float, limits: tuple[float, float]) -> "Damping":
         accepted = gain > LEAST_GAIN
         factor = max(1 / 3, 1 - (2 * min(gain, 1) - 1) ** 3) if accepted else self.growth
         damping = min(max(self.damping * factor, limits[0]), limits[1])
-        return Trust(damping, 2.0 if accepted else min(2 * self.growth, limits[1]))
+        return Damping(damping, 2.0 if accepted else min(2 * self.growth, limits[1]))
 
 
 class Outcome(NamedTuple):

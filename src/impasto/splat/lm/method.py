@@ -18,15 +18,15 @@ from torch.nn.functional import l1_loss
 
 from impasto.core.camera import spread_indices
 from impasto.core.protocols import State, ViewSource
-from impasto.core.readback import Readback
+from impasto.core.system.readback import Readback
 from impasto.core.view import psnr_of
 from impasto.ops.setup import Setup
-from impasto.splat.lm.iteration import Settings, Trust, iterate
-from impasto.splat.lm.objective import Misfit
+from impasto.splat.config import Recipe
+from impasto.splat.lm.iteration import Damping, Settings, iterate
+from impasto.splat.lm.objective import Cost
 from impasto.splat.lm.problem import Problem, Shot
 from impasto.splat.lm.vectors import parted
 from impasto.splat.method import SplatMethod
-from impasto.splat.recipe import Recipe
 from impasto.splat.scene import SplatScene
 
 ADAM_SHARE = 0.7  # of the run, which holds Adam's whole schedule; none after --init
@@ -38,7 +38,7 @@ _SPARE_TIME = 1.1  # times the seconds that passes have taken
 class LmMethod:
     def __init__(self, adam: SplatMethod, setup: Setup) -> None:
         self._adam, self._setup = adam, setup
-        self._trust, self._iterations = Trust(SETTINGS.first_damping), 0
+        self._trust, self._iterations = Damping(SETTINGS.first_damping), 0
         self._accepted = 0  # of those iterations
         self._passes = 0  # of the iteration in hand, which has changed nothing yet
         self._work: Iterator[None] | None = None
@@ -50,7 +50,7 @@ class LmMethod:
     @classmethod
     def from_state(cls, state: State, setup: Setup) -> LmMethod:
         method, values = cls(SplatMethod.from_state(state, setup), setup), state.values["lm"]
-        method._trust, method._iterations = Trust(*values["trust"]), values["iterations"]
+        method._trust, method._iterations = Damping(*values["trust"]), values["iterations"]
         method._passes = values["passes"]
         method._accepted = values.get("accepted", values["iterations"])  # a run may not say
         return method
@@ -131,12 +131,12 @@ class LmMethod:
         turn = self._iterations * len(views.cameras) + photo
         return Shot(*self._adam.conditions(photo, views.view(photo), turn))
 
-    def _report(self, image: Tensor, target: Tensor, misfit: Misfit) -> None:
+    def _report(self, image: Tensor, target: Tensor, misfit: Cost) -> None:
         loss, error = self._readback.swap(adams_figures(image, target, misfit))
         self._figures = {"loss": loss, "psnr": psnr_of(error)}
 
 
-def adams_figures(image: Tensor, target: Tensor, misfit: Misfit) -> Tensor:
+def adams_figures(image: Tensor, target: Tensor, misfit: Cost) -> Tensor:
     """Its loss and the mean squared error, so that the log is one curve."""
     (unlikeness, error), weight = misfit.figures.unbind(), Recipe.ssim_weight
     return torch.stack([(1 - weight) * l1_loss(image, target) + weight * unlikeness, error])

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
-from impasto.ops.kernels import Kernels
+from impasto.ops.interfaces import Kernels
 
 _SSIM_C2 = 0.03**2
 _CELL = 4  # pixels; three cells are about as wide as SSIM's window
 
 
-class Misfit(NamedTuple):
+class Cost(NamedTuple):
     cost: Tensor  # float64 []
     gradient: Tensor  # [3, H, W]
     figures: Tensor  # float64 [2]: the means of 1 − SSIM and of the squared error
@@ -26,14 +26,14 @@ class Objective:
     knee: float = 0.1
     ssim_weight: float = 0.01
 
-    def misfit(self, kernels: Kernels, image: Tensor, target: Tensor) -> Misfit:
+    def misfit(self, kernels: Kernels, image: Tensor, target: Tensor) -> Cost:
         errors = image - target
         gradient = errors.clamp(-self.knee, self.knee)
         cost = (gradient * errors.sub_(gradient, alpha=0.5)).sum(dtype=torch.float64)
         similarity = kernels.photometric_loss(image, target, 1.0)
         weight = self.ssim_weight * image.numel()
         cost += weight * similarity.figures[0]
-        return Misfit(cost, gradient.add_(similarity.gradient, alpha=weight), similarity.figures)
+        return Cost(cost, gradient.add_(similarity.gradient, alpha=weight), similarity.figures)
 
     def weights(self, image: Tensor, target: Tensor) -> Tensor:
         """Each pixel's curvature. Near a fit, 1 − SSIM is var(error) / (2·var(target) + C₂)."""

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from impasto.core.gaussians import Gaussians
-from impasto.core.splats import Lens, Planes, Tiles
+from impasto.core.splats import Layers, RasterSettings, Tiles
 from impasto.core.view import Colour, View
-from impasto.ops.kernels import Kernels
-from impasto.splat.lm.objective import Misfit, Objective
+from impasto.ops.interfaces import Kernels
+from impasto.splat.lm.objective import Cost, Objective
 from impasto.splat.lm.vectors import Work, joined, parted
-from impasto.splat.sharding.bands import Band
+from impasto.splat.render.bands import Band
 
 _BYTES_A_SPLAT = 96  # its row and its columns, and about three entries in tiles
 
@@ -21,12 +21,12 @@ _BYTES_A_SPLAT = 96  # its row and its columns, and about three entries in tiles
 class Shot(NamedTuple):
     """A photo as one iteration compares it."""
 
-    lens: Lens
+    raster: RasterSettings
     view: View
     background: Colour
     gains: Tensor | None = None  # [3] of its exposure
 
-    def target_for(self, image: Planes) -> Tensor:
+    def target_for(self, image: Layers) -> Tensor:
         """Gains belong to the subject, and not to the background that shows through it."""
         if self.gains is None:
             return self.view.target_for(image.colour, self.background)
@@ -39,14 +39,14 @@ class Shot(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    lens: Lens
+    raster: RasterSettings
     rows: Tensor
     seen: tuple[Tensor, Tiles, Colour]  # splats, tiles and background, as blending takes them
 
 
 class _Compared(NamedTuple):
     drawn: Drawn
-    image: Planes
+    image: Layers
     target: Tensor
     mask: Tensor | None
 
@@ -61,7 +61,7 @@ class Problem:
     shot: Callable[[int], Shot]
     objective: Objective
     cache_bytes: int
-    report: Callable[[Tensor, Tensor, Misfit], None] = lambda image, target, misfit: None
+    report: Callable[[Tensor, Tensor, Cost], None] = lambda image, target, misfit: None
 
     def cost(self, vector: Tensor, photos: Sequence[int]) -> Work[float]:
         costs = []
@@ -75,9 +75,9 @@ class Problem:
         kernels, terms = self.kernels, []
         for photo in photos:
             compared = self._compared(photo, self.gaussians)
-            (lens, rows, seen), misfit = compared.drawn, self._misfit(compared)
+            (raster, rows, seen), misfit = compared.drawn, self._misfit(compared)
             changes = kernels.project_tangent(
-                self.gaussians, lens, rows, parted(step, self.gaussians)
+                self.gaussians, raster, rows, parted(step, self.gaussians)
             )
             change = kernels.blend_tangent(*seen, changes)
             products = misfit.gradient * change, self._weights(compared) * change.square()
@@ -97,29 +97,31 @@ class Problem:
         cache: dict[int, tuple[Drawn, Tensor]] = {}
         for photo in photos:
             compared = self._compared(photo, gaussians)
-            (lens, rows, seen), image = compared.drawn, compared.image
+            (raster, rows, seen), image = compared.drawn, compared.image
             misfit, weights = self._misfit(compared), self._weights(compared)
             self.report(image.colour, compared.target, misfit)
-            d_splats = kernels.blend_backward(*seen, image, Planes(misfit.gradient))
+            d_splats = kernels.blend_backward(*seen, image, Layers(misfit.gradient))
             kernels.project_backward_add(
-                gaussians, lens, rows, d_splats, parted(gradient, gaussians)
+                gaussians, raster, rows, d_splats, parted(gradient, gaussians)
             )
             yield
             blocks = kernels.blend_curvature(*seen, image.colour, weights)
-            kernels.project_diagonal_add(gaussians, lens, rows, blocks, parted(diagonal, gaussians))
+            kernels.project_diagonal_add(
+                gaussians, raster, rows, blocks, parted(diagonal, gaussians)
+            )
             if (room := room - weights.nbytes - _BYTES_A_SPLAT * len(rows)) >= 0:
                 # A projection may be a slice of room for every Gaussian.
-                cache[photo] = Drawn(lens, rows.clone(), (seen[0].clone(), *seen[1:])), weights
+                cache[photo] = Drawn(raster, rows.clone(), (seen[0].clone(), *seen[1:])), weights
             yield
 
         def product(vector: Tensor) -> Work[Tensor]:
             total = torch.zeros_like(vector)
             changes, totals = parted(vector, gaussians), parted(total, gaussians)
             for photo in photos:
-                (lens, rows, seen), weights = cache.get(photo) or self._again(photo)
-                nudges = kernels.project_tangent(gaussians, lens, rows, changes)
+                (raster, rows, seen), weights = cache.get(photo) or self._again(photo)
+                nudges = kernels.project_tangent(gaussians, raster, rows, changes)
                 d_splats = kernels.blend_normal(*seen, nudges, weights)
-                kernels.project_backward_add(gaussians, lens, rows, d_splats, totals)
+                kernels.project_backward_add(gaussians, raster, rows, d_splats, totals)
                 yield
             return total
 
@@ -129,7 +131,7 @@ class Problem:
         compared = self._compared(photo, self.gaussians)
         return compared.drawn, self._weights(compared)
 
-    def _misfit(self, compared: _Compared) -> Misfit:
+    def _misfit(self, compared: _Compared) -> Cost:
         misfit = self.objective.misfit(self.kernels, compared.image.colour, compared.target)
         return misfit._replace(gradient=compared.masked(misfit.gradient))
 
@@ -138,8 +140,8 @@ class Problem:
 
     def _compared(self, photo: int, gaussians: Gaussians) -> _Compared:
         shot = self.shot(photo)
-        rows, splats = self.kernels.project(gaussians, shot.lens)
-        band = Band(self.kernels, splats, shot.lens.camera)
+        rows, splats = self.kernels.project(gaussians, shot.raster)
+        band = Band(self.kernels, splats, shot.raster.camera)
         image = band.blend(shot.background)
-        drawn = Drawn(shot.lens, rows, (splats, band.tiles, shot.background))
+        drawn = Drawn(shot.raster, rows, (splats, band.tiles, shot.background))
         return _Compared(drawn, image, shot.target_for(image), shot.view.mask)

@@ -1,0 +1,148 @@
+"""`impasto render`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from impasto.core.errors import ImpastoError
+from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
+from impasto.core.protocols import RenderOptions, Scene
+from impasto.core.system.libraries import require
+from impasto.core.timing import TimeRange, moves, playing_seconds, range_of, time_at
+from impasto.core.trim import Box, Trim
+from impasto.export.paths.camera_path import (
+    FPS,
+    LONGEST_SIDE,
+    MOST_FRAMES,
+    SECONDS,
+    SIZE,
+    CameraPath,
+    path_through,
+)
+from impasto.export.paths.clearance import cleared
+from impasto.export.paths.default_path import default_path
+from impasto.export.paths.path_reader import read_path
+from impasto.ops.backend import choose_device
+from impasto.run.viewing.layout import Layout
+from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.reframing import NothingLeftError, contents, reframed
+from impasto.train.config.planning import parse_colour
+from impasto.train.events import Listener, Working, ignore, notifier
+
+
+@dataclass(frozen=True)
+class Rendered:
+    path: Path
+    frames: int
+    width: int
+    height: int
+    fps: float
+
+
+def render(
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    options: VideoOptions | None = None,
+    *,
+    up: UpName | None = None,
+    spz_axes: SpzAxes = "rub",
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
+    overwrite: bool = False,
+    listener: Listener = ignore,
+) -> Rendered:
+    """Render a flight through a run or a splat file, to an .mp4 file or a folder of PNG frames."""
+    require("av")
+    from impasto.export import video  # it brings PyAV, which other commands should not wait for
+
+    target, options = Path(out), options or VideoOptions()
+    video.check_target(target, overwrite=overwrite)
+    opened = OpenedScene.open(Path(source), choose_device(device), backend, up, spz_axes)
+    scene = opened.scene_to_use(options.trim, notifier(listener))
+    colour = None if options.background is None else parse_colour(options.background)
+    if options.time is not None:
+        opened.check_time(options.time)
+    opened = reframed(opened, scene, opened.crop_to_use(options.trim))
+    if options.path is None:
+        path = _default_path(opened, scene, options)
+    else:
+        path = _given_path(Path(options.path), opened, options)
+    if path.crop is not None:
+        scene = _cropped(opened, scene, path.crop, options)
+    background = colour or path.background or opened.background
+    path = _in_time(path, scene.time_range, options)
+    first = path.cameras[0]
+    scale = (options.resolution or max(first.width, first.height)) / max(first.width, first.height)
+    step = 2 if video.is_video(target) else 1  # H.264 stores colour for pixels two by two
+    width, height = (
+        step * max(1, round(scale * side / step)) for side in (first.width, first.height)
+    )
+    if max(width, height) > LONGEST_SIDE:
+        raise ImpastoError(f"--resolution is {options.resolution}. Use {LONGEST_SIDE} or less.")
+
+    def images() -> Iterator[Tensor]:
+        for done, camera in enumerate(path.cameras, start=1):
+            yield scene.render(camera.resized(width, height), RenderOptions(background)).colour
+            listener(Working("Rendering", done / len(path.cameras)))
+
+    if video.is_video(target):
+        video.write_video(target, images(), (width, height), path.fps)
+    else:
+        video.check_frames(target, len(path.cameras))
+        video.write_frames(target, images())
+    return Rendered(target, len(path.cameras), width, height, path.fps)
+
+
+def _default_path(opened: OpenedScene, scene: Scene, options: VideoOptions) -> CameraPath:
+    fps, times, photos = options.fps or FPS, opened.scene().time_range, opened.cameras()
+    usual = playing_seconds(times) if moves(times) and options.time is None else SECONDS
+    frames = _frame_count(options.seconds or usual, fps)
+    tall = 2 * sum(camera.height > camera.width for camera in photos) > len(photos)
+    lens = opened.first_view(*(SIZE[::-1] if tall else SIZE))
+    path = default_path(opened.framing, opened.layout, opened.route, lens, frames, fps)
+    surrounded = opened.layout is Layout.AROUND and not opened.field_of_view.contain
+    return cleared(path, scene, opened.framing.target) if surrounded and opened.route else path
+
+
+def _given_path(file: Path, opened: OpenedScene, options: VideoOptions) -> CameraPath:
+    path = read_path(file, opened)
+    fps, cameras, first = options.fps or path.fps, path.cameras, path.cameras[0]
+    frames = _frame_count(options.seconds or len(cameras) / path.fps, fps)
+    if frames == len(cameras) or len(cameras) == 1:
+        return replace(path, cameras=[*cameras] * (frames // len(cameras)), fps=fps)
+    size = first.width, first.height
+    resampled = path_through(cameras, opened.scene().up, frames, fps, size, loop=False)
+    return replace(path, cameras=resampled.cameras, fps=fps)
+
+
+def _cropped(opened: OpenedScene, scene: Scene, crop: Box, options: VideoOptions) -> Scene:
+    left = scene.trimmed(Trim(crop))
+    try:
+        contents(opened, left, crop)
+    except NothingLeftError as error:
+        raise ImpastoError(
+            f'The crop in {options.path} holds nothing of {opened.name}. Set its "crop" to null, '
+            "or check that the path was made for this scene."
+        ) from error
+    return left
+
+
+def _in_time(path: CameraPath, time_range: TimeRange, options: VideoOptions) -> CameraPath:
+    """Time follows the path's own, if that changes, and otherwise runs from first to last."""
+    cameras, shares = path.cameras, np.linspace(0, 1, len(path.cameras)).tolist()
+    if options.path is not None and moves(range_of(cameras)):
+        shares = [camera.time for camera in cameras]
+    times = [time_at(time_range, s) if options.time is None else options.time for s in shares]
+    if options.still_camera:
+        cameras = [cameras[0]] * len(cameras)
+    return CameraPath([replace(c, time=t) for c, t in zip(cameras, times, strict=True)], path.fps)
+
+
+def _frame_count(seconds: float, fps: float) -> int:
+    if seconds * fps > MOST_FRAMES:
+        raise ImpastoError(f"That is over {MOST_FRAMES:,} frames. Lower --seconds or --fps.")
+    return max(1, round(seconds * fps))

@@ -1,0 +1,1 @@
+"""Memory, quotas, devices and optional libraries."""

@@ -1,0 +1,1 @@
+"""Finds cameras and photos that do not belong with the rest of a capture."""

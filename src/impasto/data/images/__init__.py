@@ -1,0 +1,1 @@
+"""Decoding, converting and caching photos."""

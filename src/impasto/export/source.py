@@ -1,0 +1,151 @@
+"""A scene's Gaussians on their way to a file: in the file's coordinates, at any size."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+
+from torch import Tensor
+
+from impasto.core.camera import spread_cameras
+from impasto.core.errors import ImpastoError
+from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of
+from impasto.core.options import ExportOptions
+from impasto.core.protocols import KEEP, RenderOptions, Scene
+from impasto.export.fidelity import COMPARED_VIEWS, mean_psnr
+from impasto.export.placement import placed
+from impasto.run.viewing.opened import OpenedScene
+from impasto.splat.dynamic.scene import MovingScene, plain
+from impasto.splat.elastic.scene import ElasticScene
+from impasto.splat.formats.file import SplatFile
+from impasto.splat.motion import Motion
+from impasto.splat.pruning.finetune import finetuned
+from impasto.splat.pruning.importance import SIDE, ImportanceEstimator, ShUsage
+from impasto.splat.scene import SplatScene
+from impasto.splat.transform import transformed
+
+_NEARLY = 0.95
+LazyUsage = Callable[[], ShUsage]
+
+
+class ExportSource:
+    def __init__(
+        self,
+        opened: OpenedScene,
+        scene: Scene,
+        controls: Mapping[str, float],
+        *,
+        upright: bool,
+        format_has_up: bool = False,
+    ) -> None:
+        scene = plain(scene)
+        if not isinstance(scene, SplatScene):
+            raise ImpastoError(
+                f"{opened.name} is a radiance field, which has no Gaussians for a splat format. "
+                "Export it as .nerf, which `view` and `render` open, or with --mesh or --points. "
+                "For splats, train the capture again without --method nerf."
+            )
+        self._scene, self._controls, self._background = scene, controls, opened.background
+        self._elastic = isinstance(scene, ElasticScene) and bool(scene.levels)
+        self._move, placement = placed(opened, upright=upright, format_has_up=format_has_up)
+        motion = scene.motion if isinstance(scene, MovingScene) else None
+        cameras, found = (
+            opened.sample_cameras(),
+            SplatFile(scene.gaussians(controls), motion=motion),
+        )
+        sound = self._placed(found)
+        self.dropped = len(found.gaussians.means) - len(sound.gaussians.means) + opened.unsound
+        if sound.motion is not None:
+            sound = sound.of_rows(sound.motion.ever_shows(sound.gaussians))
+        self._all, self.whole = sound, sound.gaussians
+        if self._move is not None:
+            cameras = [camera.moved(*self._move) for camera in cameras]
+        settings = scene.near, scene.antialiased, sound.motion
+        self._onlookers = ImportanceEstimator(scene.kernels, cameras, *settings)
+        self.near, self._depth = scene.near, opened.framing.distance
+        self._mended: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
+        self.placement = replace(
+            placement, antialiased=scene.antialiased, background=opened.background
+        )
+
+    def keeping(self, fraction: float, degree: int) -> tuple[SplatFile, LazyUsage]:
+        """An elastic model at that size, or the most important Gaussians of any other."""
+        part, usage = self._part(fraction, lambda: self._by_importance)
+        return self._file(part, usage, degree), usage
+
+    def best_of(self, fraction: float, degree: int, mending: int) -> tuple[SplatFile, LazyUsage]:
+        """The same, but by their worth, and then mended for that many steps if they hold still."""
+        part, usage = self._part(fraction, lambda: self._by_worth)
+        count, lowered = len(part.gaussians.means), degree < sh_degree_of(self.whole)
+        pruned = fraction < 1 and not self._elastic
+        if part.motion is not None or not (mending and (lowered or pruned)):
+            return self._file(part, usage, degree), usage
+        # Rows come in order of worth, so a size just below the last one needs no mending again.
+        last = self._mended.get((degree, mending)) if pruned else None
+        if last is None or not _NEARLY * len(last.means) <= count <= len(last.means):
+            kept = self.scene_of(self._file(part, usage, degree).gaussians).model
+            last = finetuned(kept, self.whole, self._onlookers, self._depth, mending)
+            self._mended = {(degree, mending): last} if pruned else {}
+        gaussians = Gaussians._make(array[:count].cpu() for array in last)
+        return replace(self.placement, gaussians=gaussians), usage
+
+    def _part(self, fraction: float, ranking: Callable[[], Tensor]) -> tuple[SplatFile, LazyUsage]:
+        if fraction == 1:
+            return self._all, lambda: self._usage
+        if self._elastic:
+            controls = {**self._controls, KEEP: fraction}
+            sized = self._placed(SplatFile(self._scene.gaussians(controls)))
+            return sized, cache(lambda: self._onlookers.usage(sized.gaussians))
+        rows = ranking()[: count_kept(len(self.whole.means), fraction)]
+        return self._all.of_rows(rows), lambda: self._usage.of_rows(rows.cpu())
+
+    def _file(self, part: SplatFile, usage: LazyUsage, degree: int) -> SplatFile:
+        rows = Gaussians._make(array.cpu() for array in part.gaussians)
+        rows = usage().lowered(rows, degree) if degree < sh_degree_of(rows) else rows
+        motion = part.motion and part.motion.to(rows.means.device)
+        return replace(self.placement, gaussians=rows, motion=motion)
+
+    def scene_of(self, gaussians: Gaussians, motion: Motion | None = None) -> SplatScene:
+        device = self.whole.means.device
+        still = self._scene.with_model(Gaussians._make(array.to(device) for array in gaussians))
+        return still if motion is None else MovingScene.of(still, motion)
+
+    def psnr(self, gaussians: Gaussians, motion: Motion | None = None) -> float:
+        """Against the whole, uncompressed scene."""
+        return mean_psnr(self._images(gaussians, motion), self._whole_images)
+
+    def _placed(self, found: SplatFile) -> SplatFile:
+        sound = found.sound()
+        if self._move is None:
+            return sound
+        motion = sound.motion and sound.motion.turned(self._move.turn)
+        return SplatFile(transformed(sound.gaussians, *self._move), motion=motion).sound()
+
+    @cached_property
+    def _usage(self) -> ShUsage:
+        return self._onlookers.usage(self.whole)
+
+    @cached_property
+    def _by_importance(self) -> Tensor:
+        return self._onlookers.importance(self.whole).argsort(descending=True, stable=True)
+
+    @cached_property
+    def _by_worth(self) -> Tensor:
+        return self._onlookers.pruning_scores(self.whole).argsort(descending=True, stable=True)
+
+    @cached_property
+    def _whole_images(self) -> list[Tensor]:
+        return self._images(self.whole, self._all.motion)
+
+    def _images(self, gaussians: Gaussians, motion: Motion | None) -> list[Tensor]:
+        scene = self.scene_of(gaussians, motion)
+        cameras = (
+            c.within(2 * SIDE) for c in spread_cameras(self._onlookers.cameras, COMPARED_VIEWS)
+        )
+        options = RenderOptions(self._background)
+        return [scene.render(camera, options).colour.clamp_(0, 1) for camera in cameras]
+
+
+def scene_keeping(opened: OpenedScene, options: ExportOptions) -> Scene:
+    export_source = ExportSource(opened, opened.scene(), {}, upright=False)
+    file, _ = export_source.keeping(options.keep or 1.0, options.sh_degree)
+    return export_source.scene_of(file.gaussians, file.motion)

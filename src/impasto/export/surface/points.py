@@ -1,0 +1,77 @@
+"""Writes points on any Scene's surface, with their colours, as a PLY."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from impasto.core.camera import distinct_poses, spread_indices
+from impasto.core.errors import ImpastoError
+from impasto.core.files.sidecar import CaptureTransform
+from impasto.core.options import ExportOptions
+from impasto.core.protocols import Scene
+from impasto.core.view import SeedPoints
+from impasto.core.world_frame import Vector
+from impasto.data.poses.point_cloud import encode_point_cloud
+from impasto.export.placement import placed
+from impasto.export.surface.fusion import REACH, is_whole, surface_seen
+from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.run.viewing.opened import OpenedScene
+from impasto.splat.formats.quantising import to_bytes
+
+MOST_VIEWS = 48
+PIXELS_A_DETAIL = 1.6  # along a picture's longer side
+
+
+@dataclass(frozen=True)
+class ExportedPoints:
+    path: Path
+    points: int
+    size: int  # in bytes
+    offset: Vector  # these two are as for splats
+    sidecar: Path | None
+
+
+def export_points(
+    opened: OpenedScene,
+    scene: Scene,
+    path: Path,
+    options: ExportOptions,
+    *,
+    overwrite: bool,
+    report: Callable[[float], None],
+) -> ExportedPoints:
+    """One point for each voxel, half the size of a mesh's, that a camera sees a surface in."""
+    if path.suffix.lower() != ".ply":
+        raise ImpastoError(f"Cannot export points to {path}: its name must end in .ply.")
+    check_vacant(path, overwrite=overwrite)
+    cameras, distance = distinct_poses(opened.sample_cameras()), opened.framing.distance
+    chosen, side, found = spread_indices(len(cameras), MOST_VIEWS), options.mesh_detail, []
+    reach = np.inf if is_whole(options, opened.saved_trim()) else REACH
+    for camera in (cameras[index] for index in chosen):
+        camera = camera.downscaled(max(camera.width, camera.height) / (PIXELS_A_DETAIL * side))
+        depth, colour = surface_seen(scene, camera, distance, 0, reach)
+        y, x = depth.nonzero()
+        offsets = camera.rays_through(np.column_stack([x, y]) + 0.5) * depth[y, x, None]
+        found.append(np.column_stack([camera.eye + distance * offsets, colour[y, x]]))
+        report(len(found) / len(chosen))
+    seen = np.concatenate(found)
+    if len(seen) == 0:
+        raise ImpastoError(
+            f"{opened.name} has no solid surface to put points on. Widen any crop, or train it "
+            "for longer."
+        )
+    voxels = np.floor((seen[:, :3] - seen[:, :3].min(axis=0)) * 2 * side / distance).astype(int)
+    _, owners, counts = np.unique(voxels, axis=0, return_inverse=True, return_counts=True)
+    means = (
+        np.column_stack([np.bincount(owners.ravel(), column) for column in seen.T])
+        / counts[:, None]
+    )
+    move, placement = placed(opened, upright=options.upright)
+    positions = means[:, :3] if move is None else move.of_points(means[:, :3])
+    content = encode_point_cloud(SeedPoints(positions, to_bytes(255 * means[:, 3:])))
+    sidecar = write_with_sidecar(
+        path, content, CaptureTransform(placement.offset, placement.rotation)
+    )
+    return ExportedPoints(path, len(positions), len(content), placement.offset, sidecar)

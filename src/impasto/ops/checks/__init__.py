@@ -1,0 +1,1 @@
+"""Compares one backend's kernels with another's."""

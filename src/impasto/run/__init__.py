@@ -1,0 +1,1 @@
+"""The run folder, and opening one with no trainer."""

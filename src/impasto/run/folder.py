@@ -1,0 +1,199 @@
+"""The run folder. docs/formats.md describes its files."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
+from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import (
+    PARTIAL_SUFFIX,
+    atomic_write,
+    clear_partials,
+    remove_own,
+    require_utf8,
+    try_lock,
+    writing,
+)
+from impasto.core.protocols import State
+from impasto.core.trim import Trim
+from impasto.data.files import RUN_MANIFEST
+from impasto.run import checkpoints
+from impasto.run.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest
+from impasto.run.pictures import sheet_name, thumbnail_name
+from impasto.train.budget import Position
+
+MANIFEST = RUN_MANIFEST
+CHECKPOINT = "checkpoint.safetensors"
+METRICS = "metrics.jsonl"
+THUMBNAILS = "thumbnails"
+TENSORBOARD = "tensorboard"
+EVALUATION, SCORES = "eval", "scores.json"
+TRIM = "trim.json"
+CAMERA_PATHS = "paths"
+LANGUAGE, LANGUAGE_CACHE, QUERIES = "language.safetensors", "language-cache", "queries"
+LAUNCHERS = "launchers.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Run:
+        path = folder / MANIFEST
+        if not path.is_file():
+            problem = f"has no {MANIFEST}" if folder.exists() else "does not exist"
+            raise ImpastoError(
+                f"{folder} is not a run: it {problem}. Give the --out folder of `impasto train`."
+            )
+        require_utf8(folder)
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] != FORMAT_NAME:
+                raise ValueError("it is another program's")
+            if fields["version"] > FORMAT_VERSION:
+                raise ImpastoError(
+                    f"{path} is in format version {fields['version']}, and this impasto reads up "
+                    f"to {FORMAT_VERSION}. Upgrade impasto."
+                )
+            return cls(folder, Manifest.from_json(fields))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(path, error) from error
+
+    @classmethod
+    def create(cls, folder: Path, manifest: Manifest) -> Run:
+        """Start a run, in place of any that the folder holds. The user's files there are kept."""
+        if (folder / MANIFEST).exists():
+            remove_own(folder, cls.open(folder)._own_files())
+            checkpoints.remove_shards(folder / CHECKPOINT)
+        with atomic_write(folder / MANIFEST) as file:
+            file.write(json.dumps(manifest.to_json(), indent=1).encode())
+        return cls(folder, manifest)
+
+    def _own_files(self) -> list[str]:
+        """What would be wrong for another run. Camera paths may still suit it, and stay."""
+        train, test = self.manifest.train, self.manifest.test
+        names = [CHECKPOINT, METRICS, TRIM, LAUNCHERS, LANGUAGE, f"{EVALUATION}/{SCORES}"]
+        names += [f"{EVALUATION}/{sheet_name(i, p.name)}" for i, p in enumerate(test or train)]
+        for split, photos in (("train", train), ("test", test)):
+            names += [f"{THUMBNAILS}/{thumbnail_name(split, i)}" for i in range(len(photos))]
+        logs = (self.folder / TENSORBOARD).glob("events.out.tfevents.*")
+        return names + [f"{TENSORBOARD}/{path.name}" for path in logs]
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return (self.folder / CHECKPOINT).exists()
+
+    def save_checkpoint(
+        self, state: State, position: Position, group: Group = SINGLE_PROCESS
+    ) -> None:
+        checkpoints.save(self.folder / CHECKPOINT, state, position, group)
+
+    def load_shards(self) -> tuple[list[State], Position]:
+        """The state of each worker at the last checkpoint."""
+        if not self.has_checkpoint:
+            raise ImpastoError(
+                f"{self.folder} has no checkpoint yet. Carry on training it with --resume."
+            )
+        try:
+            return checkpoints.load(self.folder / CHECKPOINT)
+        except checkpoints.FAULTS as error:
+            raise damaged(self.folder / CHECKPOINT, error) from error
+
+    def notes(self) -> tuple[str, ...]:
+        """What anyone who uses the checkpoint should hear: that the run is unfinished."""
+        try:
+            position = checkpoints.position_of(self.folder / CHECKPOINT)
+        except checkpoints.FAULTS as error:
+            raise damaged(self.folder / CHECKPOINT, error) from error
+        if position.finished:
+            return ()
+        words = ["impasto", "train", str(self.manifest.capture), "--out", str(self.folder)]
+        return (
+            f"{self.folder} is unfinished: it was last saved at step {position.step:,}, "
+            f"{math.floor(100 * position.progress)}% of the way. Unless it is still training, "
+            f"finish it with: {shlex.join(words)} --resume",
+        )
+
+    def load_checkpoint(self) -> tuple[State, Position]:
+        """Of a run that one process saved last."""
+        states, position = self.load_shards()
+        if len(states) > 1:
+            raise ImpastoError(f"{self.folder} has a state for each worker. Use `load_shards`.")
+        return states[0], position
+
+    def save_trim(self, trim: Trim) -> None:
+        with atomic_write(self.folder / TRIM) as file:
+            file.write(json.dumps(trim.to_json()).encode())
+
+    def load_trim(self) -> Trim:
+        path = self.folder / TRIM
+        try:
+            return Trim.from_json(json.loads(path.read_bytes())) if path.exists() else Trim()
+        except (OSError, ValueError, KeyError, TypeError, OverflowError) as error:
+            raise ImpastoError(
+                f"Cannot read {path}: {error}. Remove it, and trim the scene again in the viewer."
+            ) from error
+
+    def save_camera_path(self, content: bytes) -> Path:
+        """Under the next free name."""
+        names = (self.folder / CAMERA_PATHS / f"path-{number}.json" for number in count(1))
+        path = next(path for path in names if not path.exists())
+        with atomic_write(path) as file:
+            file.write(content)
+        return path
+
+
+def check_vacant(folder: Path, *, overwrite: bool) -> None:
+    """Refuse a folder where a new run could replace something that the user did not give up."""
+    require_utf8(folder)
+    if (folder / MANIFEST).exists():
+        if not overwrite:
+            raise ImpastoError(
+                f"{folder} already holds a run. Add --resume to finish it or --overwrite to "
+                "replace it, or choose another --out."
+            )
+        Run.open(folder)
+    elif folder.exists() and not (folder.is_dir() and all(map(_is_partial, folder.iterdir()))):
+        raise ImpastoError(f"{folder} is not a run, and is not empty. Choose another --out.")
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Hold the folder for one trainer, and clear what a killed one left half written."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if not try_lock(descriptor):
+            raise ImpastoError(
+                f"Another process is training {folder}. Stop it, or choose another --out."
+            )
+        with writing(folder):
+            for path in filter(_is_partial, folder.iterdir()):
+                path.unlink()
+        for place in (folder, folder / EVALUATION, folder / CAMERA_PATHS):
+            clear_partials(place)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _is_partial(path: Path) -> bool:
+    own = tuple(f".{name}." for name in (MANIFEST, CHECKPOINT, METRICS))
+    return path.name.startswith(own) and path.suffix == PARTIAL_SUFFIX
+
+
+def damaged(path: Path, error: Exception) -> ImpastoError:
+    cause = f"it has no {error}" if isinstance(error, KeyError) else error
+    return ImpastoError(f"Cannot read {path}: {cause}. Copy the run again, or train a new one.")

@@ -1,0 +1,1 @@
+"""A run or a file, opened to be viewed, searched or exported."""

@@ -1,0 +1,1 @@
+"""Learned corrections to each photo."""

@@ -1,0 +1,117 @@
+"""New Gaussians for what a photo shows and the scene lacks at that moment.
+
+Splitting only spreads from what is there, so it never finds a thing that appears, or that has
+moved by more than its own width.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from impasto.core.camera import Array, Camera
+from impasto.core.gaussians import SH_CONSTANT, MovingGaussians, take_rows
+from impasto.core.protocols import RenderOptions, ViewSource
+from impasto.core.random import random_key, uniform
+from impasto.core.view import Colour, View
+from impasto.splat.dynamic.scene import RotorScene
+from impasto.splat.seeding import stereo
+
+LEAST_ERROR = 0.07  # of a pixel's colour, on average over its channels
+MOST_A_PHOTO = 60
+WORST_MISMATCH = 25.0  # of 255, on average over the other photos; less than not being seen costs
+DEPTH_RANGE = (0.25, 2.0)  # of the typical depth
+OPACITY, WIDTH = 0.3, 1.0  # the width is in pixels of the small photos
+
+
+class Spawner:
+    def __init__(self, views: ViewSource, depth: float, background: Colour) -> None:
+        self._views, self._depth, self._background = views, depth, background
+        self._eyes = np.array([camera.eye for camera in views.cameras])
+        self._times = np.array([camera.time for camera in views.cameras])
+
+    def missing_from(
+        self, scene: RotorScene, photos: Sequence[int], life: float, seed: int, step: int
+    ) -> MovingGaussians:
+        """On the scene's device. Every rank finds the same."""
+        keys = [random_key(seed, step, f"births {photo}") for photo in photos]
+        found = [self._tried(scene, photo, key) for photo, key in zip(photos, keys, strict=True)]
+        means, widths, colours, agreed = map(torch.cat, zip(*found, strict=True))
+        log_scales = pad(widths.log()[:, None].expand(-1, 3), (0, 1), value=math.log(life))
+        sh = means.new_zeros(len(means), *scene.model.sh.shape[1:])
+        sh[:, 0] = (colours / 255 - 0.5) / SH_CONSTANT
+        rotors = pad(torch.ones_like(widths)[:, None], (0, 7))
+        logits = torch.full_like(widths, math.log(OPACITY / (1 - OPACITY)))
+        every = MovingGaussians(means, log_scales, rotors, logits, sh)
+        return take_rows(every, agreed.nonzero()[:, 0])
+
+    def _tried(
+        self, scene: RotorScene, photo: int, key: int
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """For some pixels: a point in space and time, its width and colour, and whether the pixel
+        is wrong and other photos agree with it there."""
+        view = self._small(photo)
+        camera = view.camera
+        image = scene.render(camera, RenderOptions(self._background)).colour
+        wrong = (image - view.over(self._background)).abs().mean(dim=0) > LEAST_ERROR
+        wrong = (wrong & view.opaque()).flatten()
+        chances = uniform(key, torch.arange(len(wrong), device=wrong.device), 1)[:, 0]
+        pixels = (chances * wrong).topk(min(MOST_A_PHOTO, len(wrong))).indices
+        colours = view.pixels[:3].flatten(1)[:, pixels].T.float()
+
+        # Each pixel tries one depth between each two bounds.
+        bounds = _sent(self._depth * np.geomspace(*DEPTH_RANGE, 2 * stereo.DEPTHS + 1), image)
+        draws = uniform(key, pixels, 1 + len(bounds))[:, 1:]
+        depths = bounds[:-1] + bounds.diff() * draws[:, :1]
+        places = torch.stack([pixels % camera.width, pixels // camera.width], dim=1) + 0.5
+        inverse = np.linalg.inv(_projection(camera)[:, :3]).astype(np.float64)
+        rays = pad(places, (0, 1), value=1) @ _sent(inverse, image).T
+        points = _sent(camera.eye, image) + rays[:, None] * depths[..., None]
+        others = self._neighbours(photo, camera)
+        ties = draws[:, 1:]  # less than one level of colour
+        costs = sum((_mismatch(self._small(other), points, colours) for other in others), ties)
+        least, best = costs.min(dim=1, keepdim=True)
+
+        means = points.take_along_dim(best[..., None], dim=1)[:, 0]
+        return (
+            pad(means, (0, 1), value=scene.timeline.length_at(camera.time)),
+            WIDTH * depths.gather(1, best)[:, 0] / camera.fx,
+            colours,
+            wrong[pixels] & (least[:, 0] < WORST_MISMATCH * len(others)),
+        )
+
+    def _small(self, photo: int) -> View:
+        camera = self._views.cameras[photo]
+        return self._views.view(photo, max(1.0, max(camera.width, camera.height) / stereo.SIDE))
+
+    def _neighbours(self, photo: int, camera: Camera) -> list[int]:
+        """The nearest in time, and then in space, of those that stand far enough away."""
+        distances = np.linalg.norm(self._eyes - self._eyes[photo], axis=1)
+        order = np.lexsort([distances, np.abs(self._times - camera.time)])
+        others: list[int] = order[distances[order] > stereo.LEAST_BASELINE * self._depth].tolist()
+        return others[: stereo.NEIGHBOURS]
+
+
+def _mismatch(view: View, points: Tensor, colours: Tensor) -> Tensor:
+    """[P, D]: how far what the photo shows at the points [P, D, 3] is from the colours [P, 3]."""
+    camera, projection = view.camera, _sent(_projection(view.camera), points)
+    across, down, depths = (points @ projection[:, :3].T + projection[:, 3]).unbind(2)
+    x, y = across / depths, down / depths
+    inside = (depths > 0) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
+    seen = view.pixels[:3, y.where(inside, 0).long(), x.where(inside, 0).long()]
+    mismatch = (seen - colours.T[..., None]).abs().mean(dim=0)
+    return mismatch.clamp(max=stereo.WORST_MISMATCH).where(inside, stereo.WORST_MISMATCH / 2)
+
+
+def _projection(camera: Camera) -> Array:
+    """[3, 4]: from a point of the world to its pixel, times its depth."""
+    intrinsics = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    projection: Array = intrinsics @ camera.camera_from_world
+    return projection
+
+
+def _sent(array: Array, like: Tensor) -> Tensor:
+    return torch.from_numpy(array).to(like, non_blocking=True)

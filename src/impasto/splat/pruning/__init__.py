@@ -1,0 +1,1 @@
+"""Choosing which Gaussians of a trained scene to keep."""

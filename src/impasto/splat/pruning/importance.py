@@ -1,0 +1,145 @@
+"""How much, and from which directions, cameras see each Gaussian."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from impasto.core.camera import Camera, spread_cameras
+from impasto.core.gaussians import (
+    MAX_SH_DEGREE,
+    SH_CONSTANT,
+    Gaussians,
+    sh_count,
+    sh_degree_of,
+    with_sh_degree,
+)
+from impasto.core.splats import DEPTH, OPACITY, Layers, Projected, RasterSettings
+from impasto.ops.interfaces import Kernels
+from impasto.ops.reference.projection import harmonics
+from impasto.splat.motion import Motion
+
+SIDE = 512  # pixels on the longer side of the images, at most
+FEWEST_VIEWS, MOST_PROJECTIONS = 24, 30_000_000  # large scenes are measured from fewer cameras
+_VARYING = sh_count(MAX_SH_DEGREE) - 1
+_GREY = (0.5, 0.5, 0.5)
+
+
+@dataclass(frozen=True)
+class ImportanceEstimator:
+    kernels: Kernels
+    cameras: Sequence[Camera]
+    near: float
+    antialiased: bool
+    motion: Motion | None = None  # of the Gaussians that they are shown, each at its own time
+    side: int = SIDE
+
+    def importance(self, gaussians: Gaussians) -> Tensor:
+        """Σ α·T over all pixels."""
+        total = torch.zeros_like(gaussians.opacity_logits)
+        for _, visible, d_splats in self._gradients(gaussians, noisy=False):
+            total.index_add_(0, visible.rows, d_splats[:, DEPTH])
+        return total
+
+    def pruning_scores(self, gaussians: Gaussians) -> Tensor:
+        """What to keep Gaussians by. The cost of removal alone would drop both of two twins."""
+        importance, cost = self.importance_and_cost(gaussians)
+        worth: Tensor = importance.clamp(min=0).sqrt() * cost ** (1 / 3)
+        return worth
+
+    def importance_and_cost(self, gaussians: Gaussians) -> tuple[Tensor, Tensor]:
+        """The cost is, to first order, the squared change in colour and alpha if one were gone.
+
+        For an image of random signs v, the mean of (v·J)² is |J|², so one backward pass gives it.
+        Unlike importance, it is low for a Gaussian that hides only more of its own colour.
+        """
+        importance, cost = gaussians.opacity_logits.new_zeros(2, len(gaussians.means))
+        for _, (rows, splats), d_splats in self._gradients(gaussians, noisy=True):
+            importance.index_add_(0, rows, d_splats[:, DEPTH])
+            cost.index_add_(0, rows, (splats[:, OPACITY] * d_splats[:, OPACITY]).square())
+        return importance, cost
+
+    def usage(self, gaussians: Gaussians) -> ShUsage:
+        weights = torch.zeros_like(gaussians.opacity_logits)
+        sums = weights.new_zeros(len(weights), _VARYING)
+        products = weights.new_zeros(_VARYING, _VARYING)
+        for camera, (rows, _), d_splats in self._gradients(gaussians, noisy=False):
+            seen = (d_splats[:, DEPTH] > 0).nonzero()[:, 0]
+            rows, weight = rows[seen], d_splats[seen, DEPTH]
+            offsets = gaussians.means[rows] - torch.from_numpy(camera.eye).to(weights)
+            basis = harmonics(offsets / offsets.norm(dim=1, keepdim=True))[:, 1:]
+            weighted = weight[:, None] * basis
+            weights.index_add_(0, rows, weight)
+            sums.index_add_(0, rows, weighted)
+            products += weighted.T @ basis
+        means = sums / weights[:, None].clamp(min=1e-20)
+        spread = (products - sums.T @ means) / weights.sum().clamp(min=1e-20)
+        return ShUsage(weights.cpu(), means.cpu(), spread.cpu())
+
+    def _gradients(
+        self, gaussians: Gaussians, *, noisy: bool
+    ) -> Iterator[tuple[Camera, Projected, Tensor]]:
+        """Splats are blended at no depth, so that the depth image's gradient disturbs no other,
+        and comes back as each one's importance."""
+        kernels, random = self.kernels, torch.Generator().manual_seed(0)
+        most = max(FEWEST_VIEWS, MOST_PROJECTIONS // max(1, len(gaussians.means)))
+        if self.motion is not None:  # a Gaussian may show at one moment only
+            most = max(most, len({camera.time for camera in self.cameras}))
+        degree = sh_degree_of(gaussians) if noisy else 0
+        for camera in (whole.within(self.side) for whole in spread_cameras(self.cameras, most)):
+            now = gaussians if self.motion is None else self.motion.applied(gaussians, camera.time)
+            visible = kernels.project(
+                now, RasterSettings(camera, self.near, degree, self.antialiased)
+            )
+            tiles = kernels.bin_tiles(visible.splats, camera.width, 0, camera.height)
+            visible.splats[:, DEPTH] = 0
+            image = kernels.blend(visible.splats, tiles, _GREY, depth=True)
+            signs = torch.zeros(4, camera.height, camera.width)
+            if noisy:
+                signs = signs.random_(2, generator=random).mul_(2).sub_(1)
+            signs = signs.to(image.colour, non_blocking=True)
+            planes = Layers(signs[:3], signs[3], torch.ones_like(signs[3]))
+            d_splats = kernels.blend_backward(visible.splats, tiles, _GREY, image, planes)
+            yield camera, visible, d_splats
+
+
+@dataclass(frozen=True)
+class ShUsage:
+    """A Gaussian is seen from only some directions, so much of its SH does not show."""
+
+    weights: Tensor  # [N] its importance
+    basis: Tensor  # [N, 15] the mean of the varying harmonics, over the views of it
+    spread: Tensor  # [15, 15] their covariance about that mean, over all Gaussians
+
+    @classmethod
+    def unknown(cls, count: int) -> ShUsage:
+        return cls(torch.ones(count), torch.zeros(count, _VARYING), torch.eye(_VARYING))
+
+    def of_rows(self, rows: Tensor) -> ShUsage:
+        return replace(self, weights=self.weights[rows], basis=self.basis[rows])
+
+    def weights_above_zero(self) -> Tensor:
+        """How much an error in each shows. What no camera saw may yet be seen from elsewhere."""
+        return (self.weights / self.weights.mean().clamp(min=1e-20)) ** 1.3 + 0.003
+
+    def as_constant(self, varying: Tensor, first: int = 0) -> Tensor:
+        """[N, 3]: the constant SH that stands in best for varying ones [N, K, 3] from `first`."""
+        basis = self.basis[:, first : first + varying.shape[1], None]
+        return (basis * varying).sum(dim=1) / SH_CONSTANT
+
+    def as_seen(self, varying: Tensor) -> Tensor:
+        """Varying SH [N, K, 3], in axes along which distance is the error in the picture."""
+        count = varying.shape[1]
+        sizes, axes = torch.linalg.eigh(self.spread[:count, :count])
+        root = axes * (sizes.clamp(min=0) + 0.01 * sizes.mean()).sqrt()
+        seen: Tensor = varying.transpose(1, 2).reshape(-1, count) @ root
+        return seen.reshape(len(varying), 3, count)
+
+    def lowered(self, gaussians: Gaussians, degree: int) -> Gaussians:
+        """At a lower SH degree, with the colours that they usually showed."""
+        kept, lower = sh_count(degree), with_sh_degree(gaussians, degree)
+        lower.sh[:, 0] += self.as_constant(gaussians.sh[:, kept:], kept - 1)
+        return lower

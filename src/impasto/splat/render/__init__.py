@@ -1,0 +1,1 @@
+"""The renderer: project, bin and blend, in one process or across many."""

@@ -1,0 +1,75 @@
+"""Keeps each Gaussian flat, and small wherever there is detail for it to hide.
+
+Photos cannot tell a vast Gaussian behind a surface, or one that is thick along their line of sight,
+from a harmless one. From anywhere else it is a fog over the scene. But on plain walls, and at the
+edge of what was photographed, only large Gaussians close the gaps.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from impasto.core.camera import Camera
+from impasto.core.gaussians import Learned
+from impasto.splat.table import GaussianTable
+
+# Scales as fractions of the distance from the nearest camera.
+THICKNESS = 0.004
+WIDTH_IN_A_CROWD = 0.05
+WIDTH_ALONE = 0.5
+
+# Between those two, a Gaussian may be this fraction as wide as the room around it, which is its
+# mean distance from the nearest few of a sample of all the others.
+ROOM_TAKEN = 0.6
+_SAMPLE, _NEAREST = 1024, 6
+
+LONGEST_LIFE = 30.0  # a moving Gaussian's fourth scale, in typical depths
+
+_LIMITS = "largest_log_scales"
+_MOST_CAMERAS = 128
+_ROWS_AT_ONCE = 4096  # on a CPU, to stay in cache
+
+
+def set_size_limits(
+    table: GaussianTable[Learned],
+    cameras: Sequence[Camera],
+    near: float,
+    depth: float,
+    shrink: bool,
+) -> None:
+    """Without `shrink`, a scale that is already over its limit may stay as it is."""
+    means, log_scales = (array[:, :3] for array in table.gaussians[:2])
+    eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
+    sent = torch.from_numpy(eyes).to(means, non_blocking=True)
+    distances = _distances(means, sent, 1).clamp(min=near)
+    widths = WIDTH_IN_A_CROWD * distances
+    large = (log_scales.amax(dim=1).exp() > 0.7 * widths).nonzero()[:, 0]
+    room = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)
+    widest = WIDTH_ALONE * distances[large].clamp(max=depth)  # stray far points get no more
+    widths[large] = (ROOM_TAKEN * room).minimum(widest).maximum(widths[large])
+    limits = torch.stack([widths, widths, THICKNESS * distances], dim=1).log()
+    every = table.gaussians.log_scales
+    limits = pad(limits, (0, every.shape[1] - 3), value=math.log(LONGEST_LIFE * depth))
+    table.attributes[_LIMITS] = limits if shrink else limits.maximum(every)
+
+
+def size_limits(table: GaussianTable[Learned]) -> Tensor | None:
+    return table.attributes.get(_LIMITS)
+
+
+def enforce_size_limits(table: GaussianTable[Learned]) -> None:
+    table.gaussians.log_scales.clamp_(max=size_limits(table))
+
+
+def _distances(points: Tensor, others: Tensor, nearest: int) -> Tensor:
+    """From each point, the mean distance of the nearest few others."""
+    count, parts = min(nearest, len(others)), []
+    for part in points.split(_ROWS_AT_ONCE if points.is_cpu else 32 * _ROWS_AT_ONCE):
+        every = torch.cdist(part, others)
+        least = every.amin(1, keepdim=True) if count == 1 else every.topk(count, largest=False)[0]
+        parts.append(least.mean(dim=1))
+    return torch.cat(parts)

@@ -1,0 +1,204 @@
+"""Settles what the user left open: length, resolution, Gaussian count and background."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from PIL import ImageColor
+
+from impasto.core.errors import ImpastoError
+from impasto.core.options import TrainOptions
+from impasto.core.plan import Plan
+from impasto.core.system.gpu import GpuInfo
+from impasto.core.system.quotas import cpu_quota, memory_limit
+from impasto.core.timing import moves, range_of
+from impasto.core.view import Colour
+from impasto.data.capture import Capture
+from impasto.data.images.pixel_cache import MEMORY_BYTES
+from impasto.train.config import gpu_memory as footprint
+from impasto.train.distributed.workers import local_workers
+
+DEFAULT_SECONDS = 300.0
+LARGEST_RESOLUTION = 1600
+MOST_GAUSSIANS, MOST_GAUSSIANS_ON_A_GPU = 3_000_000, 10_000_000
+_SHORT_RUN, _LONG_RUN = 15_000, 30_000  # views; the second is the field's standard run
+
+# Effort is measured in runs of a minute on two cores, which take about this many views.
+_VIEWS_A_MINUTE = 6000
+_THREAD_SCALING = 0.85  # speed grows as threads, or workers, to this power
+_GAUSSIANS_A_MINUTE, _MOVING_GAUSSIANS_A_MINUTE = 62_000, 50_000
+_COUNT_SCALING = 0.6  # the count grows as the effort to this power
+_RESOLUTION_A_MINUTE = 640
+_PIXELS_A_GAUSSIAN = 40  # of all the photos; more Gaussians than that only memorise them
+# What a process needs on the CPU at its peak, a little over what docs/performance.md measures.
+_BYTES_AT_REST, _BYTES_A_PIXEL, _BYTES_A_GAUSSIAN = 350_000_000, 150, 1400
+_FEWEST_GAUSSIANS, _SMALLEST_RESOLUTION = 2000, 128
+
+_GAUSSIANS_A_LONG_RUN = 3_000_000  # on a GPU
+_GPU_PIXELS_A_SECOND, _LEAST_GPU_SECONDS = 1_000_000, 15  # of all the photos, by default
+# These are guesses, which only size the defaults: the clock still ends the run.
+_GPU_SPEED = 0.3  # of each multiprocessor, against two cores
+_GPU_SECONDS_AN_ITEM = 2e-7  # that one multiprocessor takes for a pixel or a Gaussian of a step
+_LEAST_GPU_STEP = 1.5e-3  # seconds, which the host takes to launch it
+_IMBALANCE = 1.1  # of the largest shard to the mean
+
+
+def choose_resolution(options: TrainOptions, gpu: GpuInfo | None = None, workers: int = 1) -> int:
+    """With no `gpu`, the run is on the CPU."""
+    if options.resolution is not None:
+        return options.resolution
+    side = LARGEST_RESOLUTION
+    if options.steps is None and not has_own_clock(options, gpu):
+        # The pixels and the steps each grow as the square root of the effort.
+        side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, gpu, workers) ** 0.25)
+    if gpu is None:
+        pixels = _spare_memory(workers) // 3 // _BYTES_A_PIXEL
+    elif options.method == "nerf":  # a step takes rays, and no whole image
+        pixels = side**2
+    else:
+        pixels = footprint.most_pixels(gpu.memory, options)
+    return max(_SMALLEST_RESOLUTION, min(side, 32 * (math.isqrt(pixels) // 32), LARGEST_RESOLUTION))
+
+
+def has_own_clock(options: TrainOptions, gpu: GpuInfo | None) -> bool:
+    """Whether the run's seconds are sized from its capture, and are for its steps alone."""
+    return gpu is not None and options.steps is None and options.time_budget is None
+
+
+def memory_for_photos(workers: int) -> int:
+    return min(MEMORY_BYTES, memory_limit() // local_workers(workers) // 8)
+
+
+def make_plan(
+    options: TrainOptions,
+    capture: Capture,
+    gpu: GpuInfo | None = None,
+    init_count: int = 0,
+    workers: int = 1,
+    notify: Callable[[str], None] = lambda text: None,
+) -> Plan:
+    """With --steps, it depends only on whether there is a GPU, unless memory is short."""
+    resolution = choose_resolution(options, gpu, workers)
+    background = parse_colour(options.background or ("white" if capture.has_alpha else "black"))
+    cameras = [photo.camera.within(resolution) for photo in capture.train]
+    pixels = [camera.width * camera.height for camera in cameras]
+    seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
+    if has_own_clock(options, gpu):
+        suiting = max(_LEAST_GPU_SECONDS, round(sum(pixels) / _GPU_PIXELS_A_SECOND))
+        seconds = min(DEFAULT_SECONDS, float(suiting))
+    if options.method == "nerf":
+        return Plan(options.steps, seconds, resolution, 0, background, options.boxes or workers)
+
+    if gpu is None:
+        suitable = _count_on_the_cpu(options, workers)
+        room = workers * (_spare_memory(workers) - _BYTES_A_PIXEL * max(pixels))
+        room //= _BYTES_A_GAUSSIAN
+        memory = f"{memory_limit() / 1e9:.1f} GB of memory"
+    else:
+        room = footprint.most_gaussians(gpu.memory, options, max(pixels))
+        room = room if workers == 1 else int(room * workers / _IMBALANCE)
+        suitable = _count_on_a_gpu(options, gpu, workers, seconds, pixels, room)
+        memory = f"{workers * gpu.memory / 1e9:.1f} GB of free GPU memory"
+    suitable = min(suitable, sum(pixels) / _PIXELS_A_GAUSSIAN)
+    wanted = max(1000 * round(suitable / 1000), _FEWEST_GAUSSIANS, init_count)
+    room = max(_FEWEST_GAUSSIANS, room // 1000 * 1000)
+    if (options.max_gaussians or wanted) > room:
+        advice = "Lower --max-gaussians" if options.max_gaussians else "The plan keeps to that"
+        notify(f"{memory} hold about {room:,} Gaussians. {advice}.")
+    count, on_a_gpu = options.max_gaussians or min(wanted, room), gpu is not None
+    return Plan(options.steps, seconds, resolution, count, background, every_pixel=on_a_gpu)
+
+
+def room_for_photos(
+    gpu: GpuInfo, options: TrainOptions, plan: Plan, pixels: int, ranks: int
+) -> int:
+    """Bytes of a GPU that the plan leaves free. The card is as it was before the run began."""
+    gaussians = plan.max_gaussians if ranks == 1 else int(_IMBALANCE * plan.max_gaussians / ranks)
+    return max(0, footprint.spare_bytes(gpu.memory, options, pixels, gaussians))
+
+
+def _count_on_the_cpu(options: TrainOptions, workers: int) -> float:
+    if options.steps is None:
+        effort, most = _effort(options, None, workers), MOST_GAUSSIANS * workers
+    else:
+        views, most = options.steps * options.batch_size, MOST_GAUSSIANS
+        # A long run gets what one by the clock would, whose views are the root of its effort.
+        power = 1 + min(1.0, math.log(max(1.0, views / _SHORT_RUN), _LONG_RUN / _SHORT_RUN))
+        effort = (views / _VIEWS_A_MINUTE) ** power
+    a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
+    count: float = a_minute * effort**_COUNT_SCALING
+    return min(count, most)
+
+
+def _count_on_a_gpu(
+    options: TrainOptions,
+    gpu: GpuInfo,
+    workers: int,
+    seconds: float | None,
+    pixels: Sequence[int],
+    room: int,
+) -> float:
+    """By the clock, the count and the views depend on each other, and a few rounds settle them."""
+    share = _MOVING_GAUSSIANS_A_MINUTE / _GAUSSIANS_A_MINUTE if options.method == "dynamic" else 1
+
+    def suiting(views: float) -> float:
+        count: float = share * _GAUSSIANS_A_LONG_RUN * (views / _LONG_RUN) ** _COUNT_SCALING
+        return min(count, MOST_GAUSSIANS_ON_A_GPU * (1 if seconds is None else workers))
+
+    views = float((options.steps or _LONG_RUN) * options.batch_size)
+    if seconds is not None:
+        pace = _GPU_SECONDS_AN_ITEM / gpu.processors / workers**_THREAD_SCALING
+        most = min(room, sum(pixels) / _PIXELS_A_GAUSSIAN)
+        for _ in range(10):
+            count = options.max_gaussians or min(suiting(views), most)
+            views = seconds / max(_LEAST_GPU_STEP, pace * (fmean(pixels) + count))
+    return suiting(views)
+
+
+def _spare_memory(workers: int) -> int:
+    """A worker's on the CPU, for Gaussians and images."""
+    share = memory_limit() // local_workers(workers)
+    return max(0, share - _BYTES_AT_REST - memory_for_photos(workers))
+
+
+def _effort(options: TrainOptions, gpu: GpuInfo | None, workers: int) -> float:
+    """Of a run by the clock."""
+    cores = min(torch.get_num_threads(), cpu_quota() / local_workers(workers))
+    minutes = (options.time_budget or DEFAULT_SECONDS) / 60
+    speed: float = (cores / 2) ** _THREAD_SCALING if gpu is None else _GPU_SPEED * gpu.processors
+    effort: float = minutes * speed * workers**_THREAD_SCALING
+    return effort
+
+
+def check_background(options: TrainOptions) -> None:
+    """So that a mistyped colour is refused before minutes of posing."""
+    parse_colour(options.background or "black")
+
+
+def check_times(capture: Capture, options: TrainOptions) -> tuple[str, ...]:
+    """Refuses a dynamic run with no times, and returns a hint for a static one that has some."""
+    timed = moves(range_of(photo.camera for photo in capture.train))
+    if options.method == "dynamic" and not timed:
+        raise has_no_times(capture.root)
+    hint = "The photos have times. If anything in them moves, train with --method dynamic."
+    return (hint,) if timed and options.method != "dynamic" else ()
+
+
+def has_no_times(data: Path) -> ImpastoError:
+    return ImpastoError(
+        f"--method dynamic needs a time for each photo, and {data} has none that differ. Give one "
+        'video, synchronised videos with a poses_bounds.npy, or a transforms file with a "time" in '
+        "each frame."
+    )
+
+
+def parse_colour(name: str) -> Colour:
+    try:
+        red, green, blue = (min(level, 255) / 255 for level in ImageColor.getrgb(name)[:3])
+    except ValueError as error:
+        raise ImpastoError(
+            f"--background {name!r} is not a colour. Give a name such as white, or #rrggbb."
+        ) from error
+    return red, green, blue

@@ -1,0 +1,1 @@
+"""Launches and joins workers, and keeps them in step."""

@@ -1,0 +1,1 @@
+"""Scores scenes against photos."""

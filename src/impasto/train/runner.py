@@ -1,0 +1,157 @@
+"""One `train` command, from its capture to its last checkpoint, as each rank sees it."""
+
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from impasto.core.distributed.group import Group
+from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import PARTIAL_SUFFIX, writing
+from impasto.core.protocols import Reporting, ViewSource
+from impasto.core.system.allocator import release_freed_memory
+from impasto.core.system.gpu import GpuInfo
+from impasto.core.system.out_of_memory import is_out_of_memory
+from impasto.data.capture import Capture
+from impasto.data.images.pixel_cache import PixelCache
+from impasto.data.views import PhotoViews
+from impasto.ops.backend import choose_device
+from impasto.ops.setup import Setup
+from impasto.run.folder import (
+    MANIFEST,
+    METRICS,
+    TENSORBOARD,
+    THUMBNAILS,
+    Run,
+    check_vacant,
+    exclusive,
+)
+from impasto.run.pictures import save_thumbnails
+from impasto.train.budget import Budget, Position, require_time_to_train
+from impasto.train.config.planning import has_own_clock, memory_for_photos, room_for_photos
+from impasto.train.events import Notice, Started, notifier
+from impasto.train.interrupt import stop_on_signal
+from impasto.train.job import Job, Trained
+from impasto.train.loop import fit
+from impasto.train.methods import restore, set_up
+from impasto.train.metrics import MetricsLog
+from impasto.train.out_of_memory import out_of_memory_outside_steps
+from impasto.train.prefetch import PrefetchedViews
+from impasto.train.startup.init_run import InitRun, begin_aligned, inherit_language_field
+from impasto.train.startup.opening import open_job
+from impasto.train.startup.validation import record_launchers
+
+
+def run_job(job: Job, group: Group) -> Trained:
+    try:
+        return _run_job(job, group)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise out_of_memory_outside_steps(job.folder, resuming=job.resume) from error
+
+
+def _run_job(job: Job, group: Group) -> Trained:
+    """All that can fail on bad input comes before the folder is touched."""
+    device, notify = choose_device(job.device), notifier(job.listener)
+    gpu = None if device.type == "cpu" else GpuInfo.of(device, group)
+    cache = PixelCache(memory_for_photos(group.size), notify)
+    run, loaded, init, fresh = open_job(job, group, gpu, cache)
+    manifest, capture = run.manifest, loaded.capture
+    setup = set_up(manifest, device, job.backend, group)
+    resolution, origin = manifest.plan.resolution, np.array(manifest.frame.origin)
+    views, test_views = (
+        PhotoViews(photos, capture.seeds, resolution=resolution, origin=origin, cache=cache)
+        for photos in (capture.train, capture.test)
+    )
+    began = None if has_own_clock(manifest.options, gpu) else job.began + loaded.seconds_preparing
+    earlier, method = None, None
+    if fresh:
+        earlier = InitRun.of(manifest.options, capture.photos)
+        method = begin_aligned(setup, views, init, earlier, job.listener)
+        if group.is_leader and began is not None:
+            require_time_to_train(manifest.plan, began, group.size)
+    del init
+
+    with ExitStack() as stack:
+        if group.is_leader:
+            stack.enter_context(exclusive(job.folder))
+        stack.enter_context(stop_on_signal(job.stop))
+        _require_shared(job.folder, group)
+        if method is not None and group.is_leader:
+            check_vacant(job.folder, overwrite=job.overwrite or job.resume)
+            _write_run(run, views, test_views)
+            if earlier is not None:
+                earlier.copy_edits_to(run, notify)
+        record_launchers(job)
+        group.barrier()
+        if method is None:
+            method, start = restore(run, setup)
+        else:
+            run.save_checkpoint(method.state(), start := Position(), group)
+        if start.finished:
+            further = " To train it further, use --init." * (manifest.options.method != "nerf")
+            job.listener(Notice(f"{job.folder} is already finished.{further}"))
+            return Trained(job.folder, start.step, True, group.rank)
+        job.listener(_started(setup, views, capture, start))
+        log = None
+        if group.is_leader:
+            board = job.folder / TENSORBOARD if job.tensorboard else None
+            log = stack.enter_context(closing(MetricsLog(job.folder / METRICS, start, board)))
+        source: ViewSource = views
+        if gpu is not None and manifest.options.method != "nerf":  # a field keeps its own pixels
+            pixels = max(camera.width * camera.height for camera in views.cameras)
+            room = room_for_photos(gpu, manifest.options, manifest.plan, pixels, group.size)
+            source = stack.enter_context(closing(PrefetchedViews(views, device, room)))
+        release_freed_memory()  # what decoding and seeding left
+        end = fit(
+            method,
+            source,
+            run,
+            Budget(manifest.plan, start, began, group.size),
+            start,
+            log=log,
+            listener=job.listener,
+            stop=job.stop,
+            checkpoint_seconds=job.checkpoint_seconds,
+            watcher=job.viewer,
+            group=group,
+        )
+        if end.finished and group.is_leader:
+            inherit_language_field(run, notify)
+    if end.finished and isinstance(method, Reporting):
+        for text in method.notices():
+            job.listener(Notice(text))
+    return Trained(job.folder, end.step, end.finished, group.rank)
+
+
+def _require_shared(folder: Path, group: Group) -> None:
+    """A copy of the folder on each machine would not do."""
+    if group.size == 1:
+        return
+    name = f".{MANIFEST}.{os.urandom(8).hex()}{PARTIAL_SUFFIX}"
+    mark = folder / group.broadcast(name, patient=True)
+    if group.is_leader:
+        with writing(mark):
+            mark.touch()
+    group.barrier()
+    blind = group.total(not mark.exists())
+    if group.is_leader:
+        mark.unlink()
+    if blind:
+        raise ImpastoError(
+            f"Not every worker can see {folder}. Put --out on a file system that they all share."
+        )
+
+
+def _write_run(run: Run, train_views: PhotoViews, test_views: PhotoViews) -> None:
+    Run.create(run.folder, run.manifest)
+    for split, views in (("train", train_views), ("test", test_views)):
+        save_thumbnails(run.folder / THUMBNAILS, split, views, run.manifest.plan.background)
+
+
+def _started(setup: Setup, views: PhotoViews, capture: Capture, start: Position) -> Started:
+    largest = max(views.cameras, key=lambda camera: camera.width * camera.height)
+    sizes = len(capture.train), len(capture.test), largest.width, largest.height
+    return Started(setup.plan, setup.kernels.name, *sizes, start.step, setup.group.size)

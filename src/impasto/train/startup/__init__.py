@@ -1,0 +1,1 @@
+"""All that comes before a run's first step."""

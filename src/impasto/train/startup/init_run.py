@@ -1,0 +1,178 @@
+"""What a run takes from --init: Gaussians in the right place, a split, and the user's edits."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import scipy
+import torch
+
+from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import atomic_write
+from impasto.core.options import TrainOptions
+from impasto.core.protocols import Method, ViewSource
+from impasto.core.trim import Trim
+from impasto.data.capture import Capture, Photo
+from impasto.data.files import read_bytes, read_json
+from impasto.ops.setup import Setup
+from impasto.run.folder import CAMERA_PATHS, LANGUAGE, Run
+from impasto.splat.formats.file import SplatFile
+from impasto.splat.language.field import LanguageField, fingerprint
+from impasto.train.events import Listener, Notice
+from impasto.train.methods import begin, is_splat_file, read_splats
+from impasto.train.startup.alignment import Pair, Similarity, align, common_photos
+from impasto.train.startup.pose_check import resembles_photos
+
+Notify = Callable[[str], None]
+
+
+def run_named_by(options: TrainOptions) -> Run | None:
+    init = options.init
+    return None if init is None or is_splat_file(init) else Run.open(init)
+
+
+def with_inherited(options: TrainOptions) -> TrainOptions:
+    """Left out, --test-every and --background stay as they were."""
+    if (earlier := run_named_by(options)) is None:
+        return options
+    before = earlier.manifest.options
+    test_every, background = options.test_every, options.background
+    return replace(
+        options,
+        test_every=before.test_every if test_every is None else test_every,
+        background=before.background if background is None else background,
+    )
+
+
+@dataclass(frozen=True)
+class InitRun:
+    run: Run
+    pairs: Sequence[Pair]
+    # To the new capture's coordinates. With None, they can only be taken to be the same.
+    alignment: Similarity | None
+    trim: Trim  # read early, so that a damaged one stops the job before a run is replaced
+
+    @classmethod
+    def of(cls, options: TrainOptions, photos: Sequence[Photo]) -> InitRun | None:
+        if (run := run_named_by(options)) is None:
+            return None
+        pairs = common_photos(run.manifest.train + run.manifest.test, photos)
+        if (alignment := align(pairs)) is None:  # then a shared name is a coincidence
+            pairs = [(old, new) for old, new in pairs if old.digest and old.digest == new.digest]
+        return cls(run, pairs, alignment, run.load_trim())
+
+    def split(self, capture: Capture, options: TrainOptions, notify: Notify) -> Capture:
+        """What it held out stays held out, and what it was fitted to can never be."""
+        was_held = {photo.name for photo in self.run.manifest.test}
+        asked = {photo.name for photo in capture.test}
+        held = asked - {new.name for _, new in self.pairs}
+        held |= {new.name for old, new in self.pairs if old.name in was_held}
+        if held == asked:
+            return capture
+        if not held:
+            raise ImpastoError(
+                f"{self.run.folder} was fitted to every photo that would be held out, so they "
+                "cannot score a run that starts from it. Leave out --test-every, or --init."
+            )
+        if options.test_every != self.run.manifest.options.test_every:
+            notify(f"The photos of {self.run.folder} keep its split. Only new ones are split anew.")
+        train = tuple(photo for photo in capture.photos if photo.name not in held)
+        if not train:
+            raise ImpastoError(
+                f"{self.run.folder} held out every photo of {capture.root}. Give some others."
+            )
+        return replace(
+            capture, train=train, test=tuple(p for p in capture.photos if p.name in held)
+        )
+
+    def copy_edits_to(self, run: Run, notify: Notify) -> None:
+        """The trim and the camera paths, in the new run's coordinates."""
+        if trim := self.trim:
+            run.save_trim(replace(trim, crop=trim.crop and self._to_scene(run).of_box(trim.crop)))
+        for path in sorted((self.run.folder / CAMERA_PATHS).glob("*.json")):
+            try:
+                content = self._moved_path(path)
+            except (ImpastoError, ValueError, KeyError, TypeError):
+                notify(f"{path} is not a path that impasto can move to the new run's coordinates.")
+                continue
+            target = run.folder / CAMERA_PATHS / path.name
+            if not target.exists():
+                with atomic_write(target) as file:
+                    file.write(content)
+            elif read_bytes(target) != content:
+                run.save_camera_path(content)
+
+    def copy_language_field_to(self, run: Run, notify: Notify) -> None:
+        """Once the run has finished, each of its Gaussians takes the nearest old one's codes."""
+        if not (self.run.folder / LANGUAGE).exists():
+            return
+        if run.manifest.options.method != "splat":
+            notify(f"The language field stays with {self.run.folder}: a moving scene has none.")
+            return
+        old, new = (read_splats(each.folder).gaussians for each in (self.run, run))
+        field = LanguageField.load(self.run.folder / LANGUAGE, old)
+        tree = scipy.spatial.KDTree(self._to_scene(run).of_points(old.means.double().numpy()))
+        nearest = torch.from_numpy(tree.query(new.means, workers=torch.get_num_threads())[1])
+        replace(field.of_rows(nearest), geometry=fingerprint(new)).save(run.folder / LANGUAGE)
+
+    def _to_scene(self, run: Run) -> Similarity:
+        origins = (np.array(each.manifest.frame.origin) for each in (self.run, run))
+        return (self.alignment or Similarity.identity()).between(*origins)
+
+    def _moved_path(self, path: Path) -> bytes:
+        if self.alignment is None or self.alignment.is_identity:
+            return read_bytes(path)
+        fields = read_json(path)
+        if "impasto" not in fields:
+            raise ValueError("nerfstudio's paths are in coordinates of their own")
+        for frame in fields["camera_path"]:
+            pose = np.array(frame["camera_to_world"], float).reshape(4, 4)
+            pose[:3, :3] = self.alignment.rotation @ pose[:3, :3]
+            pose[:3, 3] = self.alignment.of_points(pose[:3, 3])
+            frame["camera_to_world"] = pose.ravel().tolist()
+        return json.dumps(fields).encode()
+
+
+def begin_aligned(
+    setup: Setup,
+    views: ViewSource,
+    init: SplatFile | None,
+    earlier: InitRun | None,
+    listener: Listener,
+) -> Method:
+    """The first state of a new run. A scene that starts it is aligned, checked, or refused."""
+    alignment = earlier.alignment if earlier else None
+    if init is None or alignment is None:
+        method = begin(setup, views, init, listener)
+        if init is not None:
+            _require_same_coordinates(setup, method, views, init)
+        return method
+    if not alignment.is_identity:
+        listener(Notice(f"Aligned {setup.options.init} to this capture by their common photos."))
+        init = alignment.of_file(init)
+    return begin(setup, views, init, listener)
+
+
+def _require_same_coordinates(
+    setup: Setup, method: Method, views: ViewSource, init: SplatFile
+) -> None:
+    # Gaussians that all have one opacity were never fitted, and so look like no photo.
+    fitted = setup.group.total(len(init.gaussians.opacity_logits.unique()) > 1)
+    if fitted and not resembles_photos(method.scene(), views) and setup.group.is_leader:
+        raise ImpastoError(
+            f"{setup.options.init} looks like none of the photos from their cameras, so it is not "
+            "in the capture's own coordinates. Give --init a run that has three or more photos in "
+            "common with the capture, to align it by, or leave --init out."
+        )
+
+
+def inherit_language_field(run: Run, notify: Notify) -> None:
+    try:
+        if earlier := InitRun.of(run.manifest.options, run.manifest.train + run.manifest.test):
+            earlier.copy_language_field_to(run, notify)
+    except ImpastoError as error:
+        notify(f"No language field was carried over from --init. {error}")

@@ -1,0 +1,192 @@
+"""From what the user gave to a capture that is ready to train on, and back to it from a run."""
+
+import posixpath
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from os import PathLike
+from os.path import relpath
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import remove_own
+from impasto.core.files.cache_folder import cache_folder
+from impasto.core.options import PrepareOptions, TrainOptions
+from impasto.data.capture import Capture, Photo
+from impasto.data.digests import digest_of
+from impasto.data.files import reading
+from impasto.data.poses.listing import some_of
+from impasto.data.read import has_poses, read_capture, read_listing, root_of
+from impasto.data.sfm.job import IMAGES
+from impasto.run.folder import Run
+from impasto.run.thumbnail_check import as_first_decoded
+from impasto.train.config.planning import has_no_times
+from impasto.train.events import Listener, Notice, reporter
+
+
+@dataclass(frozen=True)
+class LoadedCapture:
+    capture: Capture
+    given: Path  # the capture, or the photos or video that it was prepared from
+    prepared: str | None = None  # the key of its project, if it had no poses
+    seconds_preparing: float = 0.0
+
+
+def load_new_capture(
+    data: Path, folder: Path, options: TrainOptions, listener: Listener
+) -> LoadedCapture:
+    """`folder` is the run's, which is not touched."""
+    if has_poses(data):
+        capture = read_capture(data, options.test_every)
+        return LoadedCapture(_with_digests(capture, _digests(capture.photos)), data)
+    began = time.monotonic()
+    # Posed captures should not wait for these.
+    from impasto.data.prepare.cached import cached_project
+    from impasto.data.prepare.remaking import sources_of
+    from impasto.data.prepare.source import find_source
+
+    source = find_source(data)
+    if options.method == "dynamic" and source.rig is None and len(source.videos) != 1:
+        raise has_no_times(data)
+    for note in source.notes:
+        listener(Notice(note))
+    prepared = cached_project(source, _preparation(options), reporter(listener), folder)
+    capture = read_capture(prepared.folder, options.test_every, prepared.left_out)
+    files = sources_of(source, _project_names(relative_to(capture.root, capture.photos)))
+    capture = _with_digests(capture, [file.digest if file else None for file in files])
+    capture = replace(capture, warnings=prepared.notes + capture.warnings)
+    return LoadedCapture(capture, data, prepared.folder.name, time.monotonic() - began)
+
+
+def reload_capture(run: Run, data: Path, listener: Listener) -> LoadedCapture:
+    """The photos, their poses and the split are the run's own, whatever would be chosen now."""
+    manifest, began, seeds = run.manifest, time.monotonic(), None
+    photos = manifest.train + manifest.test
+    if manifest.prepared is None:
+        listing = read_listing(data)
+        poses = {entry.name: entry.camera_from_world for entry in listing.train + listing.test}
+        for photo in photos:
+            pose = poses.get(photo.name)  # read on another machine, its last bits may differ
+            if pose is None or not np.allclose(pose, photo.camera.camera_from_world, 1e-12, 1e-9):
+                raise _not_the_same(run, data, f"{photo.name} has another pose, or none")
+        if unused := sorted(poses.keys() - {photo.name for photo in photos}):
+            listener(Notice(f"{run.folder} began without {some_of(unused)}, and goes on so."))
+        seeds = listing.seeds
+    root = _photo_root(run, data, photos, listener)
+    capture = Capture(root, manifest.train, manifest.test, seeds, ())
+    capture = capture.with_photos(as_first_decoded(run, below(root, photos)))
+    preparing = 0.0 if manifest.prepared is None else time.monotonic() - began
+    return LoadedCapture(capture, data, manifest.prepared, preparing)
+
+
+def locate_photos(
+    run: Run, data: str | PathLike[str] | None, photos: Sequence[Photo], listener: Listener
+) -> tuple[Photo, ...]:
+    """Some of the run's photos, where they are now. `data` is where its capture has moved to."""
+    place = run.manifest.capture if data is None else Path(data)
+    if not place.exists():
+        raise ImpastoError(f"{place} is missing. If the capture has moved, give it with --data.")
+    return as_first_decoded(run, below(_photo_root(run, place, photos, listener), tuple(photos)))
+
+
+def last_photo_root(run: Run) -> Path:
+    """Where the run's photo paths last started from. It may no longer exist."""
+    if run.manifest.prepared is None:
+        return root_of(run.manifest.capture)
+    from impasto.data.prepare.cached import PROJECTS
+
+    return (cache_folder() or run.folder) / PROJECTS / run.manifest.prepared
+
+
+def _photo_root(run: Run, data: Path, photos: Sequence[Photo], listener: Listener) -> Path:
+    """The folder that the run's photo paths start from, with these photos in it, unchanged."""
+    if run.manifest.prepared is not None:
+        return _prepared_root(run, run.manifest.prepared, data, photos, listener)
+    found = below(root_of(data), tuple(photos))
+    for photo, digest in zip(found, _digests(found), strict=True):
+        if not photo.path.is_file():
+            raise _not_the_same(run, data, f"{photo.path} is missing")
+        if photo.digest not in (None, digest):  # 0.1.0 stored none
+            raise _not_the_same(run, data, f"{photo.name} or its mask has changed")
+    return root_of(data)
+
+
+def _prepared_root(
+    run: Run, key: str, data: Path, photos: Sequence[Photo], listener: Listener
+) -> Path:
+    """The cache only saves time: whatever it lacks is made again from the source."""
+    from impasto.data.prepare.cached import project_folder
+    from impasto.data.prepare.remaking import remake, sources_of
+    from impasto.data.prepare.source import find_source
+
+    source, options = find_source(data), _preparation(run.manifest.options)
+    names = _project_names(photos)
+    if all(photo.digest for photo in photos):
+        by_digest = {file.digest: file for file in source.photos + source.videos}
+        files = [by_digest.get(photo.digest or "") for photo in photos]
+    else:  # 0.1.0 stored none
+        files = sources_of(source, names)
+    project, wanted = project_folder(key, data), {}
+    for photo, name, file in zip(photos, names, files, strict=True):
+        if file is None:
+            raise _not_the_same(run, data, f"the original of {name} has changed, or is missing")
+        paths = [photo.path, *([photo.mask.path] if photo.mask else [])]
+        if not all((project / path).is_file() for path in paths):
+            wanted[name] = file
+    if wanted:
+        remake(source, wanted, project, options, reporter(listener))
+        remade = [photo for photo, name in zip(photos, names, strict=True) if name in wanted]
+        try:
+            as_first_decoded(run, below(project, tuple(remade)))
+        except ImpastoError:  # or the cache would keep them once the originals were back
+            remove_own(project, [str(photo.path) for photo in remade])
+            raise
+    return project
+
+
+def _project_names(photos: Sequence[Photo]) -> list[str]:
+    return [posixpath.relpath(photo.path.as_posix(), IMAGES) for photo in photos]
+
+
+def _digests(photos: Sequence[Photo]) -> list[str]:
+    def digest(photo: Photo) -> str:
+        with reading(photo.path):
+            return digest_of(photo.path, photo.mask)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(digest, photos))
+
+
+def _with_digests(capture: Capture, digests: Sequence[str | None]) -> Capture:
+    pairs = zip(capture.photos, digests, strict=True)
+    return capture.with_photos([replace(photo, digest=digest) for photo, digest in pairs])
+
+
+def _not_the_same(run: Run, data: Path, cause: str) -> ImpastoError:
+    return ImpastoError(
+        f"The photos or poses in {data} are not those that {run.folder} began with: {cause}. "
+        "Give the same capture, or start a new run."
+    )
+
+
+def relative_to(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
+    def relative(path: Path) -> Path:
+        if path.is_relative_to(root):
+            return path.relative_to(root)
+        return Path(relpath(path.parent.resolve() / path.name, root.resolve()))  # past any link
+
+    return tuple(photo.with_paths(relative) for photo in photos)
+
+
+def below(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
+    return tuple(photo.with_paths(root.joinpath) for photo in photos)
+
+
+def _preparation(options: TrainOptions) -> PrepareOptions:
+    usual = PrepareOptions()
+    resolution = max(usual.resolution, options.resolution or 0)
+    return replace(usual, resolution=resolution, dynamic=options.method == "dynamic")

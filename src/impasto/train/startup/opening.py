@@ -1,0 +1,103 @@
+"""Gives every rank the run, new or old, and its photos. Nothing here writes to the run's folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from impasto.core.distributed.group import Group
+from impasto.core.system.gpu import GpuInfo
+from impasto.core.timing import moves, range_of
+from impasto.core.view import SeedPoints
+from impasto.core.world_frame import WorldFrame
+from impasto.data.capture import Capture
+from impasto.data.images.pixel_cache import PixelCache
+from impasto.data.views import PhotoViews
+from impasto.run.folder import Run
+from impasto.run.manifest import Manifest
+from impasto.splat.formats.file import SplatFile
+from impasto.train.config.planning import check_times, choose_resolution, make_plan
+from impasto.train.events import Listener, ignore, notifier
+from impasto.train.job import Job
+from impasto.train.methods import read_splats
+from impasto.train.startup.init_run import InitRun, with_inherited
+from impasto.train.startup.loading import (
+    LoadedCapture,
+    load_new_capture,
+    relative_to,
+    reload_capture,
+)
+from impasto.train.startup.screening import screened
+
+
+def open_job(
+    job: Job, group: Group, gpu: GpuInfo | None, cache: PixelCache
+) -> tuple[Run, LoadedCapture, SplatFile | None, bool]:
+    """The run, its capture, this rank's part of what it starts from, and whether it is to start."""
+    run = Run.open(job.folder) if job.resume else None
+    options = job.options if run is None else run.manifest.options
+    fresh = run is None or not run.has_checkpoint
+    source = str(options.init) if fresh and options.init is not None else None
+    fresh, source = group.broadcast([fresh, source], patient=True)
+    init = None if source is None else read_splats(Path(source), group)
+    group.barrier()
+    init_count = group.total(0 if init is None else len(init.gaussians.means))
+
+    if group.is_leader and run is None:
+        run, loaded = _new_run(job, init_count, gpu, group.size, cache)
+    elif group.is_leader and run is not None:
+        loaded = _again(run, job.data, cache, job.listener)
+    if group.size > 1:
+        described = group.broadcast(run and run.manifest.to_json(), patient=True)
+        if not group.is_leader:
+            run = Run(job.folder, Manifest.from_json(described))
+            loaded = _again(run, job.data, cache, ignore)
+        group.barrier()
+        seeds = _leaders_seeds(loaded.capture, group) if fresh else None
+        loaded = replace(loaded, capture=replace(loaded.capture, seeds=seeds))
+    assert run is not None
+    return run, loaded, init, fresh
+
+
+def _new_run(
+    job: Job, init_count: int, gpu: GpuInfo | None, size: int, cache: PixelCache
+) -> tuple[Run, LoadedCapture]:
+    options, notify = with_inherited(job.options), notifier(job.listener)
+    loaded = load_new_capture(job.data, job.folder, options, job.listener)
+    capture = loaded.capture
+    for warning in capture.warnings + check_times(capture, options):
+        notify(warning)
+    if earlier := InitRun.of(options, capture.photos):
+        capture = earlier.split(capture, options, notify)
+    # Poses that we computed rest on matches already, and in a moving scene photos rightly differ.
+    doubtful = loaded.prepared is None and not moves(range_of(p.camera for p in capture.train))
+    resolution = choose_resolution(options, gpu, size)
+    capture = screened(capture, resolution, cache, notify, check_poses=doubtful)
+    manifest = Manifest(
+        options,
+        make_plan(options, capture, gpu, init_count, size, notify),
+        WorldFrame.around([photo.camera for photo in capture.train], capture.seeds),
+        loaded.given.resolve(),
+        relative_to(capture.root, capture.train),
+        relative_to(capture.root, capture.test),
+        loaded.prepared,
+        capture.applied_transform,
+    )
+    return Run(job.folder, manifest), replace(loaded, capture=capture)
+
+
+def _again(run: Run, data: Path, cache: PixelCache, listener: Listener) -> LoadedCapture:
+    loaded, resolution = reload_capture(run, data, listener), run.manifest.plan.resolution
+    if failures := PhotoViews(loaded.capture.train, resolution=resolution, cache=cache).preload():
+        raise failures[min(failures)]
+    return loaded
+
+
+def _leaders_seeds(capture: Capture, group: Group) -> SeedPoints | None:
+    """If the leader posed the photos, it alone has their points."""
+    seeds = capture.seeds if group.is_leader else None
+    table = np.zeros((0, 6)) if seeds is None else np.hstack([seeds.positions, seeds.colours])
+    count = group.total(len(table))
+    table = group.sum(torch.from_numpy(table if group.is_leader else np.zeros((count, 6)))).numpy()
+    return SeedPoints(table[:, :3], table[:, 3:].astype(np.uint8)) if count else None

@@ -1,0 +1,121 @@
+"""What all clients share: the scene as it is trimmed, and the queue of things to do."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import viser
+
+from impasto.core.errors import ImpastoError
+from impasto.core.protocols import Scene
+from impasto.core.trim import Trim
+from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.reframing import reframed
+from impasto.train.events import Listener, Notice
+from impasto.viewer.coordinates import ViewerCoordinates
+
+_LEAST_AGE = 0.5  # seconds before a training scene is taken again
+_MOST_EFFORT = 0.05  # of the time, on trimming it
+
+Client = viser.ClientHandle
+Job = Callable[[Client], None]
+
+
+class ViewerState:
+    def __init__(self, opened: OpenedScene, listener: Listener) -> None:
+        self.opened, self.coordinates, self._listener = (
+            opened,
+            ViewerCoordinates(opened.framing),
+            listener,
+        )
+        self.trim = opened.saved_trim()
+        self.answer: Scene | None = None  # to a search; it is shown in place of the subject's
+        self.highlight = ""
+        self.trim_number = 0  # these two count changes
+        self.scene_number = 0
+        self.woken = threading.Event()
+        self._jobs: OrderedDict[tuple[Job, int], Client] = OrderedDict()
+        self._failures: set[str] = set()
+        self._due, self.scene = 0.0, opened.scene().trimmed(self.trim)
+
+    def refresh(self) -> None:
+        """Take the scene as it is now."""
+        began = time.monotonic()
+        self._due = began + _LEAST_AGE
+        with self.attempting(None):
+            self.scene = (self.answer or self.opened.scene()).trimmed(self.trim)
+            self.scene_number += 1
+        self._due = max(self._due, began + (time.monotonic() - began) / _MOST_EFFORT)
+
+    def refresh_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            self.refresh()
+
+    def reframed(self) -> OpenedScene:
+        """With a first view of what the trim has left."""
+        return reframed(self.opened, self.scene, self.trim.crop) if self.trim else self.opened
+
+    def set_trim(self, trim: Trim) -> None:
+        self.trim, self.trim_number = trim, self.trim_number + 1
+        self.refresh()
+
+    def set_answer(self, answer: Scene | None, highlight: str) -> None:
+        self.answer, self.highlight = answer, highlight
+        self.set_trim(self.trim)
+
+    def later(self, job: Job) -> Callable[[Any], Coroutine[Any, Any, None]]:
+        """A callback for viser that leaves the work to the scene's own thread, between steps.
+
+        A job that is asked for again before it has run, as by a dragged slider, runs once.
+        """
+
+        async def callback(event: Any) -> None:  # a plain function would get a thread of its own
+            client = event if isinstance(event, Client) else event.client
+            if client is not None:
+                self._jobs[job, client.client_id] = client
+                self.woken.set()
+
+        return callback
+
+    @property
+    def has_jobs(self) -> bool:
+        return bool(self._jobs)
+
+    def do_jobs(self) -> None:
+        for _ in range(len(self._jobs)):
+            (job, _), client = self._jobs.popitem(last=False)
+            with self.attempting(client):
+                job(client)
+
+    @contextmanager
+    def attempting(self, client: Client | None) -> Iterator[None]:
+        """Whatever a browser asks for, and however that fails, training must go on."""
+        try:
+            yield
+        except ImpastoError as error:
+            tell(client, str(error), failed=True)
+        except Exception as error:
+            if (text := f"The viewer failed: {error!r:.300}") not in self._failures:
+                self._failures.add(text)
+                self._listener(Notice(text))
+                tell(client, text, failed=True)
+
+
+def tell(client: Client | None, text: str, *, failed: bool = False) -> None:
+    """The browser shows this as plain text."""
+    title, colour = ("That did not work", (200, 60, 50)) if failed else ("Done", None)
+    if client is not None:
+        client.add_notification(title, printable(text), auto_close_seconds=12, color=colour)
+
+
+def set_value(handle: Any, value: object) -> None:
+    """viser declares this setter in a way that mypy takes for read-only."""
+    handle.value = value
+
+
+def printable(text: str) -> str:
+    """A file's name may not be valid Unicode, which would end the connection."""
+    return text.encode(errors="replace").decode()
