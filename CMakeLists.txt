@@ -14,8 +14,8 @@ else()
 endif()
 
 set(package ${PROJECT_SOURCE_DIR}/src/impasto)
-file(GLOB sources CONFIGURE_DEPENDS ${package}/cpu/kernels/*.cpp)
-file(GLOB headers CONFIGURE_DEPENDS ${package}/cpu/kernels/*.h ${package}/core/math/*.h)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${package}/cpu/kernels/*.cpp)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${package}/cpu/kernels/*.h ${package}/core/math/*.h)
 
 # Each module carries a digest of its sources, so that a test can tell when it is stale.
 set(inputs ${sources} ${headers})
@@ -26,13 +26,13 @@ foreach(input ${inputs})
 endforeach()
 string(SHA256 digest ${digests})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${inputs})
-set_source_files_properties(${package}/cpu/kernels/bindings.cpp
+set_source_files_properties(${package}/cpu/kernels/module.cpp
   PROPERTIES COMPILE_DEFINITIONS IMPASTO_SOURCE_DIGEST="${digest}")
 
 # One module for each instruction set: within one, the linker would merge their inline functions.
 function(add_kernels name lanes)
   nanobind_add_module(_${name} NOMINSIZE NB_DOMAIN impasto_${name} NB_SUPPRESS_WARNINGS ${sources})
-  target_include_directories(_${name} PRIVATE ${package}/core)
+  target_include_directories(_${name} PRIVATE ${package}/cpu/kernels ${package}/core)
   target_compile_definitions(_${name} PRIVATE IMPASTO_MODULE=_${name} IMPASTO_LANES=${lanes})
   # GCC 12 reports the deliberately undefined values inside its own AVX-512 headers as uninitialised.
   target_compile_options(_${name} PRIVATE -Wall -Wextra -Wno-psabi -Wno-uninitialized

@@ -1,8 +1,9 @@
 # `make demo` and `make test` work on a fresh clone: each sets up .venv first.
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard src/impasto/cpu/kernels/* src/impasto/core/math/*)
-SOURCES := $(KERNELS) $(wildcard src/impasto/cuda/kernels/* tests/support/emulator/*.h tests/support/emulator/*.cpp)
+KERNELS := $(shell find src/impasto/cpu/kernels src/impasto/core/math -type f)
+SOURCES := $(KERNELS) $(shell find src/impasto/cuda/kernels -type f) \
+  $(wildcard tests/support/emulator/*.h tests/support/emulator/*.cpp)
 SET_UP := $(PYTHON) scripts/set_up.py
 # Two files at a time. Threads that spin while they wait would take each other's cores.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile

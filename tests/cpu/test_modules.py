@@ -16,7 +16,7 @@ PACKAGE = Path(__file__).parents[2] / "src" / "impasto"
 
 @pytest.mark.parametrize("name", runnable_instruction_sets())
 def test_the_built_module_is_not_older_than_its_sources(name):
-    sources = [*PACKAGE.glob("cpu/kernels/*"), *PACKAGE.glob("core/math/*")]
+    sources = [*PACKAGE.glob("cpu/kernels/**/*.*"), *PACKAGE.glob("core/math/*")]
     digests = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(sources, key=str)]
     expected = hashlib.sha256("".join(digests).encode()).hexdigest()
     assert load_module(name).source_digest == expected, "run `make test` to rebuild the kernels"

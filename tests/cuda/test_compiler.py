@@ -43,7 +43,7 @@ def test_the_target_is_the_nearest_that_the_gpu_can_run():
     assert Compiler().target_for(97) == CompileTarget(90, native=True)
     newer = Compiler().target_for(990)
     assert not newer.native
-    ptx = Compiler().image("adam.cu", newer)
+    ptx = Compiler().image("splat/adam.cu", newer)
     assert b".entry adam(" in ptx and ptx.endswith(b"\0")
     with pytest.raises(ImpastoError, match=r"compute capability 3\.5"):
         Compiler().target_for(35)
@@ -59,11 +59,11 @@ def test_the_cache_is_keyed_on_the_target_and_every_header(monkeypatch):
     compiled = []
     monkeypatch.setattr(Compiler, "compile", lambda *key: (compiled.append(key) or b"image", ""))
     for architecture in (90, 90, 75):
-        assert Compiler().image("adam.cu", CompileTarget(architecture, True)) == b"image"
+        assert Compiler().image("splat/adam.cu", CompileTarget(architecture, True)) == b"image"
     assert len(compiled) == 2
     edited = compiler.headers() | {"scalar.h": "// edited"}
     monkeypatch.setattr(compiler, "headers", lambda: edited)
-    Compiler().image("adam.cu", CompileTarget(90, True))
+    Compiler().image("splat/adam.cu", CompileTarget(90, True))
     assert len(compiled) == 3
 
 

@@ -30,13 +30,16 @@ assert failures(kernels, host, ReferenceKernels()) == []
 
 
 def mutated(file, old, new, sanitiser=None):
-    """A header is changed for blend.cu alone, which gets it in place of its #include."""
+    """A header is changed for splat/blend.cu alone, which gets it in place of its #include."""
     text = (programs() | headers())[file]
     assert text.count(old) == 1
     text = text.replace(old, new)
     if file not in programs():
         inline = text.replace("#pragma once", "")
-        file, text = "blend.cu", programs()["blend.cu"].replace(f'#include "{file}"', inline)
+        file, text = (
+            "splat/blend.cu",
+            programs()["splat/blend.cu"].replace(f'#include "{file}"', inline),
+        )
     return emulator.build(sanitiser, programs() | {file: text})
 
 
@@ -67,11 +70,11 @@ def test_the_real_kernels_are_not_caught():
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("walk.h", "    __syncthreads();\n", ""),
-        ("walk.h", "__syncthreads_and(dark)", "false && dark"),
-        ("loss.cu", "values[map];\n    }\n    __syncthreads();", "values[map];\n    }"),
-        ("project_backward.cu", "  __syncthreads();\n", ""),
-        ("adam.cu", "  __syncthreads();\n", ""),
+        ("splat/walk.h", "    __syncthreads();\n", ""),
+        ("splat/walk.h", "__syncthreads_and(dark)", "false && dark"),
+        ("splat/loss.cu", "values[map];\n    }\n    __syncthreads();", "values[map];\n    }"),
+        ("splat/project_backward.cu", "  __syncthreads();\n", ""),
+        ("splat/adam.cu", "  __syncthreads();\n", ""),
     ],
 )
 def test_a_missing_barrier_is_caught_in_fixed_orders_and_in_a_shuffled_one(file, old, new):
@@ -82,9 +85,9 @@ def test_a_missing_barrier_is_caught_in_fixed_orders_and_in_a_shuffled_one(file,
 @pytest.mark.parametrize(
     ("file", "old", "new"),
     [
-        ("walk.h", "8 * column + 7.5f", "8 * column + 5.5f"),
-        ("blend.cu", "pixels.tile]) + 1", "pixels.tile])"),
-        ("loss.cu", "[column + tap]", "[column + tap + 1]"),
+        ("splat/walk.h", "8 * column + 7.5f", "8 * column + 5.5f"),
+        ("splat/blend.cu", "pixels.tile]) + 1", "pixels.tile])"),
+        ("splat/loss.cu", "[column + tap]", "[column + tap + 1]"),
     ],
 )
 def test_a_shifted_index_is_caught(file, old, new):
@@ -93,14 +96,14 @@ def test_a_shifted_index_is_caught(file, old, new):
 
 def test_an_index_one_past_the_end_is_caught_by_asan():
     library = mutated(
-        "bin.cu", "(i >= count) return;\n  counts", "(i > count) return;\n  counts", "address"
+        "splat/bin.cu", "(i >= count) return;\n  counts", "(i > count) return;\n  counts", "address"
     )
     assert "heap-buffer-overflow" in run_under("address", "-c", CHECK, library).stderr
 
 
 def test_a_plain_addition_in_place_of_an_atomic_is_caught_by_tsan():
     library = mutated(
-        "walk.h",
+        "splat/walk.h",
         "atomicAdd(results + row * kResults + j, columns[j])",
         "results[row * kResults + j] += columns[j]",
         "thread",

@@ -52,9 +52,9 @@ def test_the_fused_kernels_are_never_given_inputs_that_are_not_aligned():
     ],
 )
 def test_the_emulator_catches_the_loss_of(line):
-    header = headers()["mlp_product.h"].replace("#pragma once", "")
-    text = programs()["mlp.cu"].replace('#include "mlp_product.h"', header)
+    header = headers()["field/mlp_product.h"].replace("#pragma once", "")
+    text = programs()["field/mlp.cu"].replace('#include "field/mlp_product.h"', header)
     assert text.count(line) == 1
-    library = emulator.build(programs={"mlp.cu": text.replace(line, "")})
+    library = emulator.build(programs={"field/mlp.cu": text.replace(line, "")})
     kernels = CudaKernels(emulator.launcher_for(emulator.EmulatedDriver(library), CPU), FUSED)
     assert not are_right(results(kernels))

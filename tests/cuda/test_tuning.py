@@ -65,7 +65,7 @@ def test_a_tuning_holds_for_one_kind_of_gpu_and_one_version_of_the_kernels(tmp_p
     save_tuning("A", measured)
     assert (tuning_for("A"), tuning_for("B")) == (measured, Tuning())
     with monkeypatch.context() as patch:
-        patch.setattr(tuning, "headers", lambda: {"walk.h": "// edited"})
+        patch.setattr(tuning, "headers", lambda: {"splat/walk.h": "// edited"})
         assert tuning_for("A") == Tuning()
     (path,) = tmp_path.iterdir()
     path.write_text('{"segment": 100}')

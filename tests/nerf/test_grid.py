@@ -52,8 +52,8 @@ def test_the_backward_pass_is_the_gradient_of_the_soft_lookup():
     logits = noise(3, 128, 4)
     probing = Probing(logits.softmax(dim=1), torch.zeros(128, 4))
     KERNELS.encode_backward_add(grid, points, d, probing, d_table := torch.zeros_like(grid.table))
-    shares, pulls = probing
-    d_logits = shares * (pulls - (shares * pulls).sum(dim=1, keepdim=True))
+    shares, d_shares = probing
+    d_logits = shares * (d_shares - (shares * d_shares).sum(dim=1, keepdim=True))
     along = noise(4, *d_table.shape), noise(5, 128, 4)
 
     def loss(step):

@@ -101,7 +101,7 @@ class Probing(NamedTuple):
     """What learning the probes takes."""
 
     shares: Tensor  # [probes, choices], the softmax of the logits
-    pulls: Tensor  # [probes, choices], the gradient of the shares
+    d_shares: Tensor  # [probes, choices], the gradient of the shares
 
 
 def clear_segments(count: int, like: Tensor) -> Tensor:

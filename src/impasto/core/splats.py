@@ -33,7 +33,7 @@ CURVATURE_WIDTH = 45  # 9×9, over a splat's columns before its depth
 SPLITTING_WIDTH = 6  # 3×3
 
 BLUR = 0.3  # px², added to each projected covariance
-ROUGH_ALPHA, ROUGH_LIGHT = 1 / 64, 0.01  # see `Kernels.bin_tiles`
+ROUGH_ALPHA, ROUGH_LIGHT = 1 / 64, 0.01  # see `SplatKernels.bin_tiles`
 
 BAND_STEP = 16  # a band of pixel rows starts at a multiple of this
 ROUGH_BAND_STEP = 32  # and at a multiple of this, its rough tiles are those of the whole image
@@ -50,7 +50,7 @@ class RasterSettings:
     blur: float = BLUR
 
     def values(self) -> list[float]:
-        """The fields of `struct Lens` in math/projection.h."""
+        """The fields of `struct RasterSettings` in core/math/projection.h."""
         c = self.camera
         pose: list[float] = c.camera_from_world.ravel().tolist()
         settings = self.near, int(self.antialiased), self.blur

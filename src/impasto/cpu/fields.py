@@ -11,10 +11,10 @@ from impasto.cpu.memory import CpuCaller, array, arrays, empty, in_place
 
 
 class CpuFieldKernels(CpuCaller):
-    def march(self, rays: Tensor, lattice: MarchingGrid, most: int) -> Marched:
+    def march(self, rays: Tensor, grid: MarchingGrid, most: int) -> Marched:
         room, resume = len(rays) * most, empty(len(rays))
         samples = empty(len(rays) + 1, dtype=torch.int64), empty(room, 3), empty(room, 2)
-        given = array(rays), array(lattice.strides), lattice.step, lattice.shell, most
+        given = array(rays), array(grid.strides), grid.step, grid.shell, most
         self._run("march", *given, arrays(samples), array(resume))
         starts, points, spans = samples
         count = int(starts[-1])
@@ -29,7 +29,9 @@ class CpuFieldKernels(CpuCaller):
         self, grid: Grid, points: Tensor, d_features: Tensor, probing: Probing, d_table: Tensor
     ) -> None:
         given = arrays([points, d_features, probing.shares])
-        self._run("encode_backward_add", _grid(grid), *given, *in_place([d_table, probing.pulls]))
+        self._run(
+            "encode_backward_add", _grid(grid), *given, *in_place([d_table, probing.d_shares])
+        )
 
     def mlp(self, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
         outputs = empty(len(inputs), weights[-1].shape[1])
@@ -87,7 +89,7 @@ class CpuFieldKernels(CpuCaller):
         rate: float,
         betas: tuple[float, float],
     ) -> None:
-        stepped = in_place([*logits, probing.pulls]), rate, betas
+        stepped = in_place([*logits, probing.d_shares]), rate, betas
         self._run("learn_probes", *stepped, *in_place([probing.shares, picks]))
 
 

@@ -18,7 +18,8 @@ _ELEMENTS = {
     "double": torch.float64,
 }
 _INTEGERS = {"int": (ctypes.c_int32, 31), "int64": (ctypes.c_int64, 63)}
-STRUCT_FLOATS = {"Lens": 21, "Rates": 64, "Betas": 2}  # each is that many floats and nothing else
+# Each of these structs is that many floats and nothing else.
+STRUCT_FLOATS = {"RasterSettings": 21, "Rates": 64, "Betas": 2}
 
 
 def pack(signature: Signature, arguments: Sequence[object], device: torch.device) -> list[Any]:

@@ -49,8 +49,8 @@ from impasto.cuda.launcher import Launcher
 from impasto.cuda.methods import CudaMethodKernels
 from impasto.cuda.tuning import Tuning
 
-LOSS_BLOCK = (32, 16)  # as in loss.cu
-CHECKPOINT_FLOATS = 5 * TILE_SIZE**2  # as in blend.cu
+LOSS_BLOCK = (32, 16)  # as in splat/loss.cu
+CHECKPOINT_FLOATS = 5 * TILE_SIZE**2  # as in splat/blend.cu
 LARGEST_SIDE = 1 << 16
 NARROW_KEYS_BELOW = 1 << 15  # tiles
 
@@ -188,7 +188,7 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         if any(p is None and d is not None for p, d in zip(image, d_image, strict=True)):
             raise ValueError("a plane that has a gradient must have been blended")
         tiles = own_lists(tiles)
-        planes = *_planes(image, tiles), *_planes(d_image, tiles)
+        layers = *_layers(image, tiles), *_layers(d_image, tiles)
         saved = tiles.checkpoints
         if saved is None or (saved.segment and not saved.of(splats)):
             self.blend(splats, tiles, background)  # other colours have been blended since
@@ -196,7 +196,7 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
             assert saved is not None
         d_splats = torch.zeros(len(splats), GRADIENT_WIDTH, device=self._device)
         kernel = "blend_backward_culled" if self.tuning.culling else "blend_backward"
-        given = saved.segment, saved.states, saved.owners, tiles.count, *planes, absgrad, d_splats
+        given = saved.segment, saved.states, saved.owners, tiles.count, *layers, absgrad, d_splats
         self._over_tiles(kernel, splats, tiles, *given, more_blocks=len(saved.owners))
         return d_splats
 
@@ -277,12 +277,12 @@ def _check_sides(*sides: int) -> None:
         raise ValueError(f"an image's sides must be from 1 to {LARGEST_SIDE} pixels")
 
 
-def _planes(planes: Layers, tiles: Tiles) -> list[Tensor | None]:
+def _layers(layers: Layers, tiles: Tiles) -> list[Tensor | None]:
     size = (tiles.bottom - tiles.top, tiles.width)
-    for name, plane in zip(planes._fields, planes, strict=True):
+    for name, plane in zip(layers._fields, layers, strict=True):
         if plane is not None:
             check_array(name, plane, *((3, *size) if name == "colour" else size))
-    return [None if plane is None else plane.contiguous() for plane in planes]
+    return [None if plane is None else plane.contiguous() for plane in layers]
 
 
 def _moments_match(parameter: Parameter) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, RasterSettings, Til
 from impasto.cuda.launcher import Grid, Launcher
 from impasto.cuda.tuning import Tuning
 
-TILE_SIZE = 16  # as in tiles.h
+TILE_SIZE = 16  # as in splat/tiles.h
 
 _SHAPES = {"means": (3,), "log_scales": (3,), "scales": (3,), "quats": (4,), "factors": (3, 3)}
 
@@ -30,7 +30,7 @@ class Unchanged:
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """What `blend` leaves for its backward pass, as blend.cu lays it out."""
+    """What `blend` leaves for its backward pass, as splat/blend.cu lays it out."""
 
     of: Unchanged
     segment: int

@@ -28,10 +28,10 @@ from impasto.cuda.sources import signatures
 
 
 class CudaFieldKernels(CudaNetworkKernels):
-    def march(self, rays: Tensor, lattice: MarchingGrid, most: int) -> Marched:
-        count, side = len(rays), len(lattice.strides)
-        strides = checked("strides", lattice.strides, side, side, side, dtype=torch.uint8)
-        given = checked("rays", rays, count, RAY_WIDTH), count, strides, side, *lattice[1:], most
+    def march(self, rays: Tensor, grid: MarchingGrid, most: int) -> Marched:
+        count, side = len(rays), len(grid.strides)
+        strides = checked("strides", grid.strides, side, side, side, dtype=torch.uint8)
+        given = checked("rays", rays, count, RAY_WIDTH), count, strides, side, *grid[1:], most
         counts, resume = self._empty(count + 1, dtype=torch.int64), self._empty(count)
         self._launch_over("march", count + 1, *given, None, counts, resume, None, None)
         starts = counts.cumsum(dim=0)
@@ -53,14 +53,14 @@ class CudaFieldKernels(CudaNetworkKernels):
     ) -> None:
         count, shape = len(points), grid.shape
         check_array("d_table", d_table, shape.rows, FEATURES)
-        check_array("pulls", probing.pulls, shape.probes, shape.choices)
+        check_array("d_shares", probing.d_shares, shape.probes, shape.choices)
         given = (
             checked("points", points, count, 3),
             count,
             checked("d_features", d_features, count, shape.width),
             checked("shares", probing.shares, shape.probes, shape.choices),
         )
-        self._over_levels("encode_backward_add", grid, count, *given, d_table, probing.pulls)
+        self._over_levels("encode_backward_add", grid, count, *given, d_table, probing.d_shares)
 
     def composite(self, rays: Tensor, samples: Samples, outputs: Tensor, degree: int) -> Tensor:
         segments = self._empty(len(rays), SEGMENT_WIDTH)
@@ -114,7 +114,7 @@ class CudaFieldKernels(CudaNetworkKernels):
         if choices not in CHOICES:
             raise ValueError("probes choose among 1, 2, 4, 8 or 16 rows")
         check_array("picks", picks, count, dtype=torch.uint8)
-        *stepped, shares = _alike(*logits, probing.pulls, probing.shares)
+        *stepped, shares = _alike(*logits, probing.d_shares, probing.shares)
         settings = count, rate, betas, choices
         self._launch_over("learn_probes", count, *stepped, *settings, shares, picks)
 

@@ -10,7 +10,7 @@ from impasto.core.splats import check_array
 from impasto.cuda.calling import CudaCaller, checked
 from impasto.cuda.launcher import Grid
 
-MOST_LAYERS = 4  # as in mlp.cu
+MOST_LAYERS = 4  # as in field/mlp.cu
 # Each block reads all the weights, and adds to all their gradients, so it should take many rows.
 ROWS_A_BLOCK, MOST_BLOCKS = 192, 512
 _ALIGNMENT = 16  # bytes

@@ -28,20 +28,23 @@ class Signature:
     parameters: tuple[KernelParameter, ...]
 
 
-def _texts(*patterns: tuple[Path, str]) -> dict[str, str]:
-    paths = sorted(path for folder, pattern in patterns for path in folder.glob(pattern))
-    return {path.name: path.read_text(encoding="utf-8") for path in paths}
+def _texts(folder: Path, pattern: str) -> dict[str, str]:
+    return {
+        path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8")
+        for path in sorted(folder.rglob(pattern))
+    }
 
 
 @cache
 def programs() -> dict[str, str]:
-    """The .cu files, by name."""
-    return _texts((KERNELS, "*.cu"))
+    """The .cu files, by their paths under kernels/."""
+    return _texts(KERNELS, "*.cu")
 
 
 @cache
 def headers() -> dict[str, str]:
-    return _texts((KERNELS, "*.h"), (MATH, "*.h"))
+    """The headers, by the names that #include gives them."""
+    return _texts(KERNELS, "*.h") | _texts(MATH, "*.h")
 
 
 @cache

@@ -10,7 +10,7 @@ from impasto.core.files.atomic import atomic_write
 from impasto.core.files.cache_folder import cache_folder
 from impasto.cuda.sources import headers, programs
 
-BATCH = 64  # splats that a block stages at once, as in walk.h
+BATCH = 64  # splats that a block stages at once, as in splat/walk.h
 
 
 @dataclass(frozen=True)

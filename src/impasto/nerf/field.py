@@ -69,7 +69,7 @@ class Architecture:
 class Field:
     grid: Grid
     weights: tuple[Tensor, ...]
-    strides: Tensor  # see Lattice
+    strides: Tensor  # see MarchingGrid
 
     @classmethod
     def random(cls, architecture: Architecture, seed: int, device: torch.device) -> Field:

@@ -50,7 +50,7 @@ class FieldOptimizer:
             kernels.adam_touched(
                 self._parameter(name, values), gradient, decay * rate, config.betas
             )
-        if len(self.probing.pulls):
+        if len(self.probing.d_shares):
             logits, picks = self._parameter("logits", self._arrays["logits"]), self.field.grid.picks
             rate = decay * config.probe_rate
             kernels.learn_probes(logits, self.probing, picks, rate, config.betas)

@@ -25,7 +25,7 @@ class Space:
     centre: Vector
     radius: float
     reach: Vector | None  # half the sides of a box around all that there is; None if unbounded
-    shell: float  # see Lattice
+    shell: float  # see MarchingGrid
     near: float  # these three are in radii
     step: float
     depth: float = 0.0  # of the subject from a typical camera

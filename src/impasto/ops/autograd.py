@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from impasto.core.gaussians import AnyGaussians
 from impasto.core.splats import ABSGRAD, SPLAT_WIDTH, Layers, Projected, RasterSettings, Tiles
-from impasto.ops.interfaces import Kernels
+from impasto.ops.interfaces import SplatKernels
 
 _BLACK = (0.0, 0.0, 0.0)
 
@@ -17,7 +17,7 @@ class _Project(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        kernels: Kernels,
+        kernels: SplatKernels,
         raster: RasterSettings,
         candidates: Tensor | None,
         form: type[AnyGaussians],
@@ -49,7 +49,7 @@ class _Blend(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        kernels: Kernels,
+        kernels: SplatKernels,
         tiles: Tiles,
         depth: bool,
         absgrad: Tensor | None,
@@ -74,19 +74,19 @@ class _Blend(torch.autograd.Function):
 
 
 def project(
-    kernels: Kernels,
+    kernels: SplatKernels,
     gaussians: AnyGaussians,
     raster: RasterSettings,
     rows: Tensor | None = None,
     pose: Tensor | None = None,
 ) -> Projected:
-    """`pose` is a [3, 4] tensor equal to the lens's pose, there to receive its gradient."""
+    """`pose` is a [3, 4] tensor equal to the camera's pose, there to receive its gradient."""
     apply: Any = _Project.apply
     return Projected(*apply(kernels, raster, rows, type(gaussians), pose, *gaussians))
 
 
 def blend(
-    kernels: Kernels,
+    kernels: SplatKernels,
     splats: Tensor,
     tiles: Tiles,
     *,

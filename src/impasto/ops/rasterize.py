@@ -10,7 +10,7 @@ from impasto.core.gaussians import MAX_SH_DEGREE, ActivatedGaussians, sh_count
 from impasto.core.splats import COLOUR, RasterSettings, check_array, mean_depth
 from impasto.ops import autograd
 from impasto.ops.backend import kernels_for
-from impasto.ops.interfaces import Kernels
+from impasto.ops.interfaces import SplatKernels
 
 RenderMode = Literal["RGB", "D", "ED", "RGB+D", "RGB+ED"]
 RasterizeMode = Literal["classic", "antialiased"]
@@ -107,7 +107,7 @@ def rasterize(
 
 
 def _blend(
-    kernels: Kernels, seen: Visible, values: Tensor | None, camera: Camera, depth: bool
+    kernels: SplatKernels, seen: Visible, values: Tensor | None, camera: Camera, depth: bool
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Blend the splats' own colours, or `values` in their place, three channels at a time."""
     splats = seen.splats

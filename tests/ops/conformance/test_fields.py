@@ -82,7 +82,9 @@ def test_the_grid_and_its_gradients_match_the_reference(kernels, count, choices,
     kernels.encode_backward_add(*given)
     REFERENCE.encode_backward_add(*right)
     assert_same_rows(d_table, right[4], 5e-4)
-    assert (probing.pulls - right[3].pulls).abs().sum() <= 1e-4 * right[3].pulls.abs().sum()
+    assert (probing.d_shares - right[3].d_shares).abs().sum() <= 1e-4 * right[
+        3
+    ].d_shares.abs().sum()
 
 
 def network_results(kernels, numbers, count, widths):
@@ -184,9 +186,9 @@ def test_adam_leaves_alone_what_has_no_gradient(kernels, rows):
 
 @pytest.mark.parametrize(("count", "choices"), [(0, 4), (5, 1), (19, 2), (1030, 8), (19, 16)])
 def test_learning_probes_matches_the_reference(kernels, count, choices):
-    values, first, second, pulls = noise(0, 4, count, choices)
-    pulls[::3] = 0
-    probing, picks = Probing(values.softmax(dim=1), pulls), torch.zeros(count, dtype=torch.uint8)
+    values, first, second, d_shares = noise(0, 4, count, choices)
+    d_shares[::3] = 0
+    probing, picks = Probing(values.softmax(dim=1), d_shares), torch.zeros(count, dtype=torch.uint8)
     given = Parameter(values, first, second.abs() + 0.1), probing, picks
     right = wide(*given[:2], picks.clone())
     kernels.learn_probes(*given, 0.5, (0.9, 0.99))

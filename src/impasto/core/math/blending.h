@@ -7,7 +7,7 @@
 namespace impasto {
 
 constexpr float kMostAlpha = 0.99f;
-constexpr float kLeastLight = 1e-4f;  // a pixel may stop once its transmittance is below this
+constexpr float kLeastTransmittance = 1e-4f;  // a pixel may stop below this
 
 // With u and v multiplied by this, √(log₂e / 2), α = 2^(log₂ opacity − u² − v²).
 constexpr float kExponentScale = 0.849321800f;
@@ -27,7 +27,7 @@ struct Sample {
 
 // A splat as its pixels need it. x and y count whole pixels from a corner, such as a tile's.
 template <class S>
-struct Brush {
+struct Falloff {
   S corner_u, corner_v, ux, uy, vy, log2_opacity;
   S shear;  // uy / vy
 
@@ -37,7 +37,7 @@ struct Brush {
 };
 
 template <class S>
-IMPASTO_INLINE Brush<S> brush_of(const Splat<S>& s, float left, float top) {
+IMPASTO_INLINE Falloff<S> falloff_of(const Splat<S>& s, float left, float top) {
   const S ux = kExponentScale * s.ux, uy = kExponentScale * s.uy, vy = kExponentScale * s.vy;
   const S dx = (left + 0.5f) - s.x, dy = (top + 0.5f) - s.y;
   return {ux * dx + uy * dy, vy * dy, ux, uy, vy, log_two(s.opacity), s.uy / s.vy};
@@ -55,21 +55,22 @@ struct Moments {
   // the finished pixel dotted with its gradient, and loses each splat's share in turn.
   // Returns the splat's weight in the pixel.
   template <bool kAbsgrad>
-  IMPASTO_INLINE S add(const Sample<S>& sample, S shear, S shade, S& light, S& behind) {
-    const S u = sample.u, v = sample.v, weight = sample.alpha * light;
-    light = light - weight;
+  IMPASTO_INLINE S add(const Sample<S>& sample, S shear, S shade, S& transmittance, S& behind) {
+    const S u = sample.u, v = sample.v, weight = sample.alpha * transmittance;
+    transmittance = transmittance - weight;
     behind = behind - weight * shade;
-    const S pull = select(sample.alpha < kMostAlpha, weight * shade - sample.odds * behind, S(0.f));
-    const S pull_u = pull * u, pull_v = pull * v;
-    g = g + pull;
-    gu = gu + pull_u;
-    gv = gv + pull_v;
-    guu = guu + pull_u * u;
-    guv = guv + pull_u * v;
-    gvv = gvv + pull_v * v;
+    const S d_log_alpha =
+        select(sample.alpha < kMostAlpha, weight * shade - sample.odds * behind, S(0.f));
+    const S along_u = d_log_alpha * u, along_v = d_log_alpha * v;
+    g = g + d_log_alpha;
+    gu = gu + along_u;
+    gv = gv + along_v;
+    guu = guu + along_u * u;
+    guv = guv + along_u * v;
+    gvv = gvv + along_v * v;
     if constexpr (kAbsgrad) {
-      absolute_x = absolute_x + absolute(pull_u);
-      absolute_y = absolute_y + absolute(shear * pull_u + pull_v);
+      absolute_x = absolute_x + absolute(along_u);
+      absolute_y = absolute_y + absolute(shear * along_u + along_v);
     }
     return weight;
   }

@@ -8,13 +8,13 @@ namespace impasto {
 
 // A splat's change, with that of ln α as a polynomial: the transpose of Moments::gradient.
 template <class S>
-struct Nudge {
+struct SplatTangent {
   S constant, by_u, by_v, by_uu, by_uv, by_vv;
   Vec3<S> colour;
 };
 
 template <class S>
-IMPASTO_INLINE Nudge<S> nudge_of(const Splat<S>& s, const Splat<S>& change) {
+IMPASTO_INLINE SplatTangent<S> tangent_of(const Splat<S>& s, const Splat<S>& change) {
   constexpr float once = 1.f / kExponentScale, twice = once * once;
   const S inverse_vy = 1.f / s.vy, widening = change.ux / s.ux;
   return {change.opacity / s.opacity,
@@ -32,20 +32,21 @@ struct ChangingPixel {
   Vec3<S> colour, change;
   S brightening;  // the change in the logarithm of the light that is left
 
-  IMPASTO_INLINE void add(const Sample<S>& sample, Vec3<S> paint, const Nudge<S>& n, S& light) {
-    const S u = sample.u, v = sample.v, weight = sample.alpha * light;
+  IMPASTO_INLINE void add(const Sample<S>& sample, Vec3<S> rgb, const SplatTangent<S>& n,
+                          S& transmittance) {
+    const S u = sample.u, v = sample.v, weight = sample.alpha * transmittance;
     const S polynomial =
         n.constant + v * (n.by_v + v * n.by_vv) + u * (n.by_u + u * n.by_uu + v * n.by_uv);
     const S thickening = select(sample.alpha < kMostAlpha, polynomial, S(0.f));
-    colour = colour + weight * paint;
-    change = change + weight * (n.colour + (thickening + brightening) * paint);
+    colour = colour + weight * rgb;
+    change = change + weight * (n.colour + (thickening + brightening) * rgb);
     brightening = brightening - sample.odds * thickening;
-    light = light - weight;
+    transmittance = transmittance - weight;
   }
 
-  IMPASTO_INLINE void finish(Vec3<S> background, S light) {
-    colour = colour + light * background;
-    change = change + (light * brightening) * background;
+  IMPASTO_INLINE void finish(Vec3<S> background, S transmittance) {
+    colour = colour + transmittance * background;
+    change = change + (transmittance * brightening) * background;
   }
 };
 
@@ -65,12 +66,12 @@ struct CurvatureMoments {
   Vec3<S> colour;             // weights·w²
 
   // `behind` starts as the finished pixel, and loses each splat's share in turn.
-  IMPASTO_INLINE void add(const Sample<S>& sample, Vec3<S> paint, Vec3<S> weights, S& light,
+  IMPASTO_INLINE void add(const Sample<S>& sample, Vec3<S> rgb, Vec3<S> weights, S& transmittance,
                           Vec3<S>& behind) {
-    const S u = sample.u, v = sample.v, weight = sample.alpha * light;
-    light = light - weight;
-    behind = behind - weight * paint;
-    const Vec3<S> p = zero_unless(sample.alpha < kMostAlpha, weight * paint - sample.odds * behind);
+    const S u = sample.u, v = sample.v, weight = sample.alpha * transmittance;
+    transmittance = transmittance - weight;
+    behind = behind - weight * rgb;
+    const Vec3<S> p = zero_unless(sample.alpha < kMostAlpha, weight * rgb - sample.odds * behind);
     const Vec3<S> lit = weight * weights, both = lit * p;
     const S low[] = {S(1.f), u, v, u * u, u * v, v * v}, squares = dot(weights * p, p);
     colour = colour + weight * lit;

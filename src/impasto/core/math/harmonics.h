@@ -59,7 +59,7 @@ struct Shading {
     for (int k = 0; k < K; ++k) colour = colour + basis[k] * triple(sh, k);
   }
 
-  IMPASTO_INLINE void paint(Splat<S>& splat) const {
+  IMPASTO_INLINE void set_colour(Splat<S>& splat) const {
     splat.colour = where_lit(colour);
     splat.opacity = select(has_colour(colour), splat.opacity, S(0.f));
   }

@@ -79,15 +79,15 @@ struct Choices {
 // first of the largest.
 template <int N, class S>
 IMPASTO_INLINE S learn_probe(Choices<N, S>& logits, Choices<N, S>& first, Choices<N, S>& second,
-                             Choices<N, S>& shares, const Choices<N, S>& pulls, float rate,
+                             Choices<N, S>& shares, const Choices<N, S>& d_shares, float rate,
                              Betas betas) {
   S mean(0.f), total(0.f), pick(0.f), largest(-kLargestFloat);
   IMPASTO_UNROLL
-  for (int k = 0; k < N; ++k) mean = mean + shares.of[k] * pulls.of[k];
+  for (int k = 0; k < N; ++k) mean = mean + shares.of[k] * d_shares.of[k];
   IMPASTO_UNROLL
   for (int k = 0; k < N; ++k) {
-    adam_where_touched(logits.of[k], first.of[k], second.of[k], shares.of[k] * (pulls.of[k] - mean),
-                       S(rate), betas);
+    adam_where_touched(logits.of[k], first.of[k], second.of[k],
+                       shares.of[k] * (d_shares.of[k] - mean), S(rate), betas);
     pick = select(logits.of[k] > largest, S(float(k)), pick);
     largest = maximum(logits.of[k], largest);
   }

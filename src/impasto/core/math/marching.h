@@ -18,10 +18,10 @@ struct Span {
   S distance, length;
 };
 
-// One ray's lattice. S may hold many of its steps.
+// The evenly spaced steps along one ray. S may hold many of them.
 template <class S>
-struct Course {
-  IMPASTO_INLINE Course(const Ray<S>& ray, float step, float shell)
+struct RayMarcher {
+  IMPASTO_INLINE RayMarcher(const Ray<S>& ray, float step, float shell)
       : ray(ray), step(step), shell(shell), knee(1.f + square_root(dot(ray.origin, ray.origin))) {}
 
   // The first whole k at or beyond a distance is this, rounded up. Two stretches that meet share

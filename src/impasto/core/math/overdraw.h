@@ -1,4 +1,4 @@
-// The gradient of a splat's share of the overdraw. ops/kernels.py has the formula.
+// The gradient of a splat's share of the overdraw. ops/interfaces/splat.py has the formula.
 #pragma once
 
 #include "scalar.h"

@@ -8,8 +8,8 @@ namespace impasto {
 
 constexpr float kJacobianReach = 1.3f;  // of the half field of view
 
-// The order of the floats is that of `Lens.values` in core/splats.py.
-struct Lens {
+// The order of the floats is that of `RasterSettings.values` in core/splats.py.
+struct RasterSettings {
   float pose[12];  // camera from world, 3×4, by rows
   float fx, fy, cx, cy, width, height, near_plane;
   float antialiased;  // 0 or 1
@@ -50,18 +50,18 @@ struct Projection {
   Splat<S> splat;                  // all but its colour
   Vec3<S> jacobian_x, jacobian_y;  // of its centre by the mean, as its covariance takes them
 
-  IMPASTO_INLINE Projection(const Lens& lens, const Gaussian<S>& gaussian) {
-    const Mat3<S> rotation = lens.rotation<S>();
-    const Vec3<S> point = rotation * gaussian.mean + lens.shift<S>();
+  IMPASTO_INLINE Projection(const RasterSettings& raster, const Gaussian<S>& gaussian) {
+    const Mat3<S> rotation = raster.rotation<S>();
+    const Vec3<S> point = rotation * gaussian.mean + raster.shift<S>();
     inverse_depth = 1.f / point.z;
     slope_x = point.x * inverse_depth;
     slope_y = point.y * inverse_depth;
-    const float limit_x = kJacobianReach * lens.width / (2.f * lens.fx);
-    const float limit_y = kJacobianReach * lens.height / (2.f * lens.fy);
+    const float limit_x = kJacobianReach * raster.width / (2.f * raster.fx);
+    const float limit_y = kJacobianReach * raster.height / (2.f * raster.fy);
     held_x = clamp(slope_x, -limit_x, limit_x);
     held_y = clamp(slope_y, -limit_y, limit_y);
-    jacobian_x = (lens.fx * inverse_depth) * (rotation.x - held_x * rotation.z);
-    jacobian_y = (lens.fy * inverse_depth) * (rotation.y - held_y * rotation.z);
+    jacobian_x = (raster.fx * inverse_depth) * (rotation.x - held_x * rotation.z);
+    jacobian_y = (raster.fy * inverse_depth) * (rotation.y - held_y * rotation.z);
 
     // The screen covariance is the Gram matrix of these two. Its determinant comes from their
     // cross product, because xx·yy − xy² cancels for thin splats.
@@ -69,14 +69,15 @@ struct Projection {
     axis_y = jacobian_y * gaussian.factor;
     normal = cross(axis_x, axis_y);
     sharp_determinant = dot(normal, normal);
-    const S yy = dot(axis_y, axis_y) + lens.blur;
+    const S yy = dot(axis_y, axis_y) + raster.blur;
     inverse_yy = 1.f / yy;
-    inverse_determinant = 1.f / (sharp_determinant + lens.blur * (dot(axis_x, axis_x) + yy));
+    inverse_determinant = 1.f / (sharp_determinant + raster.blur * (dot(axis_x, axis_x) + yy));
     lean = dot(axis_x, axis_y) * inverse_yy;
-    fade = lens.antialiased != 0.f ? square_root(sharp_determinant * inverse_determinant) : S(1.f);
+    fade =
+        raster.antialiased != 0.f ? square_root(sharp_determinant * inverse_determinant) : S(1.f);
 
-    splat.x = lens.fx * slope_x + lens.cx;
-    splat.y = lens.fy * slope_y + lens.cy;
+    splat.x = raster.fx * slope_x + raster.cx;
+    splat.y = raster.fy * slope_y + raster.cy;
     splat.ux = square_root(yy * inverse_determinant);
     splat.uy = -lean * splat.ux;
     splat.vy = square_root(inverse_yy);
@@ -85,45 +86,48 @@ struct Projection {
   }
 
   // This alone decides visibility. Each condition is phrased so that NaN fails it.
-  IMPASTO_INLINE auto is_visible(const Lens& lens) const {
+  IMPASTO_INLINE auto is_visible(const RasterSettings& raster) const {
     const Footprint<S> f(splat);
-    return is_drawable(splat, f) & (splat.depth > lens.near_plane) & (f.x + f.half_width > 0.f) &
-           (f.x - f.half_width < lens.width) & (f.y + f.half_height > 0.f) &
-           (f.y - f.half_height < lens.height);
+    return is_drawable(splat, f) & (splat.depth > raster.near_plane) & (f.x + f.half_width > 0.f) &
+           (f.x - f.half_width < raster.width) & (f.y + f.half_height > 0.f) &
+           (f.y - f.half_height < raster.height);
   }
 
-  // `d` is the splat's gradient, and `d_offset` is what its colour adds to Lens::offset_from_eye.
-  IMPASTO_INLINE Gaussian<S> backward(const Lens& lens, const Gaussian<S>& gaussian,
+  // `d` is the splat's gradient, and `d_offset` is what its colour adds to
+  // RasterSettings::offset_from_eye.
+  IMPASTO_INLINE Gaussian<S> backward(const RasterSettings& raster, const Gaussian<S>& gaussian,
                                       const Splat<S>& d, Vec3<S> d_offset,
                                       PoseGradient<S>& d_pose) const {
     const S d_log_ux = d.ux * splat.ux + d.uy * splat.uy;
     const S d_xy = -d.uy * splat.ux * inverse_yy;
     S d_determinant = -0.5f * d_log_ux * inverse_determinant;
     S d_sharp(0.f);
-    if (lens.antialiased != 0.f) {
+    if (raster.antialiased != 0.f) {
       const S d_log_ratio = 0.5f * d.opacity * splat.opacity;
       d_determinant = d_determinant - d_log_ratio * inverse_determinant;
       d_sharp = d_log_ratio / sharp_determinant;
     }
-    const S d_xx = lens.blur * d_determinant;
+    const S d_xx = raster.blur * d_determinant;
     const S d_yy = 0.5f * (d_log_ux - d.vy * splat.vy) * inverse_yy - d_xy * lean + d_xx;
     const Vec3<S> d_normal = (2.f * (d_sharp + d_determinant)) * normal;
     const Vec3<S> d_axis_x = (2.f * d_xx) * axis_x + d_xy * axis_y + cross(axis_y, d_normal);
     const Vec3<S> d_axis_y = (2.f * d_yy) * axis_y + d_xy * axis_x + cross(d_normal, axis_x);
 
-    const Mat3<S> rotation = lens.rotation<S>();
+    const Mat3<S> rotation = raster.rotation<S>();
     const Vec3<S> d_jacobian_x = gaussian.factor * d_axis_x;
     const Vec3<S> d_jacobian_y = gaussian.factor * d_axis_y;
-    const Vec3<S> d_row_x = (lens.fx * inverse_depth) * d_jacobian_x;
-    const Vec3<S> d_row_y = (lens.fy * inverse_depth) * d_jacobian_y;
-    const S d_slope_x = lens.fx * d.x - select(held_x == slope_x, dot(d_row_x, rotation.z), S(0.f));
-    const S d_slope_y = lens.fy * d.y - select(held_y == slope_y, dot(d_row_y, rotation.z), S(0.f));
+    const Vec3<S> d_row_x = (raster.fx * inverse_depth) * d_jacobian_x;
+    const Vec3<S> d_row_y = (raster.fy * inverse_depth) * d_jacobian_y;
+    const S d_slope_x =
+        raster.fx * d.x - select(held_x == slope_x, dot(d_row_x, rotation.z), S(0.f));
+    const S d_slope_y =
+        raster.fy * d.y - select(held_y == slope_y, dot(d_row_y, rotation.z), S(0.f));
     const S d_log_inverse_depth = d_slope_x * slope_x + d_slope_y * slope_y +
                                   dot(d_jacobian_x, jacobian_x) + dot(d_jacobian_y, jacobian_y);
     const Vec3<S> d_point{d_slope_x * inverse_depth, d_slope_y * inverse_depth,
                           d.depth - d_log_inverse_depth * inverse_depth};
 
-    d_pose.rotation = outer(d_point, gaussian.mean) + outer(lens.shift<S>(), d_offset) +
+    d_pose.rotation = outer(d_point, gaussian.mean) + outer(raster.shift<S>(), d_offset) +
                       Mat3<S>{d_row_x, d_row_y, (-held_x) * d_row_x - held_y * d_row_y};
     d_pose.shift = d_point + rotation * d_offset;
     return {d_point * rotation + d_offset,

@@ -28,7 +28,7 @@ struct Stored {
 };
 
 template <int K, class S>
-IMPASTO_INLINE Splat<S> splat_change(const Lens& lens, const Stored<S>& at, const S* sh,
+IMPASTO_INLINE Splat<S> splat_change(const RasterSettings& raster, const Stored<S>& at, const S* sh,
                                      const Stored<S>& change, const S* sh_change) {
   using D = Dual<S>;
   const auto pair = [](Vec3<S> a, Vec3<S> b) {
@@ -44,8 +44,8 @@ IMPASTO_INLINE Splat<S> splat_change(const Lens& lens, const Stored<S>& at, cons
   D coefficients[3 * K];
   IMPASTO_UNROLL
   for (int i = 0; i < 3 * K; ++i) coefficients[i] = {sh[i], sh_change[i]};
-  Splat<D> s = Projection<D>(lens, gaussian).splat;
-  Shading<K, D>(lens.offset_from_eye(gaussian.mean), coefficients).paint(s);
+  Splat<D> s = Projection<D>(raster, gaussian).splat;
+  Shading<K, D>(raster.offset_from_eye(gaussian.mean), coefficients).set_colour(s);
   return {s.x.slope,
           s.y.slope,
           s.ux.slope,
@@ -59,11 +59,12 @@ IMPASTO_INLINE Splat<S> splat_change(const Lens& lens, const Stored<S>& at, cons
 // The diagonal of Jᵀ·curvature·J, where J is the splat's Jacobian. Each of its rows is one backward
 // pass. The SH's part goes to `sh_diagonal`.
 template <int K, class S>
-IMPASTO_INLINE Stored<S> pulled_diagonal(const Lens& lens, const Stored<S>& at, const S* sh,
-                                         const Curvature<S>& curvature, S* sh_diagonal) {
+IMPASTO_INLINE Stored<S> gauss_newton_diagonal(const RasterSettings& raster, const Stored<S>& at,
+                                               const S* sh, const Curvature<S>& curvature,
+                                               S* sh_diagonal) {
   const Parametrised<S> source = at.activated();
-  const Projection<S> projection(lens, source.gaussian);
-  const Shading<K, S> shading(lens.offset_from_eye(at.mean), sh);
+  const Projection<S> projection(raster, source.gaussian);
+  const Shading<K, S> shading(raster.offset_from_eye(at.mean), sh);
   Stored<S> rows[kCurvedColumns] = {}, diagonal{};
   IMPASTO_UNROLL
   for (int i = 0; i < kCurvedColumns; ++i) {
@@ -71,7 +72,7 @@ IMPASTO_INLINE Stored<S> pulled_diagonal(const Lens& lens, const Stored<S>& at, 
     Splat<S> unit{is(0), is(1), is(2), is(3), is(4), is(5), {is(6), is(7), is(8)}, S(0.f)};
     if (i < kShapeColumns) {
       PoseGradient<S> unused;
-      const Gaussian<S> d = projection.backward(lens, source.gaussian, unit, {}, unused);
+      const Gaussian<S> d = projection.backward(raster, source.gaussian, unit, {}, unused);
       rows[i] = {d.mean, source.scale_gradient(d), source.quat_gradient(d),
                  source.opacity_gradient(d)};
     } else {

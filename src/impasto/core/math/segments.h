@@ -95,8 +95,8 @@ struct FieldSample {
 
 // Takes a ray's samples from the front, knowing their `whole` and its gradient `d`.
 template <int K, class S>
-struct Retracing {
-  IMPASTO_INLINE Retracing(const Segment<S>& whole, const Segment<S>& d)
+struct CompositeBackward {
+  IMPASTO_INLINE CompositeBackward(const Segment<S>& whole, const Segment<S>& d)
       : whole(whole),
         d(d),
         behind(d.transmittance * whole.transmittance + dot(d.light, whole.light) +

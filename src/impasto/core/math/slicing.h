@@ -127,17 +127,18 @@ struct Slice {
   // The reflection is held, which is right for any loss that sees the factor only as a covariance.
   IMPASTO_INLINE Moving<S> backward(const Gaussian<S>& d, Vec3<S> d_velocity) const {
     const Vec4<S>& n = m[3];
-    const Vec3<S> pull = inverse_variance * (d_velocity + age * d.mean);
+    // The gradient of the covariance between space and time.
+    const Vec3<S> d_cov = inverse_variance * (d_velocity + age * d.mean);
     const S d_log_opacity = d.opacity * gaussian.opacity, rate = age * inverse_variance;
-    const S speeds[] = {velocity.x, velocity.y, velocity.z}, pulls[] = {pull.x, pull.y, pull.z};
+    const S speeds[] = {velocity.x, velocity.y, velocity.z}, d_covs[] = {d_cov.x, d_cov.y, d_cov.z};
     const Vec3<S> d_factor[] = {d.factor.x, d.factor.y, d.factor.z};
     Vec4<S> d_m[4];
-    d_m[3] = (d_log_opacity * rate * rate - 2.f * dot(pull, velocity)) * n;
+    d_m[3] = (d_log_opacity * rate * rate - 2.f * dot(d_cov, velocity)) * n;
     IMPASTO_UNROLL
     for (int i = 0; i < 3; ++i) {
       const Vec4<S> d_a = reflected({{d_factor[i].x, d_factor[i].y, d_factor[i].z, S(0.f)}});
-      d_m[i] = d_a + pulls[i] * n;
-      d_m[3] = d_m[3] + pulls[i] * m[i] + -speeds[i] * d_a;
+      d_m[i] = d_a + d_covs[i] * n;
+      d_m[3] = d_m[3] + d_covs[i] * m[i] + -speeds[i] * d_a;
     }
 
     Moving<S> result{{{d.mean.x, d.mean.y, d.mean.z, d_log_opacity * rate - dot(d.mean, velocity)}},

@@ -9,9 +9,9 @@ namespace impasto {
 // In whitened offsets z = (u, v), that Hessian is α·(zzᵀ − I), and the splat's gradient `d` already
 // holds the sums of ∂L/∂(ln α) times 1 and zzᵀ.
 template <class S>
-IMPASTO_INLINE void add_splitting(const Lens& lens, Vec3<S> mean, const Splat<S>& s,
+IMPASTO_INLINE void add_splitting(const RasterSettings& raster, Vec3<S> mean, const Splat<S>& s,
                                   const Splat<S>& d, Symmetric<3, S>& total) {
-  const Projection<S> projection(lens, {mean, {}, S(0.f)});
+  const Projection<S> projection(raster, {mean, {}, S(0.f)});
   const Vec3<S> by_u = s.ux * projection.jacobian_x + s.uy * projection.jacobian_y;
   const Vec3<S> by_v = s.vy * projection.jacobian_y;
   const S whole = s.opacity * d.opacity, uv = -s.vy * d.uy;

@@ -53,8 +53,8 @@ IMPASTO_INLINE S loss_value(S l1, S ssim, float ssim_weight) {
 // Its gradient at a pixel, from the window-weighted sums of Similarity's derivatives.
 template <class S>
 IMPASTO_INLINE S loss_gradient(S x, S y, S d_mean, S d_squares, S d_product, float ssim_weight) {
-  const S pull(1.f - ssim_weight);
-  const S l1 = select(x > y, pull, select(x < y, -pull, S(0.f)));
+  const S l1_weight(1.f - ssim_weight);
+  const S l1 = select(x > y, l1_weight, select(x < y, -l1_weight, S(0.f)));
   return l1 - ssim_weight * (d_mean + 2.f * x * d_squares + y * d_product);
 }
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from impasto.core.rays import Grid, GridShape, Level, MarchingGrid, Probing
 from impasto.core.splats import Parameter
-from impasto.ops.interfaces import Kernels
+from impasto.ops.interfaces import FieldKernels
 
 _RAYS, _MOST, _DEGREE = 70, 12, 2
 _SHAPE = GridShape(
@@ -18,7 +18,7 @@ _BETAS = (0.9, 0.99)
 
 
 def field_results(
-    kernels: Kernels, noise: Callable[..., Tensor]
+    kernels: FieldKernels, noise: Callable[..., Tensor]
 ) -> Iterator[tuple[str, list[Tensor]]]:
     directions = torch.nn.functional.normalize(noise(_RAYS, 3), dim=1)
     ends = (noise(_RAYS, 2).tanh() / 4 + 1).cumsum(dim=1)
@@ -35,7 +35,7 @@ def field_results(
     probing = Probing(logits.softmax(dim=1), torch.zeros_like(logits))
     d_table = torch.zeros_like(grid.table)
     kernels.encode_backward_add(grid, points, noise(count, _SHAPE.width), probing, d_table)
-    yield "encode_backward_add", [d_table.clone(), probing.pulls.clone()]
+    yield "encode_backward_add", [d_table.clone(), probing.d_shares.clone()]
 
     table, learned = (
         Parameter(a.clone(), torch.zeros_like(a), torch.ones_like(a)) for a in (grid.table, logits)

@@ -10,7 +10,7 @@ from impasto.core.splats import Parameter
 
 
 class FieldKernels(Protocol):
-    def march(self, rays: Tensor, lattice: MarchingGrid, most: int) -> Marched:
+    def march(self, rays: Tensor, grid: MarchingGrid, most: int) -> Marched:
         """Each ray's first samples outside empty space, up to `most` of them."""
 
     def encode(self, grid: Grid, points: Tensor) -> Tensor:
@@ -19,7 +19,7 @@ class FieldKernels(Protocol):
     def encode_backward_add(
         self, grid: Grid, points: Tensor, d_features: Tensor, probing: Probing, d_table: Tensor
     ) -> None:
-        """Add to `d_table` and `probing.pulls`, as if probes had mixed their choices by share."""
+        """Add to `d_table` and `probing.d_shares`, as if probes mixed their choices by share."""
 
     def mlp(self, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
         """Up to four layers [inputs, outputs], with a ReLU between them and no biases."""

@@ -34,7 +34,7 @@ class SplatKernels(Protocol):
     ) -> tuple[Form, Tensor | None]:
         """Gradients of the visible `rows` alone, and of the [3, 4] camera pose on request.
 
-        The SH gradient stops at the lens's degree.
+        The SH gradient stops at `raster.sh_degree`.
         """
 
     def bin_tiles(

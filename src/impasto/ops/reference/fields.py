@@ -78,8 +78,8 @@ def _gradients(function: Callable[..., Tensor], given: Sequence[Tensor], d: Tens
 
 
 class ReferenceFieldKernels:
-    def march(self, rays: Tensor, lattice: MarchingGrid, most: int) -> Marched:
-        strides, step, shell = lattice
+    def march(self, rays: Tensor, grid: MarchingGrid, most: int) -> Marched:
+        strides, step, shell = grid
         first, end = ((rays[:, at] / step - rays[:, PHASE]).ceil().long() for at in (BEGIN, END))
         k = first[:, None] + torch.arange(max([0, *(end - first).tolist()]) + 1)
         s = (k + rays[:, PHASE, None]) * step
@@ -108,7 +108,7 @@ class ReferenceFieldKernels:
 
         gradients = _gradients(features, [grid.table, probing.shares], d_features)
         d_table += gradients[0]
-        probing.pulls.add_(gradients[1])
+        probing.d_shares.add_(gradients[1])
 
     def mlp(self, weights: Sequence[Tensor], inputs: Tensor) -> Tensor:
         return network(weights, inputs)
@@ -186,9 +186,9 @@ class ReferenceFieldKernels:
         rate: float,
         betas: tuple[float, float],
     ) -> None:
-        shares, pulls = probing
-        gradient = shares * (pulls - (shares * pulls).sum(dim=1, keepdim=True))
+        shares, d_shares = probing
+        gradient = shares * (d_shares - (shares * d_shares).sum(dim=1, keepdim=True))
         self.adam_touched(logits, gradient, rate, betas)
-        pulls.zero_()
+        d_shares.zero_()
         shares.copy_(logits.values.softmax(dim=1))
         picks.copy_(logits.values.argmax(dim=1))

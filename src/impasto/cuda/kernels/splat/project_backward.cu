@@ -1,0 +1,144 @@
+// The backward pass of projection. Gradients are staged in shared memory, and from there the block
+// writes them out, adds them to totals or steps Adam with them.
+#include "splat/adam_step.h"
+#include "splat/gaussians.h"
+
+#include "harmonics.h"
+
+using namespace impasto;
+
+namespace {
+
+// Leaves the gradients of the block's rows in `stage`, and returns this thread's of the pose.
+template <int K>
+IMPASTO_INLINE PoseGradient<float> stage_gradients(const GaussianArrays& gaussians,
+                                                   const int64* rows, int64 count,
+                                                   const RasterSettings& raster,
+                                                   const float* d_splats, Stage& stage) {
+  PoseGradient<float> d_pose{};
+  const int64 row = listed_row(rows, count, gaussians.length);
+  stage.load<K>(gaussians, row);
+  if (row >= 0) {
+    float* mine = stage.floats[threadIdx.x];
+    const Parametrised<float> source = gaussians.at(row);
+    auto d_splat = load_row<Splat<float>>(d_splats, thread_index(), kSplatGradientWidth);
+    const Shading<K, float> shading(raster.offset_from_eye(source.gaussian.mean), mine);
+    const Vec3<float> d_offset = shading.backward(mine, d_splat, mine);
+    const Gaussian<float> d = Projection<float>(raster, source.gaussian)
+                                  .backward(raster, source.gaussian, d_splat, d_offset, d_pose);
+    store_row(mine + Stage::kMeans, 0, d.mean);
+    mine[Stage::kOpacity] = source.opacity_gradient(d);
+    if (gaussians.form == Form::kFactored) {
+      store_row(mine + Stage::kShape, 0, d.factor);
+    } else {
+      store_row(mine + Stage::kShape, 0, source.scale_gradient(d));
+      store_row(mine + Stage::kQuat, 0, source.quat_gradient(d));
+    }
+  }
+  __syncthreads();
+  return d_pose;
+}
+
+template <int kWidth>
+IMPASTO_INLINE void write_columns(const Stage& stage, int first, float* gradients) {
+  stage.for_each<kWidth>([&](int slot, int column) {
+    gradients[(int64(blockIdx.x) * kRowsInBlock + slot) * kWidth + column] =
+        stage.floats[slot][first + column];
+  });
+}
+
+template <int kWidth>
+IMPASTO_INLINE void step_columns(const Stage& stage, int first, const Parameter& parameter,
+                                 int stride, const float* rates, Betas betas) {
+  stage.for_each<kWidth>([&](int slot, int column) {
+    parameter.step(stage.rows[slot] * stride + column, stage.floats[slot][first + column],
+                   rates[column], betas);
+  });
+}
+
+template <int kWidth>
+IMPASTO_INLINE void add_columns(const Stage& stage, int first, float* totals, int stride = kWidth) {
+  stage.for_each<kWidth>([&](int slot, int column) {
+    totals[stage.rows[slot] * stride + column] += stage.floats[slot][first + column];
+  });
+}
+
+}  // namespace
+
+// `d_pose` is null, or 12 zeros.
+IMPASTO_KERNEL(64)
+project_backward(int form, const float* means, const float* shapes, const float* quats,
+                 const float* opacities, const float* sh, int64 length, int sh_width, int degree,
+                 const int64* rows, int64 count, RasterSettings raster, const float* d_splats,
+                 float* d_means, float* d_shapes, float* d_quats, float* d_opacities, float* d_sh,
+                 float* d_pose) {
+  IMPASTO_SHARED(Stage, stage);
+  const GaussianArrays gaussians{Form(form), means, shapes, quats, opacities, sh, length, sh_width};
+  PoseGradient<float> pose;
+  with_sh_count(degree, [&](auto k) {
+    constexpr int K = decltype(k)::value;
+    pose = stage_gradients<K>(gaussians, rows, count, raster, d_splats, stage);
+    write_columns<3 * K>(stage, 0, d_sh);
+  });
+  write_columns<3>(stage, Stage::kMeans, d_means);
+  write_columns<1>(stage, Stage::kOpacity, d_opacities);
+  if (gaussians.form == Form::kFactored) {
+    write_columns<9>(stage, Stage::kShape, d_shapes);
+  } else {
+    write_columns<3>(stage, Stage::kShape, d_shapes);
+    write_columns<4>(stage, Stage::kQuat, d_quats);
+  }
+  if (!d_pose) return;
+  const Mat3<float>& turn = pose.rotation;
+  float values[16] = {turn.x.x, turn.x.y,     turn.x.z, pose.shift.x, turn.y.x, turn.y.y,
+                      turn.y.z, pose.shift.y, turn.z.x, turn.z.y,     turn.z.z, pose.shift.z};
+  const float sum = warp_sums(values);
+  const int lane = threadIdx.x % kWarp;
+  if (lane % 2 == 0 && lane / 2 < 12) atomicAdd(d_pose + lane / 2, sum);
+}
+
+IMPASTO_KERNEL(64)
+project_backward_add(const float* means, const float* scales, const float* quats,
+                     const float* opacities, const float* sh, int64 length, int sh_width,
+                     int degree, const int64* rows, int64 count, RasterSettings raster,
+                     const float* d_splats, float* d_means, float* d_scales, float* d_quats,
+                     float* d_opacities, float* d_sh) {
+  IMPASTO_SHARED(Stage, stage);
+  const GaussianArrays gaussians{Form::kStored, means, scales, quats,
+                                 opacities,     sh,    length, sh_width};
+  with_sh_count(degree, [&](auto k) {
+    constexpr int K = decltype(k)::value;
+    stage_gradients<K>(gaussians, rows, count, raster, d_splats, stage);
+    add_columns<3 * K>(stage, 0, d_sh, sh_width);
+  });
+  add_columns<3>(stage, Stage::kMeans, d_means);
+  add_columns<3>(stage, Stage::kShape, d_scales);
+  add_columns<4>(stage, Stage::kQuat, d_quats);
+  add_columns<1>(stage, Stage::kOpacity, d_opacities);
+}
+
+// `rates` has the columns of the five parameters, one after another.
+IMPASTO_KERNEL(64)
+project_backward_adam(float* means, float* means_1, float* means_2, float* scales, float* scales_1,
+                      float* scales_2, float* quats, float* quats_1, float* quats_2,
+                      float* opacities, float* opacities_1, float* opacities_2, float* sh,
+                      float* sh_1, float* sh_2, int64 length, int sh_width, int degree,
+                      const int64* rows, int64 count, RasterSettings raster, const float* d_splats,
+                      Rates rates, Betas betas) {
+  IMPASTO_SHARED(Stage, stage);
+  const GaussianArrays gaussians{Form::kStored, means, scales, quats,
+                                 opacities,     sh,    length, sh_width};
+  IMPASTO_SHARED(Rates, shared);
+  rates.share(shared);
+  const float* rate = shared.of_column;
+  with_sh_count(degree, [&](auto k) {
+    constexpr int K = decltype(k)::value;
+    stage_gradients<K>(gaussians, rows, count, raster, d_splats, stage);
+    step_columns<3 * K>(stage, 0, {sh, sh_1, sh_2}, sh_width, rate + 11, betas);
+  });
+  step_columns<3>(stage, Stage::kMeans, {means, means_1, means_2}, 3, rate, betas);
+  step_columns<3>(stage, Stage::kShape, {scales, scales_1, scales_2}, 3, rate + 3, betas);
+  step_columns<4>(stage, Stage::kQuat, {quats, quats_1, quats_2}, 4, rate + 6, betas);
+  step_columns<1>(stage, Stage::kOpacity, {opacities, opacities_1, opacities_2}, 1, rate + 10,
+                  betas);
+}
