@@ -29,6 +29,11 @@ _PLATFORMS = "manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x8
 # jaxtyping but never imports it, and typeguard needs a newer typing-extensions than torch does.
 _PACKAGES = {
     "tyro": ("docstring-parser", "typeguard", "typing-extensions"),
+    "cachetools": (),
+    "filelock": (),  # torch brings one, which may be too old
+    "lazy-loader": (),
+    "msgspec": (),
+    "platformdirs": (),
     "zstandard": (),
     "gsplat": ("ninja",),
     "pytest": ("iniconfig", "pluggy"),

@@ -104,6 +104,16 @@ def test_a_home_that_cannot_be_written_falls_back_to_a_private_folder(tmp_path, 
     assert cached(["key"], lambda: b"image") == b"image"
 
 
+def test_a_user_with_no_home_gets_a_private_folder(tmp_path, monkeypatch):
+    def homeless(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("IMPASTO_CACHE")
+    monkeypatch.setattr("impasto.core.files.cache_folder.user_cache_dir", homeless)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert cache_folder() == tmp_path / f"impasto-{os.getuid()}"
+
+
 def test_machine_code_for_a_tegra_is_not_given_to_another_gpu():
     assert Compiler().target_for(87) == CompileTarget(87, native=True)
     nvrtc = Compiler()

@@ -19,6 +19,7 @@ from support.borrowed_machine import ROOT, make_python, reusing_objects
 from support.emulator import library
 
 ABSENT = "viser av pillow_heif pycolmap plyfile trimesh websockets impasto tyro zstandard gsplat"
+ABSENT += " cachetools lazy_loader msgspec platformdirs"
 NUMBER = r"[\d,.]+"
 
 
@@ -64,8 +65,9 @@ def test_the_machine_has_only_what_is_listed(machine):
     assert subprocess.check_output(command, env=machine.variables).split() == [b"torch"]
 
 
-def test_the_bundle_has_wheels_for_every_python(machine):
-    wheels = (machine.folder / "bundle" / "wheels").glob("zstandard-*")
+@pytest.mark.parametrize("compiled", ["msgspec", "zstandard"])
+def test_the_bundle_has_wheels_for_every_python(machine, compiled):
+    wheels = (machine.folder / "bundle" / "wheels").glob(f"{compiled}-*")
     assert {wheel.name.split("-")[3] for wheel in wheels} == {"cp311", "cp312", "cp313", "cp314"}
 
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from impasto.core.files.schema import convert, to_builtins
 
 Array = NDArray[np.float64]
 
@@ -61,11 +63,11 @@ class Camera:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Camera:
-        pose = np.array(fields["camera_from_world"], dtype=np.float64)
-        return cls(**{**fields, "camera_from_world": pose})
+        # The constructor refuses unknown keys, which `convert` would pass over.
+        return convert(to_builtins(cls(**fields)), cls)
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "camera_from_world": self.camera_from_world.tolist()}
+        return dict(to_builtins(self))
 
     @property
     def rotation(self) -> Array:

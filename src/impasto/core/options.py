@@ -303,7 +303,10 @@ class ExportOptions:
 
     @property
     def max_bytes(self) -> int | None:
-        """Zero if it is not a size."""
+        """Zero if it is not a size.
+
+        humanfriendly's parser refuses ".5G", makes 4.1MB a byte short, and accepts "5 mangoes".
+        """
         if self.max_size is None:
             return None
         found = re.fullmatch(

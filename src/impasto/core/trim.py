@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Array
+from impasto.core.files.schema import convert, to_builtins
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,9 @@ class Trim:
         return self.crop is not None or self.floaters > 0
 
     def to_json(self) -> dict[str, Any]:
-        crop = self.crop and {name: array.tolist() for name, array in vars(self.crop).items()}
-        return {"crop": crop, "floaters": self.floaters}
+        return dict(to_builtins(self))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Trim:
-        crop = fields["crop"] and Box(
-            **{n: np.array(a, float) for n, a in dict(fields["crop"]).items()}
-        )
-        return cls(crop or None, int(fields["floaters"]))
+        # Both keys are required, so that a misspelt one does not undo the trim unnoticed.
+        return convert({name: fields[name] for name in ("crop", "floaters")}, cls)

@@ -8,6 +8,7 @@ from pathlib import Path
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.files.cache_folder import cache_folder
+from impasto.core.files.schema import convert
 from impasto.cuda.sources import headers, programs
 
 BATCH = 64  # splats that a block stages at once, as in walk.h
@@ -32,8 +33,8 @@ def tuning_for(gpu: str) -> Tuning:
     if path is None or not path.exists():
         return Tuning()
     try:
-        return Tuning(**json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError) as error:
+        return convert(json.loads(path.read_bytes()), Tuning)
+    except (OSError, ValueError) as error:
         raise ImpastoError(f"Cannot read {path} ({error}). Delete it.") from error
 
 

@@ -5,21 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from msgspec import Meta
 from torch import Tensor
 
+from impasto.core.files.schema import convert
 from impasto.core.gaussians import sh_count
-from impasto.core.rays import (
-    FEATURES,
-    LAYER_STEP,
-    MOST_LOG_DENSITY,
-    WIDEST_LAYER,
-    Grid,
-    GridShape,
-    Level,
-)
+from impasto.core.rays import FEATURES, LAYER_STEP, MOST_LOG_DENSITY, WIDEST_LAYER, Grid, GridShape
 from impasto.ops.interfaces import Kernels
 
 FIRST_FEATURES = 1e-4  # the largest
@@ -30,9 +24,9 @@ class Architecture:
     """What every cell's field has in common."""
 
     shape: GridShape
-    hidden: tuple[int, ...]
-    sh_degree: int
-    voxels: int  # along a side of the lattice's strides
+    hidden: Annotated[tuple[int, ...], Meta(max_length=3)]
+    sh_degree: Annotated[int, Meta(ge=0, le=2)]
+    voxels: Annotated[int, Meta(ge=1, le=256)]  # along a side of the marching grid
 
     @property
     def layers(self) -> list[tuple[int, int]]:
@@ -51,17 +45,9 @@ class Architecture:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Architecture:
-        levels = tuple(Level(*map(int, level)) for level in fields["levels"])
-        shape, hidden = GridShape(levels, int(fields["choices"])), tuple(map(int, fields["hidden"]))
-        architecture = cls(shape, hidden, int(fields["sh_degree"]), int(fields["voxels"]))
-        widths = all(
-            0 < width <= WIDEST_LAYER and width % LAYER_STEP == 0
-            for width, _ in architecture.layers
-        )
-        if not (widths and len(hidden) < 4 and 0 <= architecture.sh_degree <= 2):
+        architecture = convert({**fields, "shape": fields}, cls)  # the shape's keys are not nested
+        if not all(0 < n <= WIDEST_LAYER and n % LAYER_STEP == 0 for n, _ in architecture.layers):
             raise ValueError("its network is impossible")
-        if not 1 <= architecture.voxels <= 256:
-            raise ValueError("its lattice is impossible")
         return architecture
 
 
@@ -69,7 +55,7 @@ class Architecture:
 class Field:
     grid: Grid
     weights: tuple[Tensor, ...]
-    strides: Tensor  # see Lattice
+    strides: Tensor  # see MarchingGrid
 
     @classmethod
     def random(cls, architecture: Architecture, seed: int, device: torch.device) -> Field:

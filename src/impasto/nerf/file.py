@@ -13,15 +13,17 @@ import safetensors
 import safetensors.numpy
 import torch
 import zstandard
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.schema import Finite3, Finite3x3, convert
 from impasto.core.files.sidecar import read_sidecar
 from impasto.core.framing import Framing, unit
 from impasto.core.view import Colour
 from impasto.core.world_frame import Vector
 from impasto.nerf.field import Architecture, Field
-from impasto.nerf.partition import Region, partition_from_json
+from impasto.nerf.partition import Faces, Region, partition_from_json
 from impasto.nerf.scene import FieldModel
 from impasto.nerf.space import Space
 
@@ -38,6 +40,16 @@ class FieldFile:
     offset: Vector  # add it to get the capture's coordinates; `encode` leaves it to the sidecar
     background: Colour
     crops: tuple[Region, ...] = ()
+
+
+class _Header(Struct):
+    space: Space
+    design: dict[str, Any]
+    cells: dict[str, Any]
+    crops: list[Faces]
+    framing: Finite3x3
+    offset: Finite3
+    background: Finite3
 
 
 def pack_picks(picks: NDArray[np.uint8], choices: int) -> NDArray[np.uint8]:
@@ -82,26 +94,23 @@ def is_field_file(path: Path) -> bool:
 def read(path: Path, device: torch.device) -> FieldFile:
     try:
         with safetensors.safe_open(path, "np") as file:
-            header = json.loads((file.metadata() or {})[_KEY])
-            if header["version"] > VERSION:
+            stored = json.loads((file.metadata() or {})[_KEY])
+            if stored["version"] > VERSION:
                 raise ImpastoError(
-                    f"{path} is in format version {header['version']}, and this impasto reads up "
+                    f"{path} is in format version {stored['version']}, and this impasto reads up "
                     f"to {VERSION}. Upgrade impasto."
                 )
-            architecture = Architecture.from_json(header["design"])
-            partition = partition_from_json(header["cells"])
+            header = convert(stored, _Header)
+            architecture = Architecture.from_json(header.design)
+            partition = partition_from_json(header.cells)
             fields = {n: _field(file, n, architecture, device) for n in range(len(partition))}
-        model = FieldModel(Space.from_json(header["space"]), architecture, partition, fields)
-        eye, target, up = _numbers(header["framing"], 3, 3)
+        model = FieldModel(header.space, architecture, partition, fields)
+        eye, target, up = np.array(header.framing)
         if not Framing(eye, target, up).is_sound:
             raise ValueError("its first view is impossible")
-        offset, background = (
-            tuple(_numbers(header[n], 3).tolist()) for n in ("offset", "background")
-        )
-        if (capture_transform := read_sidecar(path)) is not None:
-            offset = capture_transform.offset
-        crops = tuple(Region(_numbers(faces, -1, 4)) for faces in header["crops"])
-        return FieldFile(model, Framing(eye, target, unit(up)), offset, background, crops)
+        offset = (read_sidecar(path) or header).offset
+        crops = tuple(Region(np.reshape(faces, (-1, 4))) for faces in header.crops)
+        return FieldFile(model, Framing(eye, target, unit(up)), offset, header.background, crops)
     except (
         safetensors.SafetensorError,
         zstandard.ZstdError,
@@ -114,13 +123,6 @@ def read(path: Path, device: torch.device) -> FieldFile:
     ) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ImpastoError(f"Cannot read {path}: {cause}. Copy it or export it again.") from error
-
-
-def _numbers(values: Any, *shape: int) -> NDArray[np.float64]:
-    numbers = np.array(values, float).reshape(shape)
-    if not np.isfinite(numbers).all():
-        raise ValueError("its header has a number that is not finite")
-    return numbers
 
 
 def _field(file: Any, cell: int, architecture: Architecture, device: torch.device) -> Field:

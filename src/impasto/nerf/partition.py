@@ -5,15 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from msgspec import Meta, Struct
 from torch import Tensor
 
 from impasto.core.camera import Array
+from impasto.core.files.schema import Finite, Finite3, convert
 from impasto.core.options import MOST_CELLS
 from impasto.core.rays import BEGIN, DIRECTION, END, ORIGIN
+
+Faces = list[tuple[Finite, Finite, Finite, Finite]]  # a region's, as JSON holds them
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +158,15 @@ class Boxes(Partition):
 WHOLE = Voronoi(np.zeros((1, 3)))
 
 
+class _Cells(Struct):
+    sites: Annotated[tuple[Finite3, ...], Meta(max_length=MOST_CELLS)] = ()
+    boxes: Annotated[tuple[Faces, ...], Meta(max_length=MOST_CELLS)] = ()
+
+
 def partition_from_json(fields: dict[str, Any]) -> Partition:
-    if "sites" in fields:
-        arrays = [np.array(fields["sites"], float).reshape(-1, 3)]
-    else:
-        arrays = [np.array(path, float).reshape(-1, 4) for path in fields["boxes"]]
-    count = len(arrays[0] if "sites" in fields else arrays)
-    if not (1 <= count <= MOST_CELLS and all(np.isfinite(array).all() for array in arrays)):
-        raise ValueError("its cells are impossible")
-    return Voronoi(arrays[0]) if "sites" in fields else Boxes(arrays)
+    cells = convert(fields, _Cells)
+    if cells.sites:
+        return Voronoi(np.array(cells.sites))
+    if not cells.boxes:
+        raise ValueError("it has no cells")
+    return Boxes([np.reshape(path, (-1, 4)) for path in cells.boxes])

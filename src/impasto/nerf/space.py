@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+import sys
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from msgspec import Meta
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
+from impasto.core.files.schema import Finite3, NonNegative, Positive, convert, to_builtins
 from impasto.core.rays import BEGIN, DIRECTION, END, ORIGIN, PHASE, knees_of, warped
 from impasto.core.trim import Box
-from impasto.core.world_frame import Vector
 from impasto.nerf.partition import Region
 
 FARTHEST = 300.0
@@ -22,29 +24,20 @@ MIDDLE_PHASE = 0.5
 
 @dataclass(frozen=True)
 class Space:
-    centre: Vector
-    radius: float
-    reach: Vector | None  # half the sides of a box around all that there is; None if unbounded
-    shell: float  # see Lattice
-    near: float  # these three are in radii
-    step: float
-    depth: float = 0.0  # of the subject from a typical camera
+    centre: Finite3
+    radius: Positive
+    reach: Finite3 | None  # half the sides of a box around all that there is; None if unbounded
+    shell: NonNegative  # see MarchingGrid
+    near: NonNegative  # these three are in radii
+    step: Annotated[float, Meta(ge=1e-4, le=sys.float_info.max)]
+    depth: NonNegative = 0.0  # of the subject from a typical camera
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(to_builtins(self))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Space:
-        x, y, z = map(float, fields["centre"])
-        reach = None if fields["reach"] is None else tuple(map(float, fields["reach"]))
-        names = "radius", "shell", "near", "step", "depth"
-        radius, shell, near, step, depth = lengths = [float(fields[name]) for name in names]
-        finite = np.isfinite([x, y, z, *lengths, *(reach or ())]).all()
-        sound = finite and radius > 0 and min(lengths) >= 0 and step >= 1e-4
-        if not sound or (reach is not None and len(reach) != 3):
-            raise ValueError("its space is impossible")
-        box = reach and (reach[0], reach[1], reach[2])
-        return cls((x, y, z), radius, box, shell, near, step, depth)
+        return convert(fields, cls)
 
     def from_scene(self, points: Array) -> Array:
         return np.subtract(points, self.centre) / self.radius

@@ -4,7 +4,6 @@ So it uses none of them: the loss and Adam are the reference's plain torch. Each
 its forward pass again under autograd. gsplat caps α at 0.999 where we cap it at 0.99.
 """
 
-import fcntl
 import importlib
 import os
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
@@ -85,10 +85,7 @@ def _sole_builder() -> Iterator[None]:
     root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or get_default_build_root())
     with ExitStack() as stack:
         with suppress(OSError):  # a prebuilt wheel loads where nothing can be written
-            root.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(
-                stack.enter_context((root / "impasto-gsplat.lock").open("a")), fcntl.LOCK_EX
-            )
+            stack.enter_context(FileLock(root / "impasto-gsplat.lock", fallback_to_soft=False))
         yield
 
 

@@ -120,8 +120,9 @@ def _folder(path: Path, step: int, size: int) -> Path:
 def _write(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> None:
     """The bytes of `safetensors.torch.save`, a tensor at a time.
 
-    That function holds two copies of them all, and `save_file` makes a file of its own, which
-    only its owner can read and which may not be on the disk when it takes its name.
+    That function holds two copies of them all. `save_file` copies all of a GPU's tensors to the
+    host at once, and refuses ones that share memory. Nor can it fill our locked partial file: it
+    puts a file of its own in that one's place, which only its owner can read.
     """
     names = sorted(tensors, key=lambda name: ([*_KINDS].index(tensors[name].dtype), name))
     index: dict[str, Any] = {"__metadata__": {_HEADER_KEY: json.dumps(header, sort_keys=True)}}

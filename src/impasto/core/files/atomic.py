@@ -65,7 +65,10 @@ def abandoned(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 def try_lock(descriptor: int) -> bool:
-    """False if another process holds it. Some network file systems have no locks to hold."""
+    """False if another process holds it. Some network file systems have no locks to hold.
+
+    filelock opens a lock file of its own, and these locks are on a folder or on the file in hand.
+    """
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:

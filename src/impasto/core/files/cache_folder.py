@@ -5,13 +5,16 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from platformdirs import user_cache_dir
+
 FOLDER_VARIABLE = "IMPASTO_CACHE"
 
 
 def cache_folder() -> Path | None:
     """The first usable place, if there is any."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    folders = [Path(os.environ.get(FOLDER_VARIABLE) or Path(home, "impasto"))]
+    folders = []
+    with suppress(RuntimeError):  # a container's user may have no home
+        folders.append(Path(os.environ.get(FOLDER_VARIABLE) or user_cache_dir("impasto")))
     with suppress(OSError):
         folders.append(Path(tempfile.gettempdir(), f"impasto-{os.getuid()}"))
     for folder in folders:

@@ -5,14 +5,19 @@ For a geo-referenced capture that is a place on Earth, which is why it is not in
 
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta, Struct
 
 from impasto.core.camera import Array
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write, writing
+from impasto.core.files.schema import Finite3, convert
 from impasto.core.world_frame import Vector
+
+_Cosine = Annotated[float, Meta(gt=-2, lt=2)]
+_Axis = tuple[_Cosine, _Cosine, _Cosine]
 
 
 class CaptureTransform(NamedTuple):
@@ -21,6 +26,12 @@ class CaptureTransform(NamedTuple):
     offset: Vector
     rotation: Array | None = None  # [3, 3]
     scale: float = 1.0
+
+
+class _Sidecar(Struct, forbid_unknown_fields=True):
+    offset: Finite3
+    rotation: tuple[_Axis, _Axis, _Axis] | None = None
+    scale: Annotated[float, Meta(gt=1e-20, lt=1e20)] = 1.0
 
 
 def sidecar_of(path: Path) -> Path:
@@ -47,29 +58,13 @@ def read_sidecar(path: Path) -> CaptureTransform | None:
     if not sidecar.is_file():
         return None
     try:
-        return _parsed(json.loads(sidecar.read_bytes()))
-    except (OSError, ValueError, TypeError, OverflowError, RecursionError) as error:
+        stored = convert(json.loads(sidecar.read_bytes()), _Sidecar)
+        turn = None if stored.rotation is None else np.array(stored.rotation)
+        if turn is not None and not np.allclose(turn @ turn.T, np.eye(3), atol=1e-3):
+            raise ValueError("its rotation is not a 3×3 rotation matrix")
+    except (OSError, ValueError, RecursionError) as error:
         raise ImpastoError(
             f"Cannot read {path}: {sidecar.name}, beside it, is damaged ({error!s:.120}). Copy "
             "that again, or remove it to use the file's own coordinates."
         ) from error
-
-
-def _parsed(fields: object) -> CaptureTransform:
-    if not isinstance(fields, dict) or fields.keys() - {"rotation", "scale"} != {"offset"}:
-        raise ValueError(
-            'it must have an "offset", and nothing else but a "rotation" and a "scale"'
-        )
-    offset = np.array(fields["offset"], float)
-    if offset.shape != (3,) or not np.isfinite(offset).all():
-        raise ValueError("its offset is not three numbers")
-    x, y, z = offset.tolist()
-    if not 1e-20 < (scale := float(fields.get("scale", 1))) < 1e20:
-        raise ValueError("its scale is not a number above zero")
-    if "rotation" not in fields:
-        return CaptureTransform((x, y, z), None, scale)
-    turn = np.array(fields["rotation"], float)
-    bounded = turn.shape == (3, 3) and (np.abs(turn) < 2).all()
-    if not (bounded and np.allclose(turn @ turn.T, np.eye(3), atol=1e-3)):
-        raise ValueError("its rotation is not a 3×3 rotation matrix")
-    return CaptureTransform((x, y, z), turn, scale)
+    return CaptureTransform(stored.offset, turn, stored.scale)

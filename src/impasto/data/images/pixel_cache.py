@@ -1,16 +1,17 @@
 """Decoded images: the latest in memory, and the rest in a file that no folder lists."""
 
+import math
 import mmap
 import os
 import shutil
 import tempfile
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import IO
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
 from impasto.core.files.cache_folder import FOLDER_VARIABLE, cache_folder
@@ -26,15 +27,15 @@ class PixelCache:
     def __init__(
         self, memory_bytes: int = MEMORY_BYTES, notify: Callable[[str], None] = lambda text: None
     ) -> None:
-        self._room, self._notify = memory_bytes, notify
-        self._in_memory: OrderedDict[Hashable, Tensor] = OrderedDict()
+        self._limit, self._notify = memory_bytes, notify
+        # `put` evicts, since a bounded LRUCache drops what it evicts and refuses what is too large.
+        self._in_memory: LRUCache[Hashable, Tensor] = LRUCache(math.inf, lambda p: p.nbytes)
         self._on_disk: dict[Hashable, tuple[int, torch.Size]] = {}  # offsets and shapes
         self._file: IO[bytes] | None = None
         self._disk_failed = False
 
     def get(self, key: Hashable) -> Tensor | None:
         if key in self._in_memory:
-            self._in_memory.move_to_end(key)
             return self._in_memory[key]
         if key not in self._on_disk:
             return None
@@ -47,10 +48,8 @@ class PixelCache:
 
     def put(self, key: Hashable, pixels: Tensor) -> None:
         self._in_memory[key] = _in_own_pages(pixels)
-        self._room -= pixels.nbytes
-        while self._room < 0:
-            key, pixels = self._in_memory.popitem(last=False)
-            self._room += pixels.nbytes
+        while self._in_memory.currsize > self._limit:
+            key, pixels = self._in_memory.popitem()
             if not self._disk_failed:
                 self._spill(key, pixels)
 

@@ -1,4 +1,7 @@
-"""The numbers that describe one frame of a transforms.json, and the lens that they amount to."""
+"""The numbers that describe one frame of a transforms.json, and the lens that they amount to.
+
+They are checked by hand because the remedy depends on the value, which msgspec's errors leave out.
+"""
 
 import math
 import re

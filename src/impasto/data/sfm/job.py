@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from impasto.core.files.atomic import atomic_write
+from impasto.core.files.schema import convert
 
 Report = Callable[[str, float], None]  # a stage, and how much of it is done
 
@@ -67,11 +68,10 @@ class Contents:
 
     @classmethod
     def read(cls, project: Path) -> Contents:
-        fields = json.loads((project / CONTENTS).read_bytes())
-        photos = [RawPhoto(**photo) for photo in fields["photos"]]
-        if not any(photo.offset for photo in photos):  # 0.1.0 stored only places
-            photos = with_offsets(photos)
-        return cls(photos, fields["notes"], fields.get("masks", ()))
+        contents = convert(json.loads((project / CONTENTS).read_bytes()), cls)
+        if any(photo.offset for photo in contents.photos):
+            return contents
+        return replace(contents, photos=with_offsets(contents.photos))  # 0.1.0 stored only places
 
     def write(self, project: Path) -> None:
         with atomic_write(project / CONTENTS) as file:

@@ -1,4 +1,7 @@
-"""Reads a camera_path.json, of ours or of nerfstudio's, into a scene's coordinates."""
+"""Reads a camera_path.json, of ours or of nerfstudio's, into a scene's coordinates.
+
+A matrix may be flat or in rows, and a msgspec union cannot hold two kinds of list.
+"""
 
 import json
 from dataclasses import replace

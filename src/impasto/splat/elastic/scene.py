@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+from cachetools import LRUCache
+
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Gaussians, count_kept
 from impasto.core.protocols import KEEP, Control, Render, RenderOptions
@@ -18,7 +20,9 @@ _SIZES_HELD = 4  # a viewer's clients may each have their own
 class ElasticScene(SplatScene):
     levels: Sequence[Gaussians] = ()
     trims: tuple[Trim, ...] = ()  # of whichever size is taken
-    _sized: dict[int, SplatScene] = field(default_factory=dict, init=False)
+    _sized: LRUCache[int, SplatScene] = field(
+        default_factory=lambda: LRUCache(_SIZES_HELD), init=False
+    )
 
     def controls(self) -> Sequence[Control]:
         return [*super().controls(), Control(KEEP, "Size", FLOORS[-1], 1.0, 0.01, 1.0)]
@@ -35,8 +39,6 @@ class ElasticScene(SplatScene):
     def _at(self, controls: Mapping[str, float]) -> SplatScene:
         count = count_kept(len(self.model.means), controls.get(KEEP, 1.0) if self.levels else 1.0)
         if count not in self._sized:
-            if len(self._sized) == _SIZES_HELD:
-                del self._sized[next(iter(self._sized))]
             plain = self.with_model(at_size(self.model, self.levels, count))
             self._sized[count] = reduce(SplatScene.trimmed, self.trims, plain)
         return self._sized[count]

@@ -9,14 +9,16 @@ import json
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import torch
+from msgspec import Struct
 
+from impasto.core.files.schema import Finite, Finite3, Finite3x3, convert, to_builtins
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats import spz
-from impasto.splat.formats.file import FormatError, Packing, SplatFile, finite_numbers, framing_of
+from impasto.splat.formats.file import FormatError, Packing, SplatFile, framing_of
 from impasto.splat.motion import Motion
 
 SUFFIX, MAGIC, VERSION = ".i4d", b"I4DS", 1
@@ -24,6 +26,13 @@ _HEADER = struct.Struct("<4sIII")  # the version, and the bytes of the descripti
 _ROW_BYTES = 15
 _PEAK_LEVELS, _FIRST_PEAK = 20_000, -1.0  # levels in the whole range
 _LIFE_LEVELS, _WHOLE_LIFE = 16, 192  # levels in a doubling; that of a life as long as the range
+
+
+class _Description(Struct):
+    times: tuple[Finite, Finite]
+    step: float
+    background: Finite3
+    view: Finite3x3 | None
 
 
 def encode(file: SplatFile, packing: Packing) -> bytes:
@@ -47,10 +56,9 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
     planes = np.hstack([column.view(np.uint8) for column in columns])[order.numpy()].T
     packed = gzip.compress(planes.tobytes(), 6, mtime=0)
 
-    fields: dict[str, Any] = {"times": motion.time_range, "step": step}
-    fields["background"] = file.background
-    fields["view"] = file.framing and [vector.tolist() for vector in vars(file.framing).values()]
-    description = json.dumps(fields).encode()
+    view = file.framing and tuple(vars(file.framing).values())
+    fields = _Description(motion.time_range, step, file.background, view)
+    description = json.dumps(to_builtins(fields)).encode()
     still = replace(file, gaussians=gaussians._replace(means=means))
     header = _HEADER.pack(MAGIC, VERSION, len(description), len(packed))
     return (
@@ -67,7 +75,8 @@ def decode(raw: BinaryIO) -> SplatFile:
     _, version, described, packed = _HEADER.unpack(spz.take(raw, _HEADER.size))
     if version != VERSION:
         raise FormatError(f"it is version {version}, and this impasto reads {VERSION}")
-    fields, planes = json.loads(spz.take(raw, described)), spz.take(raw, packed)
+    fields = convert(json.loads(spz.take(raw, described)), _Description)
+    planes = spz.take(raw, packed)
     still = spz.decode(raw, Packing(spz_axes="ply"))
     count = len(still.gaussians.means)
     with gzip.open(io.BytesIO(planes)) as source:
@@ -77,13 +86,12 @@ def decode(raw: BinaryIO) -> SplatFile:
     rows = table.reshape(_ROW_BYTES, count).T.astype(np.int64)
     peaks, lives = _timing(*map(torch.from_numpy, (rows[:, 0] | rows[:, 1] << 8, rows[:, 2])))
     folded = (rows[:, 3:].reshape(count, 3, 4) << [0, 8, 16, 24]).sum(axis=2)
-    travels = torch.from_numpy((folded >> 1 ^ -(folded & 1)) * float(fields["step"])).float()
-    first, last = finite_numbers(fields["times"], 2).tolist()
-    if not first < last:
+    travels = torch.from_numpy((folded >> 1 ^ -(folded & 1)) * fields.step).float()
+    if not fields.times[0] < fields.times[1]:
         raise FormatError("its times are damaged")
-    motion = Motion(peaks, lives, travels / lives.clamp(max=1)[:, None], (first, last))
-    background = tuple(finite_numbers(fields["background"], 3).clip(0, 1).tolist())
-    view = None if fields["view"] is None else finite_numbers(fields["view"], 3, 3)
+    motion = Motion(peaks, lives, travels / lives.clamp(max=1)[:, None], fields.times)
+    background = tuple(np.clip(fields.background, 0, 1).tolist())
+    view = None if fields.view is None else np.array(fields.view)
     return replace(still, motion=motion, framing=framing_of(view), background=background)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from PIL import Image
 
@@ -85,6 +86,7 @@ _SIGNATURES = {
     i4d.SUFFIX: (i4d.MAGIC,),
 }
 # What a damaged header, or JSON of the wrong shape, makes the parsers and their libraries raise.
+# SOG and glTF have no msgspec schema, which would also refuse a fault in a part that is not read.
 _DAMAGE = (
     ValueError,
     LookupError,
@@ -160,6 +162,8 @@ def _cause(error: BaseException) -> str:
         return error.strerror
     if isinstance(error, json.JSONDecodeError):
         return f"it is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg})"
+    if isinstance(error, msgspec.ValidationError):
+        return f"it is damaged ({error})"
     if isinstance(error, UnicodeDecodeError):
         return "its text is neither UTF-8 nor UTF-16"
     if isinstance(error, KeyError):

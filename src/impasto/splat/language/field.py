@@ -11,11 +11,13 @@ from typing import NamedTuple
 import safetensors
 import safetensors.torch
 import torch
+from msgspec import Struct
 from torch import Tensor
 
 from impasto.core.codes import CODE_WIDTH, MOST_ATOMS, Codes
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
+from impasto.core.files.schema import convert, to_builtins
 from impasto.core.gaussians import Gaussians
 from impasto.splat.language.linking import SIGNATURE
 from impasto.splat.language.segmenting import LEVELS
@@ -23,6 +25,14 @@ from impasto.splat.language.segmenting import LEVELS
 VERSION = 1
 _KEY = "impasto language"
 _AGAIN = "Make it again with `impasto embed --overwrite`."
+
+
+class _Header(Struct):
+    version: int
+    encoder: str
+    reads_text: bool
+    segmenter: str
+    geometry: str
 
 
 class LanguageLevel(NamedTuple):
@@ -48,27 +58,29 @@ class LanguageField:
         return replace(self, levels=tuple(levels))
 
     def save(self, path: Path) -> None:
-        header = {name: value for name, value in vars(self).items() if name != "levels"}
+        header = _Header(VERSION, self.encoder, self.reads_text, self.segmenter, self.geometry)
         tensors = {
             f"{name}.{part}": array.cpu().contiguous()
             for name, level in zip(LEVELS, self.levels, strict=True)
             for part, array in zip(_PARTS, (*level[:2], *level.codes), strict=True)
         }
         with atomic_write(path) as file:
-            text = json.dumps({"version": VERSION, **header})
+            text = json.dumps(to_builtins(header))
             file.write(safetensors.torch.save(tensors, {_KEY: text}))
 
     @classmethod
     def load(cls, path: Path, gaussians: Gaussians) -> LanguageField:
         try:
             with safetensors.safe_open(path, "pt") as file:
-                header = json.loads((file.metadata() or {})[_KEY])
-                if header.pop("version") > VERSION:
+                stored = json.loads((file.metadata() or {})[_KEY])
+                if stored["version"] > VERSION:
                     raise ImpastoError(f"{path} is from a later impasto. Upgrade impasto.")
-                if header["geometry"] != fingerprint(gaussians):
+                header = convert(stored, _Header)
+                if header.geometry != fingerprint(gaussians):
                     raise ImpastoError(f"The run has been trained since {path} was made. {_AGAIN}")
                 arrays = [[file.get_tensor(f"{n}.{part}") for part in _PARTS] for n in LEVELS]
-            return cls(tuple(_level(gaussians, *parts) for parts in arrays), **header)
+            levels = tuple(_level(gaussians, *parts) for parts in arrays)
+            return cls(levels, header.encoder, header.reads_text, header.segmenter, header.geometry)
         except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
             raise ImpastoError(f"Cannot read {path}: {error}. {_AGAIN}") from error
 
