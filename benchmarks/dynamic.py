@@ -58,7 +58,7 @@ def psnr_of_motion(scene: Path, opened: OpenedScene) -> str:
 
 def frame_costs(opened: OpenedScene) -> None:
     """Each held-out camera's frame, beside that of the same moment held still."""
-    costs, likeness, options = [], [], RenderOptions(opened.background)
+    costs, psnr_between, options = [], [], RenderOptions(opened.background)
     for camera in opened.cameras()[len(opened.sample_cameras()) :]:
         scenes: list[Scene] = [opened.scene(), held_at(opened.scene(), camera.time)]
         seconds: list[list[float]] = [[], []]
@@ -69,10 +69,10 @@ def frame_costs(opened: OpenedScene) -> None:
                 taken.append(time.perf_counter() - began)
         costs.append([median(taken) for taken in seconds])
         moving, still = (scene.render(camera, options).colour for scene in scenes)
-        likeness.append(psnr_of((moving - still).square().mean().item()))
+        psnr_between.append(psnr_of((moving - still).square().mean().item()))
     dynamic, static = (1000 * fmean(column) for column in zip(*costs, strict=True))
     print(f"\nA frame takes {dynamic:.2f} ms, {dynamic / static:.2f} times as long as held still.")
-    print(f"A slice matches the model to {min(likeness):.0f} dB at worst.")
+    print(f"A slice matches the model to {min(psnr_between):.0f} dB at worst.")
 
 
 def sizes(run: Path, score: Scorer) -> None:

@@ -132,8 +132,8 @@ def _beside_gsplat(part: Part, shape: Shape, place: int) -> None:
     # Ours again, so that both are timed on a GPU that is as warm.
     ours = part.call(_AN_ITEM, "stages.measure", shape, *_repeats(part))
     part.report.set(place, _stages(shape, ours, theirs))
-    if not theirs["likeness"] >= _LEAST_LIKENESS:
-        raise Failure(f"the two pictures agree to only {theirs['likeness']:.1f} dB")
+    if not theirs["psnr_between"] >= _LEAST_LIKENESS:
+        raise Failure(f"the two pictures agree to only {theirs['psnr_between']:.1f} dB")
 
 
 def _stages(shape: Shape, ours: dict, theirs: dict | None) -> str:
@@ -152,7 +152,7 @@ def _stages(shape: Shape, ours: dict, theirs: dict | None) -> str:
     ways = "; ".join(f"{way}, {ms:.3f} ms" for way, ms in theirs["whole"].items())
     return (
         f"{text}\n\n{table(('Stage', 'impasto, ms', 'gsplat, ms', 'Ratio'), rows)}\n\n"
-        f"gsplat's whole steps: {ways}. The two pictures agree to {theirs['likeness']:.1f} dB."
+        f"gsplat's whole steps: {ways}. The two pictures agree to {theirs['psnr_between']:.1f} dB."
     )
 
 

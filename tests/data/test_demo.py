@@ -12,7 +12,7 @@ from impasto.demo.still_capture import make_demo_capture
 from impasto.demo.still_life import orbit, still_life
 from impasto.demo.vectors import unit
 
-STAGE = still_life()
+SCENE = still_life()
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_cameras_come_back_as_they_were_written(capture):
 
 
 def test_seeds_lie_near_the_true_surfaces(capture):
-    errors = np.abs(STAGE.distance(capture.seeds.positions.T.astype(np.float32)))
+    errors = np.abs(SCENE.distance(capture.seeds.positions.T.astype(np.float32)))
     assert len(errors) > 3000
     assert 1e-3 < np.median(errors) < 0.01
     assert errors.max() < 0.08
@@ -59,7 +59,7 @@ def test_output_repeats_exactly(tmp_path):
 
 
 def test_a_single_pixel_renders():
-    assert photograph(STAGE, orbit(1, 1, 1)).shape == (1, 1, 1, 3)
+    assert photograph(SCENE, orbit(1, 1, 1)).shape == (1, 1, 1, 3)
 
 
 def test_an_empty_request_is_refused(tmp_path):
@@ -72,14 +72,14 @@ def test_rays_stop_at_the_first_surface():
     pixels = np.random.default_rng(0).random((1500, 2)) * [40, 30]
     directions = unit(camera.rays_through(pixels).T).astype(np.float32)
     origins = np.broadcast_to(camera.eye[:, None], directions.shape).astype(np.float32)
-    colours, points = look(STAGE, origins, directions)
+    colours, points = look(SCENE, origins, directions)
     assert (colours >= 0).all()
-    assert np.abs(STAGE.distance(points)).max() < 5e-3
+    assert np.abs(SCENE.distance(points)).max() < 5e-3
     for share in np.linspace(0, 1, 60):
-        assert STAGE.distance(origins + share * (points - origins)).min() > -5e-3
+        assert SCENE.distance(origins + share * (points - origins)).min() > -5e-3
 
 
-@pytest.mark.parametrize("shape", [body.shape for body in STAGE.bodies])
+@pytest.mark.parametrize("shape", [body.shape for body in SCENE.bodies])
 def test_shapes_stay_within_their_bounds(shape):
     low, high = [-shape.radius] * 2 + [shape.bottom], [shape.radius] * 2 + [shape.top]
     points = np.random.default_rng(0).uniform(np.subtract(low, 0.1), np.add(high, 0.1), (50_000, 3))
@@ -89,9 +89,9 @@ def test_shapes_stay_within_their_bounds(shape):
 
 
 def test_the_vase_casts_a_shadow_with_a_soft_edge():
-    light = STAGE.lights[0]
-    belly = STAGE.bodies[0].position + in_world(0, 0, 0.9)
+    light = SCENE.lights[0]
+    belly = SCENE.bodies[0].position + in_world(0, 0, 0.9)
     behind = belly - light.towards * (0.89 / -light.towards[1])
-    seen = tracer.visibility(STAGE, behind + in_world(-0.6, 0.8, 0) * np.linspace(0, 1, 50), light)
+    seen = tracer.visibility(SCENE, behind + in_world(-0.6, 0.8, 0) * np.linspace(0, 1, 50), light)
     assert (seen[0], seen[-1]) == (0, 1)
     assert ((seen > 0.1) & (seen < 0.9)).sum() >= 3

@@ -24,7 +24,7 @@ def picture(source, time, camera=None):
     return opened.scene().render(camera, RenderOptions()).colour
 
 
-def likeness(first, second):
+def psnr_between(first, second):
     return psnr_of((first - second).square().mean().item())
 
 
@@ -35,15 +35,15 @@ def file(moving_run, tmp_path_factory):
 
 def test_a_slice_renders_as_the_model_does_then_and_only_then(moving_run, tmp_path):
     still = api.export(moving_run, tmp_path / "a.ply", ExportOptions(time=0.8)).path
-    assert likeness(picture(still, 0), picture(moving_run, 0.8)) > 55
-    assert likeness(picture(still, 0), picture(moving_run, 0.1)) < 35
+    assert psnr_between(picture(still, 0), picture(moving_run, 0.8)) > 55
+    assert psnr_between(picture(still, 0), picture(moving_run, 0.1)) < 35
 
 
 def test_a_static_format_with_no_time_says_which_moment_it_got(moving_run, tmp_path):
     events = []
     still = api.export(moving_run, tmp_path / "a.ply", listener=events.append).path
     assert [e for e in events if isinstance(e, Notice) and "--time 0.5" in e.text]
-    assert likeness(picture(still, 0), picture(moving_run, 0.5)) > 55
+    assert psnr_between(picture(still, 0), picture(moving_run, 0.5)) > 55
 
 
 def test_a_sequence_is_numbered_and_replaces_nothing_unasked(file, tmp_path):
@@ -52,7 +52,7 @@ def test_a_sequence_is_numbered_and_replaces_nothing_unasked(file, tmp_path):
     )
     for index in range(3):
         frame = picture(tmp_path / f"a_000{index}.compressed.ply", 0)
-        assert likeness(frame, picture(file, index / 2)) > 38
+        assert psnr_between(frame, picture(file, index / 2)) > 38
     (tmp_path / "a_0000.compressed.ply").unlink()
     with pytest.raises(ImpastoError, match=r"a_0001\.compressed\.ply already exists"):
         api.export_sequence(file, tmp_path / "a.compressed.ply", 3)
@@ -62,7 +62,7 @@ def test_a_sequence_is_numbered_and_replaces_nothing_unasked(file, tmp_path):
 def test_the_4d_file_plays_as_the_model_does(moving_run, file):
     assert OpenedScene.open(file).scene().time_range == (0, 1)
     for time in (0, 0.3, 0.62, 1):
-        assert likeness(picture(file, time), picture(moving_run, time)) > 38
+        assert psnr_between(picture(file, time), picture(moving_run, time)) > 38
 
 
 def test_it_can_be_made_small_and_stood_upright(moving_run, file, tmp_path):
@@ -70,7 +70,7 @@ def test_it_can_be_made_small_and_stood_upright(moving_run, file, tmp_path):
     small = api.export(file, tmp_path / "small.i4d", ExportOptions(max_size=str(limit)))
     assert 0.8 * limit < small.size <= limit and small.psnr > 28
     upright = api.export(moving_run, tmp_path / "up.i4d", ExportOptions(upright=True)).path
-    assert likeness(picture(upright, 0.2), picture(moving_run, 0.2)) > 38
+    assert psnr_between(picture(upright, 0.2), picture(moving_run, 0.2)) > 38
     assert api.evaluate(moving_run, keep=0.8, sheets=False).psnr == pytest.approx(
         api.evaluate(moving_run, sheets=False).psnr, abs=1
     )
@@ -81,7 +81,7 @@ def test_a_crop_keeps_the_motion_of_what_is_left(moving_run):
     cropped = scene.trimmed(Trim(Box(np.zeros(3), np.eye(3), np.full(3, 4.2))))
     assert len(cropped.gaussians().means) < len(scene.gaussians().means)
     first, last = (cropped.render(replace(camera, time=t), RenderOptions()).colour for t in (0, 1))
-    assert likeness(first, last) < 35
+    assert psnr_between(first, last) < 35
 
 
 def test_what_makes_no_sense_is_refused(run, moving_run, tmp_path):
@@ -135,4 +135,4 @@ def test_a_video_moves_time_and_camera_or_freezes_either(moving_run, tmp_path, c
     for index, time in enumerate(times):
         right = as_pixels(picture(moving_run, time, cameras[index * (case != "camera")]))
         ours = np.array(Image.open(tmp_path / "frames" / f"frame_0000{index}.png"))
-        assert likeness(*(torch.from_numpy(image) / 255 for image in (ours, right))) > 50
+        assert psnr_between(*(torch.from_numpy(image) / 255 for image in (ours, right))) > 50

@@ -8,7 +8,7 @@ from impasto import ExportOptions, RenderOptions, api
 from impasto.run.pictures import as_pixels
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.file import SplatFile
-from support.browser import likeness, screen, until
+from support.browser import psnr_between, screen, until
 from support.cropping import aside, cropped
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
@@ -49,7 +49,7 @@ def test_it_draws_as_we_do(page, tmp_path, degree, antialiased):
     gaussians.sh.clamp_(-0.9, 0.9)
     source = write_splats(tmp_path / "a.ply", SplatFile(gaussians, antialiased))
     ours = open_page(page, source, tmp_path / "<i>{{worker}}.html")()
-    until(page, lambda: likeness(screen(page), ours) > 36)
+    until(page, lambda: psnr_between(screen(page), ours) > 36)
     assert page.title() == "<i>{{worker}}"
 
 
@@ -61,7 +61,7 @@ def test_its_first_view_is_no_wider_than_the_photos_in_any_window(page, run, tmp
     photo, first = opened.cameras()[0], opened.framing.camera(*size)
     focal = max(photo.fx * size[0] / photo.width, photo.fy * size[1] / photo.height)
     ours = opened.scene().render(replace(first, fx=focal, fy=focal), RenderOptions()).colour
-    until(page, lambda: likeness(screen(page), as_pixels(ours)) > 33)
+    until(page, lambda: psnr_between(screen(page), as_pixels(ours)) > 33)
 
 
 def test_it_opens_on_what_a_crop_has_left(page, run, tmp_path):
@@ -72,7 +72,7 @@ def test_it_opens_on_what_a_crop_has_left(page, run, tmp_path):
 
 def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
     ours = open_page(page, run, tmp_path / "a.html", ExportOptions(upright=True))
-    until(page, lambda: likeness(screen(page), ours()) > 33)
+    until(page, lambda: psnr_between(screen(page), ours()) > 33)
     framing = OpenedScene.open(run).framing
     right, ahead, _ = framing.axes()
     level = (framing.target - framing.eye) @ ahead
@@ -82,7 +82,8 @@ def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
     page.mouse.move(100 + SIZE[1] / 2, 100, steps=3)  # a quarter turn
     page.mouse.up()
     until(
-        page, lambda: likeness(screen(page), ours(eye=framing.eye + level * (ahead - right))) > 33
+        page,
+        lambda: psnr_between(screen(page), ours(eye=framing.eye + level * (ahead - right))) > 33,
     )
 
     page.mouse.dblclick(50, 50)
@@ -95,7 +96,9 @@ def test_a_drag_orbits_and_a_pinch_zooms(page, run, tmp_path):
         )
         touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     further = ours(eye=2 * framing.eye - framing.target)
-    until(page, lambda: likeness(shot := screen(page), further) > likeness(shot, ours()) + 3)
+    until(
+        page, lambda: psnr_between(shot := screen(page), further) > psnr_between(shot, ours()) + 3
+    )
 
 
 def test_a_moving_scene_plays_and_is_sliced_as_we_do(page, moving_run, tmp_path):
@@ -111,7 +114,7 @@ def test_a_moving_scene_plays_and_is_sliced_as_we_do(page, moving_run, tmp_path)
 
     for time in (0.9, 0.1):
         slider.fill(str(time))
-        until(page, lambda time=time: likeness(screen(page), ours(time)) > 36)
-        assert likeness(screen(page), ours(1 - time)) < 31
+        until(page, lambda time=time: psnr_between(screen(page), ours(time)) > 36)
+        assert psnr_between(screen(page), ours(1 - time)) < 31
     page.get_by_text("Play").click()
-    until(page, lambda: likeness(screen(page), ours(0.1)) < 31)
+    until(page, lambda: psnr_between(screen(page), ours(0.1)) < 31)

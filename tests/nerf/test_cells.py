@@ -43,8 +43,8 @@ def test_cells_tile_each_ray_in_the_painters_order(partition, eye):
 def single_pass(scene, rays):
     """March each ray whole, give each sample to the cell that holds it, and composite once."""
     model, kernels = scene.model, scene.kernels
-    lattice = MarchingGrid(model.fields[0].strides, SPACE.step, SPACE.shell)
-    samples = kernels.march(marchable(rays), lattice, 1000).samples
+    marching_grid = MarchingGrid(model.fields[0].strides, SPACE.step, SPACE.shell)
+    samples = kernels.march(marchable(rays), marching_grid, 1000).samples
     outputs, routes = torch.full((len(samples.points), 16), torch.nan), {}
     for cell, field in model.fields.items():
         routes[cell] = own = model.partition.regions[cell].contains(out_of_cube(samples.points, 1))

@@ -77,9 +77,9 @@ def test_packed_picks_take_their_bits_and_come_back(choices):
 @pytest.mark.parametrize("stride", [1, 4])
 @pytest.mark.parametrize("cuts", [[0.5, 1.3], [0.5, 0.61, 0.62, 1.017, 1.3]], ids=str)
 def test_a_slab_has_its_opacity_and_distortion_however_it_is_cut(cuts, stride):
-    lattice = MarchingGrid(torch.full((1, 1, 1), stride, dtype=torch.uint8), 0.001, 0.0)
+    marching_grid = MarchingGrid(torch.full((1, 1, 1), stride, dtype=torch.uint8), 0.001, 0.0)
     rays = torch.tensor([[-0.9, 0, 0, 1, 0, 0, 0.5, *ends] for ends in pairwise(cuts)])
-    samples = KERNELS.march(rays, lattice, 1000).samples
+    samples = KERNELS.march(rays, marching_grid, 1000).samples
     outputs = torch.zeros(len(samples.points), 16)
     outputs[:, 0] = math.log(2)
     whole, *rest = KERNELS.composite(rays, samples, outputs, 0).split(1)

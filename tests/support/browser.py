@@ -17,7 +17,7 @@ def screen(page):
     return np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
 
 
-def likeness(first, second):
+def psnr_between(first, second):
     return psnr_of(np.square((first[CLEAR] - second[CLEAR].astype(float)) / 255).mean())
 
 

@@ -18,7 +18,7 @@ from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.search import Search
 from impasto.splat.formats.table import read_splat_file
 from impasto.viewer.pictures import MODES
-from support.browser import likeness, screen, until
+from support.browser import psnr_between, screen, until
 from support.cropping import NOWHERE, aside, cropped
 from support.viewing import training, viewing
 
@@ -86,13 +86,16 @@ def test_the_picture_is_a_direct_render_and_a_drag_changes_it(page, run):
     colour, alpha = as_pixels(render.colour), as_pixels(render.alpha.expand(3, -1, -1))
     with viewing(run) as served:
         visit(page, served)
-        until(page, lambda: likeness(screen(page), colour) > 38)
-        assert likeness(np.asarray(Image.open(downloaded(page, "Snapshot"))), colour) > 50
+        until(page, lambda: psnr_between(screen(page), colour) > 38)
+        assert psnr_between(np.asarray(Image.open(downloaded(page, "Snapshot"))), colour) > 50
         choose(page, "Show", "Alpha")
-        until(page, lambda: likeness(screen(page), alpha) > 38)
+        until(page, lambda: psnr_between(screen(page), alpha) > 38)
         choose(page, "Show", "Colour")
         drag(page, 120)
-        until(page, lambda: likeness(screen(page), colour) < 22 > likeness(screen(page), alpha))
+        until(
+            page,
+            lambda: psnr_between(screen(page), colour) < 22 > psnr_between(screen(page), alpha),
+        )
     assert served.notices == []
 
 
@@ -101,7 +104,10 @@ def test_the_browser_can_draw_the_splats_itself(page, run):
     with viewing(run) as served:
         visit(page, served)
         page.get_by_label("Draw in browser").click()
-        until(page, lambda: likeness(shot := screen(page), plain) > max(26, likeness(shot, full)))
+        until(
+            page,
+            lambda: psnr_between(shot := screen(page), plain) > max(26, psnr_between(shot, full)),
+        )
 
 
 def test_a_crop_reaches_the_download_and_later_exports(page, own_run, tmp_path):
@@ -129,7 +135,7 @@ def test_the_view_is_no_wider_than_the_photos_as_the_window_changes(page, run):
                 OpenedScene.open(run).framing.camera(width, height), fx=focal, fy=focal
             )
             expected = as_pixels(direct(run, camera).colour)
-            until(page, lambda expected=expected: likeness(screen(page), expected) > 38)
+            until(page, lambda expected=expected: psnr_between(screen(page), expected) > 38)
 
 
 def test_a_saved_crop_is_opened_on_and_framed_in_a_download(page, run, tmp_path):
@@ -140,7 +146,7 @@ def test_a_saved_crop_is_opened_on_and_framed_in_a_download(page, run, tmp_path)
     with viewing(copy) as served:
         visit(page, served)
         page.get_by_role("checkbox", name="Show box").click()
-        until(page, lambda: likeness(screen(page), expected) > 38)
+        until(page, lambda: psnr_between(screen(page), expected) > 38)
         framing = read_splat_file(downloaded(page, "Download")).framing
     assert box.contains(torch.from_numpy(framing.target[None]))
 
@@ -176,7 +182,7 @@ def test_a_click_on_a_camera_compares_its_photo(page, own_run):
             page,
             lambda: page.mouse.click(300, 300) or page.get_by_text("Photo | render").is_visible(),
         )
-        until(page, lambda: likeness(screen(page)[:, 50:], expected) > 27)
+        until(page, lambda: psnr_between(screen(page)[:, 50:], expected) > 27)
         assert photo["name"] in page.get_by_label("Go to").first.input_value()
         drag(page, 60)
         page.get_by_text("Photo | render").wait_for(state="hidden")
@@ -195,7 +201,7 @@ def test_a_saved_path_renders_from_its_first_keyframe(page, own_run, tmp_path):
     api.render(own_run, tmp_path / "frames", VideoOptions(path=saved, seconds=0.1))
     first, _, last = (np.asarray(Image.open(p)) for p in sorted((tmp_path / "frames").iterdir()))
     expected = as_pixels(direct(own_run, OpenedScene.open(own_run).first_view(1280, 720)).colour)
-    assert likeness(first, expected) > 45 and likeness(last, expected) < 25
+    assert psnr_between(first, expected) > 45 and psnr_between(last, expected) < 25
 
 
 def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
@@ -206,7 +212,7 @@ def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
         page.get_by_text("Paused").wait_for()
         step, before = served.step, screen(page)
         drag(page, 120)
-        until(page, lambda: likeness(screen(page), before) < 25)
+        until(page, lambda: psnr_between(screen(page), before) < 25)
         assert served.step == step
         page.get_by_role("button", name="Resume").click()
         until(page, lambda: served.step > step + 5)
@@ -228,17 +234,17 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
     )
     with viewing(file) as served:
         visit(page, served)
-        until(page, lambda: likeness(screen(page), as_pixels(first.colour)) > 38)
-        assert likeness(screen(page), as_pixels(last.colour)) < 32
+        until(page, lambda: psnr_between(screen(page), as_pixels(first.colour)) > 38)
+        assert psnr_between(screen(page), as_pixels(last.colour)) < 32
         choose(page, "Speed", "4×")
         page.get_by_role("checkbox", name="Loop").first.click()
         page.get_by_role("checkbox", name="Play").click()
-        until(page, lambda: likeness(screen(page), as_pixels(last.colour)) > 38)
+        until(page, lambda: psnr_between(screen(page), as_pixels(last.colour)) > 38)
         until(page, lambda: not page.get_by_role("checkbox", name="Play").is_checked())
         still = read_splat_file(downloaded(page, "Download")).gaussians
         assert torch.equal(still.means, opened.scene().gaussians({TIME: 1}).means)
         choose(page, "Show", "Velocity")
-        until(page, lambda: likeness(screen(page), as_pixels(MODES["Velocity"](last))) > 38)
+        until(page, lambda: psnr_between(screen(page), as_pixels(MODES["Velocity"](last))) > 38)
     assert served.notices == []
 
 
@@ -259,7 +265,7 @@ def test_a_click_picks_a_thing_and_words_that_cannot_be_read_say_so(
         visit(page, served)
 
         def shows(picture):
-            until(page, lambda: likeness(screen(page), as_pixels(picture)) > 30)
+            until(page, lambda: psnr_between(screen(page), as_pixels(picture)) > 30)
 
         shows(plain)
         page.get_by_label("Click to pick").check()
@@ -282,5 +288,5 @@ def test_a_radiance_field_shows_and_downloads(page, field_run):
     with viewing(field_run) as served:
         visit(page, served)
         right = as_pixels(direct(field_run).colour)
-        until(page, lambda: likeness(screen(page), right) > 30)
-        assert OpenedScene.open(downloaded(page, "Download")).scene().model.design.voxels > 0
+        until(page, lambda: psnr_between(screen(page), right) > 30)
+        assert OpenedScene.open(downloaded(page, "Download")).scene().model.architecture.voxels > 0

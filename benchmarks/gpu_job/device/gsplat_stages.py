@@ -74,7 +74,7 @@ class _Trainer:
             self._update((found["radii"][0] > 0).all(dim=-1))
 
     @torch.no_grad()
-    def likeness(self) -> float:
+    def psnr_between(self) -> float:
         """The PSNR between its picture and ours."""
         splats = self._kernels.project(self._gaussians, self._raster).splats
         tiles = self._kernels.bin_tiles(splats, self._size[0], 0, self._size[1])
@@ -110,5 +110,5 @@ def measure(shape: tuple[int, int, int], warm_up: int, repeats: int) -> dict:
     return {
         "stages": by_events(trainer.staged, warm_up, repeats),
         "whole": {way: by_clock(step, warm_up, repeats) for way, step in steps.items()},
-        "likeness": trainer.likeness(),
+        "psnr_between": trainer.psnr_between(),
     }

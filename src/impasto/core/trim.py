@@ -35,7 +35,7 @@ class Box:
 @dataclass(frozen=True)
 class Trim:
     crop: Box | None = None  # only what is inside stays
-    floaters: int = 0  # clumps of up to this many parts, which touch nothing else, go
+    floaters: int = 0  # clusters of up to this many parts, which touch nothing else, go
 
     def __bool__(self) -> bool:
         return self.crop is not None or self.floaters > 0

@@ -13,12 +13,12 @@ def write_text_model(folder: Path, cameras: Mapping[str, Camera], seeds: SeedPoi
     from scipy.spatial.transform import Rotation  # slow to import
 
     lens_ids: dict[str, int] = {}
-    shots = []
+    image_lines = []
     for image_id, (name, camera) in enumerate(cameras.items(), start=1):
         lens = _words([camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy])
         lens_id = lens_ids.setdefault(lens, len(lens_ids) + 1)
         x, y, z, w = Rotation.from_matrix(camera.rotation).as_quat()
-        shots += [
+        image_lines += [
             _words([image_id, w, x, y, z, *camera.camera_from_world[:, 3], lens_id, name]),
             "",
         ]
@@ -27,7 +27,7 @@ def write_text_model(folder: Path, cameras: Mapping[str, Camera], seeds: SeedPoi
     lenses = [f"{lens_id} PINHOLE {lens}" for lens, lens_id in lens_ids.items()]
 
     _write(folder / "points3D.txt", "POINT3D_ID X Y Z R G B ERROR", points)
-    _write(folder / "images.txt", "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", shots)
+    _write(folder / "images.txt", "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", image_lines)
     # Readers recognise a model by this file, so it comes last.
     _write(folder / "cameras.txt", "CAMERA_ID MODEL WIDTH HEIGHT FX FY CX CY", lenses)
 

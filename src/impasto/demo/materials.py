@@ -44,12 +44,12 @@ def waves(points: Floats, frequency: float, count: int = 8, growth: float = 1.25
 def planks(points: Floats) -> Floats:
     across = points[1] / 0.62 + 0.5
     plank = np.floor(across)
-    chance = _chance(plank)
-    shifted = points * column([0.13, 1, 1]) + 9 * chance
+    noise = _hash_noise(plank)
+    shifted = points * column([0.13, 1, 1]) + 9 * noise
     growth = 52 * points[1] + 11 * waves(shifted, 4.0, 7)
     rings = (0.5 + 0.5 * np.sin(growth + 0.6 * np.sin(growth))) ** 2
     fibres = waves(shifted * column([0.4, 1, 1]), 45.0, 5)
-    darkness = 0.12 + 0.3 * rings + 0.17 * fibres + 0.35 * chance
+    darkness = 0.12 + 0.3 * rings + 0.17 * fibres + 0.35 * noise
     seam = smoothstep(0.47, 0.5, np.abs(across - plank - 0.5))
     return mix(colour("b9834f"), colour("5c331c"), darkness.clip(0, 1)) * (1 - 0.7 * seam)
 
@@ -145,14 +145,14 @@ def brushwork(points: Floats) -> Floats:
     for rows, dabs in ((27, 37), (38, 53)):
         row = np.floor(latitude * rows)
         across = 2 * (latitude * rows - row) - 1
-        position = longitude * dabs + _chance(row + rows)
+        position = longitude * dabs + _hash_noise(row + rows)
         dab = np.floor(position)
         along = 2 * (position - dab) - 1
-        chance = _chance(61 * row + np.where(dab < 0, dab + dabs, dab) + 7 * rows)
+        noise = _hash_noise(61 * row + np.where(dab < 0, dab + dabs, dab) + 7 * rows)
         offset = np.stack([along * along, across, np.zeros_like(along)])
         cover = smoothstep(1.0, 0.5, dot(offset, offset))
-        relief = 1 + 0.16 * across + 0.06 * np.sin(7 * across + 40 * chance)
-        stroke = _night_colour(tone + 0.26 * (chance - 0.5) + 0.3 * chance**16) * relief
+        relief = 1 + 0.16 * across + 0.06 * np.sin(7 * across + 40 * noise)
+        stroke = _night_colour(tone + 0.26 * (noise - 0.5) + 0.3 * noise**16) * relief
         paint = mix(paint, stroke, cover)
     return paint
 
@@ -164,6 +164,6 @@ def _night_colour(tone: Floats) -> Floats:
     return mix(pick(_NIGHT, index), pick(_NIGHT, index + 1), position - below)
 
 
-def _chance(whole_numbers: Floats) -> Floats:
+def _hash_noise(whole_numbers: Floats) -> Floats:
     """A fixed random number in [0, 1) for each whole number."""
     return pick(_RANDOM, whole_numbers.astype(np.intp) & (len(_RANDOM) - 1))

@@ -26,7 +26,7 @@ def make_moving_capture(
     check_size(folder, moments, width, height)
     cameras, times = rig(width, height), np.linspace(0, 1, moments).tolist()
 
-    def film(moment: int) -> list[tuple[str, Camera]]:
+    def render_moment(moment: int) -> list[tuple[str, Camera]]:
         names = [f"images/camera_{number:02}/{moment:03}.png" for number in range(len(cameras))]
         for name, image in zip(
             names, photograph(moving_scene(times[moment]), cameras), strict=True
@@ -37,12 +37,12 @@ def make_moving_capture(
 
     pool = ThreadPoolExecutor(tracing_threads())
     try:
-        shots = list(pool.map(film, range(moments)))
+        photos = list(pool.map(render_moment, range(moments)))
     finally:
         pool.shutdown(cancel_futures=True)
     write_point_cloud(folder / _POINTS, sample_seeds(moving_scene(0), cameras[1:], SEED_COUNT))
     # Readers recognise the project by its training file, so that comes last.
     for name, part in ((TEST_FILE, slice(1)), (TRAIN_FILE, slice(1, None))):
-        frames = [frame_of(*shot) for moment in shots for shot in moment[part]]
+        frames = [frame_of(*photo) for moment in photos for photo in moment[part]]
         with atomic_write(folder / name) as file:
             file.write(json.dumps({"ply_file_path": _POINTS, "frames": frames}).encode())

@@ -1,4 +1,4 @@
-"""Photos and seed points of a stage.
+"""Photos and seed points of a scene.
 
 The pixels of several cameras of one size are traced together, since NumPy's cost per call would
 dwarf the work on a small image.

@@ -1,4 +1,4 @@
-"""Geometric queries on a stage, by sphere tracing: what a ray hits, and how much light gets by.
+"""Geometric queries on a scene, by sphere tracing: what a ray hits, and how much light gets by.
 
 Directions have unit length. Nothing is sampled at random, so pictures have no noise.
 """
@@ -32,10 +32,10 @@ _TETRAHEDRON = ((1, -1, -1), (-1, -1, 1), (-1, 1, -1), (1, 1, 1))
 
 class Hits(NamedTuple):
     distances: Floats  # [N]
-    bodies: Indices  # [N] into Stage.bodies, or MISS
+    bodies: Indices  # [N] into DemoScene.bodies, or MISS
 
 
-class _Passage(NamedTuple):
+class _RaySpans(NamedTuple):
     """The rays that cross a body's bounds, in its frame."""
 
     rays: Indices
@@ -55,7 +55,7 @@ def first_hits(scene: DemoScene, origins: Floats, directions: Floats, reach: Flo
     """A ray that meets no body within its `reach` is a MISS at that distance."""
     hits = Hits(reach.copy(), np.full(len(reach), MISS, dtype=np.intp))
     for index, body in enumerate(scene.bodies):
-        rays, starts, steps, t, far = _passage(body, origins, directions, 0.5 * _TOUCHING)
+        rays, starts, steps, t, far = _ray_spans(body, origins, directions, 0.5 * _TOUCHING)
         far = np.minimum(far, hits.distances[rays])
         going = np.flatnonzero(t < far)
         for step in range(_MAX_STEPS):
@@ -90,8 +90,8 @@ def visibility(scene: DemoScene, points: Floats, light: Light) -> Floats:
     for body in scene.bodies:
         if body.shape.top > 0:  # a table top lies below everything, and shades nothing
             towards = np.broadcast_to(light.towards, points.shape)
-            passage = _passage(body, points, towards, _PENUMBRA)
-            seen[passage.rays] *= smoothstep(-1, 1, _clearance(body.shape, passage, light.softness))
+            spans = _ray_spans(body, points, towards, _PENUMBRA)
+            seen[spans.rays] *= smoothstep(-1, 1, _clearance(body.shape, spans, light.softness))
     return seen
 
 
@@ -113,9 +113,9 @@ def openness(scene: DemoScene, points: Floats, normals: Floats) -> Floats:
     return result
 
 
-def _clearance(shape: Shape, passage: _Passage, softness: float) -> Floats:
+def _clearance(shape: Shape, spans: _RaySpans, softness: float) -> Floats:
     """The least distance from each ray to the shape, in radii of the lamp's cone at that point."""
-    _, starts, steps, t, far = passage
+    _, starts, steps, t, far = spans
     least = np.ones_like(t)
     rays = np.arange(len(t))
     t = np.maximum(t, _SHADOW_STEP)
@@ -136,7 +136,7 @@ def _bounding_sphere(body: Body) -> tuple[Floats, float]:
     return centre, float(np.hypot(shape.radius, (shape.top - shape.bottom) / 2))
 
 
-def _passage(body: Body, origins: Floats, directions: Floats, margin: float) -> _Passage:
+def _ray_spans(body: Body, origins: Floats, directions: Floats, margin: float) -> _RaySpans:
     centre, radius = _bounding_sphere(body)
     offsets = centre - origins
     along = np.maximum(dot(offsets, directions), 0)
@@ -146,7 +146,7 @@ def _passage(body: Body, origins: Floats, directions: Floats, margin: float) -> 
     near, far = _cylinder_span(body.shape, starts, steps, margin)
     inside = np.flatnonzero(near < far)
     starts, steps = pick(starts, inside), pick(steps, inside)
-    return _Passage(rays[inside], starts, steps, near[inside], far[inside])
+    return _RaySpans(rays[inside], starts, steps, near[inside], far[inside])
 
 
 def _cylinder_span(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 FULL_ENOUGH = 0.97  # of the size
-TRIAL_MENDING, FINAL_MENDING = 30, 250  # steps
+TRIAL_STEPS, FINAL_STEPS = 30, 250  # of fine-tuning
 _AIM = 0.99
 _MOST_TRIES = 3  # to fill the size, once something fits
 _DB_A_DOUBLING = 3.5  # roughly, to compare trials that just miss the size
@@ -34,7 +34,7 @@ def best_within(
 ) -> Attempt | None:
     """Climbs from setting to better setting, filling the size with Gaussians at each.
 
-    `encode` takes a setting, a fraction and steps of mending. None if not even one Gaussian fits.
+    `encode` takes a setting, a fraction and fine-tuning steps. None if not even one Gaussian fits.
     """
     finest = encode(Setting(degrees[-1], 0), 1.0, 0)
     if len(finest.content) <= limit:
@@ -44,7 +44,7 @@ def best_within(
     def visit(setting: Setting, guess: float) -> float:
         if setting not in tried:
             rough = encode(setting, guess, 0)
-            trial = encode(setting, _filling(limit, rough), TRIAL_MENDING)
+            trial = encode(setting, _filling(limit, rough), TRIAL_STEPS)
             fraction = _filling(limit, trial)
             tried[setting] = (
                 score(trial) + _DB_A_DOUBLING * math.log2(fraction / trial.fraction),
@@ -87,7 +87,7 @@ def _filled(
 ) -> Attempt | None:
     best, tries, last = None, 0, (0.0, 0)
     while True:
-        attempt, tries = encode(setting, fraction, FINAL_MENDING), tries + 1
+        attempt, tries = encode(setting, fraction, FINAL_STEPS), tries + 1
         fraction, size = attempt.fraction, len(attempt.content)
         if size <= limit and attempt.count and (best is None or fraction > best.fraction):
             best = attempt

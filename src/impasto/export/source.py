@@ -46,7 +46,7 @@ class ExportSource:
             )
         self._scene, self._controls, self._background = scene, controls, opened.background
         self._elastic = isinstance(scene, ElasticScene) and bool(scene.levels)
-        self._move, placement = placed(opened, upright=upright, format_has_up=format_has_up)
+        self._transform, placement = placed(opened, upright=upright, format_has_up=format_has_up)
         motion = scene.motion if isinstance(scene, MovingScene) else None
         cameras, found = (
             opened.sample_cameras(),
@@ -57,12 +57,12 @@ class ExportSource:
         if sound.motion is not None:
             sound = sound.of_rows(sound.motion.ever_shows(sound.gaussians))
         self._all, self.whole = sound, sound.gaussians
-        if self._move is not None:
-            cameras = [camera.moved(*self._move) for camera in cameras]
+        if self._transform is not None:
+            cameras = [camera.moved(*self._transform) for camera in cameras]
         settings = scene.near, scene.antialiased, sound.motion
-        self._onlookers = ImportanceEstimator(scene.kernels, cameras, *settings)
+        self._estimator = ImportanceEstimator(scene.kernels, cameras, *settings)
         self.near, self._depth = scene.near, opened.framing.distance
-        self._mended: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
+        self._finetuned: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
         self.placement = replace(
             placement, antialiased=scene.antialiased, background=opened.background
         )
@@ -72,19 +72,19 @@ class ExportSource:
         part, usage = self._part(fraction, lambda: self._by_importance)
         return self._file(part, usage, degree), usage
 
-    def best_of(self, fraction: float, degree: int, mending: int) -> tuple[SplatFile, LazyUsage]:
-        """The same, but by their worth, and then mended for that many steps if they hold still."""
-        part, usage = self._part(fraction, lambda: self._by_worth)
+    def best_of(self, fraction: float, degree: int, steps: int) -> tuple[SplatFile, LazyUsage]:
+        """The same, but by pruning score, and then fine-tuned for `steps` if they hold still."""
+        part, usage = self._part(fraction, lambda: self._by_pruning_score)
         count, lowered = len(part.gaussians.means), degree < sh_degree_of(self.whole)
         pruned = fraction < 1 and not self._elastic
-        if part.motion is not None or not (mending and (lowered or pruned)):
+        if part.motion is not None or not (steps and (lowered or pruned)):
             return self._file(part, usage, degree), usage
-        # Rows come in order of worth, so a size just below the last one needs no mending again.
-        last = self._mended.get((degree, mending)) if pruned else None
+        # Rows come best first, so a size just below the last one needs no more fine-tuning.
+        last = self._finetuned.get((degree, steps)) if pruned else None
         if last is None or not _NEARLY * len(last.means) <= count <= len(last.means):
             kept = self.scene_of(self._file(part, usage, degree).gaussians).model
-            last = finetuned(kept, self.whole, self._onlookers, self._depth, mending)
-            self._mended = {(degree, mending): last} if pruned else {}
+            last = finetuned(kept, self.whole, self._estimator, self._depth, steps)
+            self._finetuned = {(degree, steps): last} if pruned else {}
         gaussians = Gaussians._make(array[:count].cpu() for array in last)
         return replace(self.placement, gaussians=gaussians), usage
 
@@ -94,7 +94,7 @@ class ExportSource:
         if self._elastic:
             controls = {**self._controls, KEEP: fraction}
             sized = self._placed(SplatFile(self._scene.gaussians(controls)))
-            return sized, cache(lambda: self._onlookers.usage(sized.gaussians))
+            return sized, cache(lambda: self._estimator.usage(sized.gaussians))
         rows = ranking()[: count_kept(len(self.whole.means), fraction)]
         return self._all.of_rows(rows), lambda: self._usage.of_rows(rows.cpu())
 
@@ -115,22 +115,22 @@ class ExportSource:
 
     def _placed(self, found: SplatFile) -> SplatFile:
         sound = found.sound()
-        if self._move is None:
+        if self._transform is None:
             return sound
-        motion = sound.motion and sound.motion.turned(self._move.turn)
-        return SplatFile(transformed(sound.gaussians, *self._move), motion=motion).sound()
+        motion = sound.motion and sound.motion.turned(self._transform.turn)
+        return SplatFile(transformed(sound.gaussians, *self._transform), motion=motion).sound()
 
     @cached_property
     def _usage(self) -> ShUsage:
-        return self._onlookers.usage(self.whole)
+        return self._estimator.usage(self.whole)
 
     @cached_property
     def _by_importance(self) -> Tensor:
-        return self._onlookers.importance(self.whole).argsort(descending=True, stable=True)
+        return self._estimator.importance(self.whole).argsort(descending=True, stable=True)
 
     @cached_property
-    def _by_worth(self) -> Tensor:
-        return self._onlookers.pruning_scores(self.whole).argsort(descending=True, stable=True)
+    def _by_pruning_score(self) -> Tensor:
+        return self._estimator.pruning_scores(self.whole).argsort(descending=True, stable=True)
 
     @cached_property
     def _whole_images(self) -> list[Tensor]:
@@ -139,7 +139,7 @@ class ExportSource:
     def _images(self, gaussians: Gaussians, motion: Motion | None) -> list[Tensor]:
         scene = self.scene_of(gaussians, motion)
         cameras = (
-            c.within(2 * SIDE) for c in spread_cameras(self._onlookers.cameras, COMPARED_VIEWS)
+            c.within(2 * SIDE) for c in spread_cameras(self._estimator.cameras, COMPARED_VIEWS)
         )
         options = RenderOptions(self._background)
         return [scene.render(camera, options).colour.clamp_(0, 1) for camera in cameras]

@@ -48,7 +48,7 @@ def export_splats(
     overwrite: bool,
     controls: Mapping[str, float] | None = None,
 ) -> Exported:
-    """`scene` is the subject's, perhaps trimmed or held still."""
+    """`scene` is the opened one, perhaps trimmed or held still."""
     check_vacant(path, overwrite=overwrite)
     export_source = ExportSource(
         opened,
@@ -64,12 +64,12 @@ def export_splats(
     degree = min(sh_degree_of(export_source.whole), kind.most_degree, options.sh_degree)
     limit = options.max_bytes
 
-    def encode(setting: Setting, fraction: float, mending: int = 0) -> Attempt:
+    def encode(setting: Setting, fraction: float, steps: int = 0) -> Attempt:
         fraction = max(fraction, 1 / len(export_source.whole.means))
         if limit is None:
             file, usage = export_source.keeping(fraction, setting.degree)
         else:
-            file, usage = export_source.best_of(fraction, setting.degree, mending)
+            file, usage = export_source.best_of(fraction, setting.degree, steps)
         try:
             packing = Packing(setting.coarseness, usage, options.spz_axes)
             content = kind.encode(file.scaled(1 / unit), packing)

@@ -51,7 +51,7 @@ class RayTrace:
         self.whole = self._fronts.pop()
 
     def backward(self, d_whole: Tensor, optimizers: Mapping[int, FieldOptimizer]) -> None:
-        """Add to the learners' gradients. It uses up `d_whole`."""
+        """Add to the optimizers' gradients. It uses up `d_whole`."""
         gradients = []
         for place in reversed(range(len(self._fronts))):
             pair = self._fronts[place], self._segments[place + 1]

@@ -26,7 +26,7 @@ SAMPLES_A_STEP = 1 << 14
 SAMPLES_A_ROW = 64  # in all, for each row and probe of the grid
 FEWEST_STEPS = 300
 STEPS_A_TRACE = 8  # each takes its own part of the samples, as tracing costs more than learning
-_RECIPE = NerfConfig(table_rate=2e-2, network_rate=5e-3, steady_until=0.2, final_rate=0.005)
+_CONFIG = NerfConfig(table_rate=2e-2, network_rate=5e-3, steady_until=0.2, final_rate=0.005)
 _FIRST_RAYS, _MOST_RAYS = 2048, 1 << 16
 _LEAST_SHARE = 0.02  # of a sample's error that counts, however hidden it is
 _VARYING_SHARE = 0.3  # of an error in view-dependent colour, as those harmonics are below 1
@@ -64,7 +64,7 @@ def distilled(
         for first in range(0, steps if len(voxels) else 0, STEPS_A_TRACE):
             for step, batch in enumerate(sampler.batches(), start=first):
                 _differentiate(scene, optimizer, *batch)
-                optimizer.step(scene.kernels, _RECIPE, min(1.0, step / steps))
+                optimizer.step(scene.kernels, _CONFIG, min(1.0, step / steps))
             report((done + min(1.0, (first + STEPS_A_TRACE) / steps)) / len(model.fields))
         fields[cell] = student
     return replace(model, fields=fields)

@@ -36,9 +36,9 @@ class RaySampler:
         """One from each of `count` equal shares of the pixels that no mask hides. So rays from one
         photo, which cross the same voxels, come together."""
         setup, pool = self._setup, self._held(views, step // STEPS_A_POOL)
-        chance = uniforms(setup.options.seed, step, "rays", 5, count, device=setup.device)
+        noise = uniforms(setup.options.seed, step, "rays", 5, count, device=setup.device)
         shares = torch.arange(count, dtype=torch.float64, device=setup.device)
-        places = pool.places_of(shares.add_(chance[0]).mul_(pool.usable / count).long())
+        places = pool.places_of(shares.add_(noise[0]).mul_(pool.usable / count).long())
         photos = torch.searchsorted(pool.ends, places, right=True)
         starts, widths = pool.extents.index_select(0, photos).unbind(1)
         within = places - starts
@@ -47,11 +47,11 @@ class RaySampler:
         # From here each quantity is a row, since a CPU is slow along rows of three.
         eyes, along, down, centres, behind, varied = pool.settings.index_select(1, photos).split(3)
         directions = centres.addcmul_(along, x.float()).addcmul_(down, y.float())
-        behind.addcmul_(varied, chance[2:])
+        behind.addcmul_(varied, noise[2:])
         colours = pool.colours.index_select(0, places).view(torch.uint8).view(-1, 4).T
         colours = colours.to(torch.float32, memory_format=torch.contiguous_format).mul_(1 / 255)
         targets = behind.lerp(colours[:3], colours[3])
-        rays = self._space.rays(eyes.T, directions.T.contiguous(), PHASES * chance[1])
+        rays = self._space.rays(eyes.T, directions.T.contiguous(), PHASES * noise[1])
         return Batch(rays, targets.T, behind.T)
 
     def _held(self, views: ViewSource, turn: int) -> "_Pool":
@@ -105,7 +105,7 @@ class _Pool:
 
 def _settings_of(view: View, space: Space, empty: Colour | None) -> Tensor:
     """Six triples: the eye, a direction's change along and down the photo, the first pixel's
-    direction, the least background, and how much chance adds to that.
+    direction, the least background, and how much noise adds to that.
 
     `empty` is the colour that means emptiness in a photo with no alpha, if any does. Otherwise a
     changing background leaves no way to fake emptiness with haze, or paint with holes.

@@ -70,7 +70,7 @@ class FieldScene:
         """Floaters are counted in voxels."""
         scene = self
         if trim.floaters:
-            fields = _without_clumps(self.model.fields, trim.floaters)
+            fields = _without_floaters(self.model.fields, trim.floaters)
             scene = replace(scene, model=replace(self.model, fields=fields))
         if trim.crop is not None:
             scene = replace(scene, crops=(*self.crops, self.model.space.region_of(trim.crop)))
@@ -131,7 +131,7 @@ class FieldScene:
         return whole
 
 
-def _without_clumps(fields: Mapping[int, Field], largest: int) -> dict[int, Field]:
+def _without_floaters(fields: Mapping[int, Field], largest: int) -> dict[int, Field]:
     from scipy.ndimage import label  # slow to import
 
     strides = [field.strides for field in fields.values()]

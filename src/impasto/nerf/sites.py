@@ -49,5 +49,5 @@ def balance_gradient(points: Tensor, sites: Tensor, hardness: float) -> Tensor:
     distances = _distances(sites, points).clamp_(min=1e-6)
     weights = (-hardness * distances).softmax(dim=0)
     shares = weights.mean(dim=1, keepdim=True)
-    pulls = weights * (shares - shares.T @ weights) * (hardness / len(points)) / distances
-    return pulls @ points - pulls.sum(dim=1, keepdim=True) * sites
+    coefficients = weights * (shares - shares.T @ weights) * (hardness / len(points)) / distances
+    return coefficients @ points - coefficients.sum(dim=1, keepdim=True) * sites

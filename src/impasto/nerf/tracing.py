@@ -47,7 +47,7 @@ class Trace:
 
     def __init__(self, tracer: Tracer, field: Field, rays: Tensor, *, learning: bool) -> None:
         self._tracer, self._field, self._learning = tracer, field, learning
-        self._lattice = MarchingGrid(field.strides, tracer.space.step, tracer.space.shell)
+        self._marching_grid = MarchingGrid(field.strides, tracer.space.step, tracer.space.shell)
         self._rows = (rays[:, BEGIN] < rays[:, END]).nonzero()[:, 0] if rays.is_cpu else None
         self._rays = marchable(_take(rays, self._rows))
         self._going = len(self._rays)  # at most
@@ -65,7 +65,7 @@ class Trace:
         least, growth = (LEAST_ON_A_CPU, GROWTH) if rays.is_cpu else (LEAST_ON_A_GPU, GPU_GROWTH)
         most = min(max(round(self._length), least // self._going), LONGEST_ROUND)
         self._length = min(self._length * growth, LONGEST_ROUND)
-        samples, resume = kernels.march(rays, self._lattice, most)
+        samples, resume = kernels.march(rays, self._marching_grid, most)
         self._going = len(samples.points) // most  # a ray that took fewer has reached its end
         if len(samples.points) == 0:
             return
@@ -94,7 +94,7 @@ class Trace:
         self._going = len(going)
 
     def backward(self, d_segments: Tensor, optimizer: FieldOptimizer) -> None:
-        """Add to the learner's gradients. It uses up `d_segments`."""
+        """Add to the optimizer's gradients. It uses up `d_segments`."""
         kernels, field, degree = self._tracer.kernels, self._field, self._tracer.sh_degree
         space = self._tracer.space
         while self.rounds:

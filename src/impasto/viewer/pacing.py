@@ -25,11 +25,11 @@ class Resolution:
 
 
 class FrameBudget:
-    """Time that training has earned for the viewer."""
+    """Seconds that the viewer may draw for, which accrue as training runs."""
 
     def __init__(self) -> None:
         self.seconds = _MOST_SAVED
 
-    def earn(self, trained: float) -> None:
-        earned = trained * TRAINING_SHARE / (1 - TRAINING_SHARE)
-        self.seconds = min(self.seconds + earned, max(_MOST_SAVED, earned))
+    def accrue(self, trained: float) -> None:
+        accrued = trained * TRAINING_SHARE / (1 - TRAINING_SHARE)
+        self.seconds = min(self.seconds + accrued, max(_MOST_SAVED, accrued))

@@ -25,7 +25,7 @@ from impasto.viewer.state import Client, ViewerState
 
 REST_SECONDS = 0.1  # without a change, before the frame is drawn in full
 MOVING_QUALITY, RESTING_QUALITY = 80, 95  # of JPEG
-_MOST_EFFORT = 0.08  # of the time, on keeping up with training for a camera at rest
+_MOST_SHARE = 0.08  # of the time, on keeping up with training for a camera at rest
 
 # From seconds since it began, and a size, to a camera; None once it is over.
 Flight = Callable[[float, int, int], Camera | None]
@@ -119,7 +119,7 @@ class Session:
             return False
         self._sharp_scene = self._state.scene_number
         self._send(self._picture(request, request.camera), RESTING_QUALITY)
-        self._refresh_due = began + (time.monotonic() - began) / _MOST_EFFORT
+        self._refresh_due = began + (time.monotonic() - began) / _MOST_SHARE
         return True
 
     def _request(self) -> _Request | None:

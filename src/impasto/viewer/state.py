@@ -18,7 +18,7 @@ from impasto.train.events import Listener, Notice
 from impasto.viewer.coordinates import ViewerCoordinates
 
 _LEAST_AGE = 0.5  # seconds before a training scene is taken again
-_MOST_EFFORT = 0.05  # of the time, on trimming it
+_MOST_SHARE = 0.05  # of the time, on trimming it
 
 Client = viser.ClientHandle
 Job = Callable[[Client], None]
@@ -32,7 +32,7 @@ class ViewerState:
             listener,
         )
         self.trim = opened.saved_trim()
-        self.answer: Scene | None = None  # to a search; it is shown in place of the subject's
+        self.answer: Scene | None = None  # to a search; it is shown in place of the opened scene
         self.highlight = ""
         self.trim_number = 0  # these two count changes
         self.scene_number = 0
@@ -48,7 +48,7 @@ class ViewerState:
         with self.attempting(None):
             self.scene = (self.answer or self.opened.scene()).trimmed(self.trim)
             self.scene_number += 1
-        self._due = max(self._due, began + (time.monotonic() - began) / _MOST_EFFORT)
+        self._due = max(self._due, began + (time.monotonic() - began) / _MOST_SHARE)
 
     def refresh_if_due(self) -> None:
         if time.monotonic() >= self._due:

@@ -42,7 +42,7 @@ class Viewer:
         return self._training is not None and self._training.stopped
 
     def show(self, opened: OpenedScene, *, searchable: bool = True) -> None:
-        assert self._server is None, "a viewer shows one subject"
+        assert self._server is None, "a viewer shows one scene"
         self._state = state = ViewerState(opened, self._listener)
         self._server = server = Server(self._options)
         server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
@@ -96,13 +96,13 @@ class Viewer:
         self.show(OpenedScene.of_run(run, scene), searchable=False)
         assert self._server is not None
         self._training = TrainingPanel(self._server.gui, self._state, history, stop)
-        self._stop, self._allowance, self._left = stop, FrameBudget(), time.monotonic()
+        self._stop, self._budget, self._left = stop, FrameBudget(), time.monotonic()
         self._last_step: Stepped | None = None
 
     def between_steps(self, event: Stepped) -> float:
         state, training, self._last_step = self._state, self._training, event
         assert training is not None
-        self._allowance.earn(time.monotonic() - self._left)
+        self._budget.accrue(time.monotonic() - self._left)
         jobs = 0.0  # what a user asks for, such as a download, is a pause too
         if self._sessions or state.has_jobs:
             training.update(event)
@@ -111,11 +111,11 @@ class Viewer:
                 state.do_jobs()
                 jobs = time.monotonic() - began
             busy = True
-            while busy and self._allowance.seconds > 0:
+            while busy and self._budget.seconds > 0:
                 began = time.monotonic()
                 state.refresh_if_due()
                 busy = self._draw_next()
-                self._allowance.seconds -= time.monotonic() - began
+                self._budget.seconds -= time.monotonic() - began
         paused = self._left = time.monotonic()
         if training.paused:
             state.refresh()

@@ -31,7 +31,7 @@ def test_look_alikes_share_features_and_their_number_is_linear():
     random = np.random.default_rng(0)
     world, places = descriptors(random, 6000), random.permutation(100)
     seen = [world.take(range(60 * place, 60 * place + 300), 0, mode="wrap") for place in places]
-    found = pairs.look_alikes(pairs.summaries(seen), 4, range(100))
+    found = pairs.similar_images(pairs.global_descriptors(seen), 4, range(100))
     assert 200 <= len(found) <= 400
     assert all(
         min((places[a] - places[b]) % 100, (places[b] - places[a]) % 100) < 5 for a, b in found

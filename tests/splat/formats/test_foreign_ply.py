@@ -94,7 +94,7 @@ def test_postshots_anti_aliasing_is_read(tmp_path, flag):
     assert read_splat_file(path).antialiased == bool(flag)
 
 
-def test_the_way_back_that_old_files_hold_is_read(tmp_path):
+def test_the_capture_transform_that_old_files_hold_is_read(tmp_path):
     comments = ["impasto offset: 5000000.0 -0.1 0.0", "impasto rotation: 0 1 0 0 0 1 1 0 0"]
     file = read_splat_file(write(tmp_path / "a.ply", comments=comments))
     assert file.offset == (5e6, -0.1, 0) and file.rotation.argmax(axis=1).tolist() == [1, 2, 0]

@@ -211,9 +211,9 @@ def test_the_real_segmenter_finds_the_vase():
 
     camera = orbit(8, 256, 192)[0]
     image = torch.from_numpy(photograph(still_life(), [camera])[0]).permute(2, 0, 1) / 255
-    effort = replace(ON_A_CPU, prompts=48)
+    budget = replace(ON_A_CPU, prompts=48)
     masks = (
-        targets.Segmenter(EmbedOptions.segmenter, effort, torch.device("cpu")).masks(image).numpy()
+        targets.Segmenter(EmbedOptions.segmenter, budget, torch.device("cpu")).masks(image).numpy()
     )
     truth = object_ids(camera) == VASE
     found = [level == number for level in masks for number in np.unique(level[truth])]

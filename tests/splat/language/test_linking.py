@@ -16,7 +16,9 @@ APART, TOGETHER = [0, 0, 1, 1, 2, 2, 3, 3], [0] * 6 + [1] * 2  # three pieces, a
     ids=["most see one", "most see two", "one against one"],
 )
 def test_a_piece_joins_the_whole_that_most_views_see(views, wanted):
-    sightings = [MaskObservation(torch.arange(8), torch.ones(8), torch.tensor([v])) for v in views]
+    observations = [
+        MaskObservation(torch.arange(8), torch.ones(8), torch.tensor([v])) for v in views
+    ]
     counts = [max(view) + 1 for view in views]
-    support = links(sightings, counts, 0, 8).sum(dim=1)
-    assert wholes_of(sightings, counts, 0, support, 8).tolist() == wanted
+    support = links(observations, counts, 0, 8).sum(dim=1)
+    assert wholes_of(observations, counts, 0, support, 8).tolist() == wanted

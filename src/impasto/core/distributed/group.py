@@ -112,8 +112,8 @@ class Group:
         bits, mine = keys.float().view(torch.int32).long(), 0
         for shift in (_HALF_WORD, 0):
             digits = bits >> shift & (1 << _HALF_WORD) - 1
-            tally = self.sum(torch.bincount(digits, minlength=1 << _HALF_WORD))
-            above = tally.sum() - tally.cumsum(dim=0)
+            histogram = self.sum(torch.bincount(digits, minlength=1 << _HALF_WORD))
+            above = histogram.sum() - histogram.cumsum(dim=0)
             last = int((above > count).sum())
             mine, count = mine + int((digits > last).sum()), count - int(above[last])
             bits = bits[digits == last]

@@ -18,7 +18,7 @@ class GpuInfo:
 
     @classmethod
     def of(cls, device: torch.device, group: Group = SINGLE_PROCESS) -> GpuInfo:
-        """The least that any rank has. Ranks that share a card have equal parts of it."""
+        """The least that any rank has. Ranks that share a GPU have equal parts of it."""
         runtime = torch.get_device_module(device)
         properties = runtime.get_device_properties(device)
         name = zlib.crc32(f"{socket.gethostname()} {properties.uuid}".encode())

@@ -12,10 +12,10 @@ class AsyncCopy:
 
     def __init__(self, figures: Tensor) -> None:
         self._copy = figures.to("cpu", non_blocking=True)
-        self._mark = DeviceEvent(figures.device)
+        self._event = DeviceEvent(figures.device)
 
     def read(self) -> list[float]:
-        self._mark.wait()
+        self._event.wait()
         return self._copy.tolist()
 
 

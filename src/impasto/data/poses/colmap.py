@@ -40,7 +40,7 @@ def read_colmap(root: Path, models: Sequence[Path]) -> Listing:
     records_of, errors = {}, []
     for model in models:
         try:
-            records_of[model] = _read_shots(model)
+            records_of[model] = _read_images(model)
         except ImpastoError as error:
             errors.append(error)
     if not records_of:
@@ -101,7 +101,7 @@ def _required_file(model: Path, stem: str) -> Path:
     return path
 
 
-def _read_shots(model: Path) -> list[ImageRecord]:
+def _read_images(model: Path) -> list[ImageRecord]:
     path = _required_file(model, "images")
     read = colmap_binary.read_images if path.suffix == ".bin" else colmap_text.read_images
     image_records = [record._replace(name=posix_name(record.name)) for record in read(path)]

@@ -17,7 +17,7 @@ from impasto.data.poses.colmap_records import DAMAGE_REMEDY, ImageRecord, Points
 
 _COUNT = struct.Struct("<Q")
 _LENS = struct.Struct("<IiQQ")
-_SHOT = struct.Struct("<I7dI")
+_IMAGE = struct.Struct("<I7dI")
 _POINT = np.dtype([("id", "<u8"), ("position", "<f8", 3), ("colour", "u1", 3), ("error", "<f8")])
 _KEYPOINT_BYTES = 24
 _OBSERVATION_BYTES = 8
@@ -84,10 +84,10 @@ def read_lenses(path: Path) -> dict[int, Lens]:
 def read_images(path: Path) -> list[ImageRecord]:
     image_records = []
     with _reading(path) as cursor:
-        count = cursor.take_count(_SHOT.size)
+        count = cursor.take_count(_IMAGE.size)
         require_at_most(MAX_PHOTOS, count, "photos", path)
         for _ in range(count):
-            _, *pose, lens_id = cursor.take(_SHOT)
+            _, *pose, lens_id = cursor.take(_IMAGE)
             image_records.append(ImageRecord(cursor.take_name(), lens_id, tuple(pose)))
             cursor.skip_list(_KEYPOINT_BYTES)
     return image_records

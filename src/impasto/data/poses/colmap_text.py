@@ -16,7 +16,7 @@ _NUMBERS_ALONE = re.compile(r"[-+.,\deE\s]+")
 _WITH_COMMA = re.compile(r"[-+]?[\d.]*,[\d.,]*\d([eE][-+]?\d+)?")
 _WITH_POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_SHOT_NUMBERS, _POINT_NUMBERS = 9, 7  # the fields that are read as numbers, from a line's start
+_IMAGE_NUMBERS, _POINT_NUMBERS = 9, 7  # the fields that are read as numbers, from a line's start
 _CAUSES = {
     r"[\x00-\x08\x0e-\x1f]": "It holds control characters. Save the file as plain UTF-8 text.",
     r'^"|\s"': "It has quotation marks, as a spreadsheet adds them. Remove them.",
@@ -51,12 +51,12 @@ def read_images(path: Path) -> list[ImageRecord]:
     # So the two are told apart by content, not by position.
     image_records = []
     keypoints_may_follow = False
-    for number, line in _lines(path, _SHOT_NUMBERS):
+    for number, line in _lines(path, _IMAGE_NUMBERS):
         if keypoints_may_follow and _is_keypoints(line):
             keypoints_may_follow = False
             continue
         try:
-            image_id, *pose, lens_id, name = line.split(maxsplit=_SHOT_NUMBERS)
+            image_id, *pose, lens_id, name = line.split(maxsplit=_IMAGE_NUMBERS)
             qw, qx, qy, qz, tx, ty, tz = map(_real, pose)
             int(image_id)
             image_records.append(ImageRecord(name, int(lens_id), (qw, qx, qy, qz, tx, ty, tz)))

@@ -50,16 +50,18 @@ def gather_frames(
         before = passes * seconds + sum(video.seconds for video in videos[:number])
         return lambda time: on_progress(min(1.0, (before + time) / (2 * seconds or np.inf)))
 
-    surveys = [_survey(video, progress(0, number)) for number, video in enumerate(videos)]
+    all_stats = [_measure_frames(video, progress(0, number)) for number, video in enumerate(videos)]
     step = LEAST_MOVE
     if options.dynamic:  # what moves may be small, so every frame counts as a move of that much
-        surveys = [FrameStats(np.full_like(s.moved, 1.001 * step), s.sharpness) for s in surveys]
-    while sum(len(_stretches(survey, step)) for survey in surveys) > max(most, len(videos)):
+        all_stats = [
+            FrameStats(np.full_like(s.moved, 1.001 * step), s.sharpness) for s in all_stats
+        ]
+    while sum(len(_stretches(stats, step)) for stats in all_stats) > max(most, len(videos)):
         step *= 1.02
     photos, notes = [], []
-    for number, (video, survey) in enumerate(zip(videos, surveys, strict=True)):
+    for number, (video, stats) in enumerate(zip(videos, all_stats, strict=True)):
         folder = f"{posixpath.splitext(folders[number])[0]}/" if len(videos) > 1 else ""
-        chosen, report = choose_frames(survey, step), progress(1, number)
+        chosen, report = choose_frames(stats, step), progress(1, number)
         for index, (time, frame) in enumerate(video.frames()):
             if index in chosen:
                 name = folder + frame_name(index)
@@ -68,9 +70,7 @@ def gather_frames(
                 moment = time if len(videos) == 1 else None
                 photos.append(RawPhoto(name, *picture.size, device=folder, time=moment))
                 report(time)
-        notes.append(
-            f"Took {len(chosen)} of the {len(survey.moved):,} frames of {video.path.name}."
-        )
+        notes.append(f"Took {len(chosen)} of the {len(stats.moved):,} frames of {video.path.name}.")
         if video.damaged:
             notes.append(f"Part of {video.path.name} is damaged or missing, and was skipped.")
     return photos, notes
@@ -86,23 +86,23 @@ def frame_count(options: PrepareOptions, seconds: float) -> int:
     return options.frames or int(np.clip(rate * seconds, *DEFAULT_COUNTS))
 
 
-def choose_frames(survey: FrameStats, step: float) -> set[int]:
+def choose_frames(stats: FrameStats, step: float) -> set[int]:
     """The sharpest frame of each stretch in which the picture moves by `step`."""
-    if len(survey.moved) == 0:
+    if len(stats.moved) == 0:
         return set()
-    starts = _stretches(survey, step)
-    best = starts + np.array([part.argmax() for part in np.split(survey.sharpness, starts[1:])])
-    sharpness = survey.sharpness[best]
+    starts = _stretches(stats, step)
+    best = starts + np.array([part.argmax() for part in np.split(stats.sharpness, starts[1:])])
+    sharpness = stats.sharpness[best]
     around = (sharpness[max(0, i - _NEIGHBOURS) : i + _NEIGHBOURS + 1] for i in range(len(best)))
     return set(best[sharpness >= [BLURRED * np.median(part) for part in around]].tolist())
 
 
-def _stretches(survey: FrameStats, step: float) -> NDArray[np.intp]:
+def _stretches(stats: FrameStats, step: float) -> NDArray[np.intp]:
     """The first frame of each."""
-    return np.flatnonzero(np.diff(np.cumsum(survey.moved) // step, prepend=-1))
+    return np.flatnonzero(np.diff(np.cumsum(stats.moved) // step, prepend=-1))
 
 
-def _survey(video: Video, report: Callable[[float], None]) -> FrameStats:
+def _measure_frames(video: Video, report: Callable[[float], None]) -> FrameStats:
     moved, sharpness, before = [], [], None
     for time, frame in video.frames():
         grey = video.grey(frame, _SHARPNESS_SIDE).astype(np.float32)

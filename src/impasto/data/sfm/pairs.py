@@ -40,7 +40,7 @@ def neighbours_on_the_map(photos: Sequence[RawPhoto], count: int) -> set[Pair]:
     return _pairs(list(zip(placed, nearest.tolist(), strict=True)))
 
 
-def summaries(descriptors: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
+def global_descriptors(descriptors: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
     """A unit vector for each photo, alike for photos that look alike: VLAD (Jégou et al., 2010)."""
     each = 1 + _SAMPLE // len(descriptors)
     sample = np.concatenate([part[:: 1 + len(part) // each] for part in descriptors])
@@ -60,8 +60,8 @@ def summaries(descriptors: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
     return _unit(flat - flat.mean(axis=0))
 
 
-def look_alikes(vectors: NDArray[np.float32], count: int, rows: Sequence[int]) -> set[Pair]:
-    """Each of `rows`, and the photos whose summaries are most like its own."""
+def similar_images(vectors: NDArray[np.float32], count: int, rows: Sequence[int]) -> set[Pair]:
+    """Each of `rows`, and the photos whose global_descriptors are most like its own."""
     found: list[tuple[int, list[int]]] = []
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         part = list(rows[start : start + _ROWS_AT_ONCE])

@@ -27,7 +27,7 @@ class SfmSettings:
     alike: int
 
 
-EFFORTS = (
+ATTEMPTS = (
     SfmSettings(Detail(side=1280, enlargement=1.35, count=4096), in_time=3, on_the_map=6, alike=10),
     SfmSettings(Detail(side=2400, enlargement=2.5, count=8192), in_time=5, on_the_map=10, alike=16),
 )
@@ -40,9 +40,9 @@ def pose_photos(
     project: Path, photos: Sequence[RawPhoto], work: Path, threads: int, report: Report
 ) -> pycolmap.Reconstruction | None:
     best = None
-    for number, effort in enumerate(EFFORTS):
+    for number, settings in enumerate(ATTEMPTS):
         attempt = _Attempt(project, photos, work / str(number), threads, report, again=number > 0)
-        model = attempt.run(effort)
+        model = attempt.run(settings)
         if _posed(model) > _posed(best):
             best = model
         if _posed(best) >= ENOUGH * len(photos):
@@ -63,23 +63,23 @@ class _Attempt:
     report: Report
     again: bool
 
-    def run(self, effort: SfmSettings) -> pycolmap.Reconstruction | None:
+    def run(self, settings: SfmSettings) -> pycolmap.Reconstruction | None:
         photos, everyone = self.photos, range(len(self.photos))
         self.work.mkdir()
-        found = find_features(self.project, photos, effort.detail, self.work, self.threads)
+        found = find_features(self.project, photos, settings.detail, self.work, self.threads)
         features = list(self._counted("Finding features", found, len(photos)))
         database.write_photos(self._database, photos, features)
-        summaries = pairs.summaries([found.descriptors for found in features])
+        global_descriptors = pairs.global_descriptors([found.descriptors for found in features])
         chosen = set(combinations(everyone, 2)) if len(photos) <= ALL_PAIRS_UP_TO else set()
-        chosen |= pairs.neighbours_in_time(photos, effort.in_time)
-        chosen |= pairs.neighbours_on_the_map(photos, effort.on_the_map)
-        chosen |= pairs.look_alikes(summaries, effort.alike, everyone)
+        chosen |= pairs.neighbours_in_time(photos, settings.in_time)
+        chosen |= pairs.neighbours_on_the_map(photos, settings.on_the_map)
+        chosen |= pairs.similar_images(global_descriptors, settings.alike, everyone)
         self._match("Matching photos", chosen, features)
         model = self._map("Solving for poses", None, lenient=False)
 
         posed = set() if model is None else set(model.reg_image_ids())
         if strays := [index for index in everyone if index + 1 not in posed]:
-            more = pairs.look_alikes(summaries, ALIKE_FOR_STRAYS, strays) - chosen
+            more = pairs.similar_images(global_descriptors, ALIKE_FOR_STRAYS, strays) - chosen
             self._match("Matching the photos left out", more, features)
             retried = self._map("Posing the photos left out", model, lenient=True)
             model = retried if _posed(retried) > _posed(model) else model

@@ -25,7 +25,7 @@ CANDIDATES = 8  # atoms that each Gaussian has a logit for; its code is the larg
 STEPS_A_VIEW = 6
 PIXELS_A_STEP = 1 << 14
 LOGIT_RATE, DICTIONARY_RATE = 0.3, 2e-4
-LONE_TRUST = 0.2  # in a mask that no other view agrees with
+LONE_CONFIDENCE = 0.2  # in a mask that no other view agrees with
 _BETAS = (0.8, 0.99)
 _SETTLING = 12  # rounds of k-means
 _HALVED_ABOVE = 256  # pixels
@@ -35,45 +35,49 @@ _LEAST_VOTE = 1e-3
 def fit_level(
     scene: SplatScene,
     targets: Sequence[ViewMasks],
-    sightings: Sequence[MaskObservation],
+    observations: Sequence[MaskObservation],
     level: int,
     seed: int,
     report: Callable[[float], None],
 ) -> LanguageLevel:
     generator, device = torch.Generator().manual_seed(seed), scene.model.means.device
     counts = [len(target.features) for target in targets]
-    linked = links(sightings, counts, level, len(scene.model.means))
+    linked = links(observations, counts, level, len(scene.model.means))
     meanings, support = torch.cat([target.features for target in targets]), linked.sum(dim=1)
     wanted = normalize(torch.cat([meanings, signatures(linked, generator)], dim=1), dim=1)
     if level == len(LEVELS) - 1:
-        wholes = wholes_of(sightings, counts, level, support, len(scene.model.means))
+        wholes = wholes_of(observations, counts, level, support, len(scene.model.means))
         wanted, support = wanted[wholes], support[wholes]
-    trust = LONE_TRUST + support.clamp(max=2)
+    confidence = LONE_CONFIDENCE + support.clamp(max=2)
     areas = [
         (target.numbers[level].flatten().long() - NONE).bincount(minlength=count + 1)[1:]
         for target, count in zip(targets, counts, strict=True)
     ]
-    weights = trust * torch.cat(areas) ** 0.25
+    weights = confidence * torch.cat(areas) ** 0.25
     dictionary, owners = k_means(wanted, weights, generator)
     totals = owners.bincount(weights, ATOMS).clamp(min=1e-9)
     agreed = owners.bincount(weights * support, ATOMS) / totals
 
-    by_view = list(zip(owners.split(counts), trust.split(counts), strict=True))
+    by_view = list(zip(owners.split(counts), confidence.split(counts), strict=True))
     dictionary = torch.cat([dictionary, torch.zeros_like(dictionary[:1])])
-    logits, candidates = _first_logits(scene.model.means.cpu(), sightings, level, by_view)
-    learner = _Learner(scene, dictionary.to(device), logits.to(device), candidates.to(device))
+    logits, candidates = _first_logits(scene.model.means.cpu(), observations, level, by_view)
+    optimizer = _CodeOptimizer(
+        scene, dictionary.to(device), logits.to(device), candidates.to(device)
+    )
     tables = zip(
-        targets, wanted.to(device).split(counts), trust.to(device).split(counts), strict=True
+        targets, wanted.to(device).split(counts), confidence.to(device).split(counts), strict=True
     )
     masks = [_Masks.of(target, level, table, trusted) for target, table, trusted in tables]
     order = torch.cat(
         [torch.randperm(len(targets), generator=generator) for _ in range(STEPS_A_VIEW)]
     )
     for step, view in enumerate(order.tolist()):
-        learner.step(masks[view], 1 - step / len(order), random_key(seed, step, f"pixels {level}"))
+        optimizer.step(
+            masks[view], 1 - step / len(order), random_key(seed, step, f"pixels {level}")
+        )
         report((step + 1) / len(order))
-    codes = codes_of(learner.logits.values, learner.candidates)
-    return LanguageLevel(learner.dictionary.values, agreed.to(device), codes)
+    codes = codes_of(optimizer.logits.values, optimizer.candidates)
+    return LanguageLevel(optimizer.dictionary.values, agreed.to(device), codes)
 
 
 def codes_of(logits: Tensor, candidates: Tensor) -> Codes:
@@ -91,8 +95,8 @@ def k_means(vectors: Tensor, weights: Tensor, generator: torch.Generator) -> tup
     """Centres of unit vectors, and each vector's centre."""
     centres, gaps = [], torch.ones(len(vectors))
     for _ in range(NOTHING):
-        chances = weights * gaps.square() + 1e-12 * (weights > 0) + 1e-30
-        centres.append(vectors[chances.multinomial(1, generator=generator)[0]])
+        probabilities = weights * gaps.square() + 1e-12 * (weights > 0) + 1e-30
+        centres.append(vectors[probabilities.multinomial(1, generator=generator)[0]])
         gaps = gaps.minimum((1 - vectors @ centres[-1]).clamp(min=0))
     dictionary = torch.stack(centres)
     for _ in range(_SETTLING):
@@ -103,18 +107,18 @@ def k_means(vectors: Tensor, weights: Tensor, generator: torch.Generator) -> tup
 
 def _first_logits(
     means: Tensor,
-    sightings: Sequence[MaskObservation],
+    observations: Sequence[MaskObservation],
     level: int,
     masks: Sequence[tuple[Tensor, Tensor]],
 ) -> tuple[Tensor, Tensor]:
-    """From the votes of the masks under each Gaussian, given as their atoms and trust. Equal logits
+    """From the votes of the masks under each Gaussian, given as their atoms and confidence. Equal logits
     would leave the choice of four to chance, and the others never get a gradient."""
     votes = torch.zeros(len(means), ATOMS)
-    for seen, (atoms, trust) in zip(sightings, masks, strict=True):
+    for seen, (atoms, confidence) in zip(observations, masks, strict=True):
         masked = seen.numbers[level] != NONE
         numbers, weights = seen.numbers[level, masked], seen.weights[masked]
-        votes.index_put_((seen.rows[masked], atoms[numbers]), weights * trust[numbers], True)
-        votes[seen.rows[~masked], NOTHING] += LONE_TRUST * seen.weights[~masked]
+        votes.index_put_((seen.rows[masked], atoms[numbers]), weights * confidence[numbers], True)
+        votes[seen.rows[~masked], NOTHING] += LONE_CONFIDENCE * seen.weights[~masked]
     most, candidates = votes.topk(CANDIDATES, dim=1)
     known = most[:, 0] > 0
     if known.any() and not known.all():  # what no view shows belongs with what is around it
@@ -132,10 +136,10 @@ class _Masks(NamedTuple):
     pixels: Tensor  # int32 [P], increasing: those that are under a mask
     numbers: Tensor  # int16 [P]: the mask of each
     table: Tensor  # the feature of each mask
-    trust: Tensor
+    confidence: Tensor
 
     @classmethod
-    def of(cls, target: ViewMasks, level: int, table: Tensor, trust: Tensor) -> "_Masks":
+    def of(cls, target: ViewMasks, level: int, table: Tensor, confidence: Tensor) -> "_Masks":
         camera = target.camera
         if max(camera.width, camera.height) > _HALVED_ABOVE:
             camera = camera.downscaled(2)
@@ -143,7 +147,7 @@ class _Masks(NamedTuple):
         numbers = interpolate(masks, size, mode="nearest-exact").flatten().short()
         pixels = (numbers != NONE).nonzero()[:, 0]
         sent = pixels.int().to(table.device), numbers[pixels].to(table.device)
-        return cls(camera, *sent, table, trust)
+        return cls(camera, *sent, table, confidence)
 
     def sample(self, key: int) -> tuple[Tensor, Tensor]:
         """Pixels and their masks: one from each of PIXELS_A_STEP equal runs, so with no sort."""
@@ -154,7 +158,7 @@ class _Masks(NamedTuple):
         return self.pixels[places].long(), self.numbers[places].long()
 
 
-class _Learner:
+class _CodeOptimizer:
     def __init__(
         self, scene: SplatScene, dictionary: Tensor, logits: Tensor, candidates: Tensor
     ) -> None:
@@ -180,7 +184,7 @@ class _Learner:
             picked = image.flatten(1).index_select(1, pixels).requires_grad_()
             atoms = self.dictionary.values.detach().requires_grad_()
             # Where little is drawn a cosine's gradient has no bound, and no meaning.
-            weights = masks.trust[numbers] * picked.detach().sum(dim=0)
+            weights = masks.confidence[numbers] * picked.detach().sum(dim=0)
             loss = (weights * cosine_loss(picked, atoms, masks.table, numbers)).mean()
             d_picked, d_atoms = torch.autograd.grad(loss, [picked, atoms])
         image.zero_().flatten(1).index_copy_(1, pixels, d_picked)

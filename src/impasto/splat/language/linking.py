@@ -47,11 +47,11 @@ def sighting(scene: SplatScene, target: ViewMasks) -> MaskObservation:
 
 
 def links(
-    sightings: Sequence[MaskObservation], counts: Sequence[int], level: int, rows: int
+    observations: Sequence[MaskObservation], counts: Sequence[int], level: int, rows: int
 ) -> Tensor:
     """[M, M] over the masks of all the views in turn: how well each pair agrees, from 0 to 1."""
     result = torch.zeros(sum(counts), sum(counts))
-    for pair in _pairs(sightings, counts, level, rows):
+    for pair in _pairs(observations, counts, level, rows):
         larger = pair.sizes[0][:, None].maximum(pair.sizes[1])
         enough = (pair.shared / (LEAST_SHARED * larger).clamp(min=1e-9)).clamp(max=1)
         sync = ((pair.overlaps - LEAST_OVERLAP) / (1 - LEAST_OVERLAP)).clamp(min=0)
@@ -60,7 +60,7 @@ def links(
 
 
 def wholes_of(
-    sightings: Sequence[MaskObservation],
+    observations: Sequence[MaskObservation],
     counts: Sequence[int],
     level: int,
     support: Tensor,
@@ -69,7 +69,7 @@ def wholes_of(
     """[M]: each mask itself; or, if most views that see it have it within a larger mask, the best
     supported of those. From close up, SAM finds only the pieces of a thing."""
     within, witnesses = torch.zeros(len(support), len(support)), torch.zeros(len(support))
-    for one_way in _pairs(sightings, counts, level, rows):
+    for one_way in _pairs(observations, counts, level, rows):
         for pair in (one_way, one_way.swapped()):
             seen = pair.table[1:].sum(dim=1)
             sees = seen > LEAST_SHARED * pair.sizes[0]
@@ -104,19 +104,19 @@ class _Pair(NamedTuple):
 
 
 def _pairs(
-    sightings: Sequence[MaskObservation], counts: Sequence[int], level: int, rows: int
+    observations: Sequence[MaskObservation], counts: Sequence[int], level: int, rows: int
 ) -> Iterator[_Pair]:
     stride = 1 + rows // _MOST_GAUSSIANS
     masks = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
-    weights = torch.zeros(len(sightings), rows)[:, ::stride].clone()
+    weights = torch.zeros(len(observations), rows)[:, ::stride].clone()
     numbers = torch.zeros(weights.shape, dtype=torch.int64)
-    for view, seen in enumerate(sightings):
+    for view, seen in enumerate(observations):
         taken = seen.rows % stride == 0
         # A few large Gaussians would otherwise speak for a whole mask.
         weights[view, seen.rows[taken] // stride] = seen.weights[taken].sqrt()
         numbers[view, seen.rows[taken] // stride] = seen.numbers[level, taken] - NONE
     sizes = [n.bincount(w, c + 1)[1:] for n, w, c in zip(numbers, weights, counts, strict=True)]
-    for a, b in combinations(range(len(sightings)), 2):
+    for a, b in combinations(range(len(observations)), 2):
         shape = counts[a] + 1, counts[b] + 1
         pairs, both = numbers[a] * shape[1] + numbers[b], weights[a].minimum(weights[b])
         table = pairs.bincount(both, shape[0] * shape[1]).view(shape)

@@ -27,7 +27,7 @@ SHARPNESS = 10.0
 SLACK_SHARE, LEAST_SLACK = 0.4, 0.04
 LEAST_MATCH = 12  # Gaussians that make up the best match
 LEAST_KNOWN = 0.5  # of a code or a pixel that must be more than unmasked surface
-LIKENESS = 0.75  # the cosine at which an example's relevancy is even
+EXAMPLE_COSINE = 0.75  # the cosine at which an example's relevancy is even
 COARSER_BONUS = 1.1  # on a level's support, when choosing one for an example
 _SPOT = 3  # pixels across, of an example
 _ROWS_AT_ONCE = 1 << 16
@@ -105,7 +105,9 @@ def by_example(
         image = kernels.blend_codes(splats, tiles, codes.of_rows(rows), len(dictionary))
         amounts = image.mean(dim=(1, 2))
         products = dictionary @ normalize(amounts @ dictionary, dim=0)
-        query = Query(index, CosineQuery(dictionary @ dictionary.T, products[:, None]), LIKENESS)
+        query = Query(
+            index, CosineQuery(dictionary @ dictionary.T, products[:, None]), EXAMPLE_COSINE
+        )
         if float(amounts[dictionary.any(dim=1)].sum()) < LEAST_KNOWN:  # nothing is there
             query = replace(query, peak=0.0, threshold=2.0)
         choices.append((query.found, float(amounts @ support) * COARSER_BONUS**index, query))

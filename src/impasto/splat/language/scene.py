@@ -23,7 +23,7 @@ from impasto.splat.scene import SplatScene
 
 LEAST_ALPHA = 0.5  # of a pixel in a mask
 LEAST_INSIDE = 0.8  # a Gaussian's share within the masks, over that of the usual one
-STRAYS = 0.02  # of a selection; a clump of it that is smaller, and apart, is left out
+STRAYS = 0.02  # of a selection; a cluster of it that is smaller, and apart, is left out
 _GHOSTLY = -3.5  # an opacity logit at which Gaussians hardly hide each other
 _VOTING_VIEWS, _VOTING_SIDE = 24, 256
 

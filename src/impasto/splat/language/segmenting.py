@@ -50,40 +50,40 @@ class Proposals:
 
 
 class Segmenter:
-    def __init__(self, name: str, effort: EmbedBudget, device: torch.device) -> None:
-        self._effort, self._device = effort, device
+    def __init__(self, name: str, budget: EmbedBudget, device: torch.device) -> None:
+        self._budget, self._device = budget, device
         with loading(name, "segmenter") as (transformers, folder):
             stored = transformers.PreTrainedConfig.get_config_dict(folder, **FILES_ONLY)[0]
             if not str(stored.get("model_type")).startswith("sam2"):
                 raise ValueError("it is not a SAM 2 model")
             config = transformers.Sam2Config.from_pretrained(folder, **FILES_ONLY)
-            side = effort.segmenter_side
+            side = budget.segmenter_side
             config.prompt_encoder_config.image_size = side
             config.vision_config.backbone_feature_sizes = [[side // n] * 2 for n in (4, 8, 16)]
             self._model = pretrained(transformers.Sam2Model, folder, device, config=config)
 
     def masks(self, image: Tensor) -> Tensor:
         """From [3, H, W] in [0, 1] to int16 [3 levels, H, W]. A mask has one number in them all."""
-        side, (height, width) = self._effort.segmenter_side, image.shape[1:]
+        side, (height, width) = self._budget.segmenter_side, image.shape[1:]
         mean, deviation = (torch.tensor(n)[:, None, None] for n in (_MEAN, _DEVIATION))
         square = interpolate(image[None], (side, side), mode="bilinear", antialias=True)
         seen = self._model.get_image_embeddings(((square - mean) / deviation).to(self._device))
-        spacing = math.sqrt(width * height / self._effort.prompts)
+        spacing = math.sqrt(width * height / self._budget.prompts)
         counts = (max(1, round(length / spacing)) for length in (width, height))
         grid = torch.cartesian_prod(*((torch.arange(n) + 0.5) * side / n for n in counts))
         points = self._prompted(seen, "input_points", grid[:, None].to(self._device))
-        return numbered(points, self._wholes(seen, points), (height, width), self._effort.masks)
+        return numbered(points, self._wholes(seen, points), (height, width), self._budget.masks)
 
     def _wholes(self, seen: list[Tensor], points: Proposals) -> Proposals:
         """From one point, a thing of many parts comes out large but ragged. The box around that
         brings it out clean."""
         masks = points.logits[~points.good] > -1
-        distinct = _without_repeats(masks, masks.sum(dim=(1, 2)), self._effort.prompts // BOX_COST)
+        distinct = _without_repeats(masks, masks.sum(dim=(1, 2)), self._budget.prompts // BOX_COST)
         masks = masks[sorted(set(distinct.values()))]
         if len(masks) == 0:
             return Proposals(points.logits[:0, 0], points.qualities[:0, 0])
         for _ in range(BOX_ROUNDS):
-            found = self._prompted(seen, "input_boxes", self._effort.segmenter_side * _boxes(masks))
+            found = self._prompted(seen, "input_boxes", self._budget.segmenter_side * _boxes(masks))
             best = torch.arange(len(masks), device=masks.device), found.scores.argmax(dim=1)
             wholes = Proposals(found.logits[best], found.qualities[best])
             masks = wholes.logits > 0
@@ -118,9 +118,9 @@ def numbered(points: Proposals, wholes: Proposals, size: tuple[int, int], most: 
     logits = torch.cat([points.logits.flatten(0, 1), wholes.logits])
     areas = torch.cat([areas.flatten(), wholes.areas])
     # When there are too many, the small ones go first.
-    worth = torch.cat([points.scores.flatten(), wholes.scores]) + areas
+    priority = torch.cat([points.scores.flatten(), wholes.scores]) + areas
     names = sorted({mask for level in levels for mask in level})
-    twins = _without_repeats(logits[names] > 0, worth[names], most)
+    twins = _without_repeats(logits[names] > 0, priority[names], most)
     stands_for = {names[place]: names[twin] for place, twin in twins.items()}
 
     numbers = {mask: n for n, mask in enumerate(sorted(set(stands_for.values())))}
@@ -134,14 +134,14 @@ def numbered(points: Proposals, wholes: Proposals, size: tuple[int, int], most: 
     return images.cpu()
 
 
-def _without_repeats(masks: Tensor, worth: Tensor, most: int) -> dict[int, int]:
-    """For each mask, the worthiest that is nearly the same, if it is among the first `most`."""
+def _without_repeats(masks: Tensor, priority: Tensor, most: int) -> dict[int, int]:
+    """For each mask, the best-ranked that is nearly the same, if it is among the first `most`."""
     flat = masks.flatten(1).float()
     shared, sizes = flat @ flat.T, flat.sum(dim=1)
     same = (shared > SAME_MASK * (sizes[:, None] + sizes - shared)).tolist()
     kept: list[int] = []
     stands_for = {}
-    for mask in worth.argsort(descending=True, stable=True).tolist():
+    for mask in priority.argsort(descending=True, stable=True).tolist():
         twin = next((other for other in kept if same[mask][other]), None)
         if twin is None and len(kept) < most:
             kept.append(twin := mask)

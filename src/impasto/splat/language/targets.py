@@ -33,13 +33,13 @@ class MaskCache:
     another encoder finds the same masks."""
 
     def __init__(
-        self, folder: Path, segmenter: str, encoder: str, effort: EmbedBudget, device: torch.device
+        self, folder: Path, segmenter: str, encoder: str, budget: EmbedBudget, device: torch.device
     ) -> None:
-        self._folder, self._effort, self._device = folder, effort, device
+        self._folder, self._budget, self._device = folder, budget, device
         self._segmenter_name, self.encoder = segmenter, Encoder(encoder, device)
 
     def of(self, view: View, background: Colour) -> ViewMasks:
-        image, settings = view.over(background), astuple(replace(self._effort, views=0))
+        image, settings = view.over(background), astuple(replace(self._budget, views=0))
         numbers = self._kept(
             self._segmenter_name, [image], settings, lambda: self._segmenter.masks(image)
         )
@@ -54,7 +54,7 @@ class MaskCache:
 
     @cached_property
     def _segmenter(self) -> Segmenter:
-        return Segmenter(self._segmenter_name, self._effort, self._device)
+        return Segmenter(self._segmenter_name, self._budget, self._device)
 
     def _kept(
         self, model: str, arrays: list[Tensor], settings: object, make: Callable[[], Tensor]

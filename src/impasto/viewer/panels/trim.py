@@ -11,7 +11,7 @@ from impasto.viewer.coordinates import DISTANCE
 from impasto.viewer.state import Client, ViewerState
 
 MOST_FLOATERS = 500
-_FLOATERS_HINT = "Remove clumps of up to this many Gaussians or voxels that touch nothing"
+_FLOATERS_HINT = "Remove clusters of up to this many Gaussians or voxels that touch nothing"
 _SPREAD_HINT = "Not until training ends: each worker has only a part of the scene"
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _EDGES = np.array([pair for pair in combinations(_CORNERS, 2) if (pair[0] != pair[1]).sum() == 1])
