@@ -5,7 +5,8 @@ from impasto.cuda.arguments import pack
 from impasto.cuda.sources import programs, signatures
 
 CPU = torch.device("cpu")
-GOOD = {"splats": torch.zeros(4, 10), "count": 4, "width": 8, "top": 0, "bottom": 8, "counts": None}
+GOOD = {"splats": torch.zeros(4, 10), "count": 4, "width": 8, "top": 0, "bottom": 8}
+GOOD |= {"order": None, "counts": None}
 
 
 def test_every_kernel_in_the_sources_has_a_signature():
@@ -15,7 +16,15 @@ def test_every_kernel_in_the_sources_has_a_signature():
 
 def test_values_are_packed_as_their_parameters_types():
     packed = pack(signatures()["count_tiles"], list((GOOD | {"count": 2**40}).values()), CPU)
-    assert [value.value for value in packed] == [GOOD["splats"].data_ptr(), 2**40, 8, 0, 8, None]
+    assert [value.value for value in packed] == [
+        GOOD["splats"].data_ptr(),
+        2**40,
+        8,
+        0,
+        8,
+        None,
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -35,5 +44,5 @@ def test_a_wrong_argument_is_refused_by_name(changes, message):
 
 
 def test_a_missing_argument_is_refused():
-    with pytest.raises(TypeError, match="takes 6 arguments, not 5"):
+    with pytest.raises(TypeError, match="takes 7 arguments, not 5"):
         pack(signatures()["count_tiles"], list(GOOD.values())[:5], CPU)

@@ -161,7 +161,7 @@ def test_a_trim_that_fails_does_not_end_training(capture, tmp_path, monkeypatch)
     def exhausted(gaussians):
         raise MemoryError
 
-    monkeypatch.setattr("impasto.splat.floaters.clump_sizes", exhausted)
+    monkeypatch.setattr("impasto.splat.scene.clump_sizes", exhausted)
     with training(capture, tmp_path) as served:
         put(StandIn(served.address, *SIZE), "Floaters", 5)
         eventually(lambda: served.notices)

@@ -8,7 +8,7 @@ from pathlib import Path
 KERNELS = Path(__file__).parent / "kernels"
 MATH = Path(__file__).parents[1] / "core" / "math"
 
-_DECLARATION = re.compile(r"^IMPASTO_KERNEL\((\d+)\)\s+(\w+)\(([^)]*)\)", re.MULTILINE)
+_DECLARATION = re.compile(r"^IMPASTO_KERNEL\((\d+)(?:, \d+)?\)\s+(\w+)\(([^)]*)\)", re.MULTILINE)
 _PARAMETER = re.compile(r"(const )?(\w+)(\*)? (\w+)")
 
 

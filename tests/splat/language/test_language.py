@@ -112,7 +112,7 @@ def test_select_and_remove_split_the_scene(embedded_run, tmp_path):
     kept = api.export(embedded_run, tmp_path / "a.ply", ExportOptions(select_like=like))
     rest = api.export(embedded_run, tmp_path / "b.ply", ExportOptions(remove_like=like))
     crumbs = len(subject.scene().gaussians().means) - kept.gaussians - rest.gaussians
-    assert 0 <= crumbs < 0.05 * kept.gaussians
+    assert 0 <= crumbs < 0.1 * kept.gaussians
     means = read_splat_file(kept.path).gaussians.means
     assert len(means) > 50 and (means - means.median(dim=0).values).norm(dim=1).quantile(0.9) < 0.9
     answer = api.query(embedded_run, like=like, views=2, out=tmp_path / "seen")

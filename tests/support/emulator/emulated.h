@@ -14,7 +14,7 @@
 #define IMPASTO_SHARED(Type, name) \
   Type& name = *static_cast<Type*>(emulator::shared_memory(__LINE__, sizeof(Type)))
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 struct dim3 {
   unsigned x, y, z;

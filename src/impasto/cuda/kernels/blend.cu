@@ -144,7 +144,8 @@ blend(const float* splats, const int64* starts, const int* listed, int width, in
                  {red, green, blue}, {colour, alpha, depth});
 }
 
-IMPASTO_KERNEL(64)
+// Left to itself on sm_120, the compiler spills to keep this one within 64 registers.
+IMPASTO_KERNEL(64, 12)
 blend_culled(const float* splats, const int64* starts, const int* listed, int width, int top,
              int bottom, int segment, float* states, int* owners, float red, float green,
              float blue, float* colour, float* alpha, float* depth) {

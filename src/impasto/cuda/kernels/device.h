@@ -9,8 +9,9 @@
 #define IMPASTO_SHARED(Type, name) __shared__ Type name
 #endif
 
-// cuda/sources.py reads each kernel's parameters from after this word.
-#define IMPASTO_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+// cuda/sources.py reads each kernel's parameters from after this word. It takes the threads in a
+// block, and optionally the blocks that a multiprocessor must hold at once.
+#define IMPASTO_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 
 namespace impasto {
 
