@@ -15,9 +15,9 @@ from statistics import fmean
 
 import numpy as np
 import tyro
-from commands import TEST_EVERY, time_python, time_training
+from common.commands import TEST_EVERY, time_python, time_training
+from common.scenes import split_to
 from matplotlib.figure import Figure
-from scenes import split_to
 
 from impasto import ExportOptions, api
 from impasto.cli.process import tune_process

@@ -21,12 +21,12 @@ from pathlib import Path
 from statistics import fmean, median
 
 import tyro
-from commands import TEST_EVERY, time_training
-from scenes import split_to
+from common.commands import TEST_EVERY, time_training
+from common.scenes import split_to
 from tyro.conf import Positional
 
 from impasto import api
-from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, RasterSettings
+from impasto.core.arrays.splats import GRADIENT_WIDTH, SPLAT_WIDTH, RasterSettings
 from impasto.run.folder import METRICS, Run
 from impasto.run.viewing.opened import OpenedScene
 

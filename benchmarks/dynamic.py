@@ -15,7 +15,7 @@ from statistics import fmean, median
 import numpy as np
 import torch
 import tyro
-from commands import TEST_EVERY
+from common.commands import TEST_EVERY
 from compact import Scorer, trained
 from torch import Tensor
 

@@ -13,15 +13,15 @@ from pathlib import Path
 import numpy as np
 import torch
 import tyro
-from commands import TEST_EVERY, time_training
+from common.commands import TEST_EVERY, time_training
 from compact import Scorer
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, gumbel_softmax, normalize
 
 from impasto import api
 from impasto.cli.process import tune_process
+from impasto.core.arrays.splats import RasterSettings
 from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of, take_rows
-from impasto.core.splats import RasterSettings
 from impasto.core.view import View
 from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.read import read_capture
@@ -113,7 +113,7 @@ def flexgs(scene: Path, run: Path, budget: float, score: Scorer) -> tuple[int, l
     groups = [[array] for array in gaussians] + [small, [*networks.planes]]
     rates = (RATES[0] * frame.extent, *RATES[1:], 1.6e-4 * frame.extent, 1.6e-3 * frame.extent)
     optimizer = torch.optim.Adam([{"params": group} for group in groups], eps=1e-15, fused=True)
-    estimator = ImportanceEstimator(whole.kernels, views.cameras, whole.near, whole.antialiased)
+    estimator = ImportanceEstimator(whole.renderer, views.cameras)
     ranks = estimator.importance(whole.model).argsort(descending=True).argsort()
     random, began, steps = np.random.default_rng(0), time.monotonic(), 0
     while (progress := (time.monotonic() - began) / budget) < 1:
@@ -155,7 +155,7 @@ def main(scene: Path, run: Path, /, budget: float = 135) -> None:
     with tempfile.TemporaryDirectory() as folder:
         flags = "--time-budget", str(budget), "--elastic", "--init", str(run)
         time_training(scene, Path(folder), *flags)
-        steps = Run.open(Path(folder)).load_checkpoint()[1].step
+        steps = Run.open(Path(folder)).load_shards()[1].step
         results["Levels"] = steps, [api.evaluate(folder, keep=k, sheets=False).psnr for k in SCORED]
     print("| Model | Steps | At 1% | At 10% |\n|---|---|---|---|")
     for name, (steps, scores) in results.items():

@@ -15,11 +15,11 @@ from statistics import fmean, median
 import numpy as np
 import torch
 import tyro
-from commands import time_python
+from common.commands import time_python
 from scipy.ndimage import distance_transform_edt
 
 from impasto import Camera, EmbedOptions, RenderOptions, TrainOptions, api
-from impasto.core.codes import Codes
+from impasto.core.arrays.codes import Codes
 from impasto.core.protocols import MASK
 from impasto.demo.still_capture import make_demo_capture
 from impasto.demo.still_life import still_life
@@ -107,12 +107,9 @@ def cost(run: tyro.conf.Positional[Path], encoder: str = EmbedOptions.encoder) -
 
     def dense(camera: Camera) -> Callable[[], object]:
         """Blending alone, in one pass: not projecting, gathering rows or comparing."""
-        rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
-        tiles, codes = (
-            kernels.bin_tiles(splats, camera.width, 0, camera.height),
-            every.of_rows(rows),
-        )
-        return lambda: kernels.blend_codes(splats, tiles, codes, DENSE)
+        frame = scene.frame(camera)
+        codes = every.of_rows(frame.rows)
+        return lambda: kernels.blend_codes(frame.splats, frame.band.tiles, codes, DENSE)
 
     frames = {
         "colour": lambda c: lambda: scene.render(c, RenderOptions()),

@@ -22,7 +22,7 @@ from statistics import fmean, median
 import numpy as np
 import torch
 import tyro
-from commands import TEST_EVERY, time_training
+from common.commands import TEST_EVERY, time_training
 from tyro.conf import Positional
 from viewing import frame_rate
 
@@ -187,7 +187,7 @@ def nerfacto(
         (work / "path.json").write_bytes(path_to_json(path, (0, 0, 0)))
         script = (
             environment / "bin/python",
-            Path(__file__).with_name("nerfacto.py"),
+            Path(__file__).parent / "peers" / "nerfacto.py",
             work / "project",
         )
         quiet = {"check": True, "stdout": subprocess.DEVNULL}

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import tyro
-from commands import time_python
+from common.commands import time_python
 
 from impasto.data.poses.colmap import find_models, read_colmap
 

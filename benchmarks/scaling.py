@@ -18,18 +18,20 @@ from pathlib import Path
 import numpy as np
 import torch
 import tyro
-from scenes import split_to
+from common.scenes import split_to
 
+from impasto import TrainOptions
 from impasto.cli.process import tune_process
+from impasto.core.arrays.splats import Layers, RasterSettings
 from impasto.core.camera import Camera, spread_cameras
-from impasto.core.splats import Layers, RasterSettings
 from impasto.core.view import View
 from impasto.ops.backend import CPU
 from impasto.ops.reference.blending import alphas_of, depth_order
 from impasto.run.folder import Run
+from impasto.run.scenes import read_splats, set_up
 from impasto.run.viewing.opened import OpenedScene
-from impasto.splat.seeding.start import start_splats
-from impasto.train.methods import read_splats, set_up
+from impasto.train import methods
+from impasto.train.config.request import Request
 
 VIEWS = 8
 SAMPLED_PIXELS = 200  # of each view
@@ -64,10 +66,11 @@ def step_cost(run: Path, start: Path, pixels: float) -> str:
     tune_process()
     init, manifest, zoom = read_splats(start), Run.open(run).manifest, math.sqrt(pixels)
     count = len(init.gaussians.means)
-    manifest = replace(manifest, plan=replace(manifest.plan, max_gaussians=count))
+    request = Request(TrainOptions(init=start, max_gaussians=count))
+    setup = set_up(replace(manifest, config=request.config), CPU, "native")
     cameras = [camera.downscaled(1 / zoom) for camera in cameras_of(run)]
     views = GreyViews(cameras)
-    method = start_splats(views, init, set_up(manifest, CPU, "native"), print)
+    method = methods.start(request.config, request.registry, setup, views, init, print)
     del init
     rounds = [
         statistics.fmean(seconds_of(method.step, views, 0.5, None) for _ in cameras)

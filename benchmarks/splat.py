@@ -8,11 +8,11 @@ Run it with nothing else on the machine. docs/performance.md explains each figur
 import tempfile
 from pathlib import Path
 
-import opensplat as peer
 import torch
 import tyro
-from commands import time_training
-from stages import profile_step
+from common.commands import time_training
+from common.stages import profile_step
+from peers import opensplat as peer
 
 from impasto.api import evaluate, export
 from impasto.cli.process import tune_process
@@ -26,7 +26,7 @@ def time_to_quality(scene: Path, budgets: tuple[float, ...], work: Path) -> None
     for index, budget in enumerate(budgets):
         run = work / f"budget-{index}"
         cost = time_training(scene, run, "--time-budget", str(budget))
-        score, steps = evaluate(run, sheets=False), Run.open(run).load_checkpoint()[1].step
+        score, steps = evaluate(run, sheets=False), Run.open(run).load_shards()[1].step
         print(
             f"| {budget:g} s | {cost.seconds:.1f} s | {steps:,} | {score.gaussians:,} | "
             f"{score.psnr:.2f} dB | {score.ssim:.3f} | {cost.peak_bytes / 1e9:.2f} GB |",

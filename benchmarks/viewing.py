@@ -18,9 +18,9 @@ from pathlib import Path
 from statistics import median
 
 import tyro
-from commands import time_training
-from scenes import split_to
-from viewer_client import StandIn
+from common.commands import time_training
+from common.scenes import split_to
+from common.viewer_client import StandIn
 
 WINDOW = 1280, 720
 CLIENTS = 8

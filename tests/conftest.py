@@ -15,17 +15,18 @@ from impasto.cpu.modules import load_module, runnable_instruction_sets
 from impasto.cuda.tuning import Tuning
 from impasto.demo.moving_capture import make_moving_capture
 from impasto.demo.still_capture import make_demo_capture
-from impasto.nerf.config import NerfConfig as FieldRecipe
 from impasto.ops import backend
-from support.browser import FLAGS
+from support import sanitised
 from support.captures import walk_capture
+from support.device.hosted import Hosted
+from support.device.second_device import DEVICE, SecondDevice
 from support.emulator import emulated_kernels
-from support.hosted import Hosted
-from support.second_device import DEVICE, SecondDevice
+from support.parts import changed_defaults
+from support.viewer.browser import FLAGS
 
 # cpu/test_sanitisers.py reruns the conformance suite with this naming a folder of its own modules.
 SANITISED = os.environ.get("IMPASTO_TEST_MODULES")
-INSTRUCTION_SETS = runnable_instruction_sets() + (["portable16"] if SANITISED else [])
+INSTRUCTION_SETS = sanitised.INSTRUCTION_SETS if SANITISED else runnable_instruction_sets()
 NO_GPU = backend.why_no_gpu()
 # Between them, the two tunings have every kernel that a GPU may choose.
 PLAIN = Tuning(culling=False, segment=0, fused_mlp=False)
@@ -142,9 +143,8 @@ def moving_run(moving_capture, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_batches():
-    """Fields in this process take an eighth of their usual samples, which tiny photos can spare."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("impasto.nerf.method.NerfConfig", partial(FieldRecipe, samples=1 << 12))
+    """Fields in this process take a quarter of their usual samples, which tiny photos can spare."""
+    with changed_defaults({"nerf.samples": 1 << 12}):
         yield
 
 

@@ -1,5 +1,9 @@
-"""The benchmarks run, at tiny sizes. Nothing here looks at a time."""
+"""The benchmarks run at tiny sizes, and their figures agree with what the API measures.
 
+Nothing here bounds a time.
+"""
+
+import re
 import shutil
 import subprocess
 import sys
@@ -7,91 +11,103 @@ from pathlib import Path
 
 import pytest
 
+from impasto import api
+
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-BUDGET = "15"  # seconds; one that loading uses up on a busy machine would be refused
+BUDGET = "8"  # seconds; one that loading uses up on a busy machine would be refused
 pytestmark = pytest.mark.exhaustive
 
 
-def test_the_cpu_benchmark_reports_quality_and_every_stage(capture):
-    flags = ["--budgets", BUDGET, "--steps", "20", "--gaussians", "500"]
-    printed = subprocess.check_output([sys.executable, BENCHMARKS / "splat.py", capture, *flags])
-    assert all(part in printed for part in (b"| 15 s |", b"| blend_backward |", b"| whole step |"))
+def printed(script, *words):
+    return subprocess.check_output([sys.executable, BENCHMARKS / script, *words], text=True)
 
 
-def test_the_contention_benchmark_reports_each_case(capture):
-    script = [
-        sys.executable,
-        BENCHMARKS / "contention.py",
-        capture,
-        "--steps",
-        "50",
-        "--rounds",
-        "1",
-    ]
-    rows = subprocess.check_output(script, text=True).splitlines()[2:]
+def numbers(text, pattern=r"([\d.]+) dB"):
+    found = [float(number.replace(",", "")) for number in re.findall(pattern, text)]
+    assert found, text
+    return found
+
+
+def row(text, label):
+    """The numbers after it, in the first row of a table that has this cell."""
+    return numbers(text.split(f"| {label} |")[1].splitlines()[0], r"\d[\d,]*\.?\d*")
+
+
+def psnr(run, **options):
+    return pytest.approx(api.evaluate(run, sheets=False, **options).psnr, abs=0.006)
+
+
+def test_the_stages_of_a_step_add_up_to_it(capture):
+    text = printed("splat.py", capture, "--budgets", BUDGET, "--steps", "20", "--gaussians", "500")
+    assert 15 < numbers(text)[0] < 40
+    table = text[text.index("| project |") : text.index("| whole step |")]
+    stages = numbers(table, r"(?m)^\| [^|]+ \| ([\d.]+)")
+    assert len(stages) >= 7 and sum(stages) == pytest.approx(
+        row(text, "whole step")[0], rel=0.5, abs=0.5
+    )
+
+
+def test_contention_is_measured_against_the_first_case(capture):
+    rows = printed("contention.py", capture, "--steps", "50", "--rounds", "1").splitlines()[2:]
     assert len(rows) == 4 and rows[0].endswith("| 1.00 (1.00 to 1.00) |")
 
 
-def test_the_scaling_benchmark_reports_each_size_and_both_passes(run):
-    script = [sys.executable, BENCHMARKS / "scaling.py", run, "--factor", "4"]
-    printed = subprocess.check_output(script, text=True)
-    assert printed.count("| 128×96 |") == printed.count("of the peak") == 2
+def test_scaling_multiplies_the_runs_gaussians_and_pixels(run):
+    text, count = printed("scaling.py", run, "--factor", "4"), api.evaluate(run).gaussians
+    assert numbers(text, r"\| ([\d,]+) \| \d+×") == [count, 4 * count] * 2
+    assert numbers(text, r"(\d+)×") == [64, 64, 128, 128]
+    assert all(0 <= share < 100 for share in numbers(text, r"(\d+)% of the peak"))
 
 
-def test_the_posing_benchmark_reports_both_pipelines(walk):
-    script = [sys.executable, BENCHMARKS / "posing.py", walk / "images"]
-    printed = subprocess.check_output(script, text=True)
-    assert "| impasto prepare | 12 |" in printed and "| pycolmap's defaults |" in printed
+def test_both_pipelines_pose_the_photos(walk):
+    text = printed("posing.py", walk / "images")
+    assert row(text, "impasto prepare")[0] == 12 and row(text, "pycolmap's defaults")[0] > 6
 
 
-def test_the_viewing_benchmark_reports_every_part(capture, run):
+def test_the_viewer_draws_frames_of_the_larger_scene(capture, run):
     flags = ["--seconds", "1", "--rounds", "1", "--many", "5000", "--steps", "300"]
-    printed = subprocess.check_output(
-        [sys.executable, BENCHMARKS / "viewing.py", capture, run, *flags]
-    )
+    text = printed("viewing.py", capture, run, *flags)
     assert all(
-        part in printed for part in (b"| 5,000 Gaussians |", b"| one moving client |", b" MB |")
+        figure > 0
+        for figure in row(text, "5,000 Gaussians")[:3] + row(text, "one moving client")[:1]
     )
 
 
-def test_the_compact_benchmarks_report_every_part(capture, run, tmp_path):
+def test_pruning_and_files_are_scored_as_eval_scores_them(capture, run, tmp_path):
     shutil.copytree(run, tmp_path / capture.name / "ordinary")
     flags = ["--runs", tmp_path, "--budget", BUDGET, "--many", "5000", "--plot", tmp_path / "a.png"]
-    printed = subprocess.check_output([sys.executable, BENCHMARKS / "compact.py", capture, *flags])
-    printed += subprocess.check_output([sys.executable, BENCHMARKS / "demo_mesh.py", run])
-    parts = b"| 10% |", b"| .sog --max-size |", b"5,000 Gaussians to .sog", b"Mean distance"
-    assert all(part in printed for part in parts) and (tmp_path / "a.png").exists()
+    text = printed("compact.py", capture, *flags)
+    assert psnr(run, keep=0.1) in row(text, "10%") and (tmp_path / "a.png").exists()
+    counts = [row(text, name)[0] for name in (".sog --max-size", ".sog", ".ply")]
+    assert counts[0] <= counts[1] == counts[2] == api.evaluate(run).gaussians
+    assert 0 < numbers(printed("demo_mesh.py", run), r"Mean distance\D*([\d.]*\d)")[0] < 1
 
 
-def test_the_methods_benchmarks_report_every_part(
+def test_the_methods_benchmarks_score_each_method(
     capture, run, moving_capture, moving_run, tmp_path
 ):
-    def printed(script, *words):
-        return subprocess.check_output([sys.executable, BENCHMARKS / script, *words], text=True)
-
     flags = "--budgets", BUDGET, "--counts", "500", "--steps", "5", "--plot", tmp_path / "a.png"
-    assert printed("optimisers.py", capture, *flags).count(" dB |") == 5
-    assert printed("flexgs.py", capture, run, "--budget", BUDGET).count(" dB |") == 4
+    adam, lm, *strategies = numbers(printed("optimizers.py", capture, *flags))
+    assert len(strategies) == 3 and min(adam, lm) > max(strategies) + 1
+    scores = numbers(printed("flexgs.py", capture, run, "--budget", BUDGET))
+    assert len(scores) == 4 and scores[2] < scores[3]
     shutil.copytree(moving_run, tmp_path / "dynamic")
-    report = printed("dynamic.py", moving_capture, "--runs", tmp_path, "--no-static")
-    assert report.count(" dB |") == 2 and "held still" in report and "60 frames" in report
+    text = printed("dynamic.py", moving_capture, "--runs", tmp_path, "--no-static")
+    assert numbers(text)[0] == psnr(moving_run)
 
 
-def test_the_benchmarks_of_fields_workers_and_language_run(
+def test_the_benchmarks_of_fields_workers_and_language(
     capture, run, field_run, embedded_run, tmp_path
 ):
-    def printed(script, *words):
-        return subprocess.check_output([sys.executable, BENCHMARKS / script, *words], text=True)
-
     shutil.copytree(field_run, tmp_path / f"{capture.name}-cells-1-9")
     shutil.copytree(field_run, tmp_path / f"{capture.name}--no-compact-13-9")
     common = capture, "--runs", tmp_path, "--steps", "9"
-    assert " dB |" in printed("nerf.py", "cells", *common, "--counts", "1")
-    assert "| compact | 6 |" in printed(
-        "nerf.py", "compact", *common, "--probed", "6", "--plain", "13"
+    assert numbers(printed("nerf.py", "cells", *common, "--counts", "1")) == [psnr(field_run)]
+    compact, plain = numbers(
+        printed("nerf.py", "compact", *common, "--probed", "6", "--plain", "13")
     )
+    assert compact < plain == pytest.approx(api.evaluate(field_run).psnr, abs=0.2)
     assert "Forward and backward" in printed("nerf.py", "network", "--rows", "100")
-    assert "all-gather" in printed(
-        "distributed.py", "speed", capture, run, "--steps", "3", "--rounds", "1"
-    )
+    words = "speed", capture, run, "--steps", "3", "--rounds", "1"
+    assert "all-gather" in printed("distributed.py", *words)
     assert "dense channels" in printed("language.py", "cost", embedded_run)

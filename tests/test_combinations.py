@@ -30,6 +30,8 @@ OPTIONS = {
     "--density steep": (None, STILL, GAUSSIANS),
     "--antialiased --exposure --refine-poses": (None, None, GAUSSIANS),
     "--max-gaussians 50": (None, None, GAUSSIANS),
+    "--preset 3dgs --optimizer lm": (None, STILL, GAUSSIANS),
+    "--preset 3dgs --elastic --exposure": (None, STILL, GAUSSIANS),
     "--init {stored}/splat": (None, None, GAUSSIANS),
     "--init {stored}/scene.i4d": (None, None, GAUSSIANS),
     "--init {stored}/nerf": ("radiance field", "radiance field", GAUSSIANS),
@@ -45,8 +47,35 @@ SHARED_OPTIONS = {
     "--density mcmc": (None, STILL, GAUSSIANS),
     "--density steep": (None, STILL, GAUSSIANS),
     "--antialiased --exposure --refine-poses --init {stored}/scene.i4d": (None, None, GAUSSIANS),
+    "--preset 3dgs --set splat.refine.every=3": (None, STILL, "no settings under `splat`"),
     "--compact --hash-bits 6 --batch-size 2": (FIELDS, FIELDS, None),
     "--cells 2": (FIELDS, FIELDS, "--cells"),
+}
+# What each leaves in a finished run and its first shard.
+EFFECTS = {
+    "--elastic": lambda run, state: "elastic.1.means" in state.tensors,
+    "--optimizer lm": lambda run, state: sum(map(state.values["lm"].get, ("passes", "iterations"))),
+    "--density mcmc": lambda run, state: "buffers.absgrad" not in state.tensors,
+    "--density steep": lambda run, state: (
+        "lm" in state.values or "buffers.splitting" in state.tensors
+    ),
+    "--antialiased": lambda run, state: state.values["initial"]["antialiased"],
+    "--exposure": lambda run, state: state.tensors["parts.corrections.exposure.state"][0].any(),
+    "--refine-poses": lambda run, state: state.tensors["parts.corrections.pose.state"][0].any(),
+    "--max-gaussians 50": lambda run, state: len(state.tensors["ids"]) <= 50,
+    "--init": lambda run, state: state.values["initial"]["trained"],
+    "--batch-size 2": lambda run, state: run.config.batch_size == 2,
+    "--sh-degree 0": lambda run, state: (
+        state.tensors["sh"].shape[1] == 1
+        if run.config.splat
+        else not state.values["architecture"]["sh_degree"]
+    ),
+    "--background red": lambda run, state: run.config.data.background == (1, 0, 0),
+    "--compact": lambda run, state: len(state.tensors["cell0.logits"]) > 0,
+    "--hash-bits 6": lambda run, state: len(state.tensors["cell0.table"]) < 20_000,
+    "--cells 2": lambda run, state: "cell1.table" in state.tensors,
+    "--boxes 3": lambda run, state: "cell2.table" in state.tensors,
+    "--preset 3dgs": lambda run, state: "largest_log_scales" not in state.tensors,
 }
 NOT_SPLATS, NOT_FIELDS = "is a radiance field", "made of Gaussians"
 # Each command's refusal for still Gaussians, moving ones, and fields.
@@ -119,6 +148,9 @@ def test_a_method_with_each_option(stored, masked, tmp_path, capsys, kind, metho
         if reasons[kind] is None:
             assert_works_unless(None, "train {data} --out {out} --resume", capsys, **names)
             assert Run.open(names["out"]).load_shards()[1].step == 12
+            for flag in (flag for flag in EFFECTS if flag in flags):
+                run = Run.open(names["out"])
+                assert EFFECTS[flag](run, run.load_shards()[0][0]), (method, flags, flag)
 
 
 @pytest.mark.parametrize(

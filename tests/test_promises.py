@@ -1,12 +1,20 @@
 """What earlier versions offered and stored still works. support/storing.py made the archives."""
 
 import json
+import re
 import shutil
+from dataclasses import fields
 
 import numpy as np
 import pytest
 
-from impasto import VideoOptions, api
+from impasto import Camera, VideoOptions, api
+from impasto.core.config import Plan
+from impasto.core.protocols import Render
+from impasto.run.folder import Run
+from impasto.run.manifest import FORMAT_VERSION
+from impasto.train import events
+from support.parts import changed_defaults
 from support.promises import surface
 from support.storing import STORED, capture_of, picture
 
@@ -14,6 +22,7 @@ from support.storing import STORED, capture_of, picture
 @pytest.fixture(scope="module", params=sorted(STORED.glob("*.tar.xz")), ids=lambda path: path.name)
 def stored(request, tmp_path_factory):
     shutil.unpack_archive(request.param, folder := tmp_path_factory.mktemp("stored"), filter="data")
+    shutil.copy(str(request.param).replace(".tar.xz", ".scores.json"), folder / "scores.json")
     return folder
 
 
@@ -24,7 +33,24 @@ def test_an_archive_is_there_to_test():
 def test_no_public_name_argument_or_flag_has_gone(stored):
     promised = json.loads((stored / "surface.json").read_text())
     assert "train --method=nerf" in promised and "impasto.api.train(out at 1)" in promised
-    assert sorted(set(promised) - set(surface())) == []
+    # That list also has every member of each class, and most of those were never documented.
+    members = {line for line in promised if re.fullmatch(r"impasto\.[A-Z]\w+\.\w+", line)}
+    assert sorted(set(promised) - members - set(surface())) == []
+    assert callable(Camera.looking_at)
+
+
+def test_the_documented_events_and_layers_keep_their_fields():
+    promised = {
+        events.Notice: "text",
+        events.Working: "stage progress",
+        events.Started: "plan kernels train_views test_views width height step workers",
+        events.Stepped: "step progress seconds_left figures",
+        events.Serving: "address",
+        Plan: "steps seconds resolution max_gaussians background boxes",
+        Render: "colour alpha depth layers",
+    }
+    for kind, names in promised.items():
+        assert [field.name for field in fields(kind)][: len(names.split())] == names.split()
 
 
 def test_every_run_and_file_draws_as_it_did(stored):
@@ -40,11 +66,26 @@ def test_paths_and_language_fields_still_open(stored, tmp_path):
     )
 
 
-def test_every_run_can_be_finished_and_scored(stored, tmp_path):
-    for manifest in stored.glob("*/run.json"):
-        run, capture = (
-            shutil.copytree(manifest.parent, tmp_path / manifest.parent.name),
-            capture_of(stored, manifest.parent.name),
-        )
-        assert api.train(capture, run, resume=True).finished
-        assert api.evaluate(run, data=capture, sheets=False).psnr > 8, run.name
+def test_every_run_scores_and_finishes_as_the_version_that_stored_it_did(stored, tmp_path):
+    """Under other defaults, which a stored run must not take up."""
+    scores = json.loads((stored / "scores.json").read_text())
+    assert len(scores) == len(list(stored.glob("*/run.json"))) >= 12
+    for name, (before, after) in scores.items():
+        run, capture = shutil.copytree(stored / name, tmp_path / name), capture_of(stored, name)
+        assert api.evaluate(run, data=capture).psnr == pytest.approx(before, abs=0.002), name
+        config = Run.open(run).config
+        with changed_defaults({"splat.optimizer.sh0_lr": 9, "nerf.table_lr": 9}):
+            assert api.train(capture, run, resume=True).finished
+        assert api.evaluate(run, data=capture).psnr == pytest.approx(after, abs=0.02), name
+        assert Run.open(run).config == config
+        assert json.loads((run / "run.json").read_text())["version"] == FORMAT_VERSION
+
+
+@pytest.mark.parametrize("archive", sorted(STORED.glob("raw/*.tar.xz")), ids=lambda path: path.name)
+def test_a_run_from_raw_photos_scores_and_finishes_with_no_cache(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    run, photos = tmp_path / "run", tmp_path / "photos"
+    before, after = json.loads((tmp_path / "scores.json").read_text())
+    assert api.evaluate(run, data=photos).psnr == pytest.approx(before, abs=0.01)
+    assert api.train(photos, run, resume=True).finished
+    assert api.evaluate(run, data=photos).psnr == pytest.approx(after, abs=0.03)

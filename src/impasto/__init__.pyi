@@ -1,5 +1,6 @@
 from .core.camera import Camera
 from .core.errors import ImpastoError
+from .core.gaussians import Gaussians
 from .core.options import (
     EmbedOptions,
     ExportOptions,
@@ -10,11 +11,14 @@ from .core.options import (
 )
 from .core.protocols import RenderOptions
 from .ops.rasterize import rasterize
+from .run.config import Config
 
 __all__ = [
     "Camera",
+    "Config",
     "EmbedOptions",
     "ExportOptions",
+    "Gaussians",
     "ImpastoError",
     "PrepareOptions",
     "RenderOptions",

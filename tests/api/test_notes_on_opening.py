@@ -8,7 +8,7 @@ from impasto import TrainOptions, VideoOptions, api
 from impasto.cli.main import run as command
 from impasto.run.folder import Run
 from impasto.train.events import Notice, Stepped
-from support.viewing import eventually, training, viewing
+from support.viewer.viewing import eventually, training, viewing
 
 
 @pytest.fixture(scope="module")

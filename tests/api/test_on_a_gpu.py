@@ -4,8 +4,8 @@ import itertools
 import json
 import shutil
 import threading
-from dataclasses import replace
-from functools import partial
+from dataclasses import asdict, replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -27,17 +27,16 @@ from impasto.core.trim import Box, Trim
 from impasto.cuda.backend import CudaKernels
 from impasto.demo.moving_capture import make_moving_capture
 from impasto.nerf import distillation
-from impasto.nerf.config import NerfConfig as FieldRecipe
 from impasto.ops import backend
 from impasto.run.folder import Run
-from impasto.run.viewing import layout as survey
-from impasto.splat.config import Recipe
+from impasto.run.viewing import layout
+from impasto.splat.config import OptimizerConfig, RefineConfig
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.language.encoding import Encoder
 from impasto.train.events import Started, Stepped
 from support.captures import blender_capture
+from support.device.second_device import DEVICE
 from support.scenes import FORMS, assert_same_rows, noise, random_gaussians
-from support.second_device import DEVICE
 from support.storing import STORED
 
 pytestmark = pytest.mark.exhaustive
@@ -67,14 +66,14 @@ def test_the_second_device_is_as_strict_as_a_gpu(emulated_gpu):
     ids=str,
 )
 def test_a_run_follows_the_cpus_and_then_scores_and_exports(
-    capture, tmp_path, emulated_gpu, changes, monkeypatch
+    capture, tmp_path, emulated_gpu, changes
 ):
     # Only the CPU has rough tiles, and bold rates would magnify rounding within ten steps.
-    gentle = replace(Recipe.for_still().bolder(0.25), rough_until=0, refine_every=80)
-    monkeypatch.setattr(Recipe, "for_still", lambda: gentle)
+    rates = asdict(OptimizerConfig().scaled(0.25))
+    gentle = {"splat": {"optimizer": rates, "schedule.rough_until": 0, "refine.every": 80}}
     options, ours, theirs = replace(OPTIONS, **changes), [], []
-    train(capture, tmp_path / "gpu", options, listener=ours.append)
-    train(capture, tmp_path / "cpu", options, listener=theirs.append, device="cpu")
+    train(capture, tmp_path / "gpu", options, config=gentle, listener=ours.append)
+    train(capture, tmp_path / "cpu", options, config=gentle, listener=theirs.append, device="cpu")
     assert next(event for event in ours if isinstance(event, Started)).kernels == "cuda"
     # On a GPU, figures arrive a step late.
     assert losses_of(ours)[1:11] == pytest.approx(losses_of(theirs)[:10], rel=5e-3)
@@ -94,7 +93,7 @@ def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, chang
     (capture / "masks").mkdir()
     Image.linear_gradient("L").save(capture / "masks" / "3.png")
     device = request.getfixturevalue("emulated_gpu")
-    options = TrainOptions(steps=Recipe().refine_every - 1, max_gaussians=100, **changes)
+    options = TrainOptions(steps=RefineConfig.every - 1, max_gaussians=100, **changes)
 
     def count(event):
         if isinstance(event, Stepped):
@@ -208,7 +207,7 @@ def test_rasterize_takes_gradients_on_the_device(emulated_gpu):
 def test_wrong_kernels_are_refused_at_first_use_and_by_the_doctor(
     capture, tmp_path, emulated_gpu, monkeypatch, capsys
 ):
-    monkeypatch.setattr("impasto.api.doctor._describe_gpu", lambda: "emulated")
+    monkeypatch.setattr(import_module("impasto.api.doctor"), "_describe_gpu", lambda: "emulated")
     monkeypatch.setenv("IMPASTO_CACHE", str(tmp_path / "cache"))
     assert impasto(["doctor"]) == 0
     assert "ok      CUDA kernels" in capsys.readouterr().out
@@ -226,21 +225,16 @@ def test_wrong_kernels_are_refused_at_first_use_and_by_the_doctor(
 @pytest.mark.parametrize(
     "changes", [{"compact": True, "hash_bits": 6}, {"cells": 2, "hash_bits": 8}], ids=str
 )
-def test_a_field_follows_the_cpus_and_then_scores_and_exports(
-    tmp_path, request, monkeypatch, changes
-):
-    monkeypatch.setattr("impasto.nerf.method.GPU_BATCH", 1)
-    monkeypatch.setattr(
-        "impasto.nerf.method.NerfConfig", partial(FieldRecipe, samples=1000, first_rays=64)
-    )
+def test_a_field_follows_the_cpus_and_then_scores_and_exports(tmp_path, request, changes):
+    small = {"nerf": {"samples": 1000, "first_rays": 64}}
     capture, options = (
         blender_capture(tmp_path / "capture", size=16),
         TrainOptions(method="nerf", steps=10, **changes),
     )
     request.getfixturevalue("emulated_gpu")
     ours, theirs = [], []
-    run = train(capture, tmp_path / "gpu", options, listener=ours.append).folder
-    train(capture, tmp_path / "cpu", options, listener=theirs.append, device="cpu")
+    run = train(capture, tmp_path / "gpu", options, config=small, listener=ours.append).folder
+    train(capture, tmp_path / "cpu", options, config=small, listener=theirs.append, device="cpu")
     assert losses_of(ours)[1:4] == pytest.approx(losses_of(theirs)[:3], rel=0.05)
     assert evaluate(run).psnr == pytest.approx(evaluate(run, device="cpu").psnr, abs=0.05)
     files = [api.export_field(run, tmp_path / f"{d}.nerf", device=d).path for d in ("cuda", "cpu")]
@@ -271,7 +265,7 @@ def test_a_cropped_scene_is_exported_and_rendered_on_the_device(tmp_path, reques
     for name, value in (("FEWEST_STEPS", 8), ("SAMPLES_A_ROW", 0), ("SAMPLES_A_STEP", 64)):
         monkeypatch.setattr(distillation, name, value)
     monkeypatch.setattr(distillation, "_FIRST_RAYS", 64)
-    monkeypatch.setattr(survey, "_SAMPLED_SIDE", 8)
+    monkeypatch.setattr(layout, "_SAMPLED_SIDE", 8)
     request.getfixturevalue("emulated_gpu")
     for name in ("splat", "nerf"):
         Run.open(tmp_path / name).save_trim(Trim(Box(np.zeros(3), np.eye(3), np.full(3, 2.0))))

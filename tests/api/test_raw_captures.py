@@ -162,7 +162,7 @@ def test_a_run_outlives_any_change_to_preparing(
     run = api.train(data, tmp_path / "run", SHORT, **stopping_at(20)).folder
     if stored_by == "0.1.0":
         fields = json.loads((run / "run.json").read_text())
-        del fields["digests"]
+        fields["digests"] = {}
         (run / "run.json").write_text(json.dumps(fields))
     before = api.evaluate(run, sheets=False)
 

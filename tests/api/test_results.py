@@ -10,7 +10,7 @@ from PIL import Image
 
 from impasto import ImpastoError, RenderOptions, TrainOptions
 from impasto.api import evaluate, export, load_scene, train
-from impasto.core.splats import RasterSettings
+from impasto.core.arrays.splats import RasterSettings
 from impasto.data.read import read_capture
 from impasto.run.folder import Run
 from impasto.run.pictures import sheet_name

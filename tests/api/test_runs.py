@@ -116,7 +116,7 @@ def test_an_earlier_run_is_replaced_only_when_asked_and_when_the_new_one_can_sta
         train(capture, copy, replace(options, init=copy), overwrite=True)
     assert contents(copy) == before
     train(capture, copy, options, overwrite=True)
-    assert Run.open(copy).load_checkpoint()[1].step == 2
+    assert Run.open(copy).load_shards()[1].step == 2
     assert (copy / "notes.txt").read_text() == "mine"
 
 
@@ -130,7 +130,7 @@ def test_overwriting_removes_all_that_the_old_run_wrote_and_nothing_else(capture
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("mine")
     train(capture, tmp_path, TrainOptions(steps=2), overwrite=True)
-    new = ["run.json", "checkpoint.safetensors", "metrics.jsonl"]
+    new = ["run.json", "checkpoint.safetensors", "points.safetensors", "metrics.jsonl"]
     new += [f"thumbnails/train-{index:04}.jpg" for index in range(24)]
     assert set(contents(tmp_path)) == {tmp_path / name for name in mine + new}
 
@@ -197,7 +197,7 @@ def test_a_run_exports_without_its_capture_and_scores_once_told_where_it_went(ca
     [
         ("run.json", lambda data: data[:200], r"Cannot read .*run\.json"),
         ("run.json", lambda data: b"[]", r"Cannot read .*run\.json"),
-        ("run.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        ("run.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "Upgrade"),
         ("checkpoint.safetensors", lambda data: data[:-9], r"Cannot read .*checkpoint"),
         ("checkpoint.safetensors", lambda data: data.replace(b'"quats"', b'"other"'), "'quats'"),
     ],

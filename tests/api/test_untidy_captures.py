@@ -161,7 +161,7 @@ def test_a_few_cropped_photos_are_left_out(walk, tmp_path):
 def test_alpha_that_is_opaque_everywhere_counts_as_none(walk, tidy, tmp_path, names):
     capture = edited(walk, tmp_path / "capture", lambda image: image.convert("RGBA"), names)
     manifest, colours, _ = trained(capture, tmp_path / "run")
-    assert manifest.plan.background == (0, 0, 0) and torch.equal(colours, tidy[1])
+    assert manifest.config.data.background == (0, 0, 0) and torch.equal(colours, tidy[1])
 
 
 def test_photos_that_the_model_does_not_list_are_named(walk, tmp_path):
@@ -192,7 +192,7 @@ def test_a_run_with_no_digests_matches_its_photos_to_its_thumbnails(walk, tmp_pa
     capture = shutil.copytree(walk, tmp_path / "capture")
     run = api.train(capture, tmp_path / "run", SHORT).folder
     before, fields = api.evaluate(run, sheets=False), json.loads((run / "run.json").read_text())
-    del fields["digests"]  # as 0.1.0 stored it
+    fields["digests"] = {}  # 0.1.0 stored none
     (run / "run.json").write_text(json.dumps(fields))
     for name, way in zip(WRONG, ("ROTATE_180", "FLIP_TOP_BOTTOM", "FLIP_LEFT_RIGHT"), strict=True):
         Image.open(walk / "images" / name).transpose(Image.Transpose[way]).save(

@@ -77,7 +77,7 @@ def test_a_run_stopped_by_a_signal_resumes_to_the_same_bytes(capture, tmp_path, 
         printed = process.communicate()[0]
     if blow == signal.SIGINT:
         assert process.returncode == 130 and "--resume" in printed
-    assert 49 <= Run.open(out).load_checkpoint()[1].step < 1500
+    assert 49 <= Run.open(out).load_shards()[1].step < 1500
     assert len(load_scene(out).gaussians().means) > 0
 
     assert impasto(["train", str(capture), "--out", str(out), "--resume"]) == 0

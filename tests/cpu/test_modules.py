@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from impasto.core.arrays.splats import Layers
 from impasto.core.errors import ImpastoError
-from impasto.core.splats import Layers
 from impasto.cpu.modules import chosen_instruction_set, load_module, runnable_instruction_sets
 from support.scenes import BACKGROUND, lens_for, noise, random_gaussians
 

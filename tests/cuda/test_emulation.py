@@ -11,9 +11,9 @@ from impasto.cuda.tuning import Tuning
 from impasto.ops.checks.selfcheck import failures
 from impasto.ops.interfaces import SplatKernels
 from support import emulator
+from support.device.second_device import DEVICE, SecondDevice
 from support.sanitised import conformance_under, run_under
 from support.scenes import REFERENCE
-from support.second_device import DEVICE, SecondDevice
 
 pytestmark = pytest.mark.exhaustive
 
@@ -109,4 +109,4 @@ def test_a_plain_addition_in_place_of_an_atomic_is_caught_by_tsan():
         "thread",
     )
     report = run_under("thread", "-c", CHECK, library).stderr
-    assert "data race" in report and "WarpSums" in report
+    assert "data race" in report and "walk_backward" in report

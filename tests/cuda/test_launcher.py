@@ -14,7 +14,7 @@ from impasto import ImpastoError
 from impasto.cuda.arguments import STRUCT_FLOATS
 from impasto.cuda.sources import signatures
 from support import emulator
-from support.second_device import DEVICE, SecondDevice
+from support.device.second_device import DEVICE, SecondDevice
 
 pytestmark = pytest.mark.exhaustive
 CPU = torch.device("cpu")

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from impasto import ImpastoError
-from impasto.core.splats import COLOUR, OPACITY, Layers
+from impasto.core.arrays.splats import COLOUR, OPACITY, Layers
 from impasto.cuda import tuning
 from impasto.cuda.tuning import Tuning, save_tuning, tuning_for
 from support.emulator import emulated_kernels

@@ -177,7 +177,7 @@ def test_a_model_goes_with_its_own_photos(tmp_path):
 @pytest.mark.parametrize(("limit", "things"), [("MAX_PHOTOS", "photos"), ("MAX_POINTS", "points")])
 def test_counts_have_limits(tmp_path, monkeypatch, write, limit, things):
     for form in ("text", "binary"):
-        monkeypatch.setattr(f"impasto.data.colmap_{form}.{limit}", 1)
+        monkeypatch.setattr(f"impasto.data.poses.colmap_{form}.{limit}", 1)
     with pytest.raises(ImpastoError, match=f"more than 1 {things}"):
         read_capture(project(tmp_path, write))
 

@@ -8,10 +8,10 @@ from impasto import ExportOptions, RenderOptions, api
 from impasto.run.pictures import as_pixels
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.file import SplatFile
-from support.browser import psnr_between, screen, until
 from support.cropping import aside, cropped
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
+from support.viewer.browser import psnr_between, screen, until
 
 SIZE = 480, 360
 

@@ -86,8 +86,8 @@ def test_no_moving_gaussian_that_shows_only_outside_the_crop_is_written(
     file = splats_in(
         api.export(cropped(moving_run, tmp_path / "run"), tmp_path / f"a{suffix}").path
     )
-    boldest = file.motion.peaks.clamp(0, 1) - file.motion.peaks
-    places = file.gaussians.means + boldest[:, None] * file.motion.velocities
+    ages = file.motion.peaks.clamp(0, 1) - file.motion.peaks
+    places = file.gaussians.means + ages[:, None] * file.motion.velocities
     assert len(places) > 50 and places.abs().max() < 0.75 + ROUNDING
 
 

@@ -15,7 +15,7 @@ from gpu_job.sizes import BLENDING, NETWORK, describe
 
 from impasto.demo.moving_capture import make_moving_capture
 from impasto.demo.still_capture import make_demo_capture
-from support.borrowed_machine import ROOT, make_python, reusing_objects
+from support.device.borrowed_machine import ROOT, make_python, reusing_objects
 from support.emulator import library
 
 ABSENT = "viser av pillow_heif pycolmap plyfile trimesh websockets impasto tyro zstandard gsplat"

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 import torch
 
+from impasto.core.arrays.rays import BEGIN, END, MarchingGrid, clear_segments, out_of_cube
 from impasto.core.camera import Camera
 from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.core.protocols import RenderOptions
-from impasto.core.rays import BEGIN, END, MarchingGrid, clear_segments, out_of_cube
 from impasto.nerf.compositing import RayTrace
-from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.partition import WHOLE, Boxes, Voronoi, partition_from_json
-from impasto.nerf.sites import balance_gradient, learn_sites
 from impasto.nerf.space import marchable
 from impasto.nerf.tracing import Tracer
+from impasto.nerf.training.optimizer import FieldOptimizer
+from impasto.nerf.training.sites import balance_gradient, learn_sites
 from support.fields import SPACE, random_scene
 from support.scenes import REFERENCE, noise
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from impasto.core.rays import (
+from impasto.core.arrays.rays import (
     Grid,
     Level,
     MarchingGrid,

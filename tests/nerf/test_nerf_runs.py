@@ -2,6 +2,7 @@ import json
 import math
 import shutil
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from impasto.cli.main import run as impasto
 from impasto.core.trim import Box, Trim
 from impasto.data.poses.point_cloud import read_point_cloud
 from impasto.data.read import read_capture
-from impasto.nerf import ray_sampler as pixels
+from impasto.nerf.training import ray_sampler as pixels
 from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
 from support.captures import blender_capture
@@ -168,7 +169,7 @@ def test_the_demo_trains_scores_and_exports_a_field(tmp_path, capsys, monkeypatc
         """A busy machine can spend a short budget on loading alone."""
         return TrainOptions(**options | {"time_budget": None, "steps": 20})
 
-    monkeypatch.setattr("impasto.api.demo.TrainOptions", by_steps)
+    monkeypatch.setattr(import_module("impasto.api.demo"), "TrainOptions", by_steps)
     flags = ["--method", "nerf", "--resolution", "32", "--no-view"]
     assert impasto(["demo", "--out", str(tmp_path), *flags]) == 0
     assert "demo.nerf: a radiance field" in capsys.readouterr().out

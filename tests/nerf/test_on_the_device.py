@@ -11,28 +11,30 @@ from PIL import Image
 
 from impasto import RenderOptions, TrainOptions, api
 from impasto.core.distributed.group import SINGLE_PROCESS
-from impasto.nerf import method, tracing
+from impasto.nerf import tracing
 from impasto.nerf.compositing import RayTrace
 from impasto.nerf.config import NerfConfig
 from impasto.nerf.occupancy import Occupancy
-from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.partition import WHOLE, Voronoi
+from impasto.nerf.training import method
+from impasto.nerf.training.optimizer import FieldOptimizer
 from impasto.ops.backend import CPU, kernels_for
 from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
+from impasto.train.config import presets
 from impasto.train.events import Stepped
 from support.captures import blender_capture
+from support.device.second_device import DEVICE
 from support.fields import SPACE, random_scene
 from support.resuming import stopping_at
 from support.scenes import noise
-from support.second_device import DEVICE
 
 pytestmark = pytest.mark.exhaustive
 
 
 @pytest.fixture
 def small_steps(monkeypatch):
-    monkeypatch.setattr(method, "NerfConfig", partial(NerfConfig, samples=64, first_rays=64))
+    monkeypatch.setattr(presets, "NerfConfig", partial(NerfConfig, samples=64, first_rays=64))
     monkeypatch.setattr(tracing, "LEAST_ON_A_GPU", 512)  # the usual share of a step's samples
 
 
@@ -128,7 +130,7 @@ def test_a_field_begun_on_a_gpu_keeps_its_size_on_a_cpu_and_in_its_file(
     api.train(capture, run := tmp_path / "run", options, **stopping_at(2))
     api.train(capture, run, resume=True, device="cpu", listener=(events := []).append)
     last = [event for event in events if isinstance(event, Stepped)][-1]
-    assert last.figures["samples"] == pytest.approx(64 * method.GPU_BATCH, rel=0.5)
+    assert last.figures["samples"] == pytest.approx(64 * presets.NERF_BATCH_ON_A_GPU, rel=0.5)
 
     scene, camera = api.load_scene(run, device="cpu"), Run.open(run).manifest.test[0].camera
     architecture, finest = scene.model.architecture, small.model.architecture.shape.levels[-1]

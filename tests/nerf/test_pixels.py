@@ -7,17 +7,18 @@ import pytest
 import torch
 
 from impasto import TrainOptions
+from impasto.core.arrays.rays import DIRECTION, ORIGIN
 from impasto.core.camera import Camera
 from impasto.core.distributed.group import SINGLE_PROCESS
-from impasto.core.rays import DIRECTION, ORIGIN
 from impasto.core.view import View
 from impasto.nerf.random import uniforms
-from impasto.nerf.ray_sampler import STEPS_A_POOL, RaySampler
+from impasto.nerf.training.ray_sampler import STEPS_A_POOL, RaySampler
 from impasto.ops.backend import CPU
-from support.device_runtime import RUNTIME
+from impasto.train.config.request import Request
+from support.device.device_runtime import RUNTIME
+from support.device.second_device import DEVICE, SecondDevice
 from support.fields import SPACE
 from support.scenes import noise
-from support.second_device import DEVICE, SecondDevice
 
 SIZES = [(7, 5), (4, 9), (6, 6)]
 
@@ -32,10 +33,8 @@ def labelled(photo, mask=None, alpha=None):
 
 
 def drawer(views, device=CPU, background=None):
-    options, plan = TrainOptions(background=background), SimpleNamespace(background=(0, 1, 0))
-    pixels = RaySampler(
-        SPACE, SimpleNamespace(options=options, plan=plan, device=device, group=SINGLE_PROCESS)
-    )
+    config = Request(TrainOptions(background=background)).config
+    pixels = RaySampler(SPACE, SimpleNamespace(config=config, device=device, group=SINGLE_PROCESS))
     source = SimpleNamespace(cameras=[view.camera for view in views], view=views.__getitem__)
     return lambda step, count: [array.cpu() for array in pixels.draw(source, step, count)]
 
@@ -62,7 +61,7 @@ def test_rays_go_through_their_pixels_and_cover_the_usable_ones_evenly(device):
 
 
 def test_only_photos_with_no_alpha_keep_the_given_background():
-    _, targets, behind = drawer([labelled(0), labelled(1, alpha=51)], background="green")(0, 710)
+    _, targets, behind = drawer([labelled(0), labelled(1, alpha=51)], background="lime")(0, 710)
     assert (behind[:349] == torch.tensor([0.0, 1, 0])).all() and behind[351:].std(dim=0).min() > 0.2
     assert (labels_of((targets - 0.8 * behind)[351:] / 0.2)[:, 2] == 1).all()
 

@@ -8,9 +8,9 @@ from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.checks.first_use import CheckedKernels
 from impasto.ops.checks.selfcheck import FAMILIES, failures
 from impasto.ops.interfaces import FieldKernels, Kernels, SplatKernels
+from support.device.second_device import DEVICE, SecondDevice
 from support.emulator import emulated_kernels
 from support.scenes import lens_for, random_gaussians
-from support.second_device import DEVICE, SecondDevice
 
 
 def test_every_kernel_is_in_a_family_that_is_checked():

@@ -4,6 +4,7 @@ import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,8 @@ from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.checks.selfcheck import TOLERANCE, CheckSize, differences
 from impasto.ops.gsplat import VERSIONS, GsplatKernels, load_gsplat
 from impasto.ops.reference.methods import packed, unpacked
-from support.gsplat_on_host import run_gsplat_on_host
+from support.device.gsplat_on_host import run_gsplat_on_host
+from support.device.second_device import DEVICE
 from support.scenes import (
     BACKGROUND,
     FORMS,
@@ -28,7 +30,6 @@ from support.scenes import (
     random_gaussians,
     render,
 )
-from support.second_device import DEVICE
 
 
 @pytest.fixture
@@ -104,8 +105,8 @@ def test_a_run_through_gsplat_follows_our_own(capture, tmp_path, adapter, monkey
     options = TrainOptions(steps=12, max_gaussians=120, resolution=24, test_every=8)
     ours = evaluate(train(capture, tmp_path / "ours", options).folder).psnr
     asked = []
-    monkeypatch.setattr("impasto.train.methods.kernels_for", lambda *a: asked.append(a) or adapter)
-    monkeypatch.setattr("impasto.api.train.kernels_for", lambda *a: adapter)
+    monkeypatch.setattr("impasto.run.scenes.kernels_for", lambda *a: asked.append(a) or adapter)
+    monkeypatch.setattr(import_module("impasto.api.train"), "kernels_for", lambda *a: adapter)
     train(capture, tmp_path / "theirs", options, backend="gsplat")
     assert evaluate(tmp_path / "theirs", backend="gsplat").psnr == pytest.approx(ours, abs=0.05)
     assert [arguments[:2] for arguments in asked] == [(CPU, "gsplat")] * 2

@@ -93,7 +93,7 @@ def test_gradients_match_the_reference(monkeypatch, changes):
         assert_same_rows(actual, expected.double(), 1e-2)
 
 
-def test_a_torch_optimiser_can_fit_an_image():
+def test_a_torch_optimizer_can_fit_an_image():
     target, _, _ = impasto.rasterize(**arguments())
     means = (arguments()["means"] + noise(9, 80, 3) / 30).requires_grad_()
     optimizer, losses = torch.optim.Adam([means], lr=3e-3), []

@@ -9,9 +9,17 @@ import torch
 from gsplat.cuda._torch_impl import _fully_fused_projection, _spherical_harmonics
 from skimage.metrics import structural_similarity
 
+from impasto.core.arrays.splats import (
+    CENTRE,
+    COLOUR,
+    DEPTH,
+    OPACITY,
+    WHITENING,
+    Layers,
+    RasterSettings,
+)
 from impasto.core.camera import Camera
 from impasto.core.gaussians import ActivatedGaussians, take_rows
-from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Layers, RasterSettings
 from impasto.ops import autograd
 from impasto.ops.reference.projection import factored, splats_of
 from impasto.train.evaluation.scores import mean_ssim

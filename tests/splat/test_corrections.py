@@ -20,7 +20,7 @@ OPTIONS = {"steps": 900, "test_every": 8, "max_gaussians": 3000}
 
 def trained(capture, folder, **options):
     api.train(capture, folder, TrainOptions(**OPTIONS, **options))
-    return api.evaluate(folder, sheets=False).psnr, Run.open(folder).load_checkpoint()[0].tensors
+    return api.evaluate(folder, sheets=False).psnr, Run.open(folder).load_shards()[0][0].tensors
 
 
 def test_exposures_are_learned_and_average_to_nothing(capture, tmp_path):
@@ -32,7 +32,7 @@ def test_exposures_are_learned_and_average_to_nothing(capture, tmp_path):
         pixels = np.asarray(Image.open(photo.path)) * np.exp(gain)
         Image.fromarray(pixels.round().clip(0, 255).astype("u1")).save(photo.path)
     psnr, tensors = trained(copy, tmp_path / "with", exposure=True)
-    learned = tensors["photos.exposures"][0].numpy()
+    learned = tensors["parts.corrections.exposure.state"][0].numpy()
     assert np.corrcoef(learned.ravel(), gains.ravel())[0, 1] > 0.8
     np.testing.assert_allclose(learned.mean(axis=0), 0, atol=1e-12)
     assert psnr > trained(copy, tmp_path / "without")[0] + 1
@@ -48,7 +48,7 @@ def test_poses_move_back_towards_the_truth(capture, tmp_path):
     cameras = {photo.name: photo.camera for photo in read.train + read.test}
     write_text_model(copy / "sparse/0", cameras, read.seeds)
     psnr, tensors = trained(copy, tmp_path / "with", refine_poses=True)
-    learned = tensors["photos.poses"][0].numpy()
+    learned = tensors["parts.corrections.pose.state"][0].numpy()
     assert np.corrcoef(learned[:, :2].ravel(), turns[:, :2].ravel())[0, 1] < -0.6
     np.testing.assert_allclose(learned.mean(axis=0), 0, atol=1e-12)
     assert psnr > trained(copy, tmp_path / "without")[0]
@@ -67,7 +67,7 @@ def test_corrections_resume_exactly(capture, tmp_path, batch_size):
     api.train(capture, tmp_path / "halted", options, listener=interrupt, stop=stop)
     api.train(capture, tmp_path / "halted", resume=True)
     whole, halted = (
-        Run.open(tmp_path / n).load_checkpoint()[0].tensors for n in ("whole", "halted")
+        Run.open(tmp_path / n).load_shards()[0][0].tensors for n in ("whole", "halted")
     )
     assert all(torch.equal(whole[name], halted[name]) for name in whole)
 

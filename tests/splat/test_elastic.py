@@ -35,7 +35,7 @@ def test_an_untrained_field_is_plain_selection():
 def test_exactly_the_asked_share_comes_out_repeatably(elastic, tmp_path):
     scene = api.load_scene(elastic)
     assert torch.equal(
-        scene.gaussians({"keep": 1}).means, Run.open(elastic).load_checkpoint()[0].tensors["means"]
+        scene.gaussians({"keep": 1}).means, Run.open(elastic).load_shards()[0][0].tensors["means"]
     )
     for keep, count in ((0.29, 870), (0.01, 30), (0.999, 2997), (0.001, 3)):
         made = api.export(elastic, tmp_path / f"{count}.ply", ExportOptions(keep=keep))

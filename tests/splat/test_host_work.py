@@ -14,11 +14,10 @@ from impasto.splat.language.linking import sighting
 from impasto.splat.language.segmenting import LEVELS, NONE
 from impasto.splat.language.targets import ViewMasks
 from impasto.splat.scene import SplatScene
-from impasto.splat.trainer import Descent
 from impasto.train.events import Stepped
 from support.captures import blender_capture
+from support.device.second_device import DEVICE
 from support.scenes import lens_for, noise, random_gaussians
-from support.second_device import DEVICE
 
 pytestmark = pytest.mark.exhaustive
 FEW = 16  # numbers; a pose's gradient is the most, and any array of rows or pixels has more
@@ -66,10 +65,10 @@ def captures(tmp_path_factory):
 
 @pytest.fixture
 def tallied(captures, emulated_gpu, tmp_path, monkeypatch):
-    def run(**changes):
+    def run(overrides=None, **changes):
         options = TrainOptions(**{"steps": 16, "max_gaussians": 100, **changes})
         with Tally(emulated_gpu, monkeypatch) as tally:
-            train(captures[options.method], tmp_path, options, listener=tally)
+            train(captures[options.method], tmp_path, options, overrides=overrides, listener=tally)
         assert 0 < max(tally.read) <= FEW
         return tally.waits
 
@@ -87,13 +86,10 @@ def tallied(captures, emulated_gpu, tmp_path, monkeypatch):
     ],
     ids=str,
 )
-def test_a_step_waits_once_a_view_and_a_refinement_stays_on_the_device(
-    tallied, monkeypatch, changes
-):
-    monkeypatch.setattr(Descent, "_is_due", lambda self, turns: self.steps == REFINING)
-    waits, views = tallied(**changes), changes.get("batch_size", 1)
+def test_a_step_waits_once_a_view_and_a_refinement_stays_on_the_device(tallied, changes):
+    views = changes.get("batch_size", 1)
+    waits = tallied({"splat.refine.every": REFINING * views}, steps=2 * REFINING - 1, **changes)
     assert waits.pop(REFINING) > views + 4
-    del waits[REFINING + 1]  # the survey
     assert set(waits.values()) == {views}
 
 
@@ -103,9 +99,8 @@ def test_an_elastic_step_waits_once_unless_it_begins_a_level(tallied, monkeypatc
     assert set(waits[:-2]) == {1} and waits[-2] > 1
 
 
-def test_levenberg_marquardt_waits_only_to_project_and_for_its_solver(tallied, monkeypatch):
-    monkeypatch.setattr("impasto.splat.lm.method.ADAM_SHARE", 0.1)
-    waits = tallied(steps=40, optimizer="lm", exposure=True)
+def test_levenberg_marquardt_waits_only_to_project_and_for_its_solver(tallied):
+    waits = tallied({"splat.lm.adam_share": 0.1}, steps=40, optimizer="lm", exposure=True)
     # Adam has four steps. Then each photo has two passes, and four products follow, from the cache.
     assert [waits[step] for step in range(6, 13)] == [0, 1, 0, 1, 0, 1, 0]
     assert [waits[step] for step in range(13, 21)] == [1, 0, 0, 0, 2, 0, 0, 0]

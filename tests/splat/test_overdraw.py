@@ -2,17 +2,21 @@ import math
 
 import torch
 
-from impasto.core.splats import OPACITY, WHITENING
+from impasto.core.arrays.splats import OPACITY, WHITENING
 from impasto.ops.reference.blending import alphas_of, pixel_offsets
-from impasto.splat.regularizers.overdraw import LARGEST_SHARE, penalise_overdraw
-from support.scenes import REFERENCE, lens_for
+from impasto.splat.regularizers.overdraw import OverdrawRegularizer
+from impasto.splat.table import GaussianTable
+from support.parts import attached, frame_of
+from support.scenes import REFERENCE, lens_for, random_gaussians
 
 CAMERA = lens_for(200, 150).camera
 
 
 def gradient_of(splats):
     d_splats = torch.ones(len(splats), 12, dtype=splats.dtype)
-    penalise_overdraw(REFERENCE, CAMERA, splats, d_splats, 3.0)
+    table = GaussianTable.of(random_gaussians(2))
+    regularizer = attached(OverdrawRegularizer(weight=3.0), table, kernels=REFERENCE)
+    regularizer.add_splat_gradient(frame_of(None, splats, CAMERA), d_splats)
     return (d_splats - 1) / 3
 
 
@@ -30,4 +34,7 @@ def test_it_is_the_gradient_of_the_mean_number_of_splats_over_a_pixel():
 def test_a_vast_splat_pays_no_more_than_a_large_one_and_a_blank_one_stays_finite():
     rows = [[0, 0, 1e-4, 0, 1e-4, 0.5, 1, 1, 1, 1], [0, 0, 1, 0, 1, 0, 0, 0, 0, 1]]
     gradient = gradient_of(torch.tensor(rows, dtype=torch.float64))
-    assert abs(gradient[0, OPACITY] - LARGEST_SHARE / 0.5) < 1e-9 and gradient.isfinite().all()
+    assert (
+        abs(gradient[0, OPACITY] - OverdrawRegularizer.max_share / 0.5) < 1e-9
+        and gradient.isfinite().all()
+    )

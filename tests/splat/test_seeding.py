@@ -10,6 +10,7 @@ from impasto.data.views import PhotoViews
 from impasto.demo.photograph import photograph, sample_seeds
 from impasto.demo.still_life import orbit, still_life
 from impasto.ops.reference.projection import rotation_matrices
+from impasto.splat.config import SeedingConfig
 from impasto.splat.seeding.points import gaussians_at, starting_points
 
 
@@ -61,7 +62,9 @@ def test_the_first_gaussians_lie_in_the_surface_of_their_points():
     normal, random = np.array([2.0, -1, -2]) / 3, np.random.default_rng(0)
     points = random.normal(size=(200, 3))
     points -= np.outer(points @ normal, normal)
-    gaussians = gaussians_at(SeedPoints(points, np.full((200, 3), 255, np.uint8)), 50.0, 1)
+    gaussians = gaussians_at(
+        SeedPoints(points, np.full((200, 3), 255, np.uint8)), 50.0, 1, SeedingConfig()
+    )
     across = rotation_matrices(gaussians.quats)[:, :, 2].numpy()
     assert np.abs(across @ normal) == pytest.approx(1, abs=1e-5)
     assert 0.5 + SH_CONSTANT * gaussians.sh[:, 0].numpy() == pytest.approx(1)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from impasto import Camera
-from impasto.splat import size_limits as size_limit
+from impasto.splat.config import SizeLimitConfig
 from impasto.splat.size_limits import enforce_size_limits, set_size_limits
 from impasto.splat.table import GaussianTable
 from support.scenes import random_gaussians
@@ -20,10 +20,10 @@ def crowd_and_a_loner():
 def test_a_gaussian_may_be_wide_only_where_it_has_room_and_never_thick():
     table = crowd_and_a_loner()
     small = table.gaussians.log_scales[2:].clone()
-    set_size_limits(table, CAMERAS, 0.1, 50.0, shrink=True)
+    set_size_limits(table, CAMERAS, SizeLimitConfig(), 0.1, 50.0, shrink=True)
     enforce_size_limits(table)
     crowded, alone = table.gaussians.log_scales[:2].exp().tolist()
-    width, thickness = size_limit.WIDTH_IN_A_CROWD, size_limit.THICKNESS
+    width, thickness = SizeLimitConfig.crowded_width, SizeLimitConfig.thickness
     assert crowded == pytest.approx([10 * width, 10 * width, 10 * thickness], rel=0.01)
     assert alone[0] > 8 * 40 * width and alone[2] == pytest.approx(40 * thickness, rel=0.01)
     assert torch.equal(table.gaussians.log_scales[2:], small)
@@ -31,7 +31,7 @@ def test_a_gaussian_may_be_wide_only_where_it_has_room_and_never_thick():
 
 def test_a_scene_from_elsewhere_keeps_its_sizes_but_cannot_outgrow_them():
     table = crowd_and_a_loner()
-    set_size_limits(table, CAMERAS, 0.1, 50.0, shrink=False)
+    set_size_limits(table, CAMERAS, SizeLimitConfig(), 0.1, 50.0, shrink=False)
     table.gaussians.log_scales[0] += 1
     enforce_size_limits(table)
     assert (table.gaussians.log_scales[:2] == 5).all()

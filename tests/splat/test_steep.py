@@ -2,13 +2,16 @@ import pytest
 import torch
 
 from impasto import TrainOptions, api
+from impasto.core.arrays.splats import CENTRE, COLOUR, OPACITY, WHITENING, Layers
 from impasto.core.gaussians import take_rows
-from impasto.core.splats import CENTRE, COLOUR, OPACITY, WHITENING, Layers
 from impasto.ops.reference.blending import depth_order, pixel_offsets
 from impasto.ops.reference.methods import packed, unpacked
 from impasto.ops.reference.projection import LEAST_ALPHA, jacobians_of
-from impasto.splat.strategies import SteepStrategy
+from impasto.run.folder import Run
+from impasto.splat.strategies.steep import SteepStrategy
 from impasto.splat.table import GaussianTable
+from support.parts import attached, step
+from support.resuming import stopping_at
 from support.scenes import BACKGROUND, REFERENCE, doubled, lens_for, noise, random_gaussians
 
 
@@ -51,10 +54,10 @@ def test_only_a_saddle_is_split_and_symmetrically_along_its_least_eigenvector():
     gaussians = random_gaussians(10)
     gaussians.opacity_logits.fill_(1), gaussians.log_scales.fill_(-2)
     table, down = GaussianTable.of(gaussians), torch.tensor([2.0, -1, 2]) / 3
-    table.buffer("pull").fill_(1)
+    table.buffer("absgrad").fill_(1)
     table.buffer("splitting", 6)[:] = packed(torch.eye(3)[None])
     table.buffer("splitting", 6)[6] = packed((torch.eye(3) - 3 * down.outer(down))[None])
-    SteepStrategy(table, 0, 3.0).refine(1, 15, 1.0)
+    attached(SteepStrategy(), table, max_growth=1).refine(step(target=15))
 
     assert sorted(table.ids.tolist()) == [0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 11]
     shifts = take_rows(table.gaussians, table.ids >= 10).means - gaussians.means[6]
@@ -63,8 +66,20 @@ def test_only_a_saddle_is_split_and_symmetrically_along_its_least_eigenvector():
     assert not table.buffer("splitting", 6).any()
 
 
-def test_a_run_grows_to_its_cap_and_learns(capture, run, tmp_path):
+def test_a_run_splits_by_the_matrices_that_it_gathers(capture, run, tmp_path):
     options = TrainOptions(steps=700, test_every=8, max_gaussians=3000, density="steep")
-    score = api.evaluate(api.train(capture, tmp_path, options).folder, sheets=False)
+    api.train(capture, tmp_path, options, **stopping_at(239))
+    (before,), _ = Run.open(tmp_path).load_shards()
+    matrices, ids = unpacked(before.tensors["buffers.splitting"]), before.tensors["ids"].clone()
+    assert (matrices.flatten(1).norm(dim=1) > 0).float().mean() > 0.9
+    # One more view cannot turn a matrix that is clearly positive definite.
+    values = torch.linalg.eigvalsh(matrices)
+    minima = values[:, 0] > 0.05 * values[:, 2]
+    minima &= before.tensors["opacity_logits"] > 0  # the fainter may be pruned, or be floaters
+    api.train(capture, tmp_path, resume=True, **stopping_at(240))
+    split = ~torch.isin(ids, Run.open(tmp_path).load_shards()[0][0].tensors["ids"])
+    assert minima.sum() > 20 and split[minima].float().mean() < 0.2 * split.float().mean()
+
+    score = api.evaluate(api.train(capture, tmp_path, resume=True).folder, sheets=False)
     assert 2500 < score.gaussians <= 3000
-    assert score.psnr > api.evaluate(run, sheets=False).psnr - 1
+    assert score.psnr > api.evaluate(run, sheets=False).psnr - 0.7

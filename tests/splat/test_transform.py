@@ -8,13 +8,14 @@ from scipy.spatial.transform import Rotation
 from impasto import Camera, RenderOptions
 from impasto.ops.backend import kernels_for
 from impasto.splat.pruning.importance import ImportanceEstimator
+from impasto.splat.render.renderer import Renderer
 from impasto.splat.scene import SplatScene
 from impasto.splat.transform import transformed
 from support.scenes import random_gaussians
 
 UP = np.array([0.0, -1, 0])
 CAMERAS = [Camera.looking_at((x, 1, -4), (0, 0, 0), UP, 60, 64, 48) for x in (-1, 0, 1)]
-ONLOOKERS = ImportanceEstimator(kernels_for(), CAMERAS, 0.01, antialiased=False)
+ESTIMATOR = ImportanceEstimator(Renderer(kernels_for(), 0.01), CAMERAS)
 
 
 def render(gaussians, camera=CAMERAS[0]):
@@ -36,12 +37,12 @@ def test_a_moved_scene_looks_the_same_from_the_moved_camera(mirror):
 def test_importance_adds_up_to_what_is_covered():
     gaussians = random_gaussians(200)
     covered = sum(render(gaussians, camera).alpha.sum() for camera in CAMERAS)
-    assert ONLOOKERS.importance(gaussians).sum() == pytest.approx(covered.item(), rel=1e-3)
+    assert ESTIMATOR.importance(gaussians).sum() == pytest.approx(covered.item(), rel=1e-3)
 
 
 def test_the_cost_of_removal_is_the_change_in_the_pictures():
     gaussians = random_gaussians(40)
-    estimate = replace(ONLOOKERS, cameras=CAMERAS[:1] * 400).importance_and_cost(gaussians)[1] / 400
+    estimate = replace(ESTIMATOR, cameras=CAMERAS[:1] * 400).importance_and_cost(gaussians)[1] / 400
     for row in estimate.topk(5).indices:
         without = gaussians._replace(
             opacity_logits=gaussians.opacity_logits.index_fill(0, row, -30)
@@ -57,7 +58,7 @@ def test_the_cost_of_removal_is_the_change_in_the_pictures():
 @pytest.mark.parametrize("degree", [0, 1])
 def test_dropped_sh_leave_the_colours_that_they_showed(degree):
     gaussians = random_gaussians(200)
-    lowered = ONLOOKERS.usage(gaussians).lowered(gaussians, degree)
+    lowered = ESTIMATOR.usage(gaussians).lowered(gaussians, degree)
     cut = gaussians._replace(sh=gaussians.sh[:, : (degree + 1) ** 2].contiguous())
     ours, plain = (
         torch.dist(render(g, CAMERAS[1]).colour, render(gaussians, CAMERAS[1]).colour)

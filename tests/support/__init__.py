@@ -1,3 +1,3 @@
 """Helpers that several test files share."""
 
-import support.device_runtime  # noqa: F401  (the second device is of no use without it)
+import support.device.device_runtime  # noqa: F401  (the second device is of no use without it)

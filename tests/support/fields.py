@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from impasto.core.rays import Grid, GridShape, Level
+from impasto.core.arrays.rays import Grid, GridShape, Level
 from impasto.nerf.field import Architecture, Field
 from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.space import Space

@@ -13,6 +13,7 @@ COMMANDS = [
     "prepare",
     "train",
     "evaluate",
+    "compare",
     "view",
     "export",
     "render",
@@ -54,8 +55,6 @@ def surface():
         for name in module.__all__:
             thing, full = getattr(module, name), f"{module.__name__}.{name}"
             lines.append(full)
-            if inspect.isclass(thing):
-                lines += [f"{full}.{member}" for member in vars(thing) if member[0] != "_"]
             if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):
                 lines += _arguments(full, thing)
             if dataclasses.is_dataclass(

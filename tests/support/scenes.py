@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from impasto.core.arrays.splats import RasterSettings
 from impasto.core.camera import Camera
 from impasto.core.gaussians import ActivatedGaussians, Gaussians, MovingGaussians, sh_count
-from impasto.core.splats import RasterSettings
 from impasto.ops.reference import ReferenceKernels
 from impasto.ops.reference.projection import factored
 

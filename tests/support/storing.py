@@ -8,9 +8,7 @@ import json
 import shutil
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -19,9 +17,9 @@ from impasto.core.trim import Box, Trim
 from impasto.demo.moving_capture import make_moving_capture
 from impasto.demo.still_capture import make_demo_capture
 from impasto.export.paths.camera_path import CameraPath, path_to_json
-from impasto.nerf.config import NerfConfig
 from impasto.run.folder import LANGUAGE_CACHE, Run
 from impasto.run.viewing.opened import OpenedScene
+from support.parts import changed_defaults
 from support.promises import surface
 from support.resuming import stopping_at
 
@@ -67,7 +65,7 @@ def store(folder):
     for name, options in RUNS.items():  # each is left unfinished, to be resumed
         settings = {"workers": 2} if name in ("sharded", "boxes") else {}
         settings |= stopping_at(options.steps - 3)
-        with mock.patch("impasto.nerf.method.NerfConfig", partial(NerfConfig, probes_a_row=1)):
+        with changed_defaults({"nerf.probes_per_row": 1}):
             api.train(capture_of(folder, name), folder / name, options, **settings)
     with true_masks(folder / "embedded"), tempfile.TemporaryDirectory() as models:
         api.embed(folder / "embedded", EmbedOptions(encoder=tiny_dino(Path(models))))
@@ -88,6 +86,18 @@ def store(folder):
     (folder / "surface.json").write_text(json.dumps(surface()))
 
 
+def scores(folder):
+    """Each run's PSNR as it was stored, and once this version has finished it, in place."""
+
+    def both(name):
+        run, capture = folder / name, capture_of(folder, name)
+        before = api.evaluate(run, data=capture, sheets=False).psnr
+        api.train(capture, run, resume=True)
+        return [round(psnr, 4) for psnr in (before, api.evaluate(run, data=capture).psnr)]
+
+    return {name: both(name) for name in RUNS}
+
+
 def _forget_folder(run):
     from impasto.splat.language.field import LanguageField
 
@@ -101,3 +111,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
         store(Path(work))
         shutil.make_archive(str(archive), "xztar", work, owner="root", group="root")
+        Path(f"{archive}.scores.json").write_text(json.dumps(scores(Path(work))))

@@ -8,9 +8,10 @@ import pytest
 
 from impasto import ImpastoError, TrainOptions
 from impasto.api import train
-from impasto.core.plan import Plan
-from impasto.splat.method import SplatMethod
-from impasto.train.budget import Budget, Position
+from impasto.core.config import Plan
+from impasto.run.checkpoints import Position
+from impasto.splat.trainer import Trainer
+from impasto.train.budget import Budget
 from impasto.train.events import Started, Stepped
 
 
@@ -78,7 +79,7 @@ def test_a_gpus_default_time_counts_neither_loading_nor_the_first_step(
         clock[0] += 0 if steps else 100
         return step(*arguments)
 
-    step, options = SplatMethod.step, TrainOptions(max_gaussians=20, resolution=16)
-    with mock.patch.object(SplatMethod, "step", compiling):
+    step, options = Trainer.step, TrainOptions(max_gaussians=20, resolution=16)
+    with mock.patch.object(Trainer, "step", compiling):
         assert train(capture, tmp_path, options, listener=tick, began=clock[0] - 100).finished
     assert steps == pytest.approx([0, 1 / 3, 2 / 3, 1])

@@ -9,7 +9,7 @@ import torch
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.protocols import State
 from impasto.run import checkpoints
-from impasto.train.budget import Position
+from impasto.run.checkpoints import Position
 
 
 def test_a_checkpoint_has_the_bytes_that_safetensors_would_write(tmp_path):
@@ -18,7 +18,7 @@ def test_a_checkpoint_has_the_bytes_that_safetensors_would_write(tmp_path):
     tensors |= {"empty": torch.zeros(0, 3), "scalar": torch.tensor(2.0), "turned": numbers.T}
     path, values = tmp_path / "checkpoint", {"name": 'a "quoted" é'}
     checkpoints.save(path, State(tensors, values), Position(3, 0.5), SINGLE_PROCESS)
-    header = json.dumps({"position": {"progress": 0.5, "step": 3}, "values": values})
+    header = json.dumps({"position": {"progress": 0.5, "step": 3}, "values": values, "version": 2})
     packed = {name: tensor.contiguous() for name, tensor in tensors.items()}
     assert path.read_bytes() == safetensors.torch.save(packed, {"impasto": header})
 

@@ -10,26 +10,24 @@ import torch
 
 from impasto import ImpastoError, TrainOptions
 from impasto.api import train
-from impasto.core.plan import Plan
 from impasto.core.protocols import State
 from impasto.core.system.out_of_memory import RepeatStepError, is_out_of_memory
 from impasto.core.view import SeedPoints, View
-from impasto.core.world_frame import WorldFrame
 from impasto.nerf.occupancy import Occupancy
 from impasto.ops.backend import CPU, kernels_for
-from impasto.ops.setup import Setup
 from impasto.run.folder import CHECKPOINT, METRICS, Run
-from impasto.splat.config import Recipe
+from impasto.splat.checkpoint import model_of
 from impasto.splat.table import GaussianTable
 from impasto.train.config import gpu_memory as footprint
 from impasto.train.events import Notice, Stepped
-from impasto.train.methods import METHODS
+from impasto.train.methods import splat_method
 from impasto.train.prefetch import PrefetchedViews
 from support.captures import blender_capture
+from support.device.scarcity import Scarcity
+from support.device.second_device import DEVICE
+from support.parts import changed_defaults, set_up, started
 from support.resuming import stopping_at
-from support.scarcity import Scarcity
 from support.scenes import lens_for, noise
-from support.second_device import DEVICE
 
 pytestmark = pytest.mark.exhaustive
 
@@ -47,23 +45,15 @@ class TwoPhotos:
         return SeedPoints(positions, np.full((self._points, 3), 99, np.uint8))
 
 
-def about_to_refine(options, count):
+def about_to_refine(options, count, most):
     """Makes the same method again and again on the device. Its every step ends in a refinement."""
-    views, kind = TwoPhotos(count), METHODS[options.method]
-    frame, plan = (
-        WorldFrame.around(views.cameras, views.seed_points()),
-        Plan(9, None, 16, 2 * count, (0, 0, 0)),
-    )
-    setup = Setup(options, plan, frame, CPU, kernels_for())
-    state = kind.start(views, None, setup, print).state()
-    setup = replace(setup, device=DEVICE, kernels=kernels_for(DEVICE))
+    views, often = TwoPhotos(count), {"splat.refine.every": 1, "splat.floaters.cameras": 1}
+    state = started(views, CPU, often, max_gaussians=2 * count, **options).state()
+    config, registry, setup = set_up(views, DEVICE, often, max_gaussians=most, **options)
 
     def make():
-        method = kind.restore(
-            State({n: a.clone() for n, a in state.tensors.items()}, state.values), setup
-        )
-        method._recipe = replace(method._recipe, refine_every=1, veil_cameras=1)
-        return method
+        saved = State({n: a.clone() for n, a in state.tensors.items()}, state.values)
+        return splat_method(model_of(saved, config.splat, setup), registry, setup, views, saved)
 
     resident = PrefetchedViews(views, DEVICE)
     make().step(resident, 0.4, None)  # kernels are checked at their first use
@@ -71,7 +61,7 @@ def about_to_refine(options, count):
 
 
 def rows_of(method):
-    return {name: array.cpu().clone() for name, array in method._table.attributes.items()}
+    return {name: array.cpu().clone() for name, array in method.model.table.attributes.items()}
 
 
 @pytest.mark.parametrize(
@@ -82,14 +72,14 @@ def rows_of(method):
 def test_a_step_leaves_a_sound_state_whichever_allocation_fails(
     emulated_gpu, monkeypatch, changes, every
 ):
-    make, views = about_to_refine(TrainOptions(sh_degree=0, **changes), 20)
+    make, views = about_to_refine({"sh_degree": 0, **changes}, 20, 40)
     first, guard, entered = make().state(), GaussianTable.transaction, []
 
     def noting(table):
         entered.append(rows_of(method))
         return guard(table)
 
-    monkeypatch.setattr(GaussianTable, "all_or_nothing", noting)
+    monkeypatch.setattr(GaussianTable, "transaction", noting)
     places = set()
     for failing in itertools.count(0, every):
         method = make()
@@ -110,7 +100,7 @@ def test_a_step_leaves_a_sound_state_whichever_allocation_fails(
             assert method.step(views, 0.4, None)["gaussians"] == len(first.tensors["ids"])
             assert method.state().values == {**first.values, "step": 1, "full": True}
     assert not scarcity.failures and places == {False, True}
-    assert len(method._table) > len(first.tensors["ids"])
+    assert len(method.model.table) > len(first.tensors["ids"])
 
 
 @pytest.mark.parametrize(
@@ -118,23 +108,22 @@ def test_a_step_leaves_a_sound_state_whichever_allocation_fails(
 )
 def test_the_footprint_is_a_little_over_what_refining_takes(emulated_gpu, monkeypatch, changes):
     monkeypatch.setattr("impasto.splat.size_limits._SAMPLE", 8)  # its distances are counted apart
-    make, views = about_to_refine(options := TrainOptions(**changes), 1500)
+    make, views = about_to_refine(changes, 1500, 1500)
     with Scarcity() as scarcity:
         method = make()
-        method._plan = replace(method._plan, max_gaussians=len(method._table))
         count = method.step(views, 0.4, None)["gaussians"]
-    assert 1 < footprint.bytes_a_gaussian(options) * count / scarcity.peak < 1.3
+    assert 1 < footprint.bytes_a_gaussian(method.setup.config) * count / scarcity.peak < 1.3
 
 
 @pytest.fixture
 def ball(tmp_path, monkeypatch):
-    """Four photos, and a recipe that refines at every other one."""
+    """Four photos, and defaults that refine at every other one."""
     capture = blender_capture(tmp_path / "capture", size=16)
     (capture / "transforms_test.json").replace(capture / "transforms_train.json")
-    brisk = replace(Recipe.for_still(), refine_every=2, veil_cameras=1, most_growth=0.15)
-    monkeypatch.setattr(Recipe, "for_still", lambda: brisk)
     monkeypatch.setattr("impasto.splat.size_limits._SAMPLE", 8)
-    return capture
+    brisk = {"refine": {"every": 2, "max_growth": 0.15}, "floaters.cameras": 1}
+    with changed_defaults({"splat": brisk, "nerf.samples": 4096}):
+        yield capture
 
 
 GROWING = TrainOptions(steps=20, max_gaussians=200)
@@ -207,11 +196,10 @@ def test_when_nothing_helps_no_step_is_lost_and_growth_can_resume(ball, tmp_path
     ids=["lm", "elastic", "nerf"],
 )
 def test_other_methods_save_and_can_be_finished(
-    ball, tmp_path, emulated_gpu, monkeypatch, options, step, remedy
+    ball, tmp_path, emulated_gpu, options, step, remedy
 ):
-    monkeypatch.setattr("impasto.nerf.method.GPU_BATCH", 1)
     failing_from(step, ball, tmp_path / "run", options, f"saved at that step.*{remedy}")
-    assert Run.open(tmp_path / "run").load_checkpoint()[1].step == step
+    assert Run.open(tmp_path / "run").load_shards()[1].step == step
     assert train(ball, tmp_path / "run", resume=True, device="cpu").finished
 
 
@@ -221,8 +209,7 @@ def test_a_field_that_is_half_divided_never_replaces_a_checkpoint(
     def exhausted(*arguments):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("impasto.nerf.method.GPU_BATCH", 1)
-    monkeypatch.setattr("impasto.nerf.method._PILOT_RAYS", 64)
+    monkeypatch.setattr("impasto.nerf.training.method._PILOT_RAYS", 64)
     options = TrainOptions(method="nerf", steps=2, hash_bits=6, cells=2)
     with (
         monkeypatch.context() as patch,
@@ -241,7 +228,7 @@ def test_running_out_at_the_start_says_what_to_do_and_spoils_no_run(ball, tmp_pa
         with pytest.raises(ImpastoError, match=r"resuming.*keeps its last checkpoint"):
             train(ball, tmp_path / "old", resume=True)
     assert not (tmp_path / "new").exists()
-    assert Run.open(tmp_path / "old").load_checkpoint()[1].step == 1
+    assert Run.open(tmp_path / "old").load_shards()[1].step == 1
 
 
 def test_each_librarys_failure_is_recognised():

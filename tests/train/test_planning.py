@@ -7,24 +7,31 @@ from impasto import Camera, TrainOptions
 from impasto.core.distributed.group import Group
 from impasto.core.system.gpu import GpuInfo
 from impasto.data.capture import Capture, Photo
-from impasto.splat.config import Recipe
+from impasto.splat.config import ScheduleConfig
 from impasto.train.config import gpu_memory as footprint
 from impasto.train.config import planning
-from impasto.train.config.planning import make_plan, room_for_photos
-from support.device_runtime import RUNTIME
-from support.second_device import DEVICE
+from impasto.train.config.planning import planned, room_for_photos
+from impasto.train.config.request import Request
+from support.device.device_runtime import RUNTIME
+from support.device.second_device import DEVICE
 
 GB = 10**9
 FAST, SLOW = GpuInfo(79 * GB, 132), GpuInfo(7 * GB, 20)
 
 
-def plan_for(has_alpha=False, gpu=None, photos=(200, 4000, 3000), workers=1, notes=None, **options):
+def plan_for(*arguments, **options):
+    return config_for(*arguments, **options).plan
+
+
+def config_for(
+    has_alpha=False, gpu=None, photos=(200, 4000, 3000), workers=1, notes=None, **options
+):
     photo = Photo(
         "a", Path("a"), Camera.looking_at((0, 0, 1), (0, 0, 0), (0, 1, 0), 9, *photos[1:])
     )
     capture = Capture(Path(), (photo,) * photos[0], (), None, (), has_alpha=has_alpha)
     notify = print if notes is None else notes.append
-    return make_plan(TrainOptions(**options), capture, gpu, workers=workers, notify=notify)
+    return planned(Request(TrainOptions(**options)), capture, gpu, workers=workers, notify=notify)
 
 
 def test_more_time_buys_more_pixels_and_more_gaussians(monkeypatch):
@@ -73,7 +80,7 @@ def test_short_runs_on_the_cpu_keep_their_plan_and_their_cheap_steps(monkeypatch
     plans = [plan_for(steps=3000), plan_for(steps=15_000), plan_for(time_budget=60), plan_for()]
     sizes = [(plan.resolution, plan.max_gaussians) for plan in plans]
     assert sizes == [(1600, 41_000), (1600, 107_000), (640, 62_000), (960, 163_000)]
-    assert {Recipe.for_plan(plan) for plan in plans} == {Recipe.for_still()}
+    assert config_for(steps=30_000).splat.schedule == ScheduleConfig()
 
 
 def test_the_standard_run_on_the_cpu_is_sized_like_one_by_the_clock_of_as_many_steps(monkeypatch):
@@ -89,21 +96,19 @@ def test_the_standard_run_on_the_cpu_is_sized_like_one_by_the_clock_of_as_many_s
 @pytest.mark.parametrize("free", [7.4, 11.3, 23.2, 79])
 def test_the_standard_run_on_a_gpu_has_millions_of_gaussians_that_fit(free, photos, method):
     gpu, options = GpuInfo(int(free * GB), 60), {"steps": 30_000, "method": method}
-    plan = plan_for(gpu=gpu, photos=photos, **options)
+    plan = (config := config_for(gpu=gpu, photos=photos, **options)).plan
     assert (plan.steps, plan.seconds, plan.resolution) == (30_000, None, 1600)
     assert (2_500_000 if method == "splat" else 1_500_000) < plan.max_gaussians <= 3_000_000
-    assert (
-        plan.max_gaussians * footprint.bytes_a_gaussian(TrainOptions(**options)) < 0.7 * free * GB
-    )
-    recipe = Recipe.for_plan(plan)
-    assert {recipe.stride(step / 100, 1600) for step in range(100)} == {1}
-    assert recipe.downscale(0.3, 1600) == 1 and not recipe.rough_until
+    assert plan.max_gaussians * footprint.bytes_a_gaussian(config) < 0.7 * free * GB
+    schedule = config.splat.schedule
+    assert {schedule.stride(step / 100, 1600) for step in range(100)} == {1}
+    assert schedule.downscale(0.45, 1600) == 1 and not schedule.rough_until
 
 
 def test_photos_get_what_the_gaussians_leave():
     def room(free):
-        plan = plan_for(gpu=(gpu := GpuInfo(free, 60)), steps=30_000)
-        return room_for_photos(gpu, TrainOptions(), plan, 1600 * 1200, 1)
+        config = config_for(gpu=(gpu := GpuInfo(free, 60)), steps=30_000)
+        return room_for_photos(gpu, config, 1600 * 1200, 1)
 
     assert room(6 * GB) < 0.01 * GB and 2 * GB < room(12 * GB) < 4 * GB < room(24 * GB) < 14 * GB
 
@@ -153,7 +158,7 @@ def test_every_rank_hears_of_the_least_share_of_a_card(monkeypatch):
     assert GpuInfo.of(DEVICE) == GpuInfo(21 * GB, 132)
 
     class Three(Group):
-        def gather(self, own):
+        def all_gather(self, own):
             """The second rank shares this one's card, and the third has a slower one."""
             return torch.stack([own, own, torch.tensor([own[0] + 1, 12 * GB, 0, 40])])
 

@@ -7,17 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from impasto import ImpastoError, TrainOptions
-from impasto.core.plan import Plan
+from impasto import ImpastoError
 from impasto.core.view import SeedPoints, View
-from impasto.core.world_frame import WorldFrame
-from impasto.ops.backend import kernels_for
-from impasto.ops.setup import Setup
-from impasto.splat.seeding.start import start_splats
 from impasto.train.prefetch import PrefetchedViews
-from support.device_runtime import RUNTIME
+from support.device.device_runtime import RUNTIME
+from support.device.second_device import DEVICE, OnDevice, SecondDevice
+from support.parts import started
 from support.scenes import lens_for, noise
-from support.second_device import DEVICE, OnDevice, SecondDevice
 
 BYTES = 4 * 16 * 12  # of a photo and its mask
 
@@ -104,12 +100,7 @@ def test_a_wrong_guess_is_dropped_and_a_photo_that_fails_says_so_to_the_loop():
 @pytest.mark.parametrize("batch", [1, 2])
 def test_training_asks_for_every_view_ahead_even_across_epochs(emulated_gpu, batch):
     photos, ready = Numbered(), []
-    frame, plan = (
-        WorldFrame.around(photos.cameras, photos.seed_points()),
-        Plan(9, None, 16, 40, (0, 0, 0)),
-    )
-    setup = Setup(TrainOptions(batch_size=batch), plan, frame, DEVICE, kernels_for(DEVICE))
-    method = start_splats(photos, None, setup, print)
+    method = started(photos, DEVICE, batch_size=batch, max_gaussians=40)
 
     class Checked(PrefetchedViews):
         def view(self, index, downscale=1.0):

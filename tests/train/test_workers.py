@@ -14,7 +14,6 @@ import torch
 from impasto import ExportOptions, ImpastoError, RenderOptions, TrainOptions, api
 from impasto.run.folder import Run
 from impasto.splat.formats.table import read_splat_file
-from impasto.train import methods
 from impasto.train.events import Started
 from support.processes import children_of, is_alive, listening_addresses, wait_for
 from support.resuming import stopping_at
@@ -57,7 +56,7 @@ def test_scoring_and_ply_export_never_join_the_shards(shared_run, tmp_path, monk
     def refuse(*arguments):
         pytest.fail("the shards were joined")
 
-    monkeypatch.setitem(methods.METHODS, "splat", replace(methods.METHODS["splat"], pool=refuse))
+    monkeypatch.setattr("impasto.splat.shards.pooled", refuse)
     assert api.evaluate(shared_run, sheets=False).psnr == pytest.approx(joined, abs=1e-4)
     back = read_splat_file(api.export(shared_run, tmp_path / "a.ply").path).gaussians
     assert all(map(torch.equal, back, whole.model))

@@ -12,18 +12,20 @@ import torch
 import torch.distributed as dist
 
 from impasto import ImpastoError, TrainOptions
+from impasto.api.train import run_rank
 from impasto.core.distributed import nccl
 from impasto.core.distributed.group import Group, WorkerLostError
 from impasto.ops import backend
 from impasto.splat.render.bands import _summed
+from impasto.train.config.request import Request
 from impasto.train.distributed import workers
 from impasto.train.events import Stepped
 from impasto.train.job import Job
 from support.captures import blender_capture
+from support.device.second_device import DEVICE, SecondDevice
 from support.emulator import emulated_kernels, library
 from support.ranks import on_ranks
 from support.scenes import noise
-from support.second_device import DEVICE, SecondDevice
 
 OPTIONS = TrainOptions(steps=7, max_gaussians=90, exposure=True, refine_poses=True)
 
@@ -61,8 +63,8 @@ def train_and_part(group, capture, folder):
             totals.append(len(SECOND.waits))
             losses.append(event.figures["loss"])
 
-    job = Job(capture, folder, "cuda", "auto", options=OPTIONS, listener=listener)
-    training.run_rank(job, group)
+    job = Job(capture, folder, "cuda", "auto", request=Request(OPTIONS), listener=listener)
+    run_rank(job, group)
     if group.is_leader:  # the others have left
         hang(group, ABORTED)
     return [after - before for before, after in itertools.pairwise(totals)], losses, group.loss
@@ -136,13 +138,15 @@ def test_arrays_go_to_the_group_for_their_device(monkeypatch):
     monkeypatch.setattr(
         dist, "all_to_all_single", lambda *arrays, group, async_op: asked.append(group) or work
     )
-    nccl = SimpleNamespace(abort=lambda: None)
-    group = Group(size=2, prompt="gloo", gpus=nccl.NcclGroup(nccl, DEVICE, lambda seconds: None))
+    backend_group = SimpleNamespace(abort=lambda: None)
+    group = Group(
+        size=2, prompt="gloo", gpus=nccl.NcclGroup(backend_group, DEVICE, lambda seconds: None)
+    )
     with SecondDevice():
         for rows in (torch.zeros(2), torch.zeros(2, device=DEVICE)):
             group.all_gather(rows), group.all_to_all(rows, [1, 1], [1, 1])
     group.gpus.close()
-    assert asked == ["gloo", "gloo", nccl, nccl]
+    assert asked == ["gloo", "gloo", backend_group, backend_group]
 
 
 def test_no_timeout_runs_until_every_rank_has_its_kernels(monkeypatch):
@@ -153,6 +157,6 @@ def test_no_timeout_runs_until_every_rank_has_its_kernels(monkeypatch):
             name,
             lambda *arguments, name=name: order.append(name),
         )
-    group = SimpleNamespace(wait_for_all=lambda: order.append("patient wait"))
-    training.run_rank(SimpleNamespace(device="cpu", backend="auto"), group)
+    group = SimpleNamespace(barrier=lambda: order.append("patient wait"))
+    run_rank(SimpleNamespace(device="cpu", backend="auto"), group)
     assert order == ["kernels_for", "patient wait", "run_job"]

@@ -1,30 +1,27 @@
 """One of two workers on the second device runs out of memory. Gloo stands in for NCCL."""
 
-from dataclasses import replace
-
 import pytest
 
 from impasto import ImpastoError, TrainOptions
 from impasto.ops import backend
 from impasto.run.folder import Run
 from impasto.splat import size_limits as size_limit
-from impasto.splat.config import Recipe
+from impasto.train.config.request import Request
 from impasto.train.events import Notice, Stepped
 from impasto.train.job import Job
 from impasto.train.runner import run_job
 from support.captures import blender_capture
+from support.device.scarcity import Scarcity
+from support.device.second_device import DEVICE, SecondDevice
 from support.emulator import emulated_kernels, library
 from support.ranks import on_ranks
-from support.scarcity import Scarcity
-from support.second_device import DEVICE, SecondDevice
 
 
 def short_of_memory(group, capture, folder):
     """First with no room for another refinement, and then with none for anything."""
     backend.why_no_gpu, backend.current_gpu = lambda: None, lambda: DEVICE
     backend.load_kernels, size_limit._SAMPLE = emulated_kernels, 8
-    brisk = replace(Recipe.for_still(), refine_every=2, veil_cameras=1)
-    Recipe.for_still, counts, notices = lambda: brisk, [], []
+    brisk, counts, notices = {"splat.refine.every": 2, "splat.floaters.cameras": 1}, [], []
 
     def listener(event):
         if isinstance(event, Notice):
@@ -36,8 +33,8 @@ def short_of_memory(group, capture, folder):
             if not group.is_leader and event.step == 9:
                 scarcity.cap = 0
 
-    options = TrainOptions(steps=20, max_gaussians=200)
-    job = Job(capture, folder, "cuda", "auto", options, listener=listener, checkpoint_seconds=0)
+    request = Request.of(TrainOptions(steps=20, max_gaussians=200), overrides=brisk)
+    job = Job(capture, folder, "cuda", "auto", request, listener=listener, checkpoint_seconds=0)
     with SecondDevice(), Scarcity() as scarcity, pytest.raises(ImpastoError) as failure:
         run_job(job, group)
     return counts, notices, str(failure.value)

@@ -12,17 +12,17 @@ from urllib.parse import urlsplit
 import pytest
 import viser
 import websockets.asyncio.server
-from viewer_client import StandIn
+from common.viewer_client import StandIn
 
 from impasto import ImpastoError, ServerOptions
 from impasto.splat.formats.file import SplatFile
 from impasto.viewer.access import Access
 from impasto.viewer.server import Server
-from support.browser import until
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
-from support.tunnel import Tunnel, serving
-from support.viewing import ANY_PORT, eventually, viewing
+from support.viewer.browser import until
+from support.viewer.tunnel import Tunnel, serving
+from support.viewer.viewing import ANY_PORT, eventually, viewing
 
 EVERYWHERE = ServerOptions(host="0.0.0.0", port=0)
 PROTOCOL = f"viser-v{viser.__version__}"

@@ -18,9 +18,9 @@ from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.search import Search
 from impasto.splat.formats.table import read_splat_file
 from impasto.viewer.pictures import MODES
-from support.browser import psnr_between, screen, until
 from support.cropping import NOWHERE, aside, cropped
-from support.viewing import training, viewing
+from support.viewer.browser import psnr_between, screen, until
+from support.viewer.viewing import training, viewing
 
 WIDTH, HEIGHT = 900, 600
 CURVES_IN_VIEW = """Object.values(window.__viserTestpoints?.uplots ?? {}).map(
@@ -218,7 +218,7 @@ def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
         until(page, lambda: served.step > step + 5)
         page.get_by_role("button", name="Stop and save").click()
         trained = served.outcome.result()
-    assert not trained.finished and Run.open(tmp_path).load_checkpoint()[1].step == trained.steps
+    assert not trained.finished and Run.open(tmp_path).load_shards()[1].step == trained.steps
     assert served.notices == []
 
 

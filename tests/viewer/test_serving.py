@@ -15,8 +15,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from common.viewer_client import StandIn
 from PIL import Image
-from viewer_client import StandIn
 
 from impasto import Camera, ImpastoError, RenderOptions, ServerOptions, TrainOptions, api
 from impasto.core.files.sidecar import CaptureTransform, write_sidecar
@@ -32,7 +32,7 @@ from impasto.viewer.pacing import LEAST_WIDTH, Resolution
 from impasto.viewer.session import Session
 from support.scenes import lens_for, random_gaussians
 from support.splat_files import write_splats
-from support.viewing import ANY_PORT, control, eventually, put, training, viewing
+from support.viewer.viewing import ANY_PORT, control, eventually, put, training, viewing
 
 SIZE = 96, 64
 
@@ -110,7 +110,7 @@ def test_watching_changes_no_bit_of_training(capture, tmp_path):
         client.orbit(math.inf)
     assert len(client.frames) > 1 and served.outcome.result().finished
     alone, watched = (
-        Run.open(tmp_path / n).load_checkpoint()[0].tensors for n in ("alone", "watched")
+        Run.open(tmp_path / n).load_shards()[0][0].tensors for n in ("alone", "watched")
     )
     assert all(torch.equal(alone[name], watched[name]) for name in alone)
 
@@ -173,7 +173,7 @@ def test_a_trim_that_fails_does_not_end_training(capture, tmp_path, monkeypatch)
 def test_floaters_wait_for_workers_to_finish_and_are_then_removed(run):
     opened, events, saved = Run.open(run), [], api.load_scene(run)
     viewing = DistributedViewing(
-        SimpleNamespace(size=2, announce=lambda words: words), lambda: saved
+        SimpleNamespace(size=2, broadcast=lambda words: words), lambda: saved
     )
 
     def slider(client):
@@ -265,7 +265,7 @@ def test_a_pause_does_not_use_up_a_time_budget(capture, tmp_path, monkeypatch):
         skipped[0] = 5000
         put(client, "Resume")
         eventually(lambda: served.step > step + 5)
-    assert Run.open(tmp_path).load_checkpoint()[1].progress < 0.5
+    assert Run.open(tmp_path).load_shards()[1].progress < 0.5
 
 
 def test_it_listens_on_this_machine_alone_and_steps_past_a_busy_port(run):

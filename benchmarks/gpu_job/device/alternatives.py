@@ -15,7 +15,7 @@ from gpu_job.device.stages import SSIM_WEIGHT
 from gpu_job.device.synthetic import BLACK, scene
 from gpu_job.device.timing import Mark, by_events, unmarked
 from impasto import TrainOptions, api
-from impasto.core.splats import Layers
+from impasto.core.arrays.splats import Layers
 from impasto.cuda.backend import CudaKernels
 from impasto.cuda.tuning import save_tuning, tuning_for
 from impasto.ops import backend

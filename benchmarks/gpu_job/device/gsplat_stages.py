@@ -30,7 +30,7 @@ class _Trainer:
         self._eye = torch.from_numpy(camera.eye).float().to(device)
         self._leaves = [array.detach().requires_grad_() for array in self._gaussians]
         groups = [{"params": [leaf], "lr": 0.0} for leaf in self._leaves]
-        self._optimiser = gsplat.SelectiveAdam(groups, eps=1e-15, betas=stages.BETAS)
+        self._optimizer = gsplat.SelectiveAdam(groups, eps=1e-15, betas=stages.BETAS)
 
     def staged(self, mark: Mark) -> None:
         """What `rasterization` does unpacked, less its inverse of the pose, which waits."""
@@ -96,8 +96,8 @@ class _Trainer:
         return loss.gradient.permute(1, 2, 0).contiguous()[None]
 
     def _update(self, visible: Tensor) -> None:
-        self._optimiser.step(visible)
-        self._optimiser.zero_grad()
+        self._optimizer.step(visible)
+        self._optimizer.zero_grad()
 
 
 def measure(shape: tuple[int, int, int], warm_up: int, repeats: int) -> dict:

@@ -7,7 +7,7 @@ import torch
 from gpu_job.device.machine import gpu_name, kernels_with
 from gpu_job.device.synthetic import BLACK, scene
 from gpu_job.device.timing import Mark, by_clock, by_events
-from impasto.core.splats import Layers, Parameter
+from impasto.core.arrays.splats import Layers, Parameter
 from impasto.cuda.tuning import tuning_for
 
 PROJECT, BIN, BLEND, LOSS = "Project and shade", "Bin", "Blend", "Loss and its gradient"

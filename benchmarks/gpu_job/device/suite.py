@@ -22,6 +22,6 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(params=_TUNINGS)
 def kernels(request):
-    from support.hosted import Hosted  # pytest has only now put tests/ on the path
+    from support.device.hosted import Hosted  # pytest has only now put tests/ on the path
 
     return Hosted(kernels_with(_TUNINGS[request.param]), backend.current_gpu())

@@ -6,9 +6,9 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import RasterSettings
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Gaussians, take_rows
-from impasto.core.splats import RasterSettings
 from impasto.ops import backend
 from impasto.splat.table import morton_order
 

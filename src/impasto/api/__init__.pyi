@@ -1,3 +1,4 @@
+from .compare import compare
 from .demo import demo
 from .doctor import doctor
 from .embed import embed
@@ -9,14 +10,15 @@ from .export import (
     export_points,
     export_sequence,
 )
-from .load import load_scene
+from .load import load_capture, load_config, load_scene
 from .prepare import prepare
 from .query import query
 from .render import render
-from .train import train
+from .train import resolve_config, train
 from .view import open_viewer, view
 
 __all__ = [
+    "compare",
     "demo",
     "doctor",
     "embed",
@@ -26,11 +28,14 @@ __all__ = [
     "export_mesh",
     "export_points",
     "export_sequence",
+    "load_capture",
+    "load_config",
     "load_scene",
     "open_viewer",
     "prepare",
     "query",
     "render",
+    "resolve_config",
     "train",
     "view",
 ]

@@ -49,7 +49,7 @@ def demo(
     trained = train(capture, folder / "run", options, listener=listener)
     if not trained.finished:
         return Demo(capture, trained, None, None)
-    evaluation = evaluate(trained.folder)
+    evaluation = evaluate(trained.folder, lpips=False)
     if method == "nerf":
         return Demo(
             capture, trained, evaluation, export_field(trained.folder, folder / "demo.nerf")

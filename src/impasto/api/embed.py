@@ -12,6 +12,7 @@ from impasto.core.options import DeviceName, EmbedOptions
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device
 from impasto.run.folder import LANGUAGE, LANGUAGE_CACHE, Run, exclusive
+from impasto.run.scenes import scene_of
 from impasto.run.viewing.search import still_gaussians
 from impasto.splat.language.budget import EmbedBudget
 from impasto.splat.language.field import LanguageField, LanguageLevel, fingerprint
@@ -21,7 +22,6 @@ from impasto.splat.language.models import full_name, require_transformers
 from impasto.splat.language.segmenting import LEVELS, NONE
 from impasto.splat.language.targets import MaskCache
 from impasto.train.events import Listener, Notice, Working, ignore
-from impasto.train.methods import scene_of
 from impasto.train.startup.loading import locate_photos
 
 
@@ -68,7 +68,7 @@ def embed(
         source, targets = MaskCache(opened.folder / LANGUAGE_CACHE, *models, effort, chosen), []
         for index in range(len(photos)):
             listener(Working("Segmenting and encoding photos", index / len(photos)))
-            targets.append(source.of(views.view(index), manifest.plan.background))
+            targets.append(source.of(views.view(index), manifest.config.data.background))
         if all((target.numbers == NONE).all() for target in targets):
             raise ImpastoError(
                 f"{options.segmenter} found nothing in the photos of {run}. Try more --prompts."
@@ -80,9 +80,7 @@ def embed(
             listener(Working("Fitting the field", (len(levels) + done) / len(LEVELS)))
 
         for level in range(len(LEVELS)):
-            levels.append(
-                fit_level(scene, targets, sightings, level, manifest.options.seed, report)
-            )
+            levels.append(fit_level(scene, targets, sightings, level, manifest.config.seed, report))
         encoder, reads_text = source.encoder.name, source.encoder.reads_text
         geometry = fingerprint(scene.model)
         LanguageField(tuple(levels), encoder, reads_text, models[0], geometry).save(path)

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from impasto.api.load import Source, as_path_or_splats
 from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 from impasto.core.protocols import Scene
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 
 def export(
-    source: str | PathLike[str],
+    source: Source,
     out: str | PathLike[str],
     options: ExportOptions | None = None,
     *,
@@ -42,7 +43,7 @@ def export(
     overwrite: bool = False,
     listener: Listener = ignore,
 ) -> Exported:
-    """Write a run, or a splat file, in the format that the end of `out`'s name says."""
+    """Write a run, a splat file or Gaussians, in the format that the end of `out`'s name says."""
     options = options or ExportOptions()
     path = Path(out)
     opened = _opened(source, options, up, device, backend, partial(can_stream, path, options))
@@ -55,7 +56,7 @@ def export(
 
 
 def export_sequence(
-    source: str | PathLike[str],
+    source: Source,
     out: str | PathLike[str],
     frames: int,
     options: ExportOptions | None = None,
@@ -90,7 +91,7 @@ def export_sequence(
 
 
 def export_mesh(
-    source: str | PathLike[str],
+    source: Source,
     out: str | PathLike[str],
     options: ExportOptions | None = None,
     *,
@@ -115,7 +116,7 @@ def export_mesh(
 
 
 def export_points(
-    source: str | PathLike[str],
+    source: Source,
     out: str | PathLike[str],
     options: ExportOptions | None = None,
     *,
@@ -159,7 +160,7 @@ def export_field(
 
 
 def _opened(
-    source: str | PathLike[str],
+    source: Source,
     options: ExportOptions,
     up: UpName | None,
     device: DeviceName,
@@ -167,7 +168,9 @@ def _opened(
     streaming: Callable[[ShardedScene], bool] | None = None,
 ) -> OpenedScene:
     chosen = choose_device(device)
-    return OpenedScene.open(Path(source), chosen, backend, up, options.spz_axes, streaming)
+    return OpenedScene.open(
+        as_path_or_splats(source), chosen, backend, up, options.spz_axes, streaming
+    )
 
 
 def _chosen(

@@ -30,7 +30,7 @@ from impasto.ops.backend import choose_device
 from impasto.run.viewing.layout import Layout
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.reframing import NothingLeftError, contents, reframed
-from impasto.train.config.planning import parse_colour
+from impasto.train.config.request import parse_colour
 from impasto.train.events import Listener, Working, ignore, notifier
 
 

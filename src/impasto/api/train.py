@@ -2,15 +2,23 @@
 
 import threading
 import time
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.errors import ImpastoError
-from impasto.core.options import WORKER_TIMEOUT, BackendName, DeviceName, TrainOptions
+from impasto.core.options import WORKER_TIMEOUT, BackendName, DeviceName, PresetName, TrainOptions
+from impasto.core.system.gpu import GpuInfo
+from impasto.data.images.pixel_cache import PixelCache
 from impasto.ops.backend import choose_device, kernels_for
-from impasto.train.config.planning import check_background
+from impasto.run.config import Config
+from impasto.run.scenes import read_splats
+from impasto.train.config.planning import memory_for_photos
+from impasto.train.config.plugins import PluginSource
+from impasto.train.config.request import ConfigSource, Request
 from impasto.train.distributed.workers import (
     MOST_WORKERS,
     joined,
@@ -18,14 +26,15 @@ from impasto.train.distributed.workers import (
     launched_size,
     with_own_workers,
 )
-from impasto.train.events import Listener, ignore
+from impasto.train.events import Listener, ignore, notifier
 from impasto.train.job import Job, Trained
 from impasto.train.loop import Watcher
 from impasto.train.metrics import require_tensorboard
 from impasto.train.runner import run_job
-from impasto.train.startup.validation import validated
+from impasto.train.startup.opening import new_run
+from impasto.train.startup.validation import check_job, validated
 
-__all__ = ["Trained", "train"]
+__all__ = ["Trained", "resolve_config", "train"]
 
 
 def train(
@@ -33,6 +42,10 @@ def train(
     out: str | PathLike[str],
     options: TrainOptions | None = None,
     *,
+    preset: PresetName = "default",
+    config: ConfigSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Sequence[PluginSource] = (),
     device: DeviceName = "auto",
     backend: BackendName = "auto",
     resume: bool = False,
@@ -48,6 +61,10 @@ def train(
 ) -> Trained:
     """Train the capture `data` into the run folder `out`, posing its photos first if need be.
 
+    Its settings come from `preset`, then `config` (a Config, a dict, a JSON file or a run), then
+    `options`, then `overrides`, which has the dotted keys of --set. `plugins` are modules, files
+    or classes, and are experimental.
+
     Setting `stop`, or Ctrl-C on the main thread, saves a checkpoint and returns. A time budget
     counts from `began`, a reading of `time.monotonic` that is by default the start of this call.
     `viewer` comes from `open_viewer`.
@@ -56,24 +73,19 @@ def train(
     that started this one, and only rank 0 has events or a viewer.
     """
     began = time.monotonic() if began is None else began
-    folder, options = Path(out), options or TrainOptions()
+    folder, request = Path(out), Request.of(options, preset, config, overrides, plugins)
     if resume and overwrite:
         raise ImpastoError(f"--resume keeps {folder} and --overwrite replaces it. Give only one.")
     launched = 1 if workers == 1 else launched_size()
     _check_workers(workers, launched, worker_timeout)
     if tensorboard:
         require_tensorboard()
-    if options.init is not None:
-        options = replace(options, init=Path(options.init).resolve())
-        if options.init == folder.resolve():
-            raise ImpastoError(f"--init would replace {folder} itself. Choose another --out.")
-    check_background(options)
     job = Job(
         Path(data),
         folder,
         device,
         backend,
-        options=options,
+        request=request,
         resume=resume,
         overwrite=overwrite,
         tensorboard=tensorboard,
@@ -92,9 +104,39 @@ def train(
     kernels_for(choose_device(device), backend)
     if workers is None or workers == 1:
         return run_job(job, SINGLE_PROCESS)
+    if any(plugin.source is None for plugin in request.registry.plugins):
+        raise ImpastoError("Workers cannot be sent a class. Give its module or file as the plugin.")
     following = "impasto.api.worker", job.to_followers()
     with with_own_workers(*following, workers, device, worker_timeout) as group:
         return run_rank(job, group)
+
+
+def resolve_config(
+    data: str | PathLike[str],
+    options: TrainOptions | None = None,
+    *,
+    preset: PresetName = "default",
+    config: ConfigSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    plugins: Sequence[PluginSource] = (),
+    device: DeviceName = "auto",
+    backend: BackendName = "auto",
+    workers: int = 1,
+    listener: Listener = ignore,
+) -> Config:
+    """The settings that `train` would use. For the plan, the capture is posed if need be."""
+    request = Request.of(options, preset, config, overrides, plugins)
+    _check_workers(workers, 1, WORKER_TIMEOUT)
+    with TemporaryDirectory() as folder:
+        check_job(
+            job := Job(Path(data), Path(folder), device, backend, request, listener=listener),
+            workers,
+        )
+        chosen, init = choose_device(device), request.config.init
+        gpu = None if chosen.type == "cpu" else GpuInfo.of(chosen)
+        count = 0 if init is None else len(read_splats(Path(init)).gaussians.means)
+        cache = PixelCache(memory_for_photos(1), notifier(listener))
+        return new_run(job, count, gpu, workers, cache)[0].config
 
 
 def run_rank(job: Job, group: Group) -> Trained:

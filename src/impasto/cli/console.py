@@ -1,10 +1,14 @@
 """Where text goes: results to standard output, and all else to standard error."""
 
+import json
 import shlex
 import sys
 from pathlib import Path
 
 from rich.console import Console
+
+from impasto.cli import WORDS
+from impasto.core.options import flag
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
@@ -26,9 +30,19 @@ def report(text: str) -> None:
     results.print(printable(text))
 
 
+def report_json(value: object, indent: int | None = None) -> None:
+    results.print(json.dumps(value, indent=indent))  # which escapes all but printable ASCII
+
+
 def command(*words: str | Path) -> str:
     """A command that can be pasted into a shell."""
     return shlex.join(["impasto", *map(str, words)])
+
+
+def was_typed(name: str) -> bool:
+    """Whether the command has that option or its --no- form, which a default value cannot show."""
+    typed = {word.partition("=")[0].replace("_", "-") for word in WORDS.get()}
+    return bool(typed & {flag(name), flag(f"no_{name}")})
 
 
 def is_attended() -> bool:

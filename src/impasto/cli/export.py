@@ -45,8 +45,8 @@ def main(
     from impasto.cli.progress import ProgressDisplay
     from impasto.export.splat_file import Exported
     from impasto.nerf.file import is_field_file
+    from impasto.run.scenes import is_splat_file
     from impasto.splat.formats.file import unsound_note
-    from impasto.train.methods import is_splat_file
 
     if mesh and points:
         raise ImpastoError("--mesh and --points are different files. Give only one.")

@@ -6,7 +6,20 @@ from collections.abc import Sequence
 
 import tyro
 
-from impasto.cli import demo, doctor, embed, evaluate, export, prepare, query, render, train, view
+from impasto.cli import (
+    WORDS,
+    compare,
+    demo,
+    doctor,
+    embed,
+    evaluate,
+    export,
+    prepare,
+    query,
+    render,
+    train,
+    view,
+)
 from impasto.cli.console import INTERRUPTED, say
 from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
@@ -14,6 +27,7 @@ from impasto.core.system.out_of_memory import is_out_of_memory
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
+    WORDS.set(tuple(sys.argv[1:] if arguments is None else arguments))
     try:
         status: int = tyro.extras.subcommand_cli_from_dict(
             {
@@ -21,6 +35,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
                 "prepare": prepare.main,
                 "train": train.main,
                 "eval": evaluate.main,
+                "compare": compare.main,
                 "view": view.main,
                 "export": export.main,
                 "render": render.main,
@@ -30,7 +45,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
             },
             prog="impasto",
             description="Train Gaussian splats and radiance fields from photos or video.",
-            args=arguments,
+            args=list(train.with_one_setting_each(WORDS.get())),
             config=(tyro.conf.OmitArgPrefixes,),
         )
     except ImpastoError as error:

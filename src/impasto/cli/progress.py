@@ -69,7 +69,8 @@ def _announcement(event: Started) -> str:
     length = f"{plan.steps:,} steps" if plan.seconds is None else f"{plan.seconds:g} s"
     verb = f"Resuming at step {event.step:,}" if event.step else "Training"
     held_out = f" ({event.test_views} more held out)" if event.test_views else ""
-    model = f"up to {plan.max_gaussians:,} Gaussians" if plan.max_gaussians else "a radiance field"
+    model = {None: "no cap on Gaussians", 0: "a radiance field"}.get(plan.max_gaussians)
+    model = model or f"up to {plan.max_gaussians:,} Gaussians"
     workers = f" in {event.workers} workers" if event.workers > 1 else ""
     return (
         f"{verb} on {event.train_views} photos{held_out} at {event.width}×{event.height}, with "

@@ -5,13 +5,14 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from impasto.core.errors import ImpastoError
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 BackendName = Literal["auto", "native", "gsplat"]
 MethodName = Literal["splat", "dynamic", "nerf"]
+PresetName = Literal["default", "3dgs"]
 LevelName = Literal["auto", "subpart", "part", "whole"]
 Example = tuple[str, float, float]  # a photo's name, and x and y in its pixels
 SpzAxes = Literal["rub", "ply"]
@@ -22,25 +23,16 @@ UP_AXES = {
 }
 
 WORKER_TIMEOUT = 60.0  # seconds
-MOST_CELLS = 256
-_MOST = {"mesh_detail": 1000, "cells": MOST_CELLS, "boxes": MOST_CELLS, "hash_bits": 22}
+MOST_CELLS, MOST_HASH_BITS, MOST_COMPACT_BITS = 256, 22, 16
+_MOST = {"mesh_detail": 1000, "cells": MOST_CELLS, "boxes": MOST_CELLS, "hash_bits": MOST_HASH_BITS}
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
           "batch_size": 1, "frames": 3, "mesh_detail": 16, "lm_cache": 0, "cells": 1, "boxes": 1,
           "hash_bits": 6, "views": 1, "prompts": 1}  # fmt: skip
-_FOR_STILL_SPLATS = ("elastic", "optimizer", "density")
-_FOR_SPLATS = ("init", "max_gaussians", "antialiased", "exposure", "refine_poses")
-# Options, the methods that take them, and those in words.
-_PURPOSES = (
-    (_FOR_SPLATS + _FOR_STILL_SPLATS, ("splat", "dynamic"), "Gaussians"),
-    (_FOR_STILL_SPLATS, ("splat",), "scenes that hold still"),
-    (("compact", "cells", "boxes", "hash_bits"), ("nerf",), "--method nerf"),
-)
-_MOST_COMPACT_BITS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
-    """The choices that shape a run. They are stored with it, and `--resume` keeps them."""
+    """The commonest settings of a run. `--set` reaches all the others."""
 
     method: MethodName = "splat"
     """What to train: Gaussians that hold still, Gaussians that move, or a radiance field."""
@@ -73,7 +65,7 @@ class TrainOptions:
     sh_degree: Literal[0, 1, 2, 3] = 3
     """Degree of the spherical harmonics that give view-dependent colour."""
 
-    density: Literal["classic", "mcmc", "steep"] = "classic"
+    density: Literal["classic", "mcmc", "steep", "vanilla"] = "classic"
     """How Gaussians are added and removed."""
 
     optimizer: Literal["adam", "lm"] = "adam"
@@ -115,44 +107,16 @@ class TrainOptions:
             raise ImpastoError("--time-budget and --steps both set the length. Give only one.")
         if self.time_budget is not None and not 0 < self.time_budget < math.inf:
             raise ImpastoError(f"--time-budget is {self.time_budget}. Give seconds above zero.")
-        for names, methods, use in _PURPOSES:
-            for name in names if self.method not in methods else ():
-                if getattr(self, name) != getattr(TrainOptions, name):
-                    raise ImpastoError(
-                        f"{flag(name)} is for {use}. With --method {self.method}, leave it out."
-                    )
         if self.cells > 1 and self.boxes is not None:
             raise ImpastoError("--cells and --boxes both cut up space. Give only one.")
-        if self.compact and (self.hash_bits or 0) > _MOST_COMPACT_BITS:
-            raise ImpastoError(f"With --compact, use --hash-bits {_MOST_COMPACT_BITS} or less.")
-        if self.elastic and self.optimizer == "lm":
-            raise ImpastoError(
-                "--elastic and --optimizer lm both take the end of the run. Train with one, and "
-                "then with the other and --init."
-            )
+        if self.compact and (self.hash_bits or 0) > MOST_COMPACT_BITS:
+            raise ImpastoError(f"With --compact, use --hash-bits {MOST_COMPACT_BITS} or less.")
         _check_fields(self)
 
-    def check_suit_gsplat(self) -> None:
-        for name, value in (("optimizer", "lm"), ("method", "nerf")):
-            if getattr(self, name) == value:
-                raise ImpastoError(
-                    f"gsplat has no kernels for {flag(name)} {value}. Leave out --backend gsplat."
-                )
-
-    def check_suit_workers(self, workers: int, boxes: int) -> None:
-        """`boxes` is the number that a radiance field has, or will have."""
-        if self.elastic or self.optimizer == "lm":
-            raise ImpastoError(
-                f"{'--elastic' if self.elastic else '--optimizer lm'} needs all the Gaussians in "
-                "one process. Train with workers first, and then with it and --init."
-            )
-        if self.cells > 1:
-            raise ImpastoError("--cells is for one process. With workers, use --boxes.")
-        if self.method == "nerf" and boxes < workers:
-            raise ImpastoError(
-                f"Each of {workers} workers needs a box of the field, and it has {boxes}. Use "
-                "fewer workers, or start a run with more --boxes."
-            )
+    def given(self) -> dict[str, Any]:
+        """Those that overrule a preset or a config file."""
+        usual = vars(TrainOptions())
+        return {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
 
 
 @dataclass(frozen=True, kw_only=True)

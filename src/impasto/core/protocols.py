@@ -12,6 +12,7 @@ from impasto.core.trim import Trim
 from impasto.core.view import Colour, SeedPoints, View
 
 KEEP = "keep"  # the name of the control, if a scene has it, for the fraction of itself to use
+SH_DEGREE = "sh_degree"  # the control for the highest degree of SH to draw
 TIME = "time"  # among the controls given to `Scene.gaussians`, the moment to take of one that moves
 # The layer [3, H, W] of a scene that moves: distance over its whole time range, in camera axes.
 VELOCITY = "velocity"

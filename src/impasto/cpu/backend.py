@@ -6,14 +6,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import (
-    FORMS,
-    AnyGaussians,
-    Form,
-    Gaussians,
-    empty_gradients,
-)
-from impasto.core.splats import (
+from impasto.core.arrays.splats import (
     GRADIENT_WIDTH,
     ROUGH_ALPHA,
     ROUGH_LIGHT,
@@ -25,6 +18,13 @@ from impasto.core.splats import (
     RasterSettings,
     Tiles,
     check_band,
+)
+from impasto.core.gaussians import (
+    FORMS,
+    AnyGaussians,
+    Form,
+    Gaussians,
+    empty_gradients,
 )
 from impasto.core.view import Colour
 from impasto.cpu.fields import CpuFieldKernels

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from impasto.core.rays import SEGMENT_WIDTH, Grid, Marched, MarchingGrid, Probing, Samples
-from impasto.core.splats import Parameter
+from impasto.core.arrays.rays import SEGMENT_WIDTH, Grid, Marched, MarchingGrid, Probing, Samples
+from impasto.core.arrays.splats import Parameter
 from impasto.cpu.memory import CpuCaller, array, arrays, empty, in_place
 
 

@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor
 
-from impasto.core.codes import CODE_WIDTH, Codes, CosineQuery
-from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
-from impasto.core.splats import (
+from impasto.core.arrays.codes import CODE_WIDTH, Codes, CosineQuery
+from impasto.core.arrays.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
@@ -14,6 +13,7 @@ from impasto.core.splats import (
     RasterSettings,
     Tiles,
 )
+from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
 from impasto.core.view import Colour
 from impasto.cpu.memory import CpuCaller, array, arrays, empty, in_place
 

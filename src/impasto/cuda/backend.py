@@ -10,14 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import (
-    AnyGaussians,
-    Form,
-    Gaussians,
-    empty_gradients,
-    sh_count,
-)
-from impasto.core.splats import (
+from impasto.core.arrays.splats import (
     DEPTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
@@ -29,6 +22,13 @@ from impasto.core.splats import (
     Tiles,
     check_array,
     check_band,
+)
+from impasto.core.gaussians import (
+    AnyGaussians,
+    Form,
+    Gaussians,
+    empty_gradients,
+    sh_count,
 )
 from impasto.core.view import Colour
 from impasto.cuda.arguments import STRUCT_FLOATS

@@ -5,8 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import (
+    GRADIENT_WIDTH,
+    SPLAT_WIDTH,
+    RasterSettings,
+    Tiles,
+    check_array,
+)
 from impasto.core.gaussians import FORMS, MAX_SH_DEGREE, AnyGaussians, FactoredGaussians, sh_count
-from impasto.core.splats import GRADIENT_WIDTH, SPLAT_WIDTH, RasterSettings, Tiles, check_array
 from impasto.cuda.launcher import Grid, Launcher
 from impasto.cuda.tuning import Tuning
 

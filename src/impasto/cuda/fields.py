@@ -8,8 +8,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import sh_count
-from impasto.core.rays import (
+from impasto.core.arrays.rays import (
     CHOICES,
     FEATURES,
     RAY_WIDTH,
@@ -21,7 +20,8 @@ from impasto.core.rays import (
     Probing,
     Samples,
 )
-from impasto.core.splats import Parameter, check_array
+from impasto.core.arrays.splats import Parameter, check_array
+from impasto.core.gaussians import sh_count
 from impasto.cuda.calling import checked, grid_over
 from impasto.cuda.networks import CudaNetworkKernels
 from impasto.cuda.sources import signatures

@@ -5,9 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from impasto.core.codes import CODE_WIDTH, Codes, CosineQuery
-from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
-from impasto.core.splats import (
+from impasto.core.arrays.codes import CODE_WIDTH, Codes, CosineQuery
+from impasto.core.arrays.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
@@ -18,6 +17,7 @@ from impasto.core.splats import (
     Tiles,
     check_array,
 )
+from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
 from impasto.core.view import Colour
 from impasto.cuda.calling import CudaCaller, checked, checked_rows, gaussian_arrays, visible_rows
 

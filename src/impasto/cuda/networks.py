@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from impasto.core.rays import LAYER_STEP, WIDEST_LAYER
-from impasto.core.splats import check_array
+from impasto.core.arrays.rays import LAYER_STEP, WIDEST_LAYER
+from impasto.core.arrays.splats import check_array
 from impasto.cuda.calling import CudaCaller, checked
 from impasto.cuda.launcher import Grid
 

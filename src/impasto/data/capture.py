@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from impasto.core.camera import Camera
-from impasto.core.view import SeedPoints
+from impasto.core.view import Colour, SeedPoints
 from impasto.data.lenses import Lens
 
 
@@ -47,6 +47,11 @@ class Capture:
     @property
     def photos(self) -> tuple[Photo, ...]:
         return self.train + self.test
+
+    @property
+    def background(self) -> Colour:
+        """The usual one to train and score it over."""
+        return (1.0, 1.0, 1.0) if self.has_alpha else (0.0, 0.0, 0.0)
 
     def with_photos(self, photos: Sequence[Photo | None]) -> Capture:
         """One in place of each of its own, or None to leave that out."""

@@ -47,6 +47,12 @@ class PhotoViews:
     def cameras(self) -> Sequence[Camera]:
         return self._cameras
 
+    def __len__(self) -> int:
+        return len(self._photos)
+
+    def __getitem__(self, index: int) -> View:
+        return self.view(index)
+
     def seed_points(self) -> SeedPoints | None:
         return self._seeds
 

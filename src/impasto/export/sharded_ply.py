@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 1 << 16
 def can_stream(path: Path, options: ExportOptions, scene: ShardedScene) -> bool:
     """Choosing among Gaussians, finding floaters and scoring a loss all take them all at once."""
     name, run = path.name.lower(), scene.run
-    lossless = options.sh_degree >= run.manifest.options.sh_degree
+    lossless = options.sh_degree >= scene.sh_degree
     whole = options.keep is None and options.max_size is None and options.wanted is None
     floaters = options.trim and run.load_trim().floaters
     plain = name.endswith(".ply") and not name.endswith(".compressed.ply")
@@ -41,7 +41,7 @@ def export_sharded_ply(
 ) -> Exported:
     check_vacant(path, overwrite=overwrite)
     move, placement = placed(opened, upright=options.upright)
-    degree = scene.setup.options.sh_degree
+    degree = scene.sh_degree
     count = dropped = 0
     for part in scene.parts(time):
         sound = len(sound_rows(part.model).means)

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from torch import Tensor
 
 from impasto.core.camera import spread_cameras
+from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of
 from impasto.core.options import ExportOptions
@@ -59,8 +60,8 @@ class ExportSource:
         self._all, self.whole = sound, sound.gaussians
         if self._transform is not None:
             cameras = [camera.moved(*self._transform) for camera in cameras]
-        settings = scene.near, scene.antialiased, sound.motion
-        self._estimator = ImportanceEstimator(scene.kernels, cameras, *settings)
+        renderer = replace(scene.renderer, group=SINGLE_PROCESS)
+        self._estimator = ImportanceEstimator(renderer, cameras, sound.motion)
         self.near, self._depth = scene.near, opened.framing.distance
         self._finetuned: dict[tuple[int, int], Gaussians] = {}  # the last, by its degree and steps
         self.placement = replace(

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.rays import BEGIN, SEGMENT_WIDTH, TRANSMITTANCE
 from impasto.core.distributed.group import Group
-from impasto.core.rays import BEGIN, SEGMENT_WIDTH, TRANSMITTANCE
 from impasto.nerf.field import Field
-from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.partition import Partition, Voronoi
 from impasto.nerf.tracing import Trace, Tracer
+from impasto.nerf.training.optimizer import FieldOptimizer
 
 
 class RayTrace:

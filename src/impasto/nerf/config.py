@@ -1,74 +1,66 @@
-"""How fields are sized and trained. Every schedule is a function of progress in [0, 1]."""
+"""The settings of a radiance field. Nothing here imports torch.
 
-import math
-from dataclasses import dataclass, replace
+Every schedule is a function of progress in [0, 1].
+"""
 
-from impasto.core.options import TrainOptions
-from impasto.core.rays import FEATURES, GridShape, Level
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-COMPACT_BITS = 11
+from msgspec import Meta
+
+from impasto.core.config import Beta, Count, Fraction
+from impasto.core.files.schema import NonNegative, Positive
+from impasto.core.options import MOST_CELLS, MOST_COMPACT_BITS, MOST_HASH_BITS
+
+_Cells = Annotated[int, Meta(ge=1, le=MOST_CELLS)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class NerfConfig:
-    hash_bits: int = 16  # unless the field is compact, or the user says
-    levels: int = 8
-    coarsest: int = 16
-    finest: float = 0.9  # vertices to a pixel, at the subject
-    hidden: int = 32
-    most_degree: int = 2
-    choices: int = 4  # of a probe
-    probes_a_row: int = 64
-    probes_a_square: float = 8.0  # of a level's side: only vertices near a surface need one
-    step: float = 1.0  # between samples, in pixels at the subject
+    compact: bool = False
+    cells: _Cells = 1
+    boxes: _Cells = 1
+    pilot_until: Beta = 0.1  # with cells, when their sites are learned
 
-    samples: int = 1 << 14  # in a step, which sets its number of rays
-    first_rays: int = 512
-    most_rays: int = 1 << 14
-    table_rate: float = 3e-2
-    network_rate: float = 1e-2
-    probe_rate: float = 3e-2
-    betas: tuple[float, float] = (0.9, 0.99)
-    steady_until: float = 0.3
-    final_rate: float = 0.02
-    knee: float = 0.1  # of the Huber loss
-    distortion: float = 3e-3
-    distortion_by: float = 0.3  # it rises from nothing, or it would flatten the first haze anywhere
-    least_light: float = 2e-3  # a ray stops below this transmittance
+    hash_bits: Annotated[int, Meta(ge=6, le=MOST_HASH_BITS)] = 16
+    levels: Literal[4, 8, 12, 16] = 8
+    coarsest: Annotated[int, Meta(ge=2, le=256)] = 16
+    finest: Annotated[float, Meta(gt=0, le=16)] = 0.9  # vertices to a pixel, at the subject
+    hidden: Annotated[int, Meta(ge=16, le=128, multiple_of=16)] = 32
+    sh_degree: Literal[0, 1, 2] = 2
+    choices: Literal[2, 4, 8, 16] = 4  # of a probe
+    probes_per_row: Annotated[int, Meta(ge=1, le=64)] = 64
+    probes_per_square: Annotated[float, Meta(ge=1, le=1e3)] = 8.0  # of a level's side
+    step: Annotated[float, Meta(ge=0.1, le=100)] = 1.0  # between samples, in pixels at the subject
 
-    empty_below: float = 1.0  # density
-    sample_thickness: float = 0.15  # that a stride may reach
-    longest_stride: int = 8
-    forgetting: float = 0.7  # of a voxel's density, each time that it is measured
-    refresh_every: int = 8  # steps
-    refresh_parts: int = 8  # each refresh measures one
-    empty_parts: int = 8  # and one of these, of the empty voxels in that
+    samples: Count = 1 << 14  # in a step, which sets its number of rays
+    first_rays: Count = 512
+    max_rays: Count = 1 << 14
+    table_lr: NonNegative = 3e-2
+    network_lr: NonNegative = 1e-2
+    probe_lr: NonNegative = 3e-2
+    betas: tuple[Beta, Beta] = (0.9, 0.99)
+    decay_from: Beta = 0.3
+    decay: Fraction = 0.02  # the factor by which the rates then fall, linearly
+    huber_delta: Positive = 0.1
+    distortion_weight: NonNegative = 3e-3
+    distortion_warmup: Positive = 0.3  # or the loss would flatten the first haze anywhere
+    min_transmittance: Beta = 2e-3  # below which a ray stops
 
-    pilot_until: float = 0.1  # with --cells, when the sites are learned
+    empty_below: NonNegative = 1.0  # density
+    sample_thickness: Positive = 0.15  # that a stride may reach
+    max_stride: Literal[1, 2, 4, 8, 16, 32, 64] = 8
+    occupancy_decay: Fraction = 0.7  # of a voxel's density, each time that it is measured
+    refresh_every: Count = 8  # steps
+    refresh_parts: Count = 8  # each refresh measures one
+    empty_parts: Count = 8  # and one of these, of the empty voxels in that
 
-    def for_a_gpu(self) -> "NerfConfig":
-        """With Instant-NGP's sizes. Its 2,048 vertices across come to about two for each pixel."""
-        return replace(self, hash_bits=19, finest=2.0, hidden=64)
+    def __post_init__(self) -> None:
+        if self.cells > 1 and self.boxes > 1:
+            raise ValueError("`cells` and `boxes` both cut up space, so give only one")
+        if self.compact and self.hash_bits > MOST_COMPACT_BITS:
+            raise ValueError(f"a compact field has {MOST_COMPACT_BITS} `hash_bits` at most")
 
-    def decay(self, progress: float) -> float:
-        cooled = max(0.0, progress - self.steady_until) / (1 - self.steady_until)
-        return self.final_rate + (1 - self.final_rate) * (1 - cooled)
-
-    def grid_shape(self, options: TrainOptions, pixels_across: float) -> GridShape:
-        """`pixels_across` is the side of the unit cube, in pixels at the subject."""
-        # Cells share what one field would have. A box adds to it: that is what boxes are for.
-        usual = COMPACT_BITS if options.compact else self.hash_bits
-        rows = 1 << max(6, (options.hash_bits or usual) - int(math.log2(options.cells)))
-        finest = max(2 * self.coarsest, self.finest * pixels_across)
-        growth = (finest / self.coarsest) ** (1 / (self.levels - 1))
-        levels, first, first_probe = [], 0, 0
-        for index in range(self.levels):
-            side = round(self.coarsest * growth**index)
-            wanted = min(self.probes_a_row * rows, self.probes_a_square * side**2)
-            probes = 1 << round(math.log2(wanted)) if options.compact else 0
-            # A level is dense if that takes no more of a file, in which a row is four halves.
-            room = rows + probes * math.log2(self.choices) / (16 * FEATURES)
-            own_rows, own_probes = (side**3, 0) if side**3 <= room else (rows, probes)
-            levels.append(Level(side, first, own_rows, first_probe, own_probes))
-            first, first_probe = first + own_rows, first_probe + own_probes
-        return GridShape(tuple(levels), self.choices if options.compact else 1)
+    def lr_factor(self, progress: float) -> float:
+        decayed = max(0.0, progress - self.decay_from) / (1 - self.decay_from)
+        return self.decay + (1 - self.decay) * (1 - decayed)

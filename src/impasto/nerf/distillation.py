@@ -12,21 +12,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.rays import MOST_LOG_DENSITY, TRANSMITTANCE, Samples, out_of_cube
 from impasto.core.camera import Array
 from impasto.core.gaussians import sh_count
-from impasto.core.rays import MOST_LOG_DENSITY, TRANSMITTANCE, Samples, out_of_cube
 from impasto.nerf.config import NerfConfig
 from impasto.nerf.field import Field
 from impasto.nerf.occupancy import Occupancy, corners, voxels_touching
-from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.tracing import Trace, Tracer
+from impasto.nerf.training.optimizer import FieldOptimizer
 
 SAMPLES_A_STEP = 1 << 14
 SAMPLES_A_ROW = 64  # in all, for each row and probe of the grid
 FEWEST_STEPS = 300
 STEPS_A_TRACE = 8  # each takes its own part of the samples, as tracing costs more than learning
-_CONFIG = NerfConfig(table_rate=2e-2, network_rate=5e-3, steady_until=0.2, final_rate=0.005)
+_CONFIG = NerfConfig(table_lr=2e-2, network_lr=5e-3, decay_from=0.2, decay=0.005)
 _FIRST_RAYS, _MOST_RAYS = 2048, 1 << 16
 _LEAST_SHARE = 0.02  # of a sample's error that counts, however hidden it is
 _VARYING_SHARE = 0.3  # of an error in view-dependent colour, as those harmonics are below 1

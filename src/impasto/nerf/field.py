@@ -11,9 +11,18 @@ import torch
 from msgspec import Meta
 from torch import Tensor
 
+from impasto.core.arrays.rays import (
+    FEATURES,
+    LAYER_STEP,
+    MOST_LOG_DENSITY,
+    WIDEST_LAYER,
+    Grid,
+    GridShape,
+    Level,
+)
 from impasto.core.files.schema import convert
 from impasto.core.gaussians import sh_count
-from impasto.core.rays import FEATURES, LAYER_STEP, MOST_LOG_DENSITY, WIDEST_LAYER, Grid, GridShape
+from impasto.nerf.config import NerfConfig
 from impasto.ops.interfaces import Kernels
 
 FIRST_FEATURES = 1e-4  # the largest
@@ -99,3 +108,23 @@ class Field:
 
 def _parameter_names(layers: int) -> list[str]:
     return ["table", *(f"weights{index}" for index in range(layers))]
+
+
+def grid_shape(config: NerfConfig, pixels_across: float) -> GridShape:
+    """`pixels_across` is the side of the unit cube, in pixels at the subject."""
+    # Cells share what one field would have. A box adds to it: that is what boxes are for.
+    rows = 1 << max(6, config.hash_bits - int(math.log2(config.cells)))
+    finest = max(2 * config.coarsest, config.finest * pixels_across)
+    growth = (finest / config.coarsest) ** (1 / (config.levels - 1))
+    levels, first, first_probe = [], 0, 0
+    for index in range(config.levels):
+        side = round(config.coarsest * growth**index)
+        # Only vertices near a surface need a probe.
+        wanted = min(config.probes_per_row * rows, config.probes_per_square * side**2)
+        probes = 1 << round(math.log2(wanted)) if config.compact else 0
+        # A level is dense if that takes no more of a file, in which a row is four halves.
+        room = rows + probes * math.log2(config.choices) / (16 * FEATURES)
+        own_rows, own_probes = (side**3, 0) if side**3 <= room else (rows, probes)
+        levels.append(Level(side, first, own_rows, first_probe, own_probes))
+        first, first_probe = first + own_rows, first_probe + own_probes
+    return GridShape(tuple(levels), config.choices if config.compact else 1)

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool3d
 
+from impasto.core.arrays.rays import out_of_cube
 from impasto.core.camera import Camera, spread_indices
-from impasto.core.rays import out_of_cube
 from impasto.nerf.config import NerfConfig
 from impasto.nerf.field import Field
 from impasto.nerf.partition import Region
@@ -35,7 +35,7 @@ class Occupancy:
     @classmethod
     def of(cls, voxels: Tensor, field: Field, config: NerfConfig) -> Occupancy:
         """With every one of `voxels`, a bool [G, G, G], hazy."""
-        field.strides.copy_(voxels * config.longest_stride)
+        field.strides.copy_(voxels * config.max_stride)
         listed = voxels.flatten().nonzero()[:, 0].int()
         return cls(listed, torch.zeros(len(listed), device=listed.device))
 
@@ -73,13 +73,13 @@ class Occupancy:
         if len(region.faces):  # beyond its faces, a field is never trained
             fresh *= region.contains(out_of_cube(points, space.shell))
         before = self.densities.index_select(0, places)
-        densities = fresh.clamp_(min=config.forgetting * before)
+        densities = fresh.clamp_(min=config.occupancy_decay * before)
         densities = densities if listed else densities.where(due, before)
         self.densities.index_copy_(0, places, densities)
         # While a young field is faint everywhere, its denser half must stay, or it cannot learn.
         least = self.densities.mean().clamp(max=config.empty_below)
         longest = config.sample_thickness / (space.step * densities.clamp(min=1e-9))
-        stride = longest.clamp_(1, config.longest_stride).log2_().floor_().exp2_().round_()
+        stride = longest.clamp_(1, config.max_stride).log2_().floor_().exp2_().round_()
         occupied = densities > least if listed else due & (densities > least)
         strides.index_copy_(0, voxels.long(), stride.mul_(occupied).byte())
 

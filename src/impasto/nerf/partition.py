@@ -12,10 +12,10 @@ import torch
 from msgspec import Meta, Struct
 from torch import Tensor
 
+from impasto.core.arrays.rays import BEGIN, DIRECTION, END, ORIGIN
 from impasto.core.camera import Array
 from impasto.core.files.schema import Finite, Finite3, convert
 from impasto.core.options import MOST_CELLS
-from impasto.core.rays import BEGIN, DIRECTION, END, ORIGIN
 
 Faces = list[tuple[Finite, Finite, Finite, Finite]]  # a region's, as JSON holds them
 

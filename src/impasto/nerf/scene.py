@@ -9,10 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.camera import Array, Camera
-from impasto.core.distributed.group import SINGLE_PROCESS, Group
-from impasto.core.protocols import Control, Render, RenderOptions
-from impasto.core.rays import (
+from impasto.core.arrays.rays import (
     BEGIN,
     DIRECTION,
     DISTANCE,
@@ -24,7 +21,10 @@ from impasto.core.rays import (
     knees_of,
     unwarped,
 )
-from impasto.core.splats import mean_depth
+from impasto.core.arrays.splats import mean_depth
+from impasto.core.camera import Array, Camera
+from impasto.core.distributed.group import SINGLE_PROCESS, Group
+from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.trim import Trim
 from impasto.nerf.compositing import RayTrace
 from impasto.nerf.field import Architecture, Field

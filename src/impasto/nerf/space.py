@@ -12,9 +12,9 @@ import torch
 from msgspec import Meta
 from torch import Tensor
 
+from impasto.core.arrays.rays import BEGIN, DIRECTION, END, ORIGIN, PHASE, knees_of, warped
 from impasto.core.camera import Array, Camera
 from impasto.core.files.schema import Finite3, NonNegative, Positive, convert, to_builtins
-from impasto.core.rays import BEGIN, DIRECTION, END, ORIGIN, PHASE, knees_of, warped
 from impasto.core.trim import Box
 from impasto.nerf.partition import Region
 

@@ -6,10 +6,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from impasto.core.rays import BEGIN, END, TRANSMITTANCE, MarchingGrid, Samples, clear_segments
+from impasto.core.arrays.rays import (
+    BEGIN,
+    END,
+    TRANSMITTANCE,
+    MarchingGrid,
+    Samples,
+    clear_segments,
+)
 from impasto.nerf.field import Field
-from impasto.nerf.optimizer import FieldOptimizer
 from impasto.nerf.space import Space, marchable
+from impasto.nerf.training.optimizer import FieldOptimizer
 from impasto.ops.interfaces import Kernels
 
 FIRST_ROUND = 6  # samples of each ray

@@ -6,8 +6,15 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from impasto.core.arrays.splats import (
+    ABSGRAD,
+    SPLAT_WIDTH,
+    Layers,
+    Projected,
+    RasterSettings,
+    Tiles,
+)
 from impasto.core.gaussians import AnyGaussians
-from impasto.core.splats import ABSGRAD, SPLAT_WIDTH, Layers, Projected, RasterSettings, Tiles
 from impasto.ops.interfaces import SplatKernels
 
 _BLACK = (0.0, 0.0, 0.0)

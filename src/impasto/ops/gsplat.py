@@ -16,9 +16,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from impasto.core.errors import ImpastoError
-from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians
-from impasto.core.splats import (
+from impasto.core.arrays.splats import (
     ABSGRAD,
     CENTRE,
     COLOUR,
@@ -32,6 +30,8 @@ from impasto.core.splats import (
     Tiles,
     check_band,
 )
+from impasto.core.errors import ImpastoError
+from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians
 from impasto.core.view import Colour
 from impasto.ops.reference import ReferenceKernels, ReferenceTiles
 from impasto.ops.reference.blending import depth_order

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple, get_args
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import COLOUR, RasterSettings, check_array, mean_depth
 from impasto.core.camera import Camera
 from impasto.core.gaussians import MAX_SH_DEGREE, ActivatedGaussians, sh_count
-from impasto.core.splats import COLOUR, RasterSettings, check_array, mean_depth
 from impasto.ops import autograd
 from impasto.ops.backend import kernels_for
 from impasto.ops.interfaces import SplatKernels
@@ -20,7 +20,7 @@ class Visible(NamedTuple):
     """What one camera saw, for density control."""
 
     rows: Tensor  # [V] which Gaussians
-    splats: Tensor  # [V, 10], as in core/splats.py; `.grad` is kept after backward
+    splats: Tensor  # [V, 10], as in core/arrays/splats.py; `.grad` is kept after backward
     absgrad: Tensor | None  # [V, 2], filled in by backward
 
 

@@ -1,20 +1,18 @@
-"""All that a method is told about its run and the machine."""
+"""What any method is told about its run and the machine."""
 
 from dataclasses import dataclass
 
 import torch
 
+from impasto.core.config import CommonConfig
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
-from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
 from impasto.core.world_frame import WorldFrame
 from impasto.ops.interfaces import Kernels
 
 
 @dataclass(frozen=True)
 class Setup:
-    options: TrainOptions
-    plan: Plan
+    config: CommonConfig
     frame: WorldFrame
     device: torch.device
     kernels: Kernels

@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from impasto.core.distributed.group import Group
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write, remove_own
 from impasto.core.protocols import State
-from impasto.train.budget import Position
+from impasto.run import migration
+from impasto.run.manifest import FORMAT_VERSION
 
 SHARDS = "shards"
 FAULTS = (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError)
@@ -36,9 +37,20 @@ _KINDS = {
 }
 
 
+@dataclass(frozen=True)
+class Position:
+    step: int = 0
+    progress: float = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.progress >= 1
+
+
 def save(path: Path, state: State, position: Position, group: Group) -> None:
     """One rename commits it, once every rank's part is on the disk."""
-    header, current = {"position": asdict(position), "values": state.values}, None
+    header = {"position": asdict(position), "values": state.values, "version": FORMAT_VERSION}
+    current = None
     if group.size == 1:
         _write(path, state.tensors, header)
     else:
@@ -103,7 +115,8 @@ def _load(path: Path) -> tuple[list[State], Position]:
     if SHARDS in header:
         folder = _folder(path, position.step, header[SHARDS])
         parts = [_read(folder / f"{rank}.safetensors") for rank in range(max(1, header[SHARDS]))]
-    return [State(tensors, own["values"]) for tensors, own in parts], position
+    states = [State(tensors, own["values"]) for tensors, own in parts]
+    return states if "version" in parts[0][1] else [*map(migration.state_from_1, states)], position
 
 
 def _committed(path: Path) -> Path | None:

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+import safetensors.numpy
+
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import (
@@ -25,18 +27,21 @@ from impasto.core.files.atomic import (
 )
 from impasto.core.protocols import State
 from impasto.core.trim import Trim
+from impasto.core.view import SeedPoints
 from impasto.data.files import RUN_MANIFEST
 from impasto.run import checkpoints
+from impasto.run.checkpoints import Position
+from impasto.run.config import Config
 from impasto.run.manifest import FORMAT_NAME, FORMAT_VERSION, Manifest
 from impasto.run.pictures import sheet_name, thumbnail_name
-from impasto.train.budget import Position
 
 MANIFEST = RUN_MANIFEST
 CHECKPOINT = "checkpoint.safetensors"
+POINTS = "points.safetensors"
 METRICS = "metrics.jsonl"
 THUMBNAILS = "thumbnails"
 TENSORBOARD = "tensorboard"
-EVALUATION, SCORES = "eval", "scores.json"
+EVALUATION, SCORES, COMPARISON = "eval", "scores.json", "compare.html"
 TRIM = "trim.json"
 CAMERA_PATHS = "paths"
 LANGUAGE, LANGUAGE_CACHE, QUERIES = "language.safetensors", "language-cache", "queries"
@@ -76,14 +81,30 @@ class Run:
         if (folder / MANIFEST).exists():
             remove_own(folder, cls.open(folder)._own_files())
             checkpoints.remove_shards(folder / CHECKPOINT)
-        with atomic_write(folder / MANIFEST) as file:
-            file.write(json.dumps(manifest.to_json(), indent=1).encode())
-        return cls(folder, manifest)
+        run = cls(folder, manifest)
+        run.save_manifest()
+        return run
+
+    @property
+    def config(self) -> Config:
+        return self.manifest.config
+
+    def save_manifest(self) -> None:
+        with atomic_write(self.folder / MANIFEST) as file:
+            file.write(json.dumps(self.manifest.to_json(), indent=1).encode())
 
     def _own_files(self) -> list[str]:
         """What would be wrong for another run. Camera paths may still suit it, and stay."""
         train, test = self.manifest.train, self.manifest.test
-        names = [CHECKPOINT, METRICS, TRIM, LAUNCHERS, LANGUAGE, f"{EVALUATION}/{SCORES}"]
+        names = [
+            CHECKPOINT,
+            POINTS,
+            METRICS,
+            TRIM,
+            LAUNCHERS,
+            LANGUAGE,
+            *(f"{EVALUATION}/{n}" for n in (SCORES, COMPARISON)),
+        ]
         names += [f"{EVALUATION}/{sheet_name(i, p.name)}" for i, p in enumerate(test or train)]
         for split, photos in (("train", train), ("test", test)):
             names += [f"{THUMBNAILS}/{thumbnail_name(split, i)}" for i in range(len(photos))]
@@ -125,12 +146,18 @@ class Run:
             f"finish it with: {shlex.join(words)} --resume",
         )
 
-    def load_checkpoint(self) -> tuple[State, Position]:
-        """Of a run that one process saved last."""
-        states, position = self.load_shards()
-        if len(states) > 1:
-            raise ImpastoError(f"{self.folder} has a state for each worker. Use `load_shards`.")
-        return states[0], position
+    def save_points(self, points: SeedPoints) -> None:
+        with atomic_write(self.folder / POINTS) as file:
+            file.write(safetensors.numpy.save({n: a.copy() for n, a in vars(points).items()}))
+
+    def load_points(self) -> SeedPoints | None:
+        """The capture's, as the run began with them."""
+        if not (path := self.folder / POINTS).exists():
+            return None
+        try:
+            return SeedPoints(**safetensors.numpy.load(path.read_bytes()))
+        except checkpoints.FAULTS as error:
+            raise damaged(path, error) from error
 
     def save_trim(self, trim: Trim) -> None:
         with atomic_write(self.folder / TRIM) as file:
@@ -190,7 +217,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def _is_partial(path: Path) -> bool:
-    own = tuple(f".{name}." for name in (MANIFEST, CHECKPOINT, METRICS))
+    own = tuple(f".{name}." for name in (MANIFEST, CHECKPOINT, POINTS, METRICS))
     return path.name.startswith(own) and path.suffix == PARTIAL_SUFFIX
 
 

@@ -8,34 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from impasto.core.camera import Camera
-from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
+from impasto.core.files.schema import convert
 from impasto.core.world_frame import WorldFrame
 from impasto.data.capture import Mask, Photo
 from impasto.data.lenses import Lens
+from impasto.run import migration
+from impasto.run.config import Config
 
 FORMAT_NAME = "impasto run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Manifest:
-    options: TrainOptions
-    plan: Plan
+    config: Config
     frame: WorldFrame
     capture: Path  # absolute; where the capture was when the run began
     train: tuple[Photo, ...]  # cameras in the capture's coordinates, paths relative to it
     test: tuple[Photo, ...]
     prepared: str | None = None  # if it had no poses, the key of the project that paths start from
     applied_transform: list[list[float]] | None = None  # see Capture
+    plugins: tuple[str, ...] = ()  # a record for the user; nothing imports them from here
 
     def to_json(self) -> dict[str, Any]:
-        init = self.options.init
         return {
             "format": FORMAT_NAME,
             "version": FORMAT_VERSION,
-            "options": {**asdict(self.options), "init": init and str(init)},
-            "plan": asdict(self.plan),
+            "config": self.config.to_json(),
+            "plugins": self.plugins,
             "frame": asdict(self.frame),
             "capture": str(self.capture),
             "prepared": self.prepared,
@@ -47,16 +47,18 @@ class Manifest:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Manifest:
-        init, digests = fields["options"]["init"], dict(fields.get("digests", {}))
+        if fields["version"] == 1:
+            fields = migration.manifest_from_1(fields)
+        digests = dict(fields["digests"])
         return cls(
-            TrainOptions(**{**fields["options"], "init": init and Path(init)}),
-            Plan(**_with_tuples(fields["plan"])),
-            WorldFrame(**_with_tuples(fields["frame"])),
+            Config.from_json(fields["config"]),
+            convert(fields["frame"], WorldFrame),
             Path(fields["capture"]),
             _photos_from_json(fields["train"], digests),
             _photos_from_json(fields["test"], digests),
             fields["prepared"],
             fields["applied_transform"],
+            convert(fields["plugins"], tuple[str, ...]),
         )
 
 
@@ -97,7 +99,3 @@ def _photo_from_json(
         turns,
         digest,
     )
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

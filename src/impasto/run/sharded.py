@@ -8,16 +8,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
+from impasto.core.arrays.splats import Projected
 from impasto.core.camera import Array, Camera
 from impasto.core.options import BackendName
 from impasto.core.protocols import TIME, Control, Render, RenderOptions, Scene
 from impasto.core.trim import Trim
 from impasto.ops.setup import Setup
+from impasto.run.checkpoints import Position
 from impasto.run.folder import Run
+from impasto.run.scenes import set_up, shard_scene
 from impasto.splat.dynamic.scene import held_at
 from impasto.splat.scene import SplatScene
-from impasto.train.budget import Position
-from impasto.train.methods import set_up, shard_scene
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class ShardedScene:
     def of(cls, run: Run, device: torch.device, backend: BackendName) -> ShardedScene | None:
         """None unless the run's Gaussians are in shards."""
         states, saved = run.load_shards()
-        if len(states) == 1 or run.manifest.options.method == "nerf":
+        if len(states) == 1 or run.config.splat is None:
             return None
         setup = set_up(run.manifest, device, backend)
         times = shard_scene(run, setup, 0, saved).time_range
@@ -44,6 +45,11 @@ class ShardedScene:
     @property
     def up(self) -> Array:
         return np.array(self.run.manifest.frame.up)
+
+    @property
+    def sh_degree(self) -> int:
+        assert self.run.config.splat is not None
+        return self.run.config.splat.sh_degree
 
     def parts(self, time: float) -> Iterator[SplatScene]:
         """Each is mapped afresh from its file, so that its memory goes when it does."""
@@ -66,11 +72,14 @@ class ShardedScene:
         return replace(self, trim=trim)
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
-        splats = []
+        parts = []
         for part in self.parts(options.controls.get(TIME, camera.time)):
             renderer = part.renderer
-            splats.append(renderer.project(part.model, camera, options).splats.clone())
-        return renderer.blend(torch.cat(splats), camera, options)
+            raster = renderer.settings_for(part.model, camera, options)
+            parts.append(renderer.kernels.project(part.model, raster).splats.clone())
+        splats = torch.cat(parts)
+        projected = Projected(torch.arange(len(splats), device=splats.device), splats)
+        return renderer.frame_of(projected, camera, options.background, depth=True).render()
 
     def _scenes(self) -> Iterator[Scene]:
         return (shard_scene(self.run, self.setup, n, self.saved) for n in range(len(self.sizes)))

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from impasto.core.errors import ImpastoError
 from impasto.data.capture import Photo
+from impasto.data.checks.detail import detail_correlation
 from impasto.data.views import PhotoViews
 from impasto.run.folder import THUMBNAILS, Run
 from impasto.run.pictures import THUMBNAIL_SIZE, thumbnail_name
-from impasto.train.startup.pose_check import detail_correlation
 
 LEAST_CORRELATION = 0.7  # of detail, which a conversion of colours and JPEG noise leave alike
 
@@ -27,9 +27,9 @@ def as_first_decoded(run: Run, photos: Sequence[Photo]) -> tuple[Photo, ...]:
             return photo
         views = PhotoViews(
             [photo, Photo(photo.name, thumbnails[photo.name], photo.camera)],
-            resolution=min(THUMBNAIL_SIZE, run.manifest.plan.resolution),
+            resolution=min(THUMBNAIL_SIZE, run.config.data.resolution),
         )
-        now, then = (views.view(index).over(run.manifest.plan.background) for index in (0, 1))
+        now, then = (views.view(index).over(run.config.data.background) for index in (0, 1))
         ways = {
             (turns, mirrored): detail_correlation(picture.flip(2) if mirrored else picture, then)
             for turns in range(4)

@@ -1,98 +1,194 @@
-"""The training recipes. Every schedule is a function of progress in [0, 1].
+"""The settings of a run of Gaussians. Nothing here imports torch.
 
-docs/performance.md has the measurements behind these numbers.
+The defaults are for a still scene on the CPU: many cheap steps at high learning rates, and a long
+cooldown that averages out their noise. train/config/presets.py has what other runs change.
+Every schedule is a function of progress in [0, 1].
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Any, Literal, Self
 
-from impasto.core.plan import Plan
+from msgspec import Meta
+
+from impasto.core.config import Beta, Count, Fraction, OpenFraction
+from impasto.core.files.schema import Finite, NonNegative, Positive
+
+# A part's settings by its name, or None if it is off. Its class says what settings it has.
+PartConfigs = Mapping[str, Mapping[str, Any] | None]
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The defaults suit moving scenes, which show each moment in few photos."""
+@dataclass(frozen=True, kw_only=True)
+class SeedingConfig:
+    share: Annotated[float, Meta(gt=0, le=1)] = 0.5  # of max_gaussians, at most
+    opacity: OpenFraction = 0.3
+    scale: Positive = 1.2  # of the RMS distance to the three nearest points
+    scale_range: tuple[Positive, Positive] = (1e-4, 0.05)  # in typical depths
+    fill_gaps: bool = True  # add points wherever a photo has none
+    orient: bool = True  # turn each Gaussian's third axis to the normal of its neighbours
 
-    # Coarse to fine: each entry halves the images until progress reaches it.
-    coarse_until: tuple[float, ...] = (0.15, 0.45)
-    least_side: int = 96  # pixels on the longer side, below which images are not halved
-    # From the first up to the second, a step takes every other pixel of every other row.
-    sparse: tuple[float, float] = (0.0, 0.0)
-    rough_until: float = 0.0  # see `Kernels.bin_tiles`
-    sh_degree_from: tuple[float, ...] = (0.1, 0.2, 0.3)
-    ssim_weight: float = 0.2
-    overdraw_penalty: float = 0.0  # see overdraw.py
+    def __post_init__(self) -> None:
+        if self.scale_range[0] > self.scale_range[1]:
+            raise ValueError("`scale_range` must rise")
 
-    mean_rate: float = 6e-4  # of the typical depth
-    scale_rate: float = 1e-2
-    quat_rate: float = 2e-3
-    opacity_rate: float = 5e-2
-    colour_rate: float = 5e-3
-    varying_colour_rate: float = 5e-4
-    final_mean_rate: float = 0.02  # these two are fractions of the rates above
-    final_other_rates: float = 0.3
-    cooling: float = 0.0  # the last part of the run, in which every rate falls to zero
-    betas: tuple[float, float] = (0.9, 0.999)
 
-    refine_every: int = 100  # views
-    refine_from: float = 0.02
-    grow_until: float = 0.6
-    refine_until: float = 0.85
-    most_growth: float = 0.3  # of the count, in one refinement
-    veil_cameras: int = 8  # that each refinement looks for veils from
-
-    @classmethod
-    def for_still(cls) -> "Recipe":
-        """Many cheap, bold steps, and a long cooling that averages out their noise."""
-        return cls(
-            coarse_until=(0.12, 0.3),
-            sparse=(0.3, 1.0),
-            rough_until=0.85,
-            overdraw_penalty=2e-5,
-            mean_rate=5e-4,
-            scale_rate=2.5e-2,
-            quat_rate=1e-2,
-            opacity_rate=0.1,
-            colour_rate=6e-3,
-            varying_colour_rate=1.7e-3,
-            cooling=0.4,
-            betas=(0.9, 0.996),
-            refine_every=120,
-            grow_until=0.5,
-            refine_until=0.7,
-            most_growth=0.45,
-        )
-
-    @classmethod
-    def for_plan(cls, plan: Plan) -> "Recipe":
-        """For a still scene. The rates suit a long run too: gentler ones end lower."""
-        recipe = cls.for_still()
-        return replace(recipe, sparse=(0.0, 0.0), rough_until=0.0) if plan.every_pixel else recipe
-
-    @classmethod
-    def for_trained(cls) -> "Recipe":
-        """For Gaussians that are already fitted, which coarse images or large steps would undo."""
-        return cls(coarse_until=(), sh_degree_from=(0, 0, 0), mean_rate=1e-4, final_mean_rate=0.1)
-
-    def bolder(self, factor: float) -> "Recipe":
-        """With every learning rate multiplied."""
-        names = [name for name in vars(self) if name.endswith("_rate") and "final" not in name]
-        rates: dict[str, Any] = {name: factor * getattr(self, name) for name in names}
-        return replace(self, **rates)
+@dataclass(frozen=True, kw_only=True)
+class ScheduleConfig:
+    coarse_until: tuple[Fraction, ...] = (0.12, 0.3)  # each halves the images until then
+    min_side: Count = 96  # pixels on the longer side, below which images are not halved
+    strided: tuple[Fraction, Fraction] = (0.3, 1.0)  # when to take every other pixel and row
+    rough_until: Fraction = 0.85  # until then, the CPU skips a splat where its α is under 1/64
+    sh_degree_from: tuple[Fraction, ...] = (0.1, 0.2, 0.3)  # each adds a degree
 
     def downscale(self, progress: float, longer_side: int) -> float:
         halvings = sum(progress < until for until in self.coarse_until)
-        while halvings and longer_side >> halvings < self.least_side:
+        while halvings and longer_side >> halvings < self.min_side:
             halvings -= 1
         return float(1 << halvings)
 
     def stride(self, progress: float, longer_side: int) -> int:
-        within = self.sparse[0] <= progress < self.sparse[1]
-        return 2 if within and longer_side >= 2 * self.least_side else 1
+        within = self.strided[0] <= progress < self.strided[1]
+        return 2 if within and longer_side >= 2 * self.min_side else 1
 
     def sh_degree(self, progress: float) -> int:
         return sum(progress >= start for start in self.sh_degree_from)
 
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerConfig:
+    means_lr: NonNegative = 5e-4  # times the scene's typical depth, or its cameras' extent
+    scales_lr: NonNegative = 2.5e-2
+    quats_lr: NonNegative = 1e-2
+    opacities_lr: NonNegative = 0.1
+    sh0_lr: NonNegative = 6e-3
+    shN_lr: NonNegative = 1.7e-3
+    scene_scale: Literal["depth", "extent"] = "depth"
+    means_decay: Positive = 0.02  # the factor by which its rate falls over the run, exponentially
+    decay: Positive = 0.3  # the same, for the other rates
+    cooldown: Fraction = 0.4  # the last part of the run, in which every rate also falls to zero
+    betas: tuple[Beta, Beta] = (0.9, 0.996)
+    # Sparse Adam steps only visible rows, with no bias correction. Otherwise it is torch's Adam.
+    sparse: bool = True
+
+    def scaled(self, factor: float) -> Self:
+        """With every learning rate multiplied."""
+        rates: dict[str, Any] = {
+            n: factor * v for n, v in asdict(self).items() if n.endswith("_lr")
+        }
+        return replace(self, **rates)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefineConfig:
+    """When the strategy adds and removes Gaussians."""
+
+    every: Count = 120  # views
+    start: Fraction = 0.02
+    stop: Fraction = 0.7
+    grow_until: Fraction = 0.5  # the count aims at a straight line to max_gaussians
+    max_growth: NonNegative = 0.45  # of the count, in one refinement
+
+    def __post_init__(self) -> None:
+        if 0 < self.stop <= self.start:
+            raise ValueError("`start` must come before `stop`; a `stop` of 0 turns refinement off")
+
     def target_count(self, progress: float, first: int, most: int) -> int:
-        grown = (progress - self.refine_from) / (self.grow_until - self.refine_from)
-        return min(most, round(first + (most - first) * min(1.0, max(0.0, grown))))
+        if progress >= self.grow_until:
+            return most
+        grown = max(0.0, progress - self.start) / max(self.grow_until - self.start, 1e-9)
+        return min(most, round(first + (most - first) * grown))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeLimitConfig:
+    """The first three are scales, as fractions of the distance from the nearest camera."""
+
+    thickness: Positive = 0.004
+    crowded_width: Positive = 0.05
+    isolated_width: Positive = 0.5
+    spacing: NonNegative = 0.6  # between those, of the mean distance to some near neighbours
+
+
+@dataclass(frozen=True, kw_only=True)
+class FloaterConfig:
+    cameras: Count = 8  # that each refinement looks from
+    max_depth: Fraction = 0.9  # of the depth of the surface behind
+    min_angle: Positive = 0.015  # its size on the screen, in focal lengths
+    max_opacity: Fraction = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class DynamicConfig:
+    span: Positive = 3.0  # the whole capture's time as a length, in typical depths
+    # The shortest life, in gaps between moments and in photos. A Gaussian that fell between moments
+    # would never be trained, and one that only one photo saw could be anywhere along its ray.
+    min_life_gaps: Positive = 0.5
+    min_life_photos: Positive = 2.0
+    first_life: Positive = 1.0  # of the whole time range
+    velocity_lr: NonNegative = 0.4  # times the rate of the means
+    entropy_weight: NonNegative = 0.001  # these two weigh means over the visible Gaussians
+    consistency_weight: NonNegative = 0.005
+
+
+@dataclass(frozen=True, kw_only=True)
+class LmConfig:
+    adam_share: Beta = 0.7  # of the run, which holds Adam's whole schedule; none after --init
+    cache_mb: Annotated[int, Meta(ge=0)] = 256
+    huber_delta: Positive = 0.1
+    ssim_weight: NonNegative = 0.01
+    batch_views: Count = 128  # at most
+    solver_steps: Count = 4
+    tolerance: Fraction = 0.05
+    checked_share: OpenFraction = 0.15  # of the photos, that the line search looks at
+    floor: NonNegative = 0.01  # under the diagonal that damps, in means of each kind of parameter
+    first_damping: Positive = 0.3
+    damping_range: tuple[Positive, Positive] = (0.1, 1e4)
+
+    def __post_init__(self) -> None:
+        if self.damping_range[0] > self.damping_range[1]:
+            raise ValueError("`damping_range` must rise")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelOptimizerConfig(OptimizerConfig):
+    means_lr: NonNegative = 4e-4
+    scales_lr: NonNegative = 1e-2
+    quats_lr: NonNegative = 2e-3
+    opacities_lr: NonNegative = 5e-2
+    sh0_lr: NonNegative = 5e-3
+    shN_lr: NonNegative = 5e-4
+    means_decay: Positive = 0.03
+    decay: Positive = 0.1
+    cooldown: Fraction = 0.2
+    betas: tuple[Beta, Beta] = (0.9, 0.99)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ElasticConfig:
+    whole_share: Beta = 0.55  # of the run, for the whole model; none after --init
+    floor_share: Beta = 0.75  # of a level's steps, at its smallest size; the rest are at any
+    optimizer: LevelOptimizerConfig = field(default_factory=LevelOptimizerConfig)
+    # A level's rates are those times lr_factor · floor^lr_power.
+    lr_factor: NonNegative = 0.3
+    lr_power: Annotated[float, Meta(ge=-2, le=2)] = -0.35
+    fade: Finite = 2.0  # of the opacity logit of rows past the floor, whose work the others take on
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplatConfig:
+    max_gaussians: Count | None = None  # None is no cap
+    sh_degree: Literal[0, 1, 2, 3] = 3
+    antialiased: bool = False
+    seeding: SeedingConfig = field(default_factory=SeedingConfig)
+    schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    refine: RefineConfig = field(default_factory=RefineConfig)
+    strategy: Mapping[str, Any] = field(default_factory=lambda: {"name": "classic"})
+    losses: PartConfigs = field(default_factory=lambda: {"photometric": {}})
+    regularizers: PartConfigs = field(default_factory=lambda: {"opacity": {}, "overdraw": {}})
+    corrections: PartConfigs = field(default_factory=dict)
+    size_limits: SizeLimitConfig | None = field(default_factory=SizeLimitConfig)
+    floaters: FloaterConfig | None = field(default_factory=FloaterConfig)
+    dynamic: DynamicConfig | None = None
+    lm: LmConfig | None = None
+    elastic: ElasticConfig | None = None

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 
 from impasto.core.camera import Array, Camera
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
-from impasto.core.gaussians import Gaussians, take_rows
-from impasto.core.protocols import Control, Render, RenderOptions
+from impasto.core.gaussians import Gaussians, MovingGaussians, sh_degree_of, take_rows
+from impasto.core.protocols import SH_DEGREE, Control, Render, RenderOptions
 from impasto.core.trim import Trim
 from impasto.ops.interfaces import Kernels
 from impasto.splat.pruning.clusters import cluster_sizes
-from impasto.splat.render.renderer import Renderer, bounds_of, degree_control
+from impasto.splat.render.renderer import Frame, Renderer
+
+STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class SplatScene:
     up: Array
     antialiased: bool = False
     time_range: tuple[float, float] = (0.0, 0.0)
-    group: Group = field(default=SINGLE_PROCESS, kw_only=True)  # see Drawing
+    group: Group = field(default=SINGLE_PROCESS, kw_only=True)  # see Renderer
 
     @property
     def renderer(self) -> Renderer:
@@ -63,3 +66,19 @@ class SplatScene:
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
         return self.renderer.render(self.model, camera, options)
+
+    def frame(self, camera: Camera, options: RenderOptions | None = None) -> Frame:
+        """Over black."""
+        renderer = self.renderer
+        return renderer.frame(self.model, renderer.settings_for(self.model, camera, options))
+
+
+def bounds_of(means: torch.Tensor) -> Array:
+    if len(means) == 0:
+        return np.zeros((2, 3))
+    return np.quantile(means.double().numpy(force=True), [STRAY_FRACTION, 1 - STRAY_FRACTION], 0)
+
+
+def degree_control(gaussians: Gaussians | MovingGaussians) -> Control:
+    degree = sh_degree_of(gaussians)
+    return Control(SH_DEGREE, "SH degree", 0, degree, 1, degree)

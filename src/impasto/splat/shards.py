@@ -9,7 +9,7 @@ import torch
 from impasto.core.distributed.group import Group
 from impasto.core.gaussians import Gaussians, Learned
 from impasto.core.protocols import State
-from impasto.splat.corrections.base import Corrections
+from impasto.splat.checkpoint import PARTS
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.motion import Motion
 from impasto.splat.table import IDS, GaussianTable
@@ -50,7 +50,7 @@ def pooled(shards: Sequence[State], group: Group) -> State:
         return replace(shards[group.rank], values=values)
     tensors = dict(shards[0].tensors)
     dealt = [dealt_rows(len(shard.tensors[IDS]), group) for shard in shards]
-    for name in (name for name in tensors if not name.startswith(Corrections.PREFIX)):
+    for name in (name for name in tensors if not name.startswith(PARTS)):
         parts = [shard.tensors[name] for shard in shards]
         if group.size > 1:
             parts = [part[rows] for part, rows in zip(parts, dealt, strict=True)]

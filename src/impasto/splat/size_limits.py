@@ -15,16 +15,10 @@ from torch.nn.functional import pad
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Learned
+from impasto.splat.config import SizeLimitConfig
 from impasto.splat.table import GaussianTable
 
-# Scales as fractions of the distance from the nearest camera.
-THICKNESS = 0.004
-WIDTH_IN_A_CROWD = 0.05
-WIDTH_ALONE = 0.5
-
-# Between those two, a Gaussian may be this fraction as wide as the room around it, which is its
-# mean distance from the nearest few of a sample of all the others.
-ROOM_TAKEN = 0.6
+# A Gaussian's spacing is its mean distance from the nearest few of a sample of all the others.
 _SAMPLE, _NEAREST = 1024, 6
 
 LONGEST_LIFE = 30.0  # a moving Gaussian's fourth scale, in typical depths
@@ -37,6 +31,7 @@ _ROWS_AT_ONCE = 4096  # on a CPU, to stay in cache
 def set_size_limits(
     table: GaussianTable[Learned],
     cameras: Sequence[Camera],
+    config: SizeLimitConfig,
     near: float,
     depth: float,
     shrink: bool,
@@ -46,12 +41,14 @@ def set_size_limits(
     eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
     sent = torch.from_numpy(eyes).to(means, non_blocking=True)
     distances = _distances(means, sent, 1).clamp(min=near)
-    widths = WIDTH_IN_A_CROWD * distances
+    widths = config.crowded_width * distances
     large = (log_scales.amax(dim=1).exp() > 0.7 * widths).nonzero()[:, 0]
-    room = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)
-    widest = WIDTH_ALONE * distances[large].clamp(max=depth)  # stray far points get no more
-    widths[large] = (ROOM_TAKEN * room).minimum(widest).maximum(widths[large])
-    limits = torch.stack([widths, widths, THICKNESS * distances], dim=1).log()
+    spacing = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)
+    widest = config.isolated_width * distances[large].clamp(
+        max=depth
+    )  # stray far points get no more
+    widths[large] = (config.spacing * spacing).minimum(widest).maximum(widths[large])
+    limits = torch.stack([widths, widths, config.thickness * distances], dim=1).log()
     every = table.gaussians.log_scales
     limits = pad(limits, (0, every.shape[1] - 3), value=math.log(LONGEST_LIFE * depth))
     table.attributes[_LIMITS] = limits if shrink else limits.maximum(every)
@@ -62,7 +59,8 @@ def size_limits(table: GaussianTable[Learned]) -> Tensor | None:
 
 
 def enforce_size_limits(table: GaussianTable[Learned]) -> None:
-    table.gaussians.log_scales.clamp_(max=size_limits(table))
+    if (limits := size_limits(table)) is not None:
+        table.gaussians.log_scales.clamp_(max=limits)
 
 
 def _distances(points: Tensor, others: Tensor, nearest: int) -> Tensor:

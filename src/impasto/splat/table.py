@@ -13,14 +13,14 @@ from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.gaussians import Gaussians, Learned
 
 IDS = "ids"
-_EARNED = "earned."
+_BUFFERS = "buffers."
 
 
 class GaussianTable(Generic[Learned]):
     """Named arrays of equal length, with an id for each row that is never reused.
 
-    `attributes`, such as parameters, are copied to a row's offspring. `buffers` ones, such as
-    optimiser moments and statistics, start at zero in a new row.
+    `attributes`, such as parameters, are copied to a row's offspring. `buffers`, such as
+    optimizer moments and statistics, start at zero in a new row.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class GaussianTable(Generic[Learned]):
         self.buffers = buffers
         self.next_id = next_id
         self.group, self._elsewhere = SINGLE_PROCESS, 0
-        self.full = False  # whether memory has run out, so that its rows are to stay as they are
+        self.out_of_memory = False  # if so, its rows are to stay as they are
 
     @classmethod
     def of(cls, gaussians: Learned, group: Group = SINGLE_PROCESS) -> GaussianTable[Learned]:
@@ -51,12 +51,12 @@ class GaussianTable(Generic[Learned]):
     ) -> GaussianTable[Learned]:
         """The inverse of `tensors`."""
         attributes = {name: tensors[name] for name in (IDS, *form._fields)}
-        attributes |= {n: a for n, a in tensors.items() if not n.startswith(_EARNED)}
-        buffers = {n.removeprefix(_EARNED): a for n, a in tensors.items() if n not in attributes}
+        attributes |= {n: a for n, a in tensors.items() if not n.startswith(_BUFFERS)}
+        buffers = {n.removeprefix(_BUFFERS): a for n, a in tensors.items() if n not in attributes}
         return cls(attributes, buffers, next_id, form)
 
     def tensors(self) -> dict[str, Tensor]:
-        return self.attributes | {_EARNED + name: array for name, array in self.buffers.items()}
+        return self.attributes | {_BUFFERS + name: array for name, array in self.buffers.items()}
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -80,18 +80,18 @@ class GaussianTable(Generic[Learned]):
 
     @property
     def gaussians(self) -> Learned:
-        """The table's own memory, until the next `rearrange`."""
+        """The table's own memory, until the next `reindex`."""
         return self._form._make(self.attributes[name] for name in self._form._fields)
 
     def buffer(self, name: str, *shape: int) -> Tensor:
-        """The earned array of this name, which starts as zeros."""
+        """The buffer of this name, which starts as zeros [N, *shape]."""
         if name not in self.buffers:
             self.buffers[name] = self.gaussians.means.new_zeros(len(self), *shape)
         return self.buffers[name]
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """If the block fails, the rows are as they were. Before its first `rearrange`, it may
+        """If the block fails, the rows are as they were. Before its first `reindex`, it may
         change only their scales, opacities and statistics, and the last are not put back.
 
         The old arrays are held meanwhile, which is worth it only for a GPU that is alone: the host
@@ -119,7 +119,7 @@ class GaussianTable(Generic[Learned]):
     def reindex(self, sources: Tensor, new: Tensor | None = None) -> None:
         """Make row i a copy of row `sources[i]`. This is the only way to add, remove or reorder.
 
-        Rows marked in the mask `new` are offspring: they get fresh ids and have earned nothing.
+        Rows marked in the mask `new` are offspring: they get fresh ids and zeros in their buffers.
         Each old row may go on as one row at most that is not marked.
         """
         for arrays in (self.attributes, self.buffers):
@@ -134,7 +134,7 @@ class GaussianTable(Generic[Learned]):
             self.next_id += self.group.size * len(offspring)
 
     def append(self, gaussians: Learned) -> None:
-        """New rows that are nobody's offspring. Other inherited arrays copy the first row's."""
+        """New rows that are nobody's offspring. Other attributes copy the first row's."""
         count, device = len(self), self.ids.device
         if count == 0:  # nothing to copy, and nothing left to train
             return

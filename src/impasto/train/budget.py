@@ -2,10 +2,10 @@
 
 import math
 import time
-from dataclasses import dataclass
 
+from impasto.core.config import Plan
 from impasto.core.errors import ImpastoError
-from impasto.core.plan import Plan
+from impasto.run.checkpoints import Position
 
 # What the clock keeps back for the last checkpoint and the interpreter's exit.
 _EXIT_SECONDS = 0.5
@@ -13,18 +13,8 @@ _SAVE_SECONDS_A_GAUSSIAN = 2e-6
 LEAST_SHARE = 0.1  # of the time that is to go, which steps get however long loading has taken
 
 
-@dataclass(frozen=True)
-class Position:
-    step: int = 0
-    progress: float = 0.0
-
-    @property
-    def finished(self) -> bool:
-        return self.progress >= 1
-
-
 def _reserve(plan: Plan, workers: int) -> float:
-    return _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * plan.max_gaussians / workers
+    return _EXIT_SECONDS + _SAVE_SECONDS_A_GAUSSIAN * (plan.max_gaussians or 0) / workers
 
 
 def require_time_to_train(plan: Plan, began: float, workers: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from impasto.core.plan import Plan
+from impasto.core.config import Plan
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from impasto.core.options import BackendName, DeviceName, TrainOptions
+from impasto.core.options import BackendName, DeviceName
+from impasto.train.config.request import Request
 from impasto.train.events import Listener, ignore
 from impasto.train.loop import Watcher
 
@@ -27,8 +28,8 @@ class Job:
     folder: Path
     device: DeviceName
     backend: BackendName
-    # The rest matter only to the leader, which tells the others what it has decided.
-    options: TrainOptions = field(default_factory=TrainOptions)
+    # But for the plugins, the rest matter only to the leader, which tells the others its decisions.
+    request: Request = field(default_factory=Request)
     resume: bool = False
     overwrite: bool = False
     tensorboard: bool = False
@@ -41,8 +42,13 @@ class Job:
 
     def to_followers(self) -> dict[str, Any]:
         paths = {"data": str(self.data), "folder": str(self.folder)}
-        return paths | {"device": self.device, "backend": self.backend}
+        plugins = [plugin.source for plugin in self.request.registry.plugins]
+        return paths | {"device": self.device, "backend": self.backend, "plugins": plugins}
 
     @classmethod
     def for_followers(cls, given: dict[str, Any]) -> Job:
-        return cls(Path(given["data"]), Path(given["folder"]), given["device"], given["backend"])
+        paths, request = (
+            (Path(given["data"]), Path(given["folder"])),
+            Request.of(plugins=given["plugins"]),
+        )
+        return cls(*paths, given["device"], given["backend"], request)

@@ -10,12 +10,13 @@ from impasto.core.distributed.group import SINGLE_PROCESS, Group, WorkerLostErro
 from impasto.core.errors import ImpastoError
 from impasto.core.protocols import Method, Scene, ViewSource
 from impasto.core.system.out_of_memory import is_out_of_memory
+from impasto.run.checkpoints import Position
 from impasto.run.folder import Run
-from impasto.train.budget import Budget, Position
+from impasto.run.scenes import scene_of
+from impasto.train.budget import Budget
 from impasto.train.distributed.sync import ProgressSync
 from impasto.train.distributed.viewing import DistributedViewing
 from impasto.train.events import Listener, Stepped, notifier
-from impasto.train.methods import scene_of
 from impasto.train.metrics import MetricsLog
 from impasto.train.out_of_memory import Stepper, can_be_saved, out_of_memory_in_a_step
 

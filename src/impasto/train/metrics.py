@@ -8,7 +8,7 @@ from typing import Any
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write, writing
-from impasto.train.budget import Position
+from impasto.run.checkpoints import Position
 
 STEPS_A_LINE = 50
 
@@ -30,7 +30,7 @@ class MetricsLog:
         self._path = path
         self._position = start
         self._pending: list[dict[str, float]] = []
-        self.lines = kept = _lines_up_to(path, start.step)
+        self.lines = kept = read_metrics(path, start.step)
         with atomic_write(path) as file:
             file.write("".join(json.dumps(line) + "\n" for line in kept).encode())
         self._began = time.monotonic() - (kept[-1]["seconds"] if kept else 0)
@@ -67,8 +67,8 @@ class MetricsLog:
             self._board.close()
 
 
-def _lines_up_to(path: Path, step: int) -> list[dict[str, float]]:
-    """What a killed run logged after its last checkpoint never happened, as far as we go on."""
+def read_metrics(path: Path, step: int) -> list[dict[str, float]]:
+    """The lines up to that step. What a killed run logged after its last checkpoint is void."""
     lines = []
     for text in path.read_bytes().splitlines() if path.exists() else []:
         try:

@@ -7,9 +7,9 @@ from impasto.core.distributed.group import Group
 from impasto.core.errors import ImpastoError
 from impasto.core.protocols import Method, Prefetching, State, ViewSource
 from impasto.core.system.out_of_memory import RepeatStepError
+from impasto.nerf.checkpoint import has_every_cell
+from impasto.run.checkpoints import Position
 from impasto.run.folder import Run
-from impasto.train.budget import Position
-from impasto.train.methods import can_restore
 
 
 class Stepper:
@@ -42,18 +42,17 @@ def can_be_saved(run: Run, state: State, error: BaseException, group: Group) -> 
     on_a_gpu = not all(tensor.is_cpu for tensor in state.tensors.values())
     if not on_a_gpu or (group.size > 1 and not isinstance(error, RepeatStepError)):
         return False
-    # A field that was being divided may lack some of its cells.
-    return run.manifest.options.cells == 1 or can_restore(run.manifest, state)
+    return run.config.plan.boxes > 1 or run.config.nerf is None or has_every_cell(state)
 
 
 def out_of_memory_in_a_step(run: Run, position: Position, *, saved: bool) -> ImpastoError:
-    options, most = run.manifest.options, run.manifest.plan.max_gaussians
+    config, most = run.config, run.config.plan.max_gaussians
     kept = "is saved at that step" if saved else "keeps its last checkpoint"
-    batch = ", --batch-size" * (options.batch_size > 1)
+    batch = ", --batch-size" * (config.batch_size > 1)
     remedy = (
-        f"--max-gaussians (now {most}){batch} or --resolution in a new run, which can start from "
-        f"this one with --init {run.folder}"
-        if most
+        f"--max-gaussians (now {most or 'no cap'}){batch} or --resolution in a new run, which can "
+        f"start from this one with --init {run.folder}"
+        if config.splat is not None
         else "--batch-size, --hash-bits or --boxes in a new run"
     )
     return ImpastoError(

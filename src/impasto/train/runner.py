@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,14 @@ from impasto.core.protocols import Reporting, ViewSource
 from impasto.core.system.allocator import release_freed_memory
 from impasto.core.system.gpu import GpuInfo
 from impasto.core.system.out_of_memory import is_out_of_memory
+from impasto.core.view import SeedPoints
 from impasto.data.capture import Capture
 from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 from impasto.ops.backend import choose_device
 from impasto.ops.setup import Setup
+from impasto.run.checkpoints import Position
+from impasto.run.config import Config
 from impasto.run.folder import (
     MANIFEST,
     METRICS,
@@ -28,17 +32,19 @@ from impasto.run.folder import (
     exclusive,
 )
 from impasto.run.pictures import save_thumbnails
-from impasto.train.budget import Budget, Position, require_time_to_train
-from impasto.train.config.planning import has_own_clock, memory_for_photos, room_for_photos
+from impasto.run.scenes import set_up
+from impasto.train import methods
+from impasto.train.budget import Budget, require_time_to_train
+from impasto.train.config.needs import kernel_families
+from impasto.train.config.planning import memory_for_photos, room_for_photos
 from impasto.train.events import Notice, Started, notifier
 from impasto.train.interrupt import stop_on_signal
 from impasto.train.job import Job, Trained
 from impasto.train.loop import fit
-from impasto.train.methods import restore, set_up
 from impasto.train.metrics import MetricsLog
 from impasto.train.out_of_memory import out_of_memory_outside_steps
 from impasto.train.prefetch import PrefetchedViews
-from impasto.train.startup.init_run import InitRun, begin_aligned, inherit_language_field
+from impasto.train.startup.init_run import InitRun, inherit_language_field, start_aligned
 from impasto.train.startup.opening import open_job
 from impasto.train.startup.validation import record_launchers
 
@@ -58,20 +64,21 @@ def _run_job(job: Job, group: Group) -> Trained:
     gpu = None if device.type == "cpu" else GpuInfo.of(device, group)
     cache = PixelCache(memory_for_photos(group.size), notify)
     run, loaded, init, fresh = open_job(job, group, gpu, cache)
-    manifest, capture = run.manifest, loaded.capture
-    setup = set_up(manifest, device, job.backend, group)
-    resolution, origin = manifest.plan.resolution, np.array(manifest.frame.origin)
+    config, capture, registry = run.config, loaded.capture, job.request.registry
+    setup = set_up(run.manifest, device, job.backend, group, kernel_families(config, registry))
+    resolution, origin = config.data.resolution, np.array(setup.frame.origin)
     views, test_views = (
         PhotoViews(photos, capture.seeds, resolution=resolution, origin=origin, cache=cache)
         for photos in (capture.train, capture.test)
     )
-    began = None if has_own_clock(manifest.options, gpu) else job.began + loaded.seconds_preparing
+    began = job.began + loaded.seconds_preparing if config.time_includes_loading else None
     earlier, method = None, None
     if fresh:
-        earlier = InitRun.of(manifest.options, capture.photos)
-        method = begin_aligned(setup, views, init, earlier, job.listener)
+        earlier = InitRun.of(config, capture.photos)
+        starting = partial(methods.start, config, registry, setup, views, notify=notify)
+        method = start_aligned(starting, setup, views, init, earlier, notify)
         if group.is_leader and began is not None:
-            require_time_to_train(manifest.plan, began, group.size)
+            require_time_to_train(config.plan, began, group.size)
     del init
 
     with ExitStack() as stack:
@@ -81,35 +88,37 @@ def _run_job(job: Job, group: Group) -> Trained:
         _require_shared(job.folder, group)
         if method is not None and group.is_leader:
             check_vacant(job.folder, overwrite=job.overwrite or job.resume)
-            _write_run(run, views, test_views)
+            _write_run(run, views, test_views, capture.seeds)
             if earlier is not None:
                 earlier.copy_edits_to(run, notify)
         record_launchers(job)
         group.barrier()
         if method is None:
-            method, start = restore(run, setup)
+            method, start = methods.resume(run, registry, setup, views)
         else:
             run.save_checkpoint(method.state(), start := Position(), group)
         if start.finished:
-            further = " To train it further, use --init." * (manifest.options.method != "nerf")
+            further = " To train it further, use --init." * (config.splat is not None)
             job.listener(Notice(f"{job.folder} is already finished.{further}"))
             return Trained(job.folder, start.step, True, group.rank)
-        job.listener(_started(setup, views, capture, start))
+        job.listener(_started(config, setup, views, capture, start))
         log = None
         if group.is_leader:
+            if not fresh:  # its next checkpoint is in today's format
+                run.save_manifest()
             board = job.folder / TENSORBOARD if job.tensorboard else None
             log = stack.enter_context(closing(MetricsLog(job.folder / METRICS, start, board)))
         source: ViewSource = views
-        if gpu is not None and manifest.options.method != "nerf":  # a field keeps its own pixels
+        if gpu is not None and config.splat is not None:  # a field keeps its own pixels
             pixels = max(camera.width * camera.height for camera in views.cameras)
-            room = room_for_photos(gpu, manifest.options, manifest.plan, pixels, group.size)
+            room = room_for_photos(gpu, config, pixels, group.size)
             source = stack.enter_context(closing(PrefetchedViews(views, device, room)))
         release_freed_memory()  # what decoding and seeding left
         end = fit(
             method,
             source,
             run,
-            Budget(manifest.plan, start, began, group.size),
+            Budget(config.plan, start, began, group.size),
             start,
             log=log,
             listener=job.listener,
@@ -145,13 +154,19 @@ def _require_shared(folder: Path, group: Group) -> None:
         )
 
 
-def _write_run(run: Run, train_views: PhotoViews, test_views: PhotoViews) -> None:
+def _write_run(
+    run: Run, train_views: PhotoViews, test_views: PhotoViews, points: SeedPoints | None
+) -> None:
     Run.create(run.folder, run.manifest)
+    if points is not None:
+        run.save_points(points)
     for split, views in (("train", train_views), ("test", test_views)):
-        save_thumbnails(run.folder / THUMBNAILS, split, views, run.manifest.plan.background)
+        save_thumbnails(run.folder / THUMBNAILS, split, views, run.config.data.background)
 
 
-def _started(setup: Setup, views: PhotoViews, capture: Capture, start: Position) -> Started:
+def _started(
+    config: Config, setup: Setup, views: PhotoViews, capture: Capture, start: Position
+) -> Started:
     largest = max(views.cameras, key=lambda camera: camera.width * camera.height)
     sizes = len(capture.train), len(capture.test), largest.width, largest.height
-    return Started(setup.plan, setup.kernels.name, *sizes, start.step, setup.group.size)
+    return Started(config.plan, setup.kernels.name, *sizes, start.step, setup.group.size)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from impasto.core.splats import Parameter
+from impasto.core.arrays.splats import Parameter
 from support.scenes import REFERENCE, doubled, lens_for, noise, random_gaussians
 
 BETAS = (0.9, 0.99)

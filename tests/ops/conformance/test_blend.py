@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from impasto.core.splats import (
+from impasto.core.arrays.splats import (
     ABSGRAD,
     CENTRE,
     COLOUR,

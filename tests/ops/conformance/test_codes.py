@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from impasto.core.codes import Codes, CosineQuery
+from impasto.core.arrays.codes import Codes, CosineQuery
 from support.scenes import (
     REFERENCE,
     assert_same_image,

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from impasto.core.arrays.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Layers
 from impasto.core.gaussians import take_rows
-from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Layers
 from impasto.ops.reference.methods import packed, unpacked
 from support.scenes import (
     BACKGROUND,

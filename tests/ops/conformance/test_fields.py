@@ -4,14 +4,14 @@ import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from impasto.core.rays import END, MarchingGrid, Probing, Samples
-from impasto.core.splats import Parameter
+from impasto.core.arrays.rays import END, MarchingGrid, Probing, Samples
+from impasto.core.arrays.splats import Parameter
 from impasto.cuda.tuning import Tuning
+from support.device.hosted import Hosted
+from support.device.second_device import DEVICE, SecondDevice
 from support.emulator import emulated_kernels
 from support.fields import random_grid, random_rays
-from support.hosted import Hosted
 from support.scenes import REFERENCE, assert_same_rows, noise
-from support.second_device import DEVICE, SecondDevice
 
 
 def wide(*arguments):

@@ -6,8 +6,8 @@ import random
 import pytest
 import torch
 
+from impasto.core.arrays.splats import Layers
 from impasto.core.gaussians import take_rows
-from impasto.core.splats import Layers
 from support.scenes import (
     BACKGROUND,
     FORMS,

@@ -1,6 +1,6 @@
 import pytest
 
-from impasto.core.splats import OPACITY
+from impasto.core.arrays.splats import OPACITY
 from support.scenes import REFERENCE, assert_same_rows, lens_for, noise, random_gaussians
 
 

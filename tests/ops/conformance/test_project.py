@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 import torch
 
+from impasto.core.arrays.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING
 from impasto.core.gaussians import FactoredGaussians
-from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING
 from support.scenes import (
     FORMS,
     REFERENCE,

@@ -27,7 +27,7 @@ def pixel_of(x, y, height):
 
 
 def test_it_beats_a_static_run_which_gets_a_hint(moving_capture, moving_run, tmp_path):
-    options, events = replace(Run.open(moving_run).manifest.options, method="splat"), []
+    options, events = TrainOptions(steps=2000, max_gaussians=4000), []
     api.train(moving_capture, tmp_path, options, listener=events.append)
     assert any(isinstance(e, Notice) and "--method dynamic" in e.text for e in events)
     ours, static = (api.evaluate(run, sheets=False) for run in (moving_run, tmp_path))

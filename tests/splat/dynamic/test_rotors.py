@@ -99,9 +99,9 @@ def test_the_priors_are_the_gradients_of_their_losses():
     opacities, local = logits.sigmoid(), noise(2, 30, 3)
     entropy = -(opacities * opacities.log()).mean()
     (entropy + (velocities - local).abs().sum(dim=1).mean()).backward()
-    found = priors.entropy_gradient(logits.detach()) / priors.ENTROPY
+    found = priors.entropy_gradient(logits.detach(), 1 / 30)
     torch.testing.assert_close(found, logits.grad)
-    found = priors.consistency_gradient(velocities.detach(), local) / priors.CONSISTENCY
+    found = priors.consistency_gradient(velocities.detach(), local, 1 / 30)
     torch.testing.assert_close(found, velocities.grad)
 
 

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 
 from impasto import EmbedOptions, ExportOptions, ImpastoError, RenderOptions, api
 from impasto.cli.main import run as impasto
-from impasto.core.codes import Codes, CosineQuery
+from impasto.core.arrays.codes import Codes, CosineQuery
 from impasto.core.protocols import MASK, RELEVANCY
 from impasto.ops.backend import kernels_for
 from impasto.run.folder import LANGUAGE, LANGUAGE_CACHE, Run
@@ -176,7 +176,7 @@ def test_an_interrupted_embedding_carries_on(run, tmp_path):
 
 def test_bad_requests_say_what_to_do(embedded_run, run, moving_run, tmp_path):
     stale = Run.open(shutil.copytree(embedded_run, tmp_path / "stale"))
-    state, position = stale.load_checkpoint()
+    (state,), position = stale.load_shards()
     stale.save_checkpoint(
         replace(state, tensors={**state.tensors, "means": state.tensors["means"] + 1}), position
     )

@@ -16,7 +16,7 @@ from impasto import EmbedOptions, ImpastoError
 from impasto.splat.language.encoding import Encoder
 from impasto.splat.language.hub import REVISIONS
 from support.models import tiny_clip
-from support.tunnel import serving
+from support.viewer.tunnel import serving
 
 CPU, LATEST = torch.device("cpu"), "a" * 40
 

@@ -6,15 +6,16 @@ from functools import cache
 import pytest
 import torch
 
-from impasto.core.splats import Layers
+from impasto.core.arrays.splats import Layers
 from impasto.core.view import View
 from impasto.ops.backend import kernels_for
-from impasto.splat.config import Recipe
-from impasto.splat.lm.iteration import Damping, Settings, iterate, line_search, merged_step
-from impasto.splat.lm.method import adams_figures
+from impasto.splat.config import LmConfig
+from impasto.splat.lm.iteration import Damping, iterate, line_search, merged_step
+from impasto.splat.lm.method import photometric_figures
 from impasto.splat.lm.objective import Objective
-from impasto.splat.lm.problem import Problem, Shot
+from impasto.splat.lm.problem import CorrectedView, Problem
 from impasto.splat.lm.vectors import conjugate_gradients, joined, parted
+from impasto.splat.render.renderer import Renderer
 from support.scenes import (
     BACKGROUND,
     REFERENCE,
@@ -26,7 +27,7 @@ from support.scenes import (
     render,
 )
 
-SQUARES = Objective(knee=10.0, ssim_weight=0.0)
+SQUARES = Objective(delta=10.0, ssim_weight=0.0)
 LENSES = [lens_for(14, 12, 1, eye=eye) for eye in ((1, -0.8, -3), (-2, 0.5, -2), (0, 2, 2.5))]
 PHOTOS = range(len(LENSES))
 
@@ -53,11 +54,11 @@ def photo_of(raster, seed):
 
 
 def problem_of(gaussians, kernels=REFERENCE, objective=SQUARES, cache_bytes=10**9, mask=None):
-    def shot(photo):
+    def corrected(photo):
         raster, pixels = LENSES[photo], (255 * photo_of(LENSES[photo], photo)).byte()
-        return Shot(raster, View("", raster.camera, pixels, mask), BACKGROUND)
+        return CorrectedView(raster, View("", raster.camera, pixels, mask), BACKGROUND)
 
-    return Problem(kernels, gaussians, shot, objective, cache_bytes)
+    return Problem(Renderer(kernels, 0.2), gaussians, corrected, objective, cache_bytes)
 
 
 def colours(vector, like):
@@ -69,10 +70,10 @@ def colours(vector, like):
 def dense():
     """The scene, its Jacobian by central differences, and its errors."""
     gaussians = doubled(small_scene())
-    here, shot = joined(gaussians), problem_of(gaussians).shot
+    here, corrected = joined(gaussians), problem_of(gaussians).view
     nudges = 1e-7 * torch.eye(len(here)).double()
     columns = [colours(here + v, gaussians) - colours(here - v, gaussians) for v in nudges]
-    photos = torch.cat([shot(photo).view.over(BACKGROUND).flatten() for photo in PHOTOS])
+    photos = torch.cat([corrected(photo).view.over(BACKGROUND).flatten() for photo in PHOTOS])
     return gaussians, torch.stack(columns, dim=1) / 2e-7, colours(here, gaussians) - photos
 
 
@@ -103,7 +104,7 @@ def test_the_gradient_the_diagonal_and_the_product_are_the_dense_ones(dense, nat
 
 def test_conjugate_gradients_reach_the_dense_solve(dense):
     gaussians, jacobian, errors = dense
-    settings = Settings(SQUARES, solver_steps=200, tolerance=1e-9, floor=0.0)
+    settings = LmConfig(solver_steps=200, tolerance=1e-9, floor=0.0)
     step = finished(merged_step(problem_of(gaussians), [PHOTOS], settings, 0.5, lambda: 1e9))
     hessian = jacobian.T @ jacobian
     damped = hessian + torch.diag(0.5 * hessian.diagonal() + 1e-12)
@@ -139,7 +140,7 @@ def test_a_rejected_step_leaves_every_bit():
     def ruin(vector):
         parted(vector, gaussians).sh.add_(5)
 
-    outcome = finished(iterate(problem, PHOTOS, Settings(), 1.0, ruin, lambda: 1e9))
+    outcome = finished(iterate(problem, PHOTOS, LmConfig(), 1.0, ruin, lambda: 1e9))
     assert outcome.parameters is None
     assert joined(gaussians).numpy().tobytes() == before.numpy().tobytes()
     assert Damping(1.0).after(outcome.gain, (0.1, 100)).after(0, (0.1, 100)) == (8.0, 8.0)
@@ -149,7 +150,7 @@ def test_a_rejected_step_leaves_every_bit():
 def test_merging_equal_batches_gives_their_common_step():
     problem = problem_of(small_scene(), kernels_for())
     once, thrice = (
-        finished(merged_step(problem, [PHOTOS] * n, Settings(), 1.0, lambda: 1e9)) for n in (1, 3)
+        finished(merged_step(problem, [PHOTOS] * n, LmConfig(), 1.0, lambda: 1e9)) for n in (1, 3)
     )
     assert once.any()
     torch.testing.assert_close(once, thrice)
@@ -161,8 +162,8 @@ def test_the_cache_saves_projections_and_changes_nothing(monkeypatch):
     monkeypatch.setattr(kernels, "project", lambda *given: calls.append(1) or project(*given))
     for room, projections in ((10**9, 3), (3000, 3 + 2 * 2), (0, 3 + 2 * 3)):
         calls.clear()
-        problem = problem_of(small_scene(), kernels, Objective(), room)
-        settings = Settings(solver_steps=2, tolerance=0)
+        problem = problem_of(small_scene(), kernels, Objective(0.1, 0.01), room)
+        settings = LmConfig(solver_steps=2, tolerance=0)
         steps.append(finished(merged_step(problem, [PHOTOS], settings, 1.0, lambda: 1e9)))
         assert len(calls) == projections
     assert torch.equal(steps[0], steps[1]) and torch.equal(steps[0], steps[2])
@@ -171,22 +172,22 @@ def test_the_cache_saves_projections_and_changes_nothing(monkeypatch):
 def test_what_is_masked_out_has_no_say():
     mask = torch.ones(12, 14, dtype=torch.bool)
     mask[:, :7] = False
-    problem = problem_of(small_scene(), kernels_for(), Objective(), mask=mask)
+    problem = problem_of(small_scene(), kernels_for(), Objective(0.1, 0.01), mask=mask)
 
     def defaced(photo):
-        shot = problem.shot(photo)
-        return shot._replace(view=replace(shot.view, pixels=shot.view.pixels * mask))
+        corrected = problem.view(photo)
+        return corrected._replace(view=replace(corrected.view, pixels=corrected.view.pixels * mask))
 
     first, second = (
-        finished(iterate(p, PHOTOS, Settings(), 1.0, lambda _: None, lambda: 1e9)).parameters
-        for p in (problem, replace(problem, shot=defaced))
+        finished(iterate(p, PHOTOS, LmConfig(), 1.0, lambda _: None, lambda: 1e9)).parameters
+        for p in (problem, replace(problem, view=defaced))
     )
     assert torch.equal(first, second)
 
 
 def test_the_objectives_gradient_is_that_of_its_cost():
     image, target, change = (noise(seed, 3, 20, 20).double().sigmoid() for seed in range(3))
-    objective = Objective(knee=0.2, ssim_weight=0.3)
+    objective = Objective(delta=0.2, ssim_weight=0.3)
     above, below = (objective.misfit(REFERENCE, image + h * change, target) for h in (1e-6, -1e-6))
     slope = (objective.misfit(REFERENCE, image, target).gradient * change).sum()
     assert ((above.cost - below.cost) / 2e-6).item() == pytest.approx(slope.item(), rel=1e-5)
@@ -194,15 +195,17 @@ def test_the_objectives_gradient_is_that_of_its_cost():
 
 def test_it_logs_the_figures_that_adam_would():
     kernels, (image, target) = kernels_for(), noise(0, 2, 3, 20, 20).sigmoid()
-    loss, error = kernels.photometric_loss(image, target, Recipe.ssim_weight).figures.tolist()
-    figures = adams_figures(image, target, Objective().misfit(kernels, image, target))
+    loss, error = kernels.photometric_loss(image, target, 0.2).figures.tolist()
+    figures = photometric_figures(
+        image, target, Objective(0.1, 0.01).misfit(kernels, image, target), 0.2
+    )
     assert figures.tolist() == pytest.approx([loss, error], rel=1e-5)
 
 
 def test_gains_are_undone_on_the_subject_alone_and_not_under_a_mask():
     colour, mask = torch.full((3, 1, 2), 0.3), torch.tensor([[True, False]])
     view = View("", LENSES[0].camera, torch.full((3, 1, 2), 153, dtype=torch.uint8), mask)
-    shot = Shot(LENSES[0], view, (0.4, 0.4, 0.4), torch.tensor([1.0, 2, 4]))
-    target = shot.target_for(Layers(colour, torch.full((1, 2), 0.5)))
-    torch.testing.assert_close(target[:, 0, 0], 0.2 + (0.6 - 0.2) / shot.gains)
+    corrected = CorrectedView(LENSES[0], view, (0.4, 0.4, 0.4), torch.tensor([1.0, 2, 4]))
+    target = corrected.target_for(Layers(colour, torch.full((1, 2), 0.5)))
+    torch.testing.assert_close(target[:, 0, 0], 0.2 + (0.6 - 0.2) / corrected.gains)
     assert torch.equal(target[:, 0, 1], colour[:, 0, 1])

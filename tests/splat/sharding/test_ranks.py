@@ -6,16 +6,21 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import avg_pool2d
 
 from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.core.gaussians import take_rows
 from impasto.core.protocols import VELOCITY, RenderOptions, State
 from impasto.core.view import View
 from impasto.data.views import PhotoViews
-from impasto.nerf.method import FieldMethod
-from impasto.nerf.ray_sampler import Batch
+from impasto.nerf.training.method import FieldMethod
+from impasto.nerf.training.ray_sampler import Batch
 from impasto.ops.backend import CPU, kernels_for
 from impasto.run.folder import Run
+from impasto.run.scenes import set_up
+from impasto.splat.checkpoint import model_of
+from impasto.splat.losses.base import Loss, total_loss
+from impasto.splat.losses.photometric import PhotometricLoss
 from impasto.splat.render.balancing import (
     STRIPES,
     LoadBalancer,
@@ -24,11 +29,17 @@ from impasto.splat.render.balancing import (
     guessed_costs,
 )
 from impasto.splat.render.bands import Band, ShardedBand
+from impasto.splat.render.renderer import Frame
+from impasto.splat.sampling import Target
 from impasto.splat.shards import pooled, rebalance
-from impasto.splat.strategies import DENSITY_CONTROLS
+from impasto.splat.strategies.classic import ClassicStrategy
+from impasto.splat.strategies.mcmc import McmcStrategy
 from impasto.splat.table import GaussianTable
-from impasto.train.methods import METHODS, set_up
+from impasto.train.config.registry import Registry
+from impasto.train.config.request import Request
+from impasto.train.methods import splat_method
 from impasto.train.startup.loading import below
+from support.parts import attached, step
 from support.ranks import on_ranks
 from support.scenes import BACKGROUND, lens_for, noise, random_gaussians
 
@@ -38,6 +49,25 @@ CUTS = {
     2: [[0, 16, 53], [0, 48, 53], [0, 53, 53]],
     3: [[0, 16, 32, 53], [0, 0, 48, 53], [0, 32, 32, 53]],
 }
+
+
+class WholeImageLoss(Loss):
+    def forward(self, render, target):
+        return (render.depth * render.alpha).std() + render.colour[:, -1].mean()
+
+
+class NeighbourLoss(Loss):
+    halo = 2
+
+    def forward(self, render, target):
+        return avg_pool2d(render.alpha[None], 3, 1, 1).square().mean()
+
+
+class PixelLoss(Loss):
+    halo = 0
+
+    def forward(self, render, target):
+        return (render.colour * target.resample(noise(5, HEIGHT, 70))).mean()
 
 
 def own_rows(group, count, shares):
@@ -56,13 +86,15 @@ def one_view(group, shares, cuts):
         if cuts
         else Band(kernels, splats, raster.camera)
     )
-    image = band.blend(BACKGROUND)
-    loss = band.loss(image.colour, view, BACKGROUND, 0.5)
-    d_splats = band.returned(band.backward(BACKGROUND, image, loss.gradient, absgrad=True))
+    frame = Frame(raster.camera, rows, splats, band, BACKGROUND, with_depth=True)
+    losses = [attached(PhotometricLoss(ssim_weight=0.5), GaussianTable.of(gaussians))]
+    losses += [WholeImageLoss(), NeighbourLoss(weight=0.3), PixelLoss()]
+    figures, d_layers = total_loss(losses, frame, Target(0, view, raster.camera, BACKGROUND, 0))
+    d_splats = frame.backward(d_layers, absgrad=True)
     gradients = kernels.project_backward(gaussians, raster, rows, d_splats)[0]
     there, back = noise(3, len(splats), 2).double(), noise(4, len(band.splats), 2).double()
     adjoint = torch.stack([(band.routed(there) * back).sum(), (there * band.returned(back)).sum()])
-    whole = band.whole(image.colour), group.sum(loss.figures), group.sum(adjoint)
+    whole = band.whole(frame.layers.colour), group.sum(figures), group.sum(adjoint)
     return *whole, [d_splats, *gradients], len(band.splats)
 
 
@@ -74,32 +106,39 @@ def rough_image(group, shares, rough):
     return band.whole(band.blend(BACKGROUND).colour)
 
 
-def opened(folder, group, **options):
+def opened(folder, group, overrides):
     run = Run.open(folder)
-    manifest = replace(run.manifest, options=replace(run.manifest.options, **options))
+    manifest = replace(
+        run.manifest, config=Request.of(config=run.config, overrides=overrides).config
+    )
     views = PhotoViews(
         below(manifest.capture, manifest.train), origin=np.array(manifest.frame.origin)
     )
-    return run.load_checkpoint()[0], views, set_up(manifest, CPU, "auto", group)
+    return run.load_shards()[0][0], views, set_up(manifest, CPU, "auto", group)
 
 
 def one_step(group, folder, shares, options):
     """From no moments, so that the first moments are the gradients."""
-    state, views, setup = opened(folder, group, **options)
+    # Rounding can flip the gradient of L1.
+    state, views, setup = opened(
+        folder, group, options | {"splat.losses.photometric.ssim_weight": 1}
+    )
     rows = own_rows(group, len(state.tensors["ids"]), shares)
-    own = {n: a[rows] for n, a in state.tensors.items() if not n.startswith("earned")}
-    method = METHODS[setup.options.method].restore(State(own, {**state.values, "step": 5}), setup)
-    method._recipe = replace(method._recipe, ssim_weight=1.0)  # rounding can flip L1's gradient
+    own = {n: a[rows] for n, a in state.tensors.items() if not n.startswith("buffers")}
+    state = State(own, {**state.values, "step": 5})
+    method = splat_method(
+        model_of(state, setup.config.splat, setup), Registry(), setup, views, state
+    )
     render = method.scene().render(views.cameras[1], RenderOptions(layers=(VELOCITY,)))
     loss, tensors = method.step(views, 0.5, None)["loss"], method.state().tensors
-    gradients = [tensors[n] for n in sorted(tensors) if n.endswith((".first", "pull"))]
-    corrections = [tensors[n][1] for n in sorted(tensors) if n.startswith("photos")]
+    gradients = [tensors[n] for n in sorted(tensors) if n.endswith((".first", "absgrad"))]
+    corrections = [tensors[n][1] for n in sorted(tensors) if n.startswith("parts")]
     return [render.colour, render.depth, *render.layers.values()], loss, gradients, corrections
 
 
 def one_field_step(group, folder):
-    state, views, setup = opened(folder, group)
-    method = FieldMethod.from_state(state, setup)
+    state, views, setup = opened(folder, group, {})
+    method = FieldMethod.from_state(state, setup.config.nerf, setup)
     scene = replace(method.scene(), least_light=0)
     image, rays = (
         scene.render(views.cameras[1], RenderOptions()).colour,
@@ -114,7 +153,7 @@ def one_field_step(group, folder):
 def table_for(group, shares):
     table = GaussianTable.of(take_rows(random_gaussians(300), own_rows(group, 300, shares)), group)
     table.share(group)
-    table.buffer("pull").copy_(table.gaussians.means[:, 0].abs())
+    table.buffer("absgrad").copy_(table.gaussians.means[:, 0].abs())
     return table
 
 
@@ -122,10 +161,10 @@ def moved_and_grown(group, shares):
     table, grown = table_for(group, shares), {}
     before = dict(table.tensors())
     rebalance(table)
-    for name in ("classic", "mcmc"):
+    for kind in (ClassicStrategy, McmcStrategy):
         own = table_for(group, shares)
-        DENSITY_CONTROLS[name](own, 0, 1.0).refine(1, 340, 0.3)
-        grown[name] = own.ids
+        attached(kind(), own).refine(step(target=340))
+        grown[kind.name] = own.ids
     keys = noise(group.rank, 50 * group.rank).abs().round(decimals=1) + 1  # with many ties
     return (
         before,
@@ -138,7 +177,7 @@ def moved_and_grown(group, shares):
 
 def everything(group, runs):
     shares, cuts = SHARES[group.size], CUTS.get(group.size, [None])
-    corrected_batch = {"batch_size": 2, "exposure": True, "refine_poses": True}
+    corrected_batch = {"batch_size": 2, "splat.corrections": {"exposure": {}, "pose": {}}}
     settings = (runs[0], {}), (runs[0], corrected_batch), (runs[1], {})
     return {
         "views": [one_view(group, share, cut) for share in shares for cut in cuts],

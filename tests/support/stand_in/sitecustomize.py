@@ -13,14 +13,14 @@ def _give_a_gpu():
 
     # Nothing here is compiled, and guarding against that imports Dynamo, which takes seconds.
     TorchDispatchMode._should_skip_dynamo = classmethod(lambda cls: False)
-    from support.whole_process import give_a_gpu
+    from support.device.whole_process import give_a_gpu
 
     give_a_gpu()
 
 
 def _give_gsplat_kernels():
-    from support.gsplat_on_host import run_gsplat_on_host
-    from support.whole_process import ForGood
+    from support.device.gsplat_on_host import run_gsplat_on_host
+    from support.device.whole_process import ForGood
 
     run_gsplat_on_host(ForGood)
 

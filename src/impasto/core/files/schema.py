@@ -5,6 +5,7 @@ UTF-16, and the lone surrogates that stand for bytes of a file's name that are n
 """
 
 import sys
+from dataclasses import asdict, is_dataclass
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -28,4 +29,6 @@ def convert(fields: object, kind: type[T]) -> T:
 
 def to_builtins(value: object) -> Any:
     """Dataclasses become dicts, and NumPy's arrays and numbers become Python's."""
+    # msgspec would leave out the fields that `convert` has left at their defaults.
+    value = asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
     return msgspec.to_builtins(value, enc_hook=lambda array: array.tolist())

@@ -1,4 +1,4 @@
-// Where a ray's samples lie. core/rays.py describes the space and the warped distance s.
+// Where a ray's samples lie. core/arrays/rays.py describes the space and the warped distance s.
 #pragma once
 
 #include "scalar.h"

@@ -8,7 +8,7 @@ namespace impasto {
 
 constexpr float kJacobianReach = 1.3f;  // of the half field of view
 
-// The order of the floats is that of `RasterSettings.values` in core/splats.py.
+// The order of the floats is that of `RasterSettings.values` in core/arrays/splats.py.
 struct RasterSettings {
   float pose[12];  // camera from world, 3×4, by rows
   float fx, fy, cx, cy, width, height, near_plane;

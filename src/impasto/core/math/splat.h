@@ -1,4 +1,4 @@
-// A Gaussian on the screen, and the pixels that it can reach. core/splats.py has the layout.
+// A Gaussian on the screen, and the pixels that it can reach. core/arrays/splats.py has the layout.
 #pragma once
 
 #include "scalar.h"

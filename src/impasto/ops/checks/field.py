@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from impasto.core.rays import Grid, GridShape, Level, MarchingGrid, Probing
-from impasto.core.splats import Parameter
+from impasto.core.arrays.rays import Grid, GridShape, Level, MarchingGrid, Probing
+from impasto.core.arrays.splats import Parameter
 from impasto.ops.interfaces import FieldKernels
 
 _RAYS, _MOST, _DEGREE = 70, 12, 2

@@ -7,10 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from impasto.core.camera import Camera
-from impasto.core.codes import Codes, CosineQuery
-from impasto.core.gaussians import Gaussians, MovingGaussians, sh_count, take_rows
-from impasto.core.splats import (
+from impasto.core.arrays.codes import Codes, CosineQuery
+from impasto.core.arrays.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
@@ -21,6 +19,8 @@ from impasto.core.splats import (
     RasterSettings,
     Tiles,
 )
+from impasto.core.camera import Camera
+from impasto.core.gaussians import Gaussians, MovingGaussians, sh_count, take_rows
 from impasto.ops.checks.field import field_results
 from impasto.ops.interfaces import (
     CodeKernels,

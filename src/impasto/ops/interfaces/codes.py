@@ -4,8 +4,8 @@ from typing import Protocol
 
 from torch import Tensor
 
-from impasto.core.codes import Codes, CosineQuery
-from impasto.core.splats import Layers, Tiles
+from impasto.core.arrays.codes import Codes, CosineQuery
+from impasto.core.arrays.splats import Layers, Tiles
 from impasto.core.view import Colour
 
 

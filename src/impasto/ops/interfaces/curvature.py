@@ -4,10 +4,10 @@ from typing import Protocol
 
 from torch import Tensor
 
+from impasto.core.arrays.splats import RasterSettings, Tiles
 from impasto.core.gaussians import (
     Gaussians,
 )
-from impasto.core.splats import RasterSettings, Tiles
 from impasto.core.view import Colour
 
 

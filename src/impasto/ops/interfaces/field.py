@@ -1,12 +1,12 @@
-"""The kernels of radiance fields. core/rays.py describes their arrays."""
+"""The kernels of radiance fields. core/arrays/rays.py describes their arrays."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
 from torch import Tensor
 
-from impasto.core.rays import Grid, Marched, MarchingGrid, Probing, Samples
-from impasto.core.splats import Parameter
+from impasto.core.arrays.rays import Grid, Marched, MarchingGrid, Probing, Samples
+from impasto.core.arrays.splats import Parameter
 
 
 class FieldKernels(Protocol):

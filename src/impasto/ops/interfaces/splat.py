@@ -1,15 +1,22 @@
-"""The kernels that render and train Gaussians. core/splats.py describes their arrays."""
+"""The kernels that render and train Gaussians. core/arrays/splats.py describes their arrays."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
 from torch import Tensor
 
+from impasto.core.arrays.splats import (
+    Layers,
+    LossAndGradient,
+    Parameter,
+    Projected,
+    RasterSettings,
+    Tiles,
+)
 from impasto.core.gaussians import (
     AnyGaussians,
     Form,
 )
-from impasto.core.splats import Layers, LossAndGradient, Parameter, Projected, RasterSettings, Tiles
 from impasto.core.view import Colour
 
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from torch import Tensor
 
-from impasto.core.splats import Projected, RasterSettings
+from impasto.core.arrays.splats import Projected, RasterSettings
 
 
 class SplittingKernels(Protocol):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from impasto.core.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Tiles
+from impasto.core.arrays.splats import CENTRE, COLOUR, DEPTH, OPACITY, WHITENING, Tiles
 from impasto.ops.reference.projection import LEAST_ALPHA
 
 MOST_ALPHA = 0.99

@@ -6,8 +6,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import sh_count
-from impasto.core.rays import (
+from impasto.core.arrays.rays import (
     BEGIN,
     DIRECTION,
     END,
@@ -24,7 +23,8 @@ from impasto.core.rays import (
     knees_of,
     unwarped,
 )
-from impasto.core.splats import Parameter
+from impasto.core.arrays.splats import Parameter
+from impasto.core.gaussians import sh_count
 from impasto.ops.reference.pipeline import ADAM_EPSILON
 from impasto.ops.reference.projection import harmonics
 

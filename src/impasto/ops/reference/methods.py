@@ -7,9 +7,8 @@ from torch import Tensor
 from torch.autograd.functional import jvp
 from torch.nn.functional import pad
 
-from impasto.core.codes import Codes, CosineQuery
-from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced, take_rows
-from impasto.core.splats import (
+from impasto.core.arrays.codes import Codes, CosineQuery
+from impasto.core.arrays.splats import (
     COLOUR,
     CURVATURE_WIDTH,
     DEPTH,
@@ -21,6 +20,7 @@ from impasto.core.splats import (
     RasterSettings,
     Tiles,
 )
+from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced, take_rows
 from impasto.core.view import Colour
 from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
 from impasto.ops.reference.pipeline import ReferencePipeline, has_colour, pose_of

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from impasto.core.gaussians import AnyGaussians, Form, Gaussians, finite_rows, sh_count, take_rows
-from impasto.core.splats import (
+from impasto.core.arrays.splats import (
     ABSGRAD,
     COLOUR,
     GRADIENT_WIDTH,
@@ -22,6 +22,7 @@ from impasto.core.splats import (
     Tiles,
     check_band,
 )
+from impasto.core.gaussians import AnyGaussians, Form, Gaussians, finite_rows, sh_count, take_rows
 from impasto.core.view import Colour
 from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
 from impasto.ops.reference.projection import LEAST_ALPHA, is_visible, splats_of
@@ -153,9 +154,8 @@ class ReferencePipeline:
     ) -> None:
         values, first, second = (array[:, : len(rates)] for array in parameter.flattened())
         gradient = gradient.reshape(len(rows), len(rates))
-        first[rows] = torch.lerp(gradient, first[rows], betas[0])
-        second[rows] = torch.lerp(gradient**2, second[rows], betas[1])
-        values[rows] -= rates.to(values) * first[rows] / (second[rows].sqrt() + ADAM_EPSILON)
+        first[rows], second[rows], change = adam_step(first[rows], second[rows], gradient, betas)
+        values[rows] -= rates.to(values) * change
 
     def project_backward_adam(
         self,
@@ -170,3 +170,12 @@ class ReferencePipeline:
         gradients, _ = self.project_backward(gaussians, raster, rows, d_splats)
         for parameter, gradient, rate in zip(parameters, gradients, rates, strict=True):
             self.adam(parameter, rows, gradient, rate, betas)
+
+
+def adam_step(
+    first: Any, second: Any, gradient: Any, betas: tuple[float, float]
+) -> tuple[Any, Any, Any]:
+    """The new moments, and the step at a rate of 1. It takes tensors or NumPy's arrays."""
+    first = first + (1 - betas[0]) * (gradient - first)
+    second = second + (1 - betas[1]) * (gradient**2 - second)
+    return first, second, first / (second**0.5 + ADAM_EPSILON)

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import CENTRE, DEPTH, OPACITY, WHITENING, RasterSettings
 from impasto.core.camera import Camera
 from impasto.core.gaussians import AnyGaussians, FactoredGaussians, Gaussians, sh_count
-from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, RasterSettings
 
 JACOBIAN_REACH = 1.3  # of the half field of view
 LEAST_ALPHA = 1 / 255

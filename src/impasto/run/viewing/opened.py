@@ -11,10 +11,11 @@ import torch
 
 from impasto.core.camera import Array, Camera, distinct_poses
 from impasto.core.errors import ImpastoError
+from impasto.core.files.cache_folder import cache_folder
 from impasto.core.files.naming import natural_key
 from impasto.core.framing import FIELD_OF_VIEW, USUAL_UP, FieldOfView, Framing, unit
 from impasto.core.gaussians import Gaussians
-from impasto.core.options import UP_AXES, BackendName, SpzAxes, TrainOptions, UpName
+from impasto.core.options import UP_AXES, BackendName, SpzAxes, UpName
 from impasto.core.protocols import Scene
 from impasto.core.timing import moves, time_at
 from impasto.core.trim import Box, Trim
@@ -23,20 +24,20 @@ from impasto.core.world_frame import NEAR_PLANE, Vector
 from impasto.data.capture import Photo
 from impasto.data.files import is_file
 from impasto.data.images.decoding import UndecodableError
+from impasto.data.read import root_of
 from impasto.data.views import PhotoViews
 from impasto.nerf import file as nerf
 from impasto.nerf.scene import FieldScene
 from impasto.ops.backend import CPU, kernels_for
 from impasto.run.folder import THUMBNAILS, Run
 from impasto.run.pictures import THUMBNAIL_SIZE, thumbnail_name
+from impasto.run.scenes import is_splat_file, require_field_kernels, scene_of
 from impasto.run.sharded import ShardedScene
 from impasto.run.viewing.layout import Layout, analyse_layout, framing_from_outside, stands_alone
 from impasto.splat.dynamic.scene import MovingScene
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.scene import SplatScene
-from impasto.train.methods import is_splat_file, scene_of
-from impasto.train.startup.loading import last_photo_root
 
 _TIME_SLACK = 0.1  # of the range, which covers a held-out frame just beyond either end
 _WIDEST = np.radians(80)  # across a first view of a file, which a 16:9 picture just fits in
@@ -61,7 +62,7 @@ class OpenedScene:
     @classmethod
     def open(
         cls,
-        source: Path,
+        source: Path | SplatFile,
         device: torch.device = CPU,
         backend: BackendName = "auto",
         up: UpName | None = None,
@@ -72,6 +73,8 @@ class OpenedScene:
         if up is not None and up not in UP_AXES:
             raise ImpastoError(f"--up is {up!r}. Choose from: {', '.join(UP_AXES)}.")
         chosen = None if up is None else np.array(UP_AXES[up], float)
+        if isinstance(source, SplatFile):
+            return cls._of_file(Path("scene"), source, device, backend, chosen)
         if is_splat_file(source) and nerf.is_field_file(source):
             return cls._of_field(source, device, backend, chosen)
         if is_splat_file(source):
@@ -92,7 +95,7 @@ class OpenedScene:
             [photo.camera.relative_to(origin) for photo in manifest.train], scene()
         )
         place = found.framing, found.layout, manifest.frame.origin
-        opened = cls(run.folder.resolve().name, scene, *place, manifest.plan.background, run)
+        opened = cls(run.folder.resolve().name, scene, *place, run.config.data.background, run)
         route = tuple(distinct_poses(opened.sample_cameras()))
         return replace(opened, field_of_view=found.field_of_view, route=route)
 
@@ -127,8 +130,7 @@ class OpenedScene:
     def _of_field(
         cls, path: Path, device: torch.device, backend: BackendName, up: Array | None
     ) -> OpenedScene:
-        if backend == "gsplat":
-            TrainOptions(method="nerf").check_suit_gsplat()
+        require_field_kernels(backend)
         file, kernels = nerf.read(path, device), kernels_for(device, backend)
         upward = file.framing.up if up is None else up
         scene = FieldScene(file.model, kernels, device, upward, crops=file.crops)
@@ -165,7 +167,7 @@ class OpenedScene:
         """From the capture if that is still there, and otherwise the run's thumbnail."""
         assert self.run is not None
         photo, origin = self.photos[index], np.array(self.origin)
-        original = photo.with_paths(last_photo_root(self.run).joinpath)
+        original = photo.with_paths(_last_photo_root(self.run).joinpath)
         try:
             if is_file(original.path):
                 return PhotoViews([original], resolution=resolution, origin=origin).view(0)
@@ -212,3 +214,12 @@ class OpenedScene:
         cameras, photos = self.cameras(), self.run.manifest.train
         order = sorted(range(len(photos)), key=lambda index: natural_key(photos[index].name))
         return [cameras[index] for index in order]
+
+
+def _last_photo_root(run: Run) -> Path:
+    """Where the run's photo paths last started from. It may no longer exist."""
+    if run.manifest.prepared is None:
+        return root_of(run.manifest.capture)
+    from impasto.data.prepare.cached import PROJECTS
+
+    return (cache_folder() or run.folder) / PROJECTS / run.manifest.prepared

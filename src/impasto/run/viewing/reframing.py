@@ -120,7 +120,7 @@ def _on_surface(opened: OpenedScene, left: Scene, crop: Box | None) -> Array:
         groups.append(
             [_aimed(c, crop.centre, focal_for(a, 1)) for c, a in zip(cameras, angles, strict=True)]
         )
-    for camera, render in (glimpse for group in groups for glimpse in small_renders(left, group)):
+    for camera, render in (pair for group in groups for pair in small_renders(left, group)):
         y, x = (render.alpha > LEAST_ALPHA).numpy(force=True).nonzero()
         depths = render.depth.numpy(force=True)[y, x, None]
         found.append(camera.eye + depths * camera.rays_through(np.column_stack([x, y]) + 0.5))

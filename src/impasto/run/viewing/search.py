@@ -17,9 +17,9 @@ from impasto.splat.scene import SplatScene
 
 
 def still_gaussians(run: Run, scene: Scene) -> SplatScene:
-    if run.manifest.options.method != "splat" or not isinstance(scene, SplatScene):
+    if run.config.method != "splat" or not isinstance(scene, SplatScene):
         raise ImpastoError(
-            f"{run.folder} was trained with --method {run.manifest.options.method}, and a language "
+            f"{run.folder} was trained with --method {run.config.method}, and a language "
             "field needs Gaussians that hold still. Train with --method splat."
         )
     return scene.with_model(scene.model)

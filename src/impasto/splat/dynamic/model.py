@@ -1,141 +1,94 @@
-"""Trains Gaussians in space and time: a slice before `project`, and its gradient after."""
-
-from __future__ import annotations
+"""Gaussians in space and time: a slice before `project`, and its gradient after."""
 
 import math
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from impasto.core.camera import Camera
 from impasto.core.gaussians import FactoredGaussians, MovingGaussians
-from impasto.core.protocols import State, ViewSource
-from impasto.ops.setup import Setup
-from impasto.splat.config import Recipe
+from impasto.splat.config import DynamicConfig
 from impasto.splat.dynamic import priors
 from impasto.splat.dynamic.scene import RotorScene
-from impasto.splat.dynamic.spawning import Spawner
-from impasto.splat.dynamic.strategy import DynamicStrategy
 from impasto.splat.dynamic.timeline import Timeline
-from impasto.splat.optimizer import SparseGradients
-from impasto.splat.render.renderer import Renderer
-from impasto.splat.strategies.floaters import MOST_OPACITY
-from impasto.splat.table import GaussianTable
-from impasto.splat.trainer import Descent, InitialStats, Pass, restored
+from impasto.splat.model import Model, Snapshot, SplatGradients
+from impasto.splat.optimizer import Adam
 
-REFINE_EVERY = 200  # views; a short-lived Gaussian shows in few of them
-VELOCITY_RATE, MOST_TURN = 0.4, 1.0  # in rates of the mean, and of turns in space
-BIRTH_PHOTOS = 8  # that each refinement looks at
-NEWBORN_LIFE = 1.5  # times the shortest
 _LOCAL_VELOCITIES = "local_velocities"
 
 
-class DynamicMethod(Descent[MovingGaussians]):
-    def __init__(
-        self,
-        table: GaussianTable[MovingGaussians],
-        beginning: InitialStats,
-        timeline: Timeline,
-        setup: Setup,
-        step: int = 0,
-        corrections: dict[str, Tensor] | None = None,
-    ) -> None:
-        recipe = replace(
-            Recipe.for_trained() if beginning.trained else Recipe(), refine_every=REFINE_EVERY
-        )
-        density = DynamicStrategy(
-            table, setup.options.seed, beginning.depth, setup.kernels, timeline
-        )
-        self._timeline, self._moving_density = timeline, density
-        self._velocities: dict[float, Tensor] = {}  # of this step's slices, by their time
-        super().__init__(table, beginning, setup, recipe, density, step, corrections)
+@dataclass(eq=False)
+class DynamicModel(Model[MovingGaussians]):
+    timeline: Timeline
 
-    @classmethod
-    def from_state(cls, state: State, setup: Setup) -> DynamicMethod:
-        table, beginning, corrections = restored(state, MovingGaussians, setup.device)
-        fields = state.values["timeline"]
-        timeline = Timeline(**{**fields, "time_range": tuple(fields["time_range"])})
-        return cls(table, beginning, timeline, setup, state.values["step"], corrections)
+    updates_after_refining = True
 
-    def state(self) -> State:
-        state = super().state()
-        return replace(state, values={**state.values, "timeline": asdict(self._timeline)})
+    @property
+    def _dynamic(self) -> DynamicConfig:
+        assert self.config.dynamic is not None
+        return self.config.dynamic
+
+    def values(self) -> dict[str, Any]:
+        return {"timeline": asdict(self.timeline)}
 
     def scene(self) -> RotorScene:
-        renderer = Renderer(
-            self._kernels, self._frame.near, self.beginning.antialiased, self._group
-        )
-        return RotorScene(self._table.gaussians, self._timeline, renderer, np.array(self._frame.up))
+        return RotorScene(self.table.gaussians, self.timeline, self.renderer, self.up)
 
-    def _at(
-        self, gaussians: MovingGaussians, time: float
-    ) -> tuple[FactoredGaussians, Tensor | None]:
-        now, self._velocities[time], alive = self._kernels.slice(
-            gaussians, self._timeline.length_at(time)
+    def at(self, gaussians: MovingGaussians, time: float) -> Snapshot:
+        now, velocities, alive = self.renderer.kernels.slice(
+            gaussians, self.timeline.length_at(time)
         )
-        return now, alive
+        return Snapshot(now, alive, velocities)
 
-    def _backward(self, view: Pass, *, pose: bool) -> tuple[MovingGaussians, Tensor | None]:
-        kernels, moving, rows = self._kernels, self._table.gaussians, view.rows
-        time, drawn = view.raster.camera.time, FactoredGaussians._make(view.drawn)
+    def backward(
+        self, view: SplatGradients, *, pose: bool
+    ) -> tuple[MovingGaussians, Tensor | None]:
+        kernels, moving, rows = self.renderer.kernels, self.table.gaussians, view.rows
+        (now, _, velocities), config, count = view.snapshot, self._dynamic, max(1, view.visible)
+        assert velocities is not None
         d_slice, d_pose = kernels.project_backward(
-            drawn, view.raster, rows, view.d_splats, pose=pose
+            FactoredGaussians._make(now), view.raster, rows, view.d_splats, pose=pose
         )
         d_velocities = priors.consistency_gradient(
-            self._velocities[time].index_select(0, rows),
-            self._table.attributes[_LOCAL_VELOCITIES].index_select(0, rows),
-            view.visible,
+            velocities.index_select(0, rows),
+            self.table.attributes[_LOCAL_VELOCITIES].index_select(0, rows),
+            config.consistency_weight / count,
         )
-        gradients = kernels.slice_backward(
-            moving, self._timeline.length_at(time), rows, d_slice, d_velocities
-        )
+        time = self.timeline.length_at(view.raster.camera.time)
+        gradients = kernels.slice_backward(moving, time, rows, d_slice, d_velocities)
         logits = moving.opacity_logits.index_select(0, rows)
-        gradients.opacity_logits.add_(priors.entropy_gradient(logits, view.visible))
+        gradients.opacity_logits.add_(
+            priors.entropy_gradient(logits, config.entropy_weight / count)
+        )
         return gradients, d_pose
 
-    def _follow(
-        self, update: SparseGradients[MovingGaussians], progress: float, sh_degree: int
-    ) -> None:
+    @contextmanager
+    def constraining(
+        self, rows: Tensor, optimizer: Adam[MovingGaussians], progress: float
+    ) -> Iterator[None]:
         """A turn into time moves a Gaussian by the angle times its life. At one rate for all, the
         lasting ones would shake, so each is turned only as far as moves it like its mean."""
-        moving, rows, optimizer = self._table.gaussians, update.rows, self._optimiser
+        moving = self.table.gaussians
         before = moving.rotors.index_select(0, rows)
-        super()._follow(update, progress, sh_degree)
-        after = moving.rotors.index_select(0, rows)
-        lives = (
-            moving.log_scales[:, 3].index_select(0, rows).exp_().clamp_(max=self._timeline.span / 2)
-        )
-        reach = VELOCITY_RATE * optimizer.mean_rate(progress) / optimizer.turn_rate(progress)
-        shares = lives.reciprocal_().mul_(reach).clamp_(max=MOST_TURN)
+        yield
+        after, log_lives = moving.rotors.index_select(0, rows), moving.log_scales[:, 3]
+        lives = log_lives.index_select(0, rows).exp_().clamp_(max=self.timeline.span / 2)
+        quats_lr = optimizer.quats_lr(progress) or math.inf
+        reach = self._dynamic.velocity_lr * optimizer.means_lr(progress) / quats_lr
+        shares = lives.reciprocal_().mul_(reach).clamp_(max=1.0)
         after[:, 4:] = torch.lerp(before[:, 4:], after[:, 4:], shares[:, None])
         moving.rotors.index_copy_(0, rows, after)
-        shortest = math.log(self._timeline.shortest_life)
-        self._table.gaussians.log_scales[:, 3].clamp_(min=shortest)
-        self._velocities.clear()
+        log_lives.clamp_(min=math.log(self.timeline.shortest_life))
 
-    def _survey(self, views: ViewSource) -> None:
-        super()._survey(views)
-        local = priors.local_velocities(self._kernels, self._table.gaussians)
-        self._table.attributes[_LOCAL_VELOCITIES] = local
+    def update_constraints(self, cameras: Sequence[Camera]) -> None:
+        super().update_constraints(cameras)
+        local = priors.local_velocities(self.renderer.kernels, self.table.gaussians)
+        self.table.attributes[_LOCAL_VELOCITIES] = local
 
-    def _truly_faint(self, rows: Tensor) -> Tensor:
+    def always_faint(self, rows: Tensor, opacity: float) -> Tensor:
         """A solid Gaussian is faint too, while it fades in or out."""
-        return rows[self._table.gaussians.opacity_logits[rows].sigmoid() < MOST_OPACITY]
-
-    def _surveys_later(self, progress: float) -> bool:
-        return self._recipe.refine_from <= progress < self._recipe.refine_until
-
-    def _refine(self, views: ViewSource, target: int) -> None:
-        """Births come first, and take at most half of the room."""
-        random = np.random.default_rng([self._options.seed, self.steps, 4])
-        births, scene = Spawner(views, self.beginning.depth, self._plan.background), self.scene()
-        photos = random.permutation(len(views.cameras))[:BIRTH_PHOTOS].tolist()
-        life = NEWBORN_LIFE * self._timeline.shortest_life
-        found = births.missing_from(scene, photos, life, self._options.seed, self.steps)
-        room = self._moving_density.room(target, self._recipe.most_growth) // 2
-        own = slice(self._group.rank, room, self._group.size)  # every rank finds the same
-        born = MovingGaussians._make(array[own] for array in found)
-        super()._refine(views, target - self._group.total(len(born.means)))
-        self._table.append(born)
-        self._survey(views)
+        return rows[self.table.gaussians.opacity_logits[rows].sigmoid() < opacity]

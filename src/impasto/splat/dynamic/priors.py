@@ -7,26 +7,19 @@ from impasto.core.gaussians import MovingGaussians
 from impasto.ops.interfaces import Kernels
 from impasto.splat.dynamic.neighbours import near_neighbours
 
-ENTROPY = 0.001  # these two weigh means over the Gaussians that a view shows
-CONSISTENCY = 0.005
 NEIGHBOURS = 8
 TIME_WEIGHT = 0.5  # in the distance between neighbours
 
 
-def entropy_gradient(opacity_logits: Tensor, count: int | None = None) -> Tensor:
-    """Of the mean of −o·ln o, by the logits. The mean is of `count`, if these are only some."""
+def entropy_gradient(opacity_logits: Tensor, weight: float) -> Tensor:
+    """Of weight · Σ −o·ln o, by the logits."""
     opacities = opacity_logits.sigmoid().clamp_(1e-3, 1 - 1e-3)
-    slopes = (opacities.log() + 1) * opacities * (opacities - 1)
-    return slopes.mul_(ENTROPY / max(1, count or len(slopes)))
+    return ((opacities.log() + 1) * opacities * (opacities - 1)).mul_(weight)
 
 
-def consistency_gradient(
-    velocities: Tensor, local_velocities: Tensor, count: int | None = None
-) -> Tensor:
-    """Of the mean of |velocity − its neighbours' mean|₁, with the neighbours held."""
-    return (
-        (velocities - local_velocities).sign_().mul_(CONSISTENCY / max(1, count or len(velocities)))
-    )
+def consistency_gradient(velocities: Tensor, local_velocities: Tensor, weight: float) -> Tensor:
+    """Of weight · Σ |velocity − its neighbours' mean|₁, with the neighbours held."""
+    return (velocities - local_velocities).sign_().mul_(weight)
 
 
 def local_velocities(kernels: Kernels, moving: MovingGaussians) -> Tensor:

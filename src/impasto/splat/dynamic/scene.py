@@ -14,8 +14,8 @@ from impasto.core.trim import Trim
 from impasto.splat.dynamic.conversion import to_motion
 from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.motion import Motion
-from impasto.splat.render.renderer import Renderer, bounds_of, degree_control
-from impasto.splat.scene import SplatScene
+from impasto.splat.render.renderer import Renderer
+from impasto.splat.scene import SplatScene, bounds_of, degree_control
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Makes the method that a new dynamic run starts with."""
+"""Makes the model that a new dynamic run starts with."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -10,33 +11,34 @@ from impasto.core.gaussians import MovingGaussians
 from impasto.core.protocols import ViewSource
 from impasto.core.view import SeedPoints, View
 from impasto.ops.setup import Setup
+from impasto.splat.checkpoint import make_model
+from impasto.splat.config import SplatConfig
 from impasto.splat.dynamic.conversion import from_motion
-from impasto.splat.dynamic.model import DynamicMethod
 from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.formats.file import SplatFile
+from impasto.splat.model import Model
 from impasto.splat.motion import Motion
 from impasto.splat.seeding.start import first_gaussians
 from impasto.splat.table import GaussianTable
-from impasto.splat.trainer import InitialStats
-
-FIRST_LIFE = 1.0  # of the whole time range
 
 
 def start_dynamic(
-    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
-) -> DynamicMethod:
+    views: ViewSource,
+    init: SplatFile | None,
+    config: SplatConfig,
+    setup: Setup,
+    notify: Callable[[str], None],
+) -> Model[Any]:
     """Gaussians that come with no motion stand still, and last throughout."""
-    first, depth = first_gaussians(_Viewpoints.of(views), init, setup, notify)
-    timeline, count = Timeline.of(views.cameras, depth), len(first.gaussians.means)
-    lasting = torch.full((count,), 0.5), torch.full((count,), FIRST_LIFE), torch.zeros(count, 3)
+    assert config.dynamic is not None
+    first, initial = first_gaussians(_Viewpoints.of(views), init, config, setup, notify)
+    timeline = Timeline.of(views.cameras, initial.depth, config.dynamic)
+    count, life = len(first.gaussians.means), config.dynamic.first_life
+    lasting = torch.full((count,), 0.5), torch.full((count,), life), torch.zeros(count, 3)
     motion = first.motion or Motion(*lasting, timeline.time_range)
     moving = from_motion(first.gaussians, motion, timeline.span)
     own = MovingGaussians._make(array.to(setup.device) for array in moving)
-    table = GaussianTable.of(own, setup.group)
-    beginning = InitialStats(
-        setup.group.total(count), depth, first.antialiased, trained=init is not None
-    )
-    return DynamicMethod(table, beginning, timeline, setup)
+    return make_model(GaussianTable.of(own, setup.group), initial, config, setup, timeline)
 
 
 @dataclass(frozen=True)

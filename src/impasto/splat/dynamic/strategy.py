@@ -1,64 +1,82 @@
 """Density control in space and time.
 
-Where a view pulls all of a splat's pixels the same way, it is in the wrong place for that moment,
-and is split in time. Where its pixels disagree, it is split in space.
+Where a view's gradient moves all of a splat's pixels the same way, it is in the wrong place for
+that moment, and is split in time. Where its pixels disagree, it is split in space.
 """
 
 import math
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.camera import Camera
+from impasto.core.arrays.splats import CENTRE
+from impasto.core.config import Count, Fraction
+from impasto.core.files.schema import Positive
 from impasto.core.gaussians import MovingGaussians
-from impasto.core.splats import CENTRE, Projected
-from impasto.ops.interfaces import Kernels
 from impasto.ops.reference.slicing import rotor_matrices
-from impasto.splat.dynamic.timeline import Timeline
-from impasto.splat.strategies.classic import SplitStrategy, longest_axes
-from impasto.splat.table import GaussianTable
+from impasto.splat.dynamic.model import DynamicModel
+from impasto.splat.dynamic.spawning import Spawner
+from impasto.splat.render.renderer import Frame
+from impasto.splat.strategies.base import Step
+from impasto.splat.strategies.classic import ClassicStrategy, longest_axes
 
-COHERENT = 0.6  # the pull on a whole splat, over the summed pulls on its pixels
-LONGEST_SPLIT = 0.4  # of the span; a longer life is cut to this before it is halved
 
+class DynamicStrategy(ClassicStrategy):
+    name = "dynamic"
+    needs = frozenset({"absgrad", "cap", "moving"})
 
-class DynamicStrategy(SplitStrategy[MovingGaussians]):
-    def __init__(
-        self,
-        table: GaussianTable[MovingGaussians],
-        seed: int,
-        depth: float,
-        kernels: Kernels,
-        timeline: Timeline,
-    ) -> None:
-        super().__init__(table, seed, depth, kernels)
-        self._span, self._shortest_life = timeline.span, timeline.shortest_life
+    coherence: Fraction = 0.6  # of its gradient to its absgrad, above which it is split in time
+    max_split_life: Positive = 0.4  # of the span; a longer life is cut to this before it is halved
+    spawn_photos: Count = 8  # that each refinement looks at for what is missing
+    spawn_life: Positive = 1.5  # times the shortest
 
-    def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:
-        drift = torch.hypot(*d_splats[:, CENTRE].unbind(1)).mul_(max(camera.width, camera.height))
-        self.table.buffer("drift").index_add_(0, visible.rows, drift)
-        super().observe(camera, visible, d_splats)
+    def setup(self) -> None:
+        assert isinstance(self.context.model, DynamicModel)
+        self._model, self._timeline = self.context.model, self.context.model.timeline
+
+    def observe(self, frame: Frame, d_splats: Tensor) -> None:
+        side = max(frame.camera.width, frame.camera.height)
+        norms = torch.hypot(*d_splats[:, CENTRE].unbind(1)).mul_(side)
+        self.table.buffer("grad2d").index_add_(0, frame.rows, norms)
+        super().observe(frame, d_splats)
+
+    def refine(self, step: Step) -> None:
+        """Spawned Gaussians come first, and take at most half of the room."""
+        config, group, views = self.context.setup.config, self.table.group, step.views
+        random = np.random.default_rng([config.seed, step.number, 4])
+        photos = random.permutation(len(views.cameras))[: self.spawn_photos].tolist()
+        life = self.spawn_life * self._timeline.shortest_life
+        spawner = Spawner(views, self.context.depth, config.data.background)
+        found = spawner.missing_from(self._model.scene(), photos, life, config.seed, step.number)
+        # Every rank finds the same.
+        own = slice(group.rank, self.room(step, self._alive()) // 2, group.size)
+        spawned = MovingGaussians._make(array[own] for array in found)
+        super().refine(replace(step, target=step.target - group.total(len(spawned.means))))
+        self.table.append(spawned)
 
     def _opacities(self) -> Tensor:
         """At the best moment within the span."""
         means, log_scales, *_ = self.table.gaussians
-        outside = (means[:, 3] - means[:, 3].clamp(0, self._span)) / log_scales[:, 3].exp()
+        times = means[:, 3]
+        outside = (times - times.clamp(0, self._timeline.span)) / log_scales[:, 3].exp()
         return super()._opacities() * torch.exp(-outside.square() / 2)
 
     def _proposals(self) -> tuple[Tensor, Tensor]:
-        log_scales, drift = self.table.gaussians.log_scales, self.table.buffer("drift")
-        pull = self._take_pull()
-        long_enough = log_scales[:, 3] > math.log(2 * self._shortest_life)
-        in_time = ((drift > COHERENT * pull) & long_enough)[:, None]
-        drift.zero_()
-        return pull.square(), torch.cat([longest_axes(log_scales[:, :3]) * ~in_time, in_time], 1)
+        log_scales, gradients = self.table.gaussians.log_scales, self.table.buffer("grad2d")
+        absgrad = self._take_absgrad()
+        long_enough = log_scales[:, 3] > math.log(2 * self._timeline.shortest_life)
+        in_time = ((gradients > self.coherence * absgrad) & long_enough)[:, None]
+        gradients.zero_()
+        return absgrad.square(), torch.cat([longest_axes(log_scales[:, :3]) * ~in_time, in_time], 1)
 
     def _rotations(self, rows: Tensor) -> Tensor:
         return rotor_matrices(self.table.gaussians.rotors[rows])
 
     def _halve(self, parents: Tensor, directions: Tensor) -> Tensor:
-        log_scales, longest = self.table.gaussians.log_scales, math.log(LONGEST_SPLIT * self._span)
-        lives = log_scales[parents, 3]
+        log_scales = self.table.gaussians.log_scales
+        lives, longest = log_scales[parents, 3], math.log(self.max_split_life * self._timeline.span)
         log_scales[parents, 3] = torch.where(directions[:, 3] > 0, lives.clamp(max=longest), lives)
         return super()._halve(parents, directions)
 

@@ -17,7 +17,7 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
     rows["mean"], rows["scale"] = means, np.exp(log_scales)
     rows["rgba"] = q.to_bytes(255 * np.column_stack([q.colours_of(sh), opacities]))
     rows["quat"] = q.to_bytes(128 * quats + 128)
-    # The boldest first, for viewers that draw while they load.
+    # The largest and most opaque first, for viewers that draw while they load.
     return rows[np.argsort(-np.exp(log_scales.sum(axis=1)) * opacities, kind="stable")].tobytes()
 
 

@@ -17,6 +17,7 @@ from impasto.core.view import Colour
 from impasto.core.world_frame import Vector
 from impasto.splat.motion import Motion
 from impasto.splat.pruning.importance import ShUsage
+from impasto.splat.transform import transformed
 
 MAX_GAUSSIANS = 100_000_000
 MAX_UNPACKED_BYTES = 4_000_000_000
@@ -59,6 +60,13 @@ class SplatFile:
         view = view and Framing(factor * view.eye, factor * view.target, view.up)
         motion = motion and replace(motion, velocities=factor * motion.velocities)
         return replace(self, gaussians=new, framing=view, motion=motion)
+
+    def relative_to(self, origin: Vector) -> "SplatFile":
+        """In the capture's coordinates, less `origin`. Its first view is dropped."""
+        turn = np.eye(3) if self.rotation is None else self.rotation
+        gaussians = transformed(self.gaussians, turn, np.subtract(self.offset, origin))
+        motion = self.motion and self.motion.turned(turn)
+        return SplatFile(gaussians, self.antialiased, origin, notes=self.notes, motion=motion)
 
     def is_sound(self) -> torch.Tensor:
         sound = _are_sound(self.gaussians)

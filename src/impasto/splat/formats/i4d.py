@@ -9,7 +9,7 @@ import json
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -56,7 +56,7 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
     planes = np.hstack([column.view(np.uint8) for column in columns])[order.numpy()].T
     packed = gzip.compress(planes.tobytes(), 6, mtime=0)
 
-    view = file.framing and tuple(vars(file.framing).values())
+    view: Any = None if file.framing is None else tuple(vars(file.framing).values())
     fields = _Description(motion.time_range, step, file.background, view)
     description = json.dumps(to_builtins(fields)).encode()
     still = replace(file, gaussians=gaussians._replace(means=means))

@@ -14,7 +14,7 @@ import torch
 from msgspec import Struct
 from torch import Tensor
 
-from impasto.core.codes import CODE_WIDTH, MOST_ATOMS, Codes
+from impasto.core.arrays.codes import CODE_WIDTH, MOST_ATOMS, Codes
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.files.schema import convert, to_builtins

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
+from impasto.core.arrays.codes import CODE_WIDTH, Codes, lengths_of
+from impasto.core.arrays.splats import Parameter
 from impasto.core.camera import Camera
-from impasto.core.codes import CODE_WIDTH, Codes, lengths_of
-from impasto.core.protocols import RenderOptions
 from impasto.core.random import random_key, uniform
-from impasto.core.splats import Parameter
 from impasto.splat.language.field import LanguageLevel
 from impasto.splat.language.linking import MaskObservation, links, signatures, wholes_of
 from impasto.splat.language.segmenting import LEVELS, NONE
@@ -111,7 +110,7 @@ def _first_logits(
     level: int,
     masks: Sequence[tuple[Tensor, Tensor]],
 ) -> tuple[Tensor, Tensor]:
-    """From the votes of the masks under each Gaussian, given as their atoms and confidence. Equal logits
+    """From the masks under each Gaussian, as their atoms and confidence. Equal logits
     would leave the choice of four to chance, and the others never get a gradient."""
     votes = torch.zeros(len(means), ATOMS)
     for seen, (atoms, confidence) in zip(observations, masks, strict=True):
@@ -173,8 +172,8 @@ class _CodeOptimizer:
             return
         scene, kernels, camera = self._scene, self._scene.kernels, masks.camera
         pixels, numbers = masks.sample(key)
-        rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
-        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
+        frame = scene.frame(camera)
+        rows, splats, tiles = frame.rows, frame.splats, frame.band.tiles
         with torch.enable_grad():
             logits = self.logits.values.index_select(0, rows).requires_grad_()
             indices, shares = codes_of(logits, self.candidates.index_select(0, rows))

@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from impasto.core.protocols import RenderOptions
-from impasto.core.splats import CENTRE
+from impasto.core.arrays.splats import CENTRE
 from impasto.splat.language.coverage import covered
 from impasto.splat.language.segmenting import NONE
 from impasto.splat.language.targets import ViewMasks
@@ -37,9 +36,10 @@ class MaskObservation(NamedTuple):
 
 def sighting(scene: SplatScene, target: ViewMasks) -> MaskObservation:
     camera = target.camera
-    rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
+    frame = scene.frame(camera)
+    rows, splats = frame.rows, frame.splats
     everywhere = splats.new_ones(3, camera.height, camera.width)
-    weights = covered(scene.kernels, splats, camera, everywhere)[:, 0].cpu()
+    weights = covered(frame, everywhere)[:, 0].cpu()
     x, y = splats[:, CENTRE].cpu().unbind(1)
     seen = (weights > 0.01) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
     numbers = target.numbers[:, y[seen].long(), x[seen].long()].long()

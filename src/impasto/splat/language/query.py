@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from impasto.core.arrays.codes import LEAST_SQUARE, Codes, CosineQuery
+from impasto.core.arrays.splats import CENTRE
 from impasto.core.camera import Camera
-from impasto.core.codes import LEAST_SQUARE, Codes, CosineQuery
 from impasto.core.options import LevelName
-from impasto.core.protocols import RenderOptions
-from impasto.core.splats import CENTRE
 from impasto.splat.language.encoding import Encoder
 from impasto.splat.language.field import LanguageField
 from impasto.splat.language.segmenting import LEVELS
@@ -97,9 +96,10 @@ def by_example(
     """The thing at that pixel, at the granularity that most views agree on, unless one is named."""
     kernels = scene.kernels
     # Projected for the whole picture, since a splat's shape depends on the field of view.
-    rows, splats = scene.renderer.project(scene.model, camera, RenderOptions())
+    raster = scene.renderer.settings_for(scene.model, camera)
+    rows, splats = projected = kernels.project(scene.model, raster)
     splats[:, CENTRE] += torch.tensor([_SPOT / 2 - x, _SPOT / 2 - y]).to(splats)
-    tiles, choices = kernels.bin_tiles(splats, _SPOT, 0, _SPOT), []
+    tiles, choices = scene.renderer.frame_of(projected, camera.resized(_SPOT, _SPOT)).band.tiles, []
     for index in _levels(level):
         dictionary, support, codes = field.levels[index]
         image = kernels.blend_codes(splats, tiles, codes.of_rows(rows), len(dictionary))

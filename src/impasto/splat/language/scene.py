@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d
 
+from impasto.core.arrays.codes import Codes
+from impasto.core.arrays.splats import mean_depth
 from impasto.core.camera import Camera, spread_cameras
-from impasto.core.codes import Codes
 from impasto.core.gaussians import take_rows
 from impasto.core.protocols import MASK, RELEVANCY, Render, RenderOptions
-from impasto.core.splats import mean_depth
 from impasto.core.trim import Trim
 from impasto.splat.language.coverage import covered
 from impasto.splat.language.field import LanguageField
@@ -48,10 +48,11 @@ class QueriedScene(SplatScene):
         if not {RELEVANCY, MASK} & set(options.layers):
             return super().render(camera, options)
         kernels, query = self.kernels, self.query
-        rows, splats = self.renderer.project(self.model, camera, options)
-        tiles = kernels.bin_tiles(splats, camera.width, 0, camera.height)
-        asked = self.codes.of_rows(rows), query.probe, options.background
-        (colour, alpha, depth), cosines = kernels.blend_cosines(splats, tiles, *asked)
+        frame = self.frame(camera, options)
+        asked = self.codes.of_rows(frame.rows), query.probe, options.background
+        (colour, alpha, depth), cosines = kernels.blend_cosines(
+            frame.splats, frame.band.tiles, *asked
+        )
         assert alpha is not None and depth is not None
         relevancy = query.relevancy(cosines).mul_(alpha > LEAST_ALPHA)
         layers = {RELEVANCY: relevancy, MASK: relevancy >= query.threshold}
@@ -69,11 +70,11 @@ class QueriedScene(SplatScene):
         inside, views = own.means.new_zeros(2, len(rows))
         for camera in (c.within(_VOTING_SIDE) for c in spread_cameras(cameras, _VOTING_VIEWS)):
             mask = max_pool2d(self.render(camera, options).layers[MASK].float()[None], 3, 1, 1)
-            seen, splats = self.renderer.project(own, camera, options)
+            frame = self.with_model(own).frame(camera)
             planes = torch.cat([mask, torch.ones_like(mask), mask])
-            within, whole, _ = covered(self.kernels, splats, camera, planes).unbind(1)
-            inside.index_add_(0, seen, within / whole.clamp(min=1e-20))
-            views.index_add_(0, seen, (whole > 0).float())
+            within, whole, _ = covered(frame, planes).unbind(1)
+            inside.index_add_(0, frame.rows, within / whole.clamp(min=1e-20))
+            views.index_add_(0, frame.rows, (whole > 0).float())
         shares = inside / views.clamp(min=1)
         usual = shares.median()  # which is low for a thing that is often hidden
         return matching.index_fill_(0, rows[shares < LEAST_INSIDE * usual], False)

@@ -1,31 +1,18 @@
 """One iteration: a damped solve for each batch of photos, their merger, and a line search."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from impasto.splat.lm.objective import Objective
+from impasto.splat.config import LmConfig
 from impasto.splat.lm.problem import Problem
 from impasto.splat.lm.vectors import Work, conjugate_gradients, joined, parted
 
 LEAST_GAIN = 1e-5  # of what the model promised
 BACKTRACKING, MOST_TRIES = 0.7, 3
 _LEAST_PASSES = 3  # over a photo: for its gradient, its diagonal and one product
-
-
-@dataclass(frozen=True)
-class Settings:
-    objective: Objective = Objective()  # noqa: RUF009  (frozen)
-    batch_views: int = 128  # at most
-    solver_steps: int = 4
-    tolerance: float = 0.05
-    checked_share: float = 0.15  # of the photos, that the line search looks at
-    floor: float = 0.01  # under the diagonal that damps, in means of each kind of parameter
-    first_damping: float = 0.3
-    damping_range: tuple[float, float] = (0.1, 1e4)
 
 
 class Damping(NamedTuple):
@@ -49,7 +36,7 @@ class Outcome(NamedTuple):
 def iterate(
     problem: Problem,
     photos: Sequence[int],
-    settings: Settings,
+    config: LmConfig,
     damping: float,
     constrain: Callable[[Tensor], None],
     passes_left: Callable[[], float],
@@ -60,15 +47,15 @@ def iterate(
     which suits only the others is rejected.
     """
     searching = 2 + MOST_TRIES  # passes over a checked photo, with one to spare
-    most = min(len(photos), passes_left() / (_LEAST_PASSES + searching * settings.checked_share))
-    checked = photos[-max(1, round(settings.checked_share * most)) :]
+    most = min(len(photos), passes_left() / (_LEAST_PASSES + searching * config.checked_share))
+    checked = photos[-max(1, round(config.checked_share * most)) :]
     reserve = searching * len(checked)
     affordable = (passes_left() - reserve) / _LEAST_PASSES
     solved = sorted(photos[: int(min(len(photos), max(1, affordable)))])
-    count = -(-len(solved) // settings.batch_views)
+    count = -(-len(solved) // config.batch_views)
     batches = [solved[first::count] for first in range(count)]
     step = yield from merged_step(
-        problem, batches, settings, damping, lambda: passes_left() - reserve
+        problem, batches, config, damping, lambda: passes_left() - reserve
     )
     return (yield from line_search(problem, step, checked, constrain))
 
@@ -76,17 +63,17 @@ def iterate(
 def merged_step(
     problem: Problem,
     batches: Sequence[Sequence[int]],
-    settings: Settings,
+    config: LmConfig,
     damping: float,
     passes_left: Callable[[], float],
 ) -> Work[Tensor]:
     """Each batch has its say on a parameter in proportion to its diagonal."""
-    step, total = yield from _solved(problem, batches[0], settings, damping, passes_left)
+    step, total = yield from _solved(problem, batches[0], config, damping, passes_left)
     step *= total
     for batch in batches[1:]:
         if passes_left() < _LEAST_PASSES * len(batch):
             break
-        part, diagonal = yield from _solved(problem, batch, settings, damping, passes_left)
+        part, diagonal = yield from _solved(problem, batch, config, damping, passes_left)
         step.addcmul_(part, diagonal)
         total += diagonal
     return step.div_(total.clamp_(min=torch.finfo(total.dtype).tiny))
@@ -95,7 +82,7 @@ def merged_step(
 def _solved(
     problem: Problem,
     batch: Sequence[int],
-    settings: Settings,
+    config: LmConfig,
     damping: float,
     passes_left: Callable[[], float],
 ) -> Work[tuple[Tensor, Tensor]]:
@@ -103,17 +90,17 @@ def _solved(
     gradient, diagonal, product = yield from problem.linearised(batch)
     dampers = diagonal.clamp_(min=0).clone()
     for kind in parted(dampers, problem.gaussians):
-        kind += settings.floor * kind.mean() + 1e-20
+        kind += config.floor * kind.mean() + 1e-20
     dampers *= damping
 
     def damped(vector: Tensor) -> Work[Tensor]:
         return (yield from product(vector)).addcmul_(dampers, vector)
 
     def go_on(done: int) -> bool:
-        return done < settings.solver_steps and (done == 0 or passes_left() >= len(batch))
+        return done < config.solver_steps and (done == 0 or passes_left() >= len(batch))
 
     step = yield from conjugate_gradients(
-        damped, gradient.neg_(), diagonal + dampers, go_on, settings.tolerance
+        damped, gradient.neg_(), diagonal + dampers, go_on, config.tolerance
     )
     return step, diagonal
 

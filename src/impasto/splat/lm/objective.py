@@ -21,14 +21,14 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """Σ Huber(error) + ssim_weight · (1 − SSIM), where Huber is error²/2 up to the knee."""
+    """Σ Huber(error) + ssim_weight · (1 − SSIM), where Huber is error²/2 up to `delta`."""
 
-    knee: float = 0.1
-    ssim_weight: float = 0.01
+    delta: float
+    ssim_weight: float
 
     def misfit(self, kernels: Kernels, image: Tensor, target: Tensor) -> Cost:
         errors = image - target
-        gradient = errors.clamp(-self.knee, self.knee)
+        gradient = errors.clamp(-self.delta, self.delta)
         cost = (gradient * errors.sub_(gradient, alpha=0.5)).sum(dtype=torch.float64)
         similarity = kernels.photometric_loss(image, target, 1.0)
         weight = self.ssim_weight * image.numel()
@@ -37,7 +37,7 @@ class Objective:
 
     def weights(self, image: Tensor, target: Tensor) -> Tensor:
         """Each pixel's curvature. Near a fit, 1 − SSIM is var(error) / (2·var(target) + C₂)."""
-        weights = (image - target).abs_().clamp_(min=self.knee).reciprocal_().mul_(self.knee)
+        weights = (image - target).abs_().clamp_(min=self.delta).reciprocal_().mul_(self.delta)
         if self.ssim_weight:
             cells = avg_pool2d(torch.stack([target, target.square()]), _CELL, ceil_mode=True)
             mean, squares = avg_pool2d(cells, 3, 1, 1, count_include_pad=False)

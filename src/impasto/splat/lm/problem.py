@@ -7,18 +7,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import Layers, RasterSettings, Tiles
 from impasto.core.gaussians import Gaussians
-from impasto.core.splats import Layers, RasterSettings, Tiles
 from impasto.core.view import Colour, View
 from impasto.ops.interfaces import Kernels
 from impasto.splat.lm.objective import Cost, Objective
 from impasto.splat.lm.vectors import Work, joined, parted
-from impasto.splat.render.bands import Band
+from impasto.splat.render.renderer import Renderer
 
 _BYTES_A_SPLAT = 96  # its row and its columns, and about three entries in tiles
 
 
-class Shot(NamedTuple):
+class CorrectedView(NamedTuple):
     """A photo as one iteration compares it."""
 
     raster: RasterSettings
@@ -56,12 +56,16 @@ class _Compared(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    kernels: Kernels
+    renderer: Renderer
     gaussians: Gaussians
-    shot: Callable[[int], Shot]
+    view: Callable[[int], CorrectedView]
     objective: Objective
     cache_bytes: int
     report: Callable[[Tensor, Tensor, Cost], None] = lambda image, target, misfit: None
+
+    @property
+    def kernels(self) -> Kernels:
+        return self.renderer.kernels
 
     def cost(self, vector: Tensor, photos: Sequence[int]) -> Work[float]:
         costs = []
@@ -139,9 +143,8 @@ class Problem:
         return compared.masked(self.objective.weights(compared.image.colour, compared.target))
 
     def _compared(self, photo: int, gaussians: Gaussians) -> _Compared:
-        shot = self.shot(photo)
-        rows, splats = self.kernels.project(gaussians, shot.raster)
-        band = Band(self.kernels, splats, shot.raster.camera)
-        image = band.blend(shot.background)
-        drawn = Drawn(shot.raster, rows, (splats, band.tiles, shot.background))
-        return _Compared(drawn, image, shot.target_for(image), shot.view.mask)
+        photo_view = self.view(photo)
+        raster, view, background, _ = photo_view
+        frame = self.renderer.frame(gaussians, raster, background)
+        drawn = Drawn(raster, frame.rows, (frame.splats, frame.band.tiles, background))
+        return _Compared(drawn, frame.layers, photo_view.target_for(frame.layers), view.mask)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import DEPTH, OPACITY, Layers
 from impasto.core.camera import Camera, spread_cameras
 from impasto.core.gaussians import (
     MAX_SH_DEGREE,
@@ -17,10 +18,9 @@ from impasto.core.gaussians import (
     sh_degree_of,
     with_sh_degree,
 )
-from impasto.core.splats import DEPTH, OPACITY, Layers, Projected, RasterSettings
-from impasto.ops.interfaces import Kernels
 from impasto.ops.reference.projection import harmonics
 from impasto.splat.motion import Motion
+from impasto.splat.render.renderer import Frame, Renderer
 
 SIDE = 512  # pixels on the longer side of the images, at most
 FEWEST_VIEWS, MOST_PROJECTIONS = 24, 30_000_000  # large scenes are measured from fewer cameras
@@ -30,25 +30,23 @@ _GREY = (0.5, 0.5, 0.5)
 
 @dataclass(frozen=True)
 class ImportanceEstimator:
-    kernels: Kernels
+    renderer: Renderer
     cameras: Sequence[Camera]
-    near: float
-    antialiased: bool
     motion: Motion | None = None  # of the Gaussians that they are shown, each at its own time
     side: int = SIDE
 
     def importance(self, gaussians: Gaussians) -> Tensor:
         """Σ α·T over all pixels."""
         total = torch.zeros_like(gaussians.opacity_logits)
-        for _, visible, d_splats in self._gradients(gaussians, noisy=False):
-            total.index_add_(0, visible.rows, d_splats[:, DEPTH])
+        for frame, d_splats in self._gradients(gaussians, noisy=False):
+            total.index_add_(0, frame.rows, d_splats[:, DEPTH])
         return total
 
     def pruning_scores(self, gaussians: Gaussians) -> Tensor:
-        """What to keep Gaussians by. The cost of removal alone would drop both of two twins."""
+        """What to rank Gaussians by. The cost of removal alone would drop both of two twins."""
         importance, cost = self.importance_and_cost(gaussians)
-        worth: Tensor = importance.clamp(min=0).sqrt() * cost ** (1 / 3)
-        return worth
+        scores: Tensor = importance.clamp(min=0).sqrt() * cost ** (1 / 3)
+        return scores
 
     def importance_and_cost(self, gaussians: Gaussians) -> tuple[Tensor, Tensor]:
         """The cost is, to first order, the squared change in colour and alpha if one were gone.
@@ -57,7 +55,8 @@ class ImportanceEstimator:
         Unlike importance, it is low for a Gaussian that hides only more of its own colour.
         """
         importance, cost = gaussians.opacity_logits.new_zeros(2, len(gaussians.means))
-        for _, (rows, splats), d_splats in self._gradients(gaussians, noisy=True):
+        for frame, d_splats in self._gradients(gaussians, noisy=True):
+            rows, splats = frame.rows, frame.splats
             importance.index_add_(0, rows, d_splats[:, DEPTH])
             cost.index_add_(0, rows, (splats[:, OPACITY] * d_splats[:, OPACITY]).square())
         return importance, cost
@@ -66,10 +65,10 @@ class ImportanceEstimator:
         weights = torch.zeros_like(gaussians.opacity_logits)
         sums = weights.new_zeros(len(weights), _VARYING)
         products = weights.new_zeros(_VARYING, _VARYING)
-        for camera, (rows, _), d_splats in self._gradients(gaussians, noisy=False):
+        for frame, d_splats in self._gradients(gaussians, noisy=False):
             seen = (d_splats[:, DEPTH] > 0).nonzero()[:, 0]
-            rows, weight = rows[seen], d_splats[seen, DEPTH]
-            offsets = gaussians.means[rows] - torch.from_numpy(camera.eye).to(weights)
+            rows, weight = frame.rows[seen], d_splats[seen, DEPTH]
+            offsets = gaussians.means[rows] - torch.from_numpy(frame.camera.eye).to(weights)
             basis = harmonics(offsets / offsets.norm(dim=1, keepdim=True))[:, 1:]
             weighted = weight[:, None] * basis
             weights.index_add_(0, rows, weight)
@@ -79,31 +78,23 @@ class ImportanceEstimator:
         spread = (products - sums.T @ means) / weights.sum().clamp(min=1e-20)
         return ShUsage(weights.cpu(), means.cpu(), spread.cpu())
 
-    def _gradients(
-        self, gaussians: Gaussians, *, noisy: bool
-    ) -> Iterator[tuple[Camera, Projected, Tensor]]:
+    def _gradients(self, gaussians: Gaussians, *, noisy: bool) -> Iterator[tuple[Frame, Tensor]]:
         """Splats are blended at no depth, so that the depth image's gradient disturbs no other,
         and comes back as each one's importance."""
-        kernels, random = self.kernels, torch.Generator().manual_seed(0)
+        renderer, random = self.renderer, torch.Generator().manual_seed(0)
         most = max(FEWEST_VIEWS, MOST_PROJECTIONS // max(1, len(gaussians.means)))
         if self.motion is not None:  # a Gaussian may show at one moment only
             most = max(most, len({camera.time for camera in self.cameras}))
         degree = sh_degree_of(gaussians) if noisy else 0
         for camera in (whole.within(self.side) for whole in spread_cameras(self.cameras, most)):
             now = gaussians if self.motion is None else self.motion.applied(gaussians, camera.time)
-            visible = kernels.project(
-                now, RasterSettings(camera, self.near, degree, self.antialiased)
-            )
-            tiles = kernels.bin_tiles(visible.splats, camera.width, 0, camera.height)
-            visible.splats[:, DEPTH] = 0
-            image = kernels.blend(visible.splats, tiles, _GREY, depth=True)
+            frame = renderer.frame(now, renderer.settings(camera, degree), _GREY, depth=True)
+            frame.splats[:, DEPTH] = 0
             signs = torch.zeros(4, camera.height, camera.width)
             if noisy:
                 signs = signs.random_(2, generator=random).mul_(2).sub_(1)
-            signs = signs.to(image.colour, non_blocking=True)
-            planes = Layers(signs[:3], signs[3], torch.ones_like(signs[3]))
-            d_splats = kernels.blend_backward(visible.splats, tiles, _GREY, image, planes)
-            yield camera, visible, d_splats
+            signs = signs.to(frame.splats, non_blocking=True)
+            yield frame, frame.backward(Layers(signs[:3], signs[3], torch.ones_like(signs[3])))
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,20 @@ import math
 
 from torch import Tensor
 
-from impasto.core.camera import Camera
-from impasto.ops.interfaces import Kernels
+from impasto.core.files.schema import NonNegative, Positive
+from impasto.splat.regularizers.base import SplatRegularizer
+from impasto.splat.render.renderer import Frame
 
-LARGEST_SHARE = 0.02  # of the image in 2π / (ux·vy); walls and sky need their large splats
 
+class OverdrawRegularizer(SplatRegularizer):
+    name = "overdraw"
+    only_while_refining = True
 
-def penalise_overdraw(
-    kernels: Kernels, camera: Camera, splats: Tensor, d_splats: Tensor, weight: float
-) -> None:
-    """Add its gradient to `d_splats`."""
-    unit = 2 * math.pi / camera.width / camera.height
-    kernels.overdraw_backward_add(splats, weight * unit, LARGEST_SHARE / unit, d_splats)
+    weight: NonNegative = 2e-5
+    max_share: Positive = 0.02  # of the image in 2π / (ux·vy); walls and sky need large splats
+
+    def add_splat_gradient(self, frame: Frame, d_splats: Tensor) -> None:
+        unit = 2 * math.pi / frame.camera.width / frame.camera.height
+        self.context.setup.kernels.overdraw_backward_add(
+            frame.splats, self.weight * unit, self.max_share / unit, d_splats
+        )

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from torch import Tensor
 
+from impasto.core.arrays.splats import BAND_STEP, CENTRE, ROUGH_BAND_STEP
 from impasto.core.camera import Array, Camera
 from impasto.core.distributed.group import Group
-from impasto.core.splats import BAND_STEP, CENTRE, ROUGH_BAND_STEP
 from impasto.ops.interfaces import Kernels
 from impasto.splat.render.bands import Band, ShardedBand
 

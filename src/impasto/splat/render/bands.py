@@ -1,23 +1,22 @@
 """The pixel rows that a rank blends, with the splats that touch them, from whichever rank."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import CENTRE, GRADIENT_WIDTH, Layers, LossAndGradient
 from impasto.core.camera import Camera
 from impasto.core.distributed.group import Group
-from impasto.core.splats import CENTRE, GRADIENT_WIDTH, Layers, LossAndGradient
 from impasto.core.system.events import DeviceEvent
-from impasto.core.view import Colour, View
+from impasto.core.view import Colour
 from impasto.ops.interfaces import Kernels
 from impasto.ops.reference.projection import vertical_reach
-from impasto.ops.reference.similarity import WINDOW_RADIUS
 
-# A pixel's gradient comes from the windows that hold it, and they read as far again.
-HALO = 2 * WINDOW_RADIUS
+# A mean over some rows of an image, from their planes [C, rows, W] and the number of the first.
+RowLoss = Callable[[Tensor, int], LossAndGradient]
 
 
 class Band:
@@ -32,20 +31,13 @@ class Band:
     def blend(self, background: Colour, *, depth: bool = False) -> Layers:
         return self._kernels.blend(self.splats, self.tiles, background, depth=depth)
 
-    def loss(
-        self, image: Tensor, view: View, background: Colour, ssim_weight: float
-    ) -> LossAndGradient:
+    def loss(self, loss: RowLoss, image: Tensor, halo: int | None) -> LossAndGradient:
         """Its part of the whole image's figures, and their gradient by its own pixels."""
-        loss = self._kernels.photometric_loss(
-            image, view.target_for(image, background), ssim_weight
-        )
-        if view.mask is not None:
-            loss.gradient.mul_(view.mask)  # SSIM's windows reach over the mask's edge
-        return loss
+        return loss(image, 0)
 
-    def backward(self, background: Colour, image: Layers, d: Tensor, *, absgrad: bool) -> Tensor:
+    def backward(self, background: Colour, image: Layers, d: Layers, *, absgrad: bool) -> Tensor:
         """The gradient of `splats`."""
-        given = self.splats, self.tiles, background, image, Layers(d)
+        given = self.splats, self.tiles, background, image, d
         return self._kernels.blend_backward(*given, absgrad=absgrad)
 
     def routed(self, values: Tensor) -> Tensor:
@@ -112,17 +104,18 @@ class ShardedBand(Band):
         nothing = self.splats.new_zeros(3, 0, self._camera.width)
         return Layers(nothing, nothing[0], nothing[0])
 
-    def loss(
-        self, image: Tensor, view: View, background: Colour, ssim_weight: float
-    ) -> LossAndGradient:
-        strip, first = self._with_halos(image)
+    def loss(self, loss: RowLoss, image: Tensor, halo: int | None) -> LossAndGradient:
+        if halo is None:
+            figures, gradient = loss(self.whole(image), 0)
+            share = (self._bottom - self._top) / self._camera.height
+            return LossAndGradient(figures * share, gradient[:, self._top : self._bottom].clone())
+        strip, first = self._with_halos(image, halo)
         if self._top == self._bottom:
             return LossAndGradient(image.new_zeros(2, dtype=torch.float64), image)
 
         def part(rows: int) -> LossAndGradient:
             """Of the strip's first rows, as a share of the whole image's."""
-            seen = view.of_rows(first, first + rows)
-            figures, gradient = Band.loss(self, strip[:, :rows], seen, background, ssim_weight)
+            figures, gradient = loss(strip[:, :rows], first)
             return LossAndGradient(figures * (rows / self._camera.height), gradient)
 
         rows, above = strip.shape[1], self._top - first
@@ -130,11 +123,11 @@ class ShardedBand(Band):
         if above:
             # Two strips overlap about their cut. The overlap's own figures are just what they
             # count twice, and what they get wrong by padding each other's ends with zeros.
-            figures = figures - part(min(above + HALO, rows)).figures
+            figures = figures - part(min(above + halo, rows)).figures
         own = gradient[:, above : above + self._bottom - self._top]
         return LossAndGradient(figures, own * (rows / self._camera.height))
 
-    def backward(self, background: Colour, image: Layers, d: Tensor, *, absgrad: bool) -> Tensor:
+    def backward(self, background: Colour, image: Layers, d: Layers, *, absgrad: bool) -> Tensor:
         if self._top < self._bottom:
             d_splats = super().backward(background, image, d, absgrad=absgrad)
         else:
@@ -171,7 +164,7 @@ class ShardedBand(Band):
         arrived[rank] = parts[rank]
         return arrived
 
-    def _with_halos(self, image: Tensor) -> tuple[Tensor, int]:
+    def _with_halos(self, image: Tensor, halo: int) -> tuple[Tensor, int]:
         """Its rows with those on either side, and the number of the first."""
         height, rank = self._camera.height, self._group.rank
 
@@ -179,7 +172,7 @@ class ShardedBand(Band):
             (top, bottom), (first, end) = self._bands[by], self._bands[of]
             if by == of or top == bottom:
                 return range(first, first)
-            return range(max(top - HALO, first), min(bottom + HALO, end, height))
+            return range(max(top - halo, first), min(bottom + halo, end, height))
 
         giving = [wanted(other, rank) for other in range(self._group.size)]
         taking = [len(wanted(rank, other)) for other in range(self._group.size)]

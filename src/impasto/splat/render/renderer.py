@@ -1,30 +1,113 @@
-"""What every scene that is made of Gaussians does alike."""
+"""Chains project, bin and blend, for all training, viewing and export."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.camera import Array, Camera
+from impasto.core.arrays.splats import BLUR, COLOUR, Layers, Projected, RasterSettings, mean_depth
+from impasto.core.camera import Camera
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
-from impasto.core.gaussians import AnyGaussians, Gaussians, MovingGaussians, sh_degree_of
-from impasto.core.protocols import VELOCITY, Control, Render, RenderOptions
-from impasto.core.splats import COLOUR, Projected, RasterSettings, mean_depth
+from impasto.core.gaussians import AnyGaussians, sh_degree_of
+from impasto.core.protocols import SH_DEGREE, VELOCITY, Render, RenderOptions
+from impasto.core.view import Colour
 from impasto.ops.interfaces import Kernels
-from impasto.splat.render.balancing import band_of
+from impasto.splat.render.balancing import LoadBalancer, band_of
+from impasto.splat.render.bands import Band
 
-STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
-_DEGREE = "sh_degree"
+BLACK = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One view, projected and binned. It is blended when its layers are first read."""
+
+    camera: Camera
+    rows: Tensor  # [V], this rank's visible Gaussians
+    splats: Tensor  # [V, 10], as in core/arrays/splats.py
+    band: Band  # this rank's rows of pixels, with every rank's splats that touch them
+    background: Colour = BLACK
+    with_depth: bool = False
+
+    @cached_property
+    def layers(self) -> Layers:
+        return self.band.blend(self.background, depth=self.with_depth)
+
+    def backward(self, d_layers: Layers, *, absgrad: bool = False) -> Tensor:
+        """The gradient [V, 12] of `splats`."""
+        return self.band.returned(self.band_backward(d_layers, absgrad=absgrad))
+
+    def band_backward(self, d_layers: Layers, *, absgrad: bool = False) -> Tensor:
+        """The gradient of the band's splats."""
+        return self.band.backward(self.background, self.layers, d_layers, absgrad=absgrad)
+
+    def expected_depth(self) -> Tensor:
+        """[H, W], of the whole image."""
+        _, alpha, depth = self.layers
+        assert alpha is not None and depth is not None
+        return self.band.whole(mean_depth(depth, alpha))
+
+    def render(self, features: Mapping[str, Tensor] | None = None) -> Render:
+        """The whole image. Each of `features` [V, 3] is then blended in place of the colours."""
+        band, (colour, alpha, _), blended = self.band, self.layers, {}
+        assert alpha is not None
+        for name, values in (features or {}).items():
+            band.splats[:, COLOUR] = band.routed(values)
+            blended[name] = band.whole(band.blend(BLACK).colour)
+        return Render(band.whole(colour), band.whole(alpha), self.expected_depth(), blended)
 
 
 @dataclass(frozen=True)
 class Renderer:
     kernels: Kernels
     near: float
-    antialiased: bool
+    antialiased: bool = False
     group: Group = SINGLE_PROCESS  # whose ranks each draw their own Gaussians, all together
+
+    def settings(self, camera: Camera, sh_degree: int, stride: int = 1) -> RasterSettings:
+        """Strided pixels are as sharp as the whole image's, so they keep its blur."""
+        return RasterSettings(camera, self.near, sh_degree, self.antialiased, BLUR / stride**2)
+
+    def settings_for(
+        self, gaussians: AnyGaussians, camera: Camera, options: RenderOptions | None = None
+    ) -> RasterSettings:
+        most, controls = sh_degree_of(gaussians), {} if options is None else options.controls
+        return self.settings(camera, min(most, int(controls.get(SH_DEGREE, most))))
+
+    def frame(
+        self,
+        gaussians: AnyGaussians,
+        raster: RasterSettings,
+        background: Colour = BLACK,
+        *,
+        candidates: Tensor | None = None,
+        depth: bool = False,
+        rough: bool = False,
+        photo: int | None = None,
+    ) -> Frame:
+        """Only `candidates` are projected, if given. Ranks learn to share a `photo` evenly."""
+        projected = self.kernels.project(gaussians, raster, candidates)
+        return self.frame_of(
+            projected, raster.camera, background, depth=depth, rough=rough, photo=photo
+        )
+
+    def frame_of(
+        self,
+        projected: Projected,
+        camera: Camera,
+        background: Colour = BLACK,
+        *,
+        depth: bool = False,
+        rough: bool = False,
+        photo: int | None = None,
+    ) -> Frame:
+        if photo is None:
+            band = band_of(self.kernels, self.group, projected.splats, camera)
+        else:
+            band = self._balancer.band(photo, projected.splats, camera, rough=rough)
+        return Frame(camera, *projected, band, background, depth)
 
     def render(
         self,
@@ -35,50 +118,13 @@ class Renderer:
         velocities: Tensor | None = None,
         velocity_scale: float = 1.0,
     ) -> Render:
-        rows, splats = self.project(gaussians, camera, options, candidates)
-        layers = {}
-        if velocities is not None and VELOCITY in options.layers:
-            turn = torch.from_numpy(velocity_scale * camera.rotation).to(splats)
-            layers[VELOCITY] = velocities[rows] @ turn.T
-        return self.blend(splats, camera, options, layers)
+        raster = self.settings_for(gaussians, camera, options)
+        frame = self.frame(gaussians, raster, options.background, candidates=candidates, depth=True)
+        if velocities is None or VELOCITY not in options.layers:
+            return frame.render()
+        turn = torch.from_numpy(velocity_scale * camera.rotation).to(velocities)
+        return frame.render({VELOCITY: velocities[frame.rows] @ turn.T})
 
-    def project(
-        self,
-        gaussians: AnyGaussians,
-        camera: Camera,
-        options: RenderOptions,
-        candidates: Tensor | None = None,
-    ) -> Projected:
-        most = sh_degree_of(gaussians)
-        degree = min(most, int(options.controls.get(_DEGREE, most)))
-        raster = RasterSettings(camera, self.near, degree, self.antialiased)
-        return self.kernels.project(gaussians, raster, candidates)
-
-    def blend(
-        self,
-        splats: Tensor,
-        camera: Camera,
-        options: RenderOptions,
-        layers: Mapping[str, Tensor] | None = None,
-    ) -> Render:
-        """Each of `layers` [V, 3] is blended in place of the colours, over nothing."""
-        band = band_of(self.kernels, self.group, splats, camera)
-        colour, alpha, depth = band.blend(options.background, depth=True)
-        assert alpha is not None and depth is not None
-        blended = {}
-        for name, values in (layers or {}).items():
-            band.splats[:, COLOUR] = band.routed(values)
-            blended[name] = band.whole(band.blend((0.0, 0.0, 0.0)).colour)
-        colour, alpha, depth = map(band.whole, (colour, alpha, mean_depth(depth, alpha)))
-        return Render(colour, alpha, depth, blended)
-
-
-def bounds_of(means: Tensor) -> Array:
-    if len(means) == 0:
-        return np.zeros((2, 3))
-    return np.quantile(means.double().numpy(force=True), [STRAY_FRACTION, 1 - STRAY_FRACTION], 0)
-
-
-def degree_control(gaussians: Gaussians | MovingGaussians) -> Control:
-    degree = sh_degree_of(gaussians)
-    return Control(_DEGREE, "SH degree", 0, degree, 1, degree)
+    @cached_property
+    def _balancer(self) -> LoadBalancer:
+        return LoadBalancer(self.kernels, self.group)

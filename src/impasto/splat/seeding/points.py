@@ -9,26 +9,31 @@ from impasto.core.camera import Array, spread_indices
 from impasto.core.gaussians import SH_CONSTANT, Gaussians, sh_count
 from impasto.core.protocols import ViewSource
 from impasto.core.view import SeedPoints, View
+from impasto.splat.config import SeedingConfig
 from impasto.splat.seeding.stereo import points_from_photos
 
-FIRST_OPACITY = 0.3
-FIRST_SCALE = 1.2  # of the distance to the nearest points
-SCALE_LIMITS = (1e-4, 0.05)  # of the typical depth
 NEIGHBOURS = 16  # that a normal is fitted to
 FEWEST_SEEDS = 16  # fewer say too little about depth to build on
 GAP_CELLS = 32  # along a photo's longer side
 MOST_GAP_VIEWS = 100
 
 
-def starting_points(views: ViewSource, most: int, random: np.random.Generator) -> SeedPoints:
+def starting_points(
+    views: ViewSource, most: int, random: np.random.Generator, *, fill_gaps: bool = True
+) -> SeedPoints:
     seeds = views.seed_points()
     if seeds is None or len(seeds.positions) < FEWEST_SEEDS:
         return _at_most(points_from_photos(views, random), most, random)
-    return _at_most(_with_gaps_filled(_at_most(seeds, most, random), views), most, random)
+    seeds = _at_most(seeds, most, random)
+    return _at_most(_with_gaps_filled(seeds, views), most, random) if fill_gaps else seeds
 
 
 def gaussians_at(
-    points: SeedPoints, depth: float, sh_degree: int, rows: slice = slice(None)
+    points: SeedPoints,
+    depth: float,
+    sh_degree: int,
+    config: SeedingConfig,
+    rows: slice = slice(None),
 ) -> Gaussians:
     """Faint, as large as the gaps between the points, with the third axis across the surface."""
     every, points = points.positions, SeedPoints(points.positions[rows], points.colours[rows])
@@ -37,15 +42,16 @@ def gaussians_at(
     distances, nearest = scipy.spatial.KDTree(every).query(
         points.positions, k=ranks, workers=threads
     )
-    scales = FIRST_SCALE * np.sqrt(np.square(distances[:, 1:4]).mean(axis=1))
-    scales = scales.clip(*(depth * limit for limit in SCALE_LIMITS))
+    scales = config.scale * np.sqrt(np.square(distances[:, 1:4]).mean(axis=1))
+    scales = scales.clip(*(depth * limit for limit in config.scale_range))
     sh = torch.zeros(count, sh_count(sh_degree), 3)
     sh[:, 0] = torch.from_numpy((points.colours / 255 - 0.5) / SH_CONSTANT)
+    quats = _facing_across(every[nearest]) if config.orient else np.eye(4)[np.zeros(count, int)]
     return Gaussians(
         torch.from_numpy(points.positions).float(),
         torch.from_numpy(np.log(scales)).float()[:, None].repeat(1, 3),
-        torch.from_numpy(_facing_across(every[nearest])).float(),
-        torch.full((count,), FIRST_OPACITY).logit(),
+        torch.from_numpy(quats).float(),
+        torch.full((count,), config.opacity).logit(),
         sh,
     )
 

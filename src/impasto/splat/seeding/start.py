@@ -1,7 +1,9 @@
-"""Makes the method that a new run starts with."""
+"""Makes the model that a new run starts with."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,40 +15,38 @@ from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows, with_sh_d
 from impasto.core.protocols import ViewSource
 from impasto.core.timing import time_at
 from impasto.ops.setup import Setup
+from impasto.splat.checkpoint import make_model
+from impasto.splat.config import SplatConfig
 from impasto.splat.formats.file import SplatFile, unsound_note
-from impasto.splat.method import InitialStats, SplatMethod
+from impasto.splat.model import InitialStats, Model
 from impasto.splat.seeding.points import gaussians_at, starting_points
 from impasto.splat.table import GaussianTable, morton_order
-from impasto.splat.transform import transformed
 
-SEEDED_SHARE = 0.5  # of the most Gaussians; the rest of the room is for density control
+Notify = Callable[[str], None]
 
 
-def start_splats(
-    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
-) -> SplatMethod:
+def start_still(
+    views: ViewSource, init: SplatFile | None, config: SplatConfig, setup: Setup, notify: Notify
+) -> Model[Any]:
     if init is not None and init.motion is not None:
-        notify(f"{setup.options.init} moves. Starting from its middle moment.")
+        notify(f"{setup.config.init} moves. Starting from its middle moment.")
         middle = time_at(init.motion.time_range, 0.5)
         alive = take_rows(*init.motion.living(init.gaussians, middle))
         init = replace(init, gaussians=alive, motion=None)
-    first, depth = first_gaussians(views, init, setup, notify)
+    first, initial = first_gaussians(views, init, config, setup, notify)
     own = Gaussians._make(array.to(setup.device) for array in first.gaussians)
-    table = GaussianTable.of(own, setup.group)
-    beginning = InitialStats(
-        setup.group.total(len(table)), depth, first.antialiased, trained=init is not None
-    )
-    return SplatMethod(table, beginning, setup)
+    return make_model(GaussianTable.of(own, setup.group), initial, config, setup)
 
 
 def first_gaussians(
-    views: ViewSource, init: SplatFile | None, setup: Setup, notify: Callable[[str], None]
-) -> tuple[SplatFile, float]:
-    """This rank's, on the host and sorted in space, with the typical depth of them all."""
-    options, plan, group = setup.options, setup.plan, setup.group
+    views: ViewSource, init: SplatFile | None, config: SplatConfig, setup: Setup, notify: Notify
+) -> tuple[SplatFile, InitialStats]:
+    """This rank's, on the host and sorted in space."""
+    seeding, group = config.seeding, setup.group
     if init is None:
-        most = max(1, int(SEEDED_SHARE * plan.max_gaussians))
-        points = starting_points(views, most, np.random.default_rng(options.seed))
+        most = max(1, int(seeding.share * (config.max_gaussians or sys.maxsize // 2)))
+        random = np.random.default_rng(setup.config.seed)
+        points = starting_points(views, most, random, fill_gaps=seeding.fill_gaps)
         depth = _agreed(typical_depth(views.cameras, points.positions), group)
         if depth is None:
             raise ImpastoError(
@@ -54,19 +54,22 @@ def first_gaussians(
                 "transparent. Check that the poses, points and photos belong together."
             )
         first = SplatFile(
-            gaussians_at(points, depth, options.sh_degree, slice(group.rank, None, group.size))
+            gaussians_at(
+                points, depth, config.sh_degree, seeding, slice(group.rank, None, group.size)
+            )
         )
     else:
-        first = _adapted(init, setup, notify)
+        first = _adapted(init, config, setup, notify)
         means = first.gaussians.means.double().numpy()
         depth = _agreed(typical_depth(views.cameras, means), group)
         if depth is None:
             raise ImpastoError(
-                f"No camera of the capture sees any Gaussian of {options.init}. "
+                f"No camera of the capture sees any Gaussian of {setup.config.init}. "
                 "--init needs a scene in the capture's own coordinates."
             )
     ordered = first.of_rows(morton_order(first.gaussians.means))
-    return replace(ordered, antialiased=options.antialiased or first.antialiased), depth
+    count, antialiased = len(first.gaussians.means), config.antialiased or first.antialiased
+    return ordered, InitialStats(group.total(count), depth, antialiased, trained=init is not None)
 
 
 def _agreed(depth: float | None, group: Group) -> float | None:
@@ -74,22 +77,20 @@ def _agreed(depth: float | None, group: Group) -> float | None:
     return float(group.max(torch.tensor(depth or 0.0, dtype=torch.float64))) or None
 
 
-def _adapted(init: SplatFile, setup: Setup, notify: Callable[[str], None]) -> SplatFile:
+def _adapted(init: SplatFile, config: SplatConfig, setup: Setup, notify: Notify) -> SplatFile:
     """In the run's frame, at its SH degree, and within its count."""
-    options, plan, frame, file = setup.options, setup.plan, setup.frame, init.sound()
+    most, frame, file = config.max_gaussians, setup.frame, init.sound()
     for note in init.notes:
         notify(note)
     dropped = len(init.gaussians.means) - len(file.gaussians.means)
     if dropped and unsound_note(dropped) not in init.notes:  # a file's reader has said so
         notify(unsound_note(dropped))
-    if setup.group.total(len(file.gaussians.means)) > plan.max_gaussians:
-        notify(f"Keeping the {plan.max_gaussians:,} most opaque Gaussians of {options.init}.")
+    if most is not None and setup.group.total(len(file.gaussians.means)) > most:
+        notify(f"Keeping the {most:,} most opaque Gaussians of {setup.config.init}.")
         logits = file.gaussians.opacity_logits
-        share = setup.group.share_of_largest(logits.clamp(-80, 80).exp(), plan.max_gaussians)
+        share = setup.group.share_of_largest(logits.clamp(-80, 80).exp(), most)
         file = file.of_rows(logits.topk(share).indices)
-    if sh_degree_of(file.gaussians) > options.sh_degree:
-        notify(f"Dropping the SH of {options.init} above degree {options.sh_degree}.")
-    turn = np.eye(3) if init.rotation is None else init.rotation
-    moved = transformed(file.gaussians, turn, np.subtract(init.offset, frame.origin))
-    motion = file.motion and file.motion.turned(turn)
-    return replace(file, gaussians=with_sh_degree(moved, options.sh_degree), motion=motion)
+    if sh_degree_of(file.gaussians) > config.sh_degree:
+        notify(f"Dropping the SH of {setup.config.init} above degree {config.sh_degree}.")
+    file = file.relative_to(frame.origin)
+    return replace(file, gaussians=with_sh_degree(file.gaussians, config.sh_degree))

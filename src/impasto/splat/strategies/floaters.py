@@ -4,42 +4,46 @@ They are how a scene explains photos that differ in exposure or sunlight. They l
 from any other place they are haze.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from impasto.core.arrays.splats import CENTRE, DEPTH, OPACITY, WHITENING
 from impasto.core.camera import Camera
-from impasto.core.distributed.group import SINGLE_PROCESS, Group
-from impasto.core.gaussians import AnyGaussians
-from impasto.core.splats import CENTRE, DEPTH, OPACITY, WHITENING, RasterSettings, mean_depth
-from impasto.ops.interfaces import Kernels
-from impasto.splat.render.balancing import band_of
+from impasto.splat.config import FloaterConfig
+from impasto.splat.model import Model, Snapshot
+from impasto.splat.render.renderer import Renderer
 
 SIDE = 128  # pixels on the longer side of the depth images
-IN_FRONT = 0.9  # of the depth of the surface behind
-LEAST_ANGLE = 0.015  # of its size on the screen, in focal lengths
-MOST_OPACITY = 0.5
+_DEAD_LOGIT = -20.0
+
+
+def fade_floaters(model: Model[Any], cameras: Sequence[Camera], config: FloaterConfig) -> None:
+    """They are left transparent, for the strategy to remove."""
+    gaussians, renderer = model.table.gaussians, replace(model.renderer, antialiased=False)
+    for camera in cameras:
+        rows = find_floaters(renderer, model.at(gaussians, camera.time), camera, config)
+        gaussians.opacity_logits.index_fill_(
+            0, model.always_faint(rows, config.max_opacity), _DEAD_LOGIT
+        )
 
 
 def find_floaters(
-    kernels: Kernels,
-    gaussians: AnyGaussians,
-    camera: Camera,
-    near: float,
-    candidates: Tensor | None = None,
-    group: Group = SINGLE_PROCESS,
+    renderer: Renderer, snapshot: Snapshot, camera: Camera, config: FloaterConfig
 ) -> Tensor:
     """The rows whose centres this camera sees well in front of what it sees there."""
     camera = camera.within(SIDE)
-    rows, splats = kernels.project(gaussians, RasterSettings(camera, near, 0), candidates)
-    band = band_of(kernels, group, splats, camera)
-    _, alpha, depth = band.blend((0.0, 0.0, 0.0), depth=True)
-    assert alpha is not None and depth is not None
-    depths = band.whole(mean_depth(depth, alpha))
+    raster = renderer.settings(camera, 0)
+    frame = renderer.frame(snapshot.gaussians, raster, candidates=snapshot.candidates, depth=True)
+    splats, depths = frame.splats, frame.expected_depth()
 
     x, y = splats[:, CENTRE].unbind(1)
     inside = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
     pixels = torch.where(inside, y.long() * camera.width + x.long(), 0)
-    floating = splats[:, DEPTH] < IN_FRONT * depths.flatten()[pixels]
+    floating = splats[:, DEPTH] < config.max_depth * depths.flatten()[pixels]
     ux, _, vy = splats[:, WHITENING].unbind(1)
-    large = ux * vy < (LEAST_ANGLE * camera.fx) ** -2
-    return rows[inside & floating & large & (splats[:, OPACITY] < MOST_OPACITY)]
+    large = ux * vy < (config.min_angle * camera.fx) ** -2
+    return frame.rows[inside & floating & large & (splats[:, OPACITY] < config.max_opacity)]

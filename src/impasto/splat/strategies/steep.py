@@ -7,26 +7,33 @@ gain of a real split, and can rank Gaussians of any size against each other.
 
 from torch import Tensor
 
-from impasto.core.camera import Camera
-from impasto.core.splats import SPLITTING_WIDTH, Projected, RasterSettings
+from impasto.core.arrays.splats import SPLITTING_WIDTH, Projected, RasterSettings
+from impasto.core.files.schema import Positive
 from impasto.ops.reference.methods import packed, unpacked
 from impasto.ops.reference.projection import factored
+from impasto.splat.render.renderer import Frame
 from impasto.splat.strategies.classic import ClassicStrategy
-
-# In the weight of a draw. S vanishes as scales and opacities converge, so alone it is mostly noise.
-GAIN_POWER, PULL_POWER = 0.3, 2.0
 
 
 class SteepStrategy(ClassicStrategy):
-    def observe(self, camera: Camera, visible: Projected, d_splats: Tensor) -> None:
+    name = "steep"
+    needs = frozenset({"absgrad", "cap", "still", "splitting_matrix"})
+
+    # In the weight of a draw. S vanishes as scales and opacities converge, so alone it is noisy.
+    gain_power: Positive = 0.3
+    absgrad_power: Positive = 2.0
+
+    def observe(self, frame: Frame, d_splats: Tensor) -> None:
         totals, means = self.table.buffer("splitting", SPLITTING_WIDTH), self.table.gaussians.means
-        self.kernels.splitting_add(means, RasterSettings(camera, 0, 0), visible, d_splats, totals)
-        super().observe(camera, visible, d_splats)
+        raster, visible = RasterSettings(frame.camera, 0, 0), Projected(frame.rows, frame.splats)
+        self.context.setup.kernels.splitting_add(means, raster, visible, d_splats, totals)
+        super().observe(frame, d_splats)
 
     def _proposals(self) -> tuple[Tensor, Tensor]:
         totals = self.table.buffer("splitting", SPLITTING_WIDTH)
         factors = factored(self.table.gaussians).factors
-        pairs = self.kernels.least_eigenpairs(packed(factors.mT @ unpacked(totals) @ factors))
+        matrices = packed(factors.mT @ unpacked(totals) @ factors)
+        pairs = self.context.setup.kernels.least_eigenpairs(matrices)
         totals.zero_()
         gains = pairs[:, 0].neg().clamp_(min=0)
-        return gains**GAIN_POWER * self._take_pull() ** PULL_POWER, pairs[:, 1:]
+        return gains**self.gain_power * self._take_absgrad() ** self.absgrad_power, pairs[:, 1:]

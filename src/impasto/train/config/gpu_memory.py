@@ -3,13 +3,13 @@
 import math
 
 from impasto.core.gaussians import sh_count
-from impasto.core.options import TrainOptions
+from impasto.run.config import Config
 
 _USABLE = 0.8  # of the free memory; the allocator leaves gaps between arrays that keep growing
 _AT_REST = 800_000_000  # kernels that load late, cuBLAS, and the distances behind the size limits
 
 # Bytes for each Gaussian.
-_TALLIES = 52  # its id, its size limits and density control's statistics
+_STATISTICS = 52  # its id, its size limits and density control's statistics
 _CHOOSING = 150  # the weights, random numbers, sources and sort of a refinement
 _PROJECTED = 100  # geometry for every row, and the sort by depth
 _SPLAT = 100  # its row, its splat and that one's gradient, for each view of a batch
@@ -28,36 +28,35 @@ _BYTES_A_PIXEL = 110 + _ENTRY * _ENTRIES_A_PIXEL
 _LM_COPIES, _ELASTIC_COPIES = 12, 7
 
 
-def bytes_a_gaussian(options: TrainOptions) -> int:
+def bytes_a_gaussian(config: Config) -> int:
     """At the peak of a step or of a refinement, whichever is higher."""
-    moving, views = options.method == "dynamic", options.batch_size
-    parameters = 4 * ((17 if moving else 11) + 3 * sh_count(options.sh_degree))
-    table = 3 * parameters + _TALLIES  # with Adam's two moments
+    assert config.splat is not None
+    splat, moving, views = config.splat, config.method == "dynamic", config.batch_size
+    parameters = 4 * ((17 if moving else 11) + 3 * sh_count(splat.sh_degree))
+    table = 3 * parameters + _STATISTICS  # with Adam's two moments
     drawing = _PROJECTED + _ENTRY * _ENTRIES_A_GAUSSIAN + views * (_SPLAT + _SLICE * moving)
     peaks = [
         table + drawing + parameters * (views + (views > 1)),  # the views' gradients, and their sum
-        2 * table
-        + _CHOOSING
-        + _NEIGHBOURS * moving,  # the old rows stay until the new are complete
+        2 * table + _CHOOSING + _NEIGHBOURS * moving,  # old rows stay until the new are whole
     ]
-    if options.optimizer == "lm":
-        peaks.append(_LM_COPIES * parameters + _TALLIES + drawing + _CURVATURE)
-    if options.elastic:
+    if splat.lm is not None:
+        peaks.append(_LM_COPIES * parameters + _STATISTICS + drawing + _CURVATURE)
+    if splat.elastic is not None:
         peaks.append(_ELASTIC_COPIES * parameters + table + drawing)
     return max(peaks)
 
 
-def spare_bytes(memory: int, options: TrainOptions, pixels: int = 0, gaussians: int = 0) -> int:
+def spare_bytes(memory: int, config: Config, pixels: int = 0, gaussians: int = 0) -> int:
     """What a rank has left of `memory`, with that many pixels in a view. It may be negative."""
-    cache = 1_000_000 * options.lm_cache * (options.optimizer == "lm")
-    needed = _AT_REST + cache + _BYTES_A_PIXEL * pixels + bytes_a_gaussian(options) * gaussians
+    cache = 1_000_000 * config.splat.lm.cache_mb if config.splat and config.splat.lm else 0
+    needed = _AT_REST + cache + _BYTES_A_PIXEL * pixels + bytes_a_gaussian(config) * gaussians
     return math.floor(_USABLE * memory) - needed
 
 
-def most_pixels(memory: int, options: TrainOptions) -> int:
+def most_pixels(memory: int, config: Config) -> int:
     """Of one view, so that at least half of the memory is left for Gaussians."""
-    return max(0, spare_bytes(memory, options)) // 2 // _BYTES_A_PIXEL
+    return max(0, spare_bytes(memory, config)) // 2 // _BYTES_A_PIXEL
 
 
-def most_gaussians(memory: int, options: TrainOptions, pixels: int) -> int:
-    return max(0, spare_bytes(memory, options, pixels)) // bytes_a_gaussian(options)
+def most_gaussians(memory: int, config: Config, pixels: int) -> int:
+    return max(0, spare_bytes(memory, config, pixels)) // bytes_a_gaussian(config)

@@ -6,18 +6,17 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from PIL import ImageColor
 
 from impasto.core.errors import ImpastoError
-from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
 from impasto.core.system.gpu import GpuInfo
 from impasto.core.system.quotas import cpu_quota, memory_limit
 from impasto.core.timing import moves, range_of
-from impasto.core.view import Colour
 from impasto.data.capture import Capture
 from impasto.data.images.pixel_cache import MEMORY_BYTES
+from impasto.run.config import Config
+from impasto.run.nested import Settings
 from impasto.train.config import gpu_memory as footprint
+from impasto.train.config.request import Request
 from impasto.train.distributed.workers import local_workers
 
 DEFAULT_SECONDS = 300.0
@@ -45,95 +44,107 @@ _LEAST_GPU_STEP = 1.5e-3  # seconds, which the host takes to launch it
 _IMBALANCE = 1.1  # of the largest shard to the mean
 
 
-def choose_resolution(options: TrainOptions, gpu: GpuInfo | None = None, workers: int = 1) -> int:
+def choose_resolution(request: Request, gpu: GpuInfo | None = None, workers: int = 1) -> int:
     """With no `gpu`, the run is on the CPU."""
-    if options.resolution is not None:
-        return options.resolution
-    side = LARGEST_RESOLUTION
-    if options.steps is None and not has_own_clock(options, gpu):
+    config, side = request.config, LARGEST_RESOLUTION
+    if request.chose("data.resolution"):
+        return config.data.resolution
+    if config.steps is None and not _has_own_clock(config, gpu):
         # The pixels and the steps each grow as the square root of the effort.
-        side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(options, gpu, workers) ** 0.25)
+        side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(config, gpu, workers) ** 0.25)
     if gpu is None:
         pixels = _spare_memory(workers) // 3 // _BYTES_A_PIXEL
-    elif options.method == "nerf":  # a step takes rays, and no whole image
+    elif config.splat is None:  # a step takes rays, and no whole image
         pixels = side**2
     else:
-        pixels = footprint.most_pixels(gpu.memory, options)
+        pixels = footprint.most_pixels(gpu.memory, config)
     return max(_SMALLEST_RESOLUTION, min(side, 32 * (math.isqrt(pixels) // 32), LARGEST_RESOLUTION))
 
 
-def has_own_clock(options: TrainOptions, gpu: GpuInfo | None) -> bool:
+def _has_own_clock(config: Config, gpu: GpuInfo | None) -> bool:
     """Whether the run's seconds are sized from its capture, and are for its steps alone."""
-    return gpu is not None and options.steps is None and options.time_budget is None
+    return gpu is not None and config.steps is None and config.time_budget is None
 
 
 def memory_for_photos(workers: int) -> int:
     return min(MEMORY_BYTES, memory_limit() // local_workers(workers) // 8)
 
 
-def make_plan(
-    options: TrainOptions,
+def planned(
+    request: Request,
     capture: Capture,
     gpu: GpuInfo | None = None,
     init_count: int = 0,
     workers: int = 1,
     notify: Callable[[str], None] = lambda text: None,
-) -> Plan:
+) -> Config:
     """With --steps, it depends only on whether there is a GPU, unless memory is short."""
-    resolution = choose_resolution(options, gpu, workers)
-    background = parse_colour(options.background or ("white" if capture.has_alpha else "black"))
+    config, resolution = request.config, choose_resolution(request, gpu, workers)
     cameras = [photo.camera.within(resolution) for photo in capture.train]
     pixels = [camera.width * camera.height for camera in cameras]
-    seconds = options.time_budget or DEFAULT_SECONDS if options.steps is None else None
-    if has_own_clock(options, gpu):
+    plan: Settings = {"data.resolution": resolution}
+    if not request.chose("data.background"):
+        plan["data.background"] = capture.background
+    seconds = config.time_budget or DEFAULT_SECONDS if config.steps is None else None
+    if _has_own_clock(config, gpu):
         suiting = max(_LEAST_GPU_SECONDS, round(sum(pixels) / _GPU_PIXELS_A_SECOND))
-        seconds = min(DEFAULT_SECONDS, float(suiting))
-    if options.method == "nerf":
-        return Plan(options.steps, seconds, resolution, 0, background, options.boxes or workers)
+        seconds, plan["time_includes_loading"] = min(DEFAULT_SECONDS, float(suiting)), False
+    plan["time_budget"] = seconds
+    if config.splat is not None:
+        suitable, room, memory = _counts(config, gpu, workers, seconds, pixels)
+        wanted, advice = max(suitable, init_count), "The plan keeps to that"
+        if request.chose("splat.max_gaussians"):
+            wanted, advice = config.splat.max_gaussians or 0, "Lower --max-gaussians"
+        else:
+            plan["splat.max_gaussians"] = min(wanted, room)
+        if wanted > room:
+            notify(f"{memory} hold about {room:,} Gaussians. {advice}.")
+    elif not request.chose("nerf.boxes"):
+        plan["nerf.boxes"] = workers
+    return request.resolved(plan, on_a_gpu=gpu is not None)
 
+
+def room_for_photos(gpu: GpuInfo, config: Config, pixels: int, ranks: int) -> int:
+    """Bytes of a GPU that the plan leaves free. The card is as it was before the run began."""
+    if (most := config.plan.max_gaussians) is None:
+        return 0
+    gaussians = most if ranks == 1 else int(_IMBALANCE * most / ranks)
+    return max(0, footprint.spare_bytes(gpu.memory, config, pixels, gaussians))
+
+
+def _counts(
+    config: Config, gpu: GpuInfo | None, workers: int, seconds: float | None, pixels: Sequence[int]
+) -> tuple[int, int, str]:
+    """The Gaussians that suit the budget, those that fit, and the memory in words."""
     if gpu is None:
-        suitable = _count_on_the_cpu(options, workers)
+        suitable = _count_on_the_cpu(config, workers)
         room = workers * (_spare_memory(workers) - _BYTES_A_PIXEL * max(pixels))
         room //= _BYTES_A_GAUSSIAN
         memory = f"{memory_limit() / 1e9:.1f} GB of memory"
     else:
-        room = footprint.most_gaussians(gpu.memory, options, max(pixels))
+        room = footprint.most_gaussians(gpu.memory, config, max(pixels))
         room = room if workers == 1 else int(room * workers / _IMBALANCE)
-        suitable = _count_on_a_gpu(options, gpu, workers, seconds, pixels, room)
+        suitable = _count_on_a_gpu(config, gpu, workers, seconds, pixels, room)
         memory = f"{workers * gpu.memory / 1e9:.1f} GB of free GPU memory"
-    suitable = min(suitable, sum(pixels) / _PIXELS_A_GAUSSIAN)
-    wanted = max(1000 * round(suitable / 1000), _FEWEST_GAUSSIANS, init_count)
-    room = max(_FEWEST_GAUSSIANS, room // 1000 * 1000)
-    if (options.max_gaussians or wanted) > room:
-        advice = "Lower --max-gaussians" if options.max_gaussians else "The plan keeps to that"
-        notify(f"{memory} hold about {room:,} Gaussians. {advice}.")
-    count, on_a_gpu = options.max_gaussians or min(wanted, room), gpu is not None
-    return Plan(options.steps, seconds, resolution, count, background, every_pixel=on_a_gpu)
+    suitable = 1000 * round(min(suitable, sum(pixels) / _PIXELS_A_GAUSSIAN) / 1000)
+    return max(_FEWEST_GAUSSIANS, suitable), max(_FEWEST_GAUSSIANS, room // 1000 * 1000), memory
 
 
-def room_for_photos(
-    gpu: GpuInfo, options: TrainOptions, plan: Plan, pixels: int, ranks: int
-) -> int:
-    """Bytes of a GPU that the plan leaves free. The card is as it was before the run began."""
-    gaussians = plan.max_gaussians if ranks == 1 else int(_IMBALANCE * plan.max_gaussians / ranks)
-    return max(0, footprint.spare_bytes(gpu.memory, options, pixels, gaussians))
-
-
-def _count_on_the_cpu(options: TrainOptions, workers: int) -> float:
-    if options.steps is None:
-        effort, most = _effort(options, None, workers), MOST_GAUSSIANS * workers
+def _count_on_the_cpu(config: Config, workers: int) -> float:
+    if config.steps is None:
+        effort, most = _effort(config, None, workers), MOST_GAUSSIANS * workers
     else:
-        views, most = options.steps * options.batch_size, MOST_GAUSSIANS
+        views, most = config.steps * config.batch_size, MOST_GAUSSIANS
         # A long run gets what one by the clock would, whose views are the root of its effort.
         power = 1 + min(1.0, math.log(max(1.0, views / _SHORT_RUN), _LONG_RUN / _SHORT_RUN))
         effort = (views / _VIEWS_A_MINUTE) ** power
-    a_minute = _MOVING_GAUSSIANS_A_MINUTE if options.method == "dynamic" else _GAUSSIANS_A_MINUTE
+    a_minute = _MOVING_GAUSSIANS_A_MINUTE if config.method == "dynamic" else _GAUSSIANS_A_MINUTE
     count: float = a_minute * effort**_COUNT_SCALING
     return min(count, most)
 
 
 def _count_on_a_gpu(
-    options: TrainOptions,
+    config: Config,
     gpu: GpuInfo,
     workers: int,
     seconds: float | None,
@@ -141,18 +152,18 @@ def _count_on_a_gpu(
     room: int,
 ) -> float:
     """By the clock, the count and the views depend on each other, and a few rounds settle them."""
-    share = _MOVING_GAUSSIANS_A_MINUTE / _GAUSSIANS_A_MINUTE if options.method == "dynamic" else 1
+    share = _MOVING_GAUSSIANS_A_MINUTE / _GAUSSIANS_A_MINUTE if config.method == "dynamic" else 1
 
     def suiting(views: float) -> float:
         count: float = share * _GAUSSIANS_A_LONG_RUN * (views / _LONG_RUN) ** _COUNT_SCALING
         return min(count, MOST_GAUSSIANS_ON_A_GPU * (1 if seconds is None else workers))
 
-    views = float((options.steps or _LONG_RUN) * options.batch_size)
+    views = float((config.steps or _LONG_RUN) * config.batch_size)
     if seconds is not None:
         pace = _GPU_SECONDS_AN_ITEM / gpu.processors / workers**_THREAD_SCALING
         most = min(room, sum(pixels) / _PIXELS_A_GAUSSIAN)
         for _ in range(10):
-            count = options.max_gaussians or min(suiting(views), most)
+            count = config.plan.max_gaussians or min(suiting(views), most)
             views = seconds / max(_LEAST_GPU_STEP, pace * (fmean(pixels) + count))
     return suiting(views)
 
@@ -163,27 +174,22 @@ def _spare_memory(workers: int) -> int:
     return max(0, share - _BYTES_AT_REST - memory_for_photos(workers))
 
 
-def _effort(options: TrainOptions, gpu: GpuInfo | None, workers: int) -> float:
+def _effort(config: Config, gpu: GpuInfo | None, workers: int) -> float:
     """Of a run by the clock."""
     cores = min(torch.get_num_threads(), cpu_quota() / local_workers(workers))
-    minutes = (options.time_budget or DEFAULT_SECONDS) / 60
+    minutes = (config.time_budget or DEFAULT_SECONDS) / 60
     speed: float = (cores / 2) ** _THREAD_SCALING if gpu is None else _GPU_SPEED * gpu.processors
     effort: float = minutes * speed * workers**_THREAD_SCALING
     return effort
 
 
-def check_background(options: TrainOptions) -> None:
-    """So that a mistyped colour is refused before minutes of posing."""
-    parse_colour(options.background or "black")
-
-
-def check_times(capture: Capture, options: TrainOptions) -> tuple[str, ...]:
+def check_times(capture: Capture, config: Config) -> tuple[str, ...]:
     """Refuses a dynamic run with no times, and returns a hint for a static one that has some."""
     timed = moves(range_of(photo.camera for photo in capture.train))
-    if options.method == "dynamic" and not timed:
+    if config.method == "dynamic" and not timed:
         raise has_no_times(capture.root)
     hint = "The photos have times. If anything in them moves, train with --method dynamic."
-    return (hint,) if timed and options.method != "dynamic" else ()
+    return (hint,) if timed and config.method != "dynamic" else ()
 
 
 def has_no_times(data: Path) -> ImpastoError:
@@ -192,13 +198,3 @@ def has_no_times(data: Path) -> ImpastoError:
         'video, synchronised videos with a poses_bounds.npy, or a transforms file with a "time" in '
         "each frame."
     )
-
-
-def parse_colour(name: str) -> Colour:
-    try:
-        red, green, blue = (min(level, 255) / 255 for level in ImageColor.getrgb(name)[:3])
-    except ValueError as error:
-        raise ImpastoError(
-            f"--background {name!r} is not a colour. Give a name such as white, or #rrggbb."
-        ) from error
-    return red, green, blue

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.distributed.group import Group
-from impasto.train.budget import Position
+from impasto.run.checkpoints import Position
 
 
 class ProgressSync:

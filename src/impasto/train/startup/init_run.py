@@ -13,38 +13,36 @@ import torch
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
-from impasto.core.options import TrainOptions
 from impasto.core.protocols import Method, ViewSource
 from impasto.core.trim import Trim
 from impasto.data.capture import Capture, Photo
 from impasto.data.files import read_bytes, read_json
 from impasto.ops.setup import Setup
+from impasto.run.config import Config
 from impasto.run.folder import CAMERA_PATHS, LANGUAGE, Run
+from impasto.run.scenes import is_splat_file, read_splats
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.language.field import LanguageField, fingerprint
-from impasto.train.events import Listener, Notice
-from impasto.train.methods import begin, is_splat_file, read_splats
+from impasto.train.config.request import Request
 from impasto.train.startup.alignment import Pair, Similarity, align, common_photos
 from impasto.train.startup.pose_check import resembles_photos
 
 Notify = Callable[[str], None]
 
 
-def run_named_by(options: TrainOptions) -> Run | None:
-    init = options.init
+def run_named_by(config: Config) -> Run | None:
+    init = None if config.init is None else Path(config.init)
     return None if init is None or is_splat_file(init) else Run.open(init)
 
 
-def with_inherited(options: TrainOptions) -> TrainOptions:
+def with_inherited(request: Request) -> Request:
     """Left out, --test-every and --background stay as they were."""
-    if (earlier := run_named_by(options)) is None:
-        return options
-    before = earlier.manifest.options
-    test_every, background = options.test_every, options.background
+    if (earlier := run_named_by(request.config)) is None:
+        return request
+    data = earlier.config.data
+    named = None if data.random_background == "always" else data.background
     return replace(
-        options,
-        test_every=before.test_every if test_every is None else test_every,
-        background=before.background if background is None else background,
+        request, inherited={"data": {"test_every": data.test_every, "background": named}}
     )
 
 
@@ -57,15 +55,15 @@ class InitRun:
     trim: Trim  # read early, so that a damaged one stops the job before a run is replaced
 
     @classmethod
-    def of(cls, options: TrainOptions, photos: Sequence[Photo]) -> InitRun | None:
-        if (run := run_named_by(options)) is None:
+    def of(cls, config: Config, photos: Sequence[Photo]) -> InitRun | None:
+        if (run := run_named_by(config)) is None:
             return None
         pairs = common_photos(run.manifest.train + run.manifest.test, photos)
         if (alignment := align(pairs)) is None:  # then a shared name is a coincidence
             pairs = [(old, new) for old, new in pairs if old.digest and old.digest == new.digest]
         return cls(run, pairs, alignment, run.load_trim())
 
-    def split(self, capture: Capture, options: TrainOptions, notify: Notify) -> Capture:
+    def split(self, capture: Capture, config: Config, notify: Notify) -> Capture:
         """What it held out stays held out, and what it was fitted to can never be."""
         was_held = {photo.name for photo in self.run.manifest.test}
         asked = {photo.name for photo in capture.test}
@@ -78,7 +76,7 @@ class InitRun:
                 f"{self.run.folder} was fitted to every photo that would be held out, so they "
                 "cannot score a run that starts from it. Leave out --test-every, or --init."
             )
-        if options.test_every != self.run.manifest.options.test_every:
+        if config.data.test_every != self.run.config.data.test_every:
             notify(f"The photos of {self.run.folder} keep its split. Only new ones are split anew.")
         train = tuple(photo for photo in capture.photos if photo.name not in held)
         if not train:
@@ -110,7 +108,7 @@ class InitRun:
         """Once the run has finished, each of its Gaussians takes the nearest old one's codes."""
         if not (self.run.folder / LANGUAGE).exists():
             return
-        if run.manifest.options.method != "splat":
+        if run.config.method != "splat":
             notify(f"The language field stays with {self.run.folder}: a moving scene has none.")
             return
         old, new = (read_splats(each.folder).gaussians for each in (self.run, run))
@@ -137,24 +135,25 @@ class InitRun:
         return json.dumps(fields).encode()
 
 
-def begin_aligned(
+def start_aligned(
+    start: Callable[[SplatFile | None], Method],
     setup: Setup,
     views: ViewSource,
     init: SplatFile | None,
     earlier: InitRun | None,
-    listener: Listener,
+    notify: Notify,
 ) -> Method:
     """The first state of a new run. A scene that starts it is aligned, checked, or refused."""
     alignment = earlier.alignment if earlier else None
     if init is None or alignment is None:
-        method = begin(setup, views, init, listener)
+        method = start(init)
         if init is not None:
             _require_same_coordinates(setup, method, views, init)
         return method
     if not alignment.is_identity:
-        listener(Notice(f"Aligned {setup.options.init} to this capture by their common photos."))
+        notify(f"Aligned {setup.config.init} to this capture by their common photos.")
         init = alignment.of_file(init)
-    return begin(setup, views, init, listener)
+    return start(init)
 
 
 def _require_same_coordinates(
@@ -164,7 +163,7 @@ def _require_same_coordinates(
     fitted = setup.group.total(len(init.gaussians.opacity_logits.unique()) > 1)
     if fitted and not resembles_photos(method.scene(), views) and setup.group.is_leader:
         raise ImpastoError(
-            f"{setup.options.init} looks like none of the photos from their cameras, so it is not "
+            f"{setup.config.init} looks like none of the photos from their cameras, so it is not "
             "in the capture's own coordinates. Give --init a run that has three or more photos in "
             "common with the capture, to align it by, or leave --init out."
         )
@@ -172,7 +171,7 @@ def _require_same_coordinates(
 
 def inherit_language_field(run: Run, notify: Notify) -> None:
     try:
-        if earlier := InitRun.of(run.manifest.options, run.manifest.train + run.manifest.test):
+        if earlier := InitRun.of(run.config, run.manifest.train + run.manifest.test):
             earlier.copy_language_field_to(run, notify)
     except ImpastoError as error:
         notify(f"No language field was carried over from --init. {error}")

@@ -14,14 +14,14 @@ import torch
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import remove_own
-from impasto.core.files.cache_folder import cache_folder
-from impasto.core.options import PrepareOptions, TrainOptions
+from impasto.core.options import PrepareOptions
 from impasto.data.capture import Capture, Photo
 from impasto.data.digests import digest_of
 from impasto.data.files import reading
 from impasto.data.poses.listing import some_of
 from impasto.data.read import has_poses, read_capture, read_listing, root_of
 from impasto.data.sfm.job import IMAGES
+from impasto.run.config import Config
 from impasto.run.folder import Run
 from impasto.run.thumbnail_check import as_first_decoded
 from impasto.train.config.planning import has_no_times
@@ -36,12 +36,10 @@ class LoadedCapture:
     seconds_preparing: float = 0.0
 
 
-def load_new_capture(
-    data: Path, folder: Path, options: TrainOptions, listener: Listener
-) -> LoadedCapture:
+def load_new_capture(data: Path, folder: Path, config: Config, listener: Listener) -> LoadedCapture:
     """`folder` is the run's, which is not touched."""
     if has_poses(data):
-        capture = read_capture(data, options.test_every)
+        capture = read_capture(data, config.data.test_every)
         return LoadedCapture(_with_digests(capture, _digests(capture.photos)), data)
     began = time.monotonic()
     # Posed captures should not wait for these.
@@ -50,12 +48,12 @@ def load_new_capture(
     from impasto.data.prepare.source import find_source
 
     source = find_source(data)
-    if options.method == "dynamic" and source.rig is None and len(source.videos) != 1:
+    if config.method == "dynamic" and source.rig is None and len(source.videos) != 1:
         raise has_no_times(data)
     for note in source.notes:
         listener(Notice(note))
-    prepared = cached_project(source, _preparation(options), reporter(listener), folder)
-    capture = read_capture(prepared.folder, options.test_every, prepared.left_out)
+    prepared = cached_project(source, _preparation(config), reporter(listener), folder)
+    capture = read_capture(prepared.folder, config.data.test_every, prepared.left_out)
     files = sources_of(source, _project_names(relative_to(capture.root, capture.photos)))
     capture = _with_digests(capture, [file.digest if file else None for file in files])
     capture = replace(capture, warnings=prepared.notes + capture.warnings)
@@ -64,7 +62,7 @@ def load_new_capture(
 
 def reload_capture(run: Run, data: Path, listener: Listener) -> LoadedCapture:
     """The photos, their poses and the split are the run's own, whatever would be chosen now."""
-    manifest, began, seeds = run.manifest, time.monotonic(), None
+    manifest, began, seeds = run.manifest, time.monotonic(), run.load_points()
     photos = manifest.train + manifest.test
     if manifest.prepared is None:
         listing = read_listing(data)
@@ -75,7 +73,7 @@ def reload_capture(run: Run, data: Path, listener: Listener) -> LoadedCapture:
                 raise _not_the_same(run, data, f"{photo.name} has another pose, or none")
         if unused := sorted(poses.keys() - {photo.name for photo in photos}):
             listener(Notice(f"{run.folder} began without {some_of(unused)}, and goes on so."))
-        seeds = listing.seeds
+        seeds = seeds or listing.seeds
     root = _photo_root(run, data, photos, listener)
     capture = Capture(root, manifest.train, manifest.test, seeds, ())
     capture = capture.with_photos(as_first_decoded(run, below(root, photos)))
@@ -91,15 +89,6 @@ def locate_photos(
     if not place.exists():
         raise ImpastoError(f"{place} is missing. If the capture has moved, give it with --data.")
     return as_first_decoded(run, below(_photo_root(run, place, photos, listener), tuple(photos)))
-
-
-def last_photo_root(run: Run) -> Path:
-    """Where the run's photo paths last started from. It may no longer exist."""
-    if run.manifest.prepared is None:
-        return root_of(run.manifest.capture)
-    from impasto.data.prepare.cached import PROJECTS
-
-    return (cache_folder() or run.folder) / PROJECTS / run.manifest.prepared
 
 
 def _photo_root(run: Run, data: Path, photos: Sequence[Photo], listener: Listener) -> Path:
@@ -123,7 +112,7 @@ def _prepared_root(
     from impasto.data.prepare.remaking import remake, sources_of
     from impasto.data.prepare.source import find_source
 
-    source, options = find_source(data), _preparation(run.manifest.options)
+    source, options = find_source(data), _preparation(run.config)
     names = _project_names(photos)
     if all(photo.digest for photo in photos):
         by_digest = {file.digest: file for file in source.photos + source.videos}
@@ -186,7 +175,7 @@ def below(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
     return tuple(photo.with_paths(root.joinpath) for photo in photos)
 
 
-def _preparation(options: TrainOptions) -> PrepareOptions:
+def _preparation(config: Config) -> PrepareOptions:
     usual = PrepareOptions()
-    resolution = max(usual.resolution, options.resolution or 0)
-    return replace(usual, resolution=resolution, dynamic=options.method == "dynamic")
+    resolution = max(usual.resolution, config.data.resolution)
+    return replace(usual, resolution=resolution, dynamic=config.method == "dynamic")

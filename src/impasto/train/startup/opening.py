@@ -16,11 +16,11 @@ from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
 from impasto.run.folder import Run
 from impasto.run.manifest import Manifest
+from impasto.run.scenes import read_splats
 from impasto.splat.formats.file import SplatFile
-from impasto.train.config.planning import check_times, choose_resolution, make_plan
+from impasto.train.config.planning import check_times, choose_resolution, planned
 from impasto.train.events import Listener, ignore, notifier
 from impasto.train.job import Job
-from impasto.train.methods import read_splats
 from impasto.train.startup.init_run import InitRun, with_inherited
 from impasto.train.startup.loading import (
     LoadedCapture,
@@ -36,16 +36,16 @@ def open_job(
 ) -> tuple[Run, LoadedCapture, SplatFile | None, bool]:
     """The run, its capture, this rank's part of what it starts from, and whether it is to start."""
     run = Run.open(job.folder) if job.resume else None
-    options = job.options if run is None else run.manifest.options
-    fresh = run is None or not run.has_checkpoint
-    source = str(options.init) if fresh and options.init is not None else None
+    fresh, source = run is None or not run.has_checkpoint, None
+    if fresh and group.is_leader:
+        source = (job.request.config if run is None else run.config).init
     fresh, source = group.broadcast([fresh, source], patient=True)
     init = None if source is None else read_splats(Path(source), group)
     group.barrier()
     init_count = group.total(0 if init is None else len(init.gaussians.means))
 
     if group.is_leader and run is None:
-        run, loaded = _new_run(job, init_count, gpu, group.size, cache)
+        run, loaded = new_run(job, init_count, gpu, group.size, cache)
     elif group.is_leader and run is not None:
         loaded = _again(run, job.data, cache, job.listener)
     if group.size > 1:
@@ -54,41 +54,43 @@ def open_job(
             run = Run(job.folder, Manifest.from_json(described))
             loaded = _again(run, job.data, cache, ignore)
         group.barrier()
-        seeds = _leaders_seeds(loaded.capture, group) if fresh else None
+        seeds = _leaders_seeds(loaded.capture, group)
         loaded = replace(loaded, capture=replace(loaded.capture, seeds=seeds))
     assert run is not None
     return run, loaded, init, fresh
 
 
-def _new_run(
+def new_run(
     job: Job, init_count: int, gpu: GpuInfo | None, size: int, cache: PixelCache
 ) -> tuple[Run, LoadedCapture]:
-    options, notify = with_inherited(job.options), notifier(job.listener)
-    loaded = load_new_capture(job.data, job.folder, options, job.listener)
+    """It is planned, and not yet written."""
+    request, notify = with_inherited(job.request), notifier(job.listener)
+    config = request.config
+    loaded = load_new_capture(job.data, job.folder, config, job.listener)
     capture = loaded.capture
-    for warning in capture.warnings + check_times(capture, options):
+    for warning in capture.warnings + check_times(capture, config):
         notify(warning)
-    if earlier := InitRun.of(options, capture.photos):
-        capture = earlier.split(capture, options, notify)
+    if earlier := InitRun.of(config, capture.photos):
+        capture = earlier.split(capture, config, notify)
     # Poses that we computed rest on matches already, and in a moving scene photos rightly differ.
     doubtful = loaded.prepared is None and not moves(range_of(p.camera for p in capture.train))
-    resolution = choose_resolution(options, gpu, size)
+    resolution = choose_resolution(request, gpu, size)
     capture = screened(capture, resolution, cache, notify, check_poses=doubtful)
     manifest = Manifest(
-        options,
-        make_plan(options, capture, gpu, init_count, size, notify),
+        planned(request, capture, gpu, init_count, size, notify),
         WorldFrame.around([photo.camera for photo in capture.train], capture.seeds),
         loaded.given.resolve(),
         relative_to(capture.root, capture.train),
         relative_to(capture.root, capture.test),
         loaded.prepared,
         capture.applied_transform,
+        tuple(p.source or p.parts[0].__name__ for p in request.registry.plugins),
     )
     return Run(job.folder, manifest), replace(loaded, capture=capture)
 
 
 def _again(run: Run, data: Path, cache: PixelCache, listener: Listener) -> LoadedCapture:
-    loaded, resolution = reload_capture(run, data, listener), run.manifest.plan.resolution
+    loaded, resolution = reload_capture(run, data, listener), run.config.data.resolution
     if failures := PhotoViews(loaded.capture.train, resolution=resolution, cache=cache).preload():
         raise failures[min(failures)]
     return loaded

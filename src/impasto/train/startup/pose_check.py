@@ -11,21 +11,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
 from impasto.core.camera import Array, Camera, spread_indices
-from impasto.core.options import TrainOptions
-from impasto.core.plan import Plan
+from impasto.core.config import CommonConfig
 from impasto.core.protocols import RenderOptions, Scene, ViewSource
 from impasto.core.view import SeedPoints, View
 from impasto.core.world_frame import WorldFrame
+from impasto.data.checks.detail import WINDOW, detail_correlation
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
+from impasto.splat.config import SplatConfig
 from impasto.splat.seeding.points import FEWEST_SEEDS, GAP_CELLS
-from impasto.splat.seeding.start import start_splats
+from impasto.splat.seeding.start import start_still
 from impasto.splat.seeding.stereo import points_from_photos
+from impasto.splat.trainer import Trainer
+from impasto.train.config.registry import Registry
 
 FEWEST_PHOTOS = 6  # with fewer, there is no majority to disagree with
 GOOD_QUANTILE = 0.8  # of the photos' correlations, which marks a good photo's
@@ -37,8 +37,6 @@ LEAST_GOOD = 0.6  # below it, the trial has not found the scene, and can judge n
 LEAST_FOR_INIT = 0.25  # in the best view; a scene that lies elsewhere gets about 0.1
 
 _GREY = (0.5, 0.5, 0.5)
-_WINDOW = 7  # pixels
-_FLAT = 0.01**2  # a variance; two pictures that are both flatter than this agree
 _INIT_VIEWS, _INIT_SIDE = 16, 96
 
 
@@ -102,9 +100,10 @@ class PoseCheck:
         shrunk, count = _ShrunkViews(self.views, indices, trial.side, self._seeds), len(indices)
         steps = max(trial.least_steps, trial.epochs * count)
         most = max(trial.least_gaussians, trial.gaussians_a_photo * count)
-        plan, options = Plan(steps, None, trial.side, most, _GREY), TrainOptions(sh_degree=0)
-        setup = Setup(options, plan, self.frame, CPU, kernels_for())
-        method = start_splats(shrunk, None, setup, notify=lambda text: None)
+        config = SplatConfig(max_gaussians=most, sh_degree=0)
+        setup = Setup(CommonConfig(steps=steps), self.frame, CPU, kernels_for())
+        model = start_still(shrunk, None, config, setup, notify=lambda text: None)
+        method = Trainer(model, Registry().parts_of(config), setup, shrunk)
         for step in range(steps):
             method.step(shrunk, step / steps, None)
         scene = method.scene()
@@ -133,18 +132,9 @@ def _correlation(scene: Scene, view: View, *, where_drawn: bool = False) -> floa
     render = scene.render(view.camera, RenderOptions(_GREY))
     image = render.colour.clamp(0, 1).cpu()
     drawn = render.alpha.cpu() > 0.5 if where_drawn else None
-    if drawn is not None and drawn.sum() < min(4 * _WINDOW**2, drawn.numel() // 4):
+    if drawn is not None and drawn.sum() < min(4 * WINDOW**2, drawn.numel() // 4):
         return 0.0
     return detail_correlation(image, view.target_for(image, _GREY), drawn)
-
-
-def detail_correlation(first: Tensor, second: Tensor, counted: Tensor | None = None) -> float:
-    """Of two images [C, H, W], once each pixel's neighbourhood mean is taken out."""
-    pair = torch.stack([first, second])
-    details = pair - avg_pool2d(pair, _WINDOW, 1, _WINDOW // 2, count_include_pad=False)
-    ours, theirs = details if counted is None else details[..., counted]
-    variances = (ours.square().mean() + _FLAT) * (theirs.square().mean() + _FLAT)
-    return float(((ours * theirs).mean() + _FLAT) / variances.sqrt())
 
 
 class _ShrunkViews:

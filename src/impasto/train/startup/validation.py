@@ -3,15 +3,15 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import torch
 
 from impasto.core.distributed.group import Group
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
-from impasto.core.options import TrainOptions, flag
 from impasto.run.folder import LAUNCHERS, Run, check_vacant
+from impasto.train.config.needs import check_needs
 from impasto.train.distributed.workers import launcher_token
 from impasto.train.job import Job
 
@@ -23,11 +23,11 @@ def validated(job: Job, group: Group, workers: int | None = None) -> Job:
     token = 0 if workers == 1 else launcher_token()
     tokens = tuple(filter(None, group.all_gather(torch.tensor(token)).tolist()))
     if not group.is_leader:
-        return replace(Job.for_followers(job.to_followers()), stop=job.stop)
+        return Job(job.data, job.folder, job.device, job.backend, job.request, stop=job.stop)
     job = replace(job, launchers=tokens)
     if _is_restarted(job):
         job = replace(job, resume=True, overwrite=False)
-    _check(job, workers or group.size)
+    check_job(job, workers or group.size)
     return job
 
 
@@ -46,31 +46,21 @@ def _is_restarted(job: Job) -> bool:
     return False
 
 
-def _check(job: Job, workers: int) -> None:
+def check_job(job: Job, workers: int) -> None:
     """Refuse what can be refused before any slow work."""
-    options = job.options
     if job.resume:
-        run = Run.open(job.folder)
-        _require_same_options(run, options)
-        options, boxes = run.manifest.options, run.manifest.plan.boxes
+        job.request.require_same_as(run := Run.open(job.folder))
+        config, has_boxes, plans_cap = run.config, True, False
     else:
+        config, has_boxes = job.request.config, job.request.chose("nerf.boxes")
+        plans_cap = not job.request.chose("splat.max_gaussians")
+        if config.init == str(job.folder.resolve()):
+            raise ImpastoError(f"--init would replace {job.folder} itself. Choose another --out.")
         check_vacant(job.folder, overwrite=job.overwrite)
-        boxes = options.boxes or workers
-    if job.backend == "gsplat":
-        options.check_suit_gsplat()
-    if workers > 1:
-        options.check_suit_workers(workers, boxes)
-
-
-def _require_same_options(run: Run, options: TrainOptions) -> None:
-    """Options left at their defaults take the run's values; any other must match it."""
-    for option in fields(options):
-        asked, kept = getattr(options, option.name), getattr(run.manifest.options, option.name)
-        if asked not in (option.default, kept):
-            name = flag(option.name)
-            had = f"no {name}" if kept is None or kept is False else f"{name} {kept}"
-            start = f" with --init {run.folder}" * (run.manifest.options.method != "nerf")
-            raise ImpastoError(
-                f"{run.folder} began with {had}, and --resume cannot change that. "
-                f"Leave the option out, or start a new run{start}."
-            )
+    capped = plans_cap or config.plan.max_gaussians is not None
+    check_needs(config, job.request.registry, job.backend, workers, capped=capped)
+    if config.nerf is not None and has_boxes and config.nerf.boxes < workers:
+        raise ImpastoError(
+            f"Each of {workers} workers needs a box of the field, and it has {config.nerf.boxes}. "
+            "Use fewer workers, or start a run with more --boxes."
+        )

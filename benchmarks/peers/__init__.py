@@ -1,0 +1,1 @@
+"""Runs the programs that impasto is measured against."""

@@ -1,0 +1,1 @@
+"""The layouts of the arrays that each family of kernels takes and gives."""

@@ -1,0 +1,1 @@
+"""Trains radiance fields."""

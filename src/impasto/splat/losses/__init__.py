@@ -1,0 +1,1 @@
+"""Losses: pixels in, and a value and a gradient out."""

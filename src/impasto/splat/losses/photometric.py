@@ -1,0 +1,22 @@
+"""L1 and SSIM against the photo, as in 3DGS. It also measures the error behind the logged PSNR."""
+
+from torch import Tensor
+
+from impasto.core.arrays.splats import LossAndGradient
+from impasto.core.config import Fraction
+from impasto.ops.reference.similarity import WINDOW_RADIUS
+from impasto.splat.losses.base import Loss
+from impasto.splat.sampling import Target
+
+
+class PhotometricLoss(Loss):
+    name = "photometric"
+    needs = frozenset()
+    # A pixel's gradient comes from the windows that hold it, and they read as far again.
+    halo = 2 * WINDOW_RADIUS
+
+    ssim_weight: Fraction = 0.2
+
+    def value_and_gradient(self, planes: Tensor, target: Target) -> LossAndGradient:
+        photo = target.view.target_for(planes, target.background)
+        return self.context.setup.kernels.photometric_loss(planes, photo, self.ssim_weight)

@@ -1,0 +1,108 @@
+"""The parameters that are learned: Gaussians at a time, the backward of that, and constraints."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple
+
+from torch import Tensor
+
+from impasto.core.arrays.splats import RasterSettings
+from impasto.core.camera import Array, Camera
+from impasto.core.gaussians import AnyGaussians, Gaussians, Learned
+from impasto.core.protocols import Scene
+from impasto.splat.config import SplatConfig
+from impasto.splat.optimizer import Adam
+from impasto.splat.render.renderer import Renderer
+from impasto.splat.scene import SplatScene
+from impasto.splat.size_limits import set_size_limits
+from impasto.splat.table import GaussianTable
+
+
+@dataclass(frozen=True)
+class InitialStats:
+    """What was measured when the run began, and holds to its end."""
+
+    count: int
+    depth: float  # of a typical point from a camera that sees it
+    antialiased: bool
+    trained: bool  # whether the Gaussians came from --init
+
+
+class Snapshot(NamedTuple):
+    """A model at one time."""
+
+    gaussians: AnyGaussians
+    candidates: Tensor | None = None  # the rows that may show, if not all
+    velocities: Tensor | None = None
+
+
+class SplatGradients(NamedTuple):
+    """One view, differentiated as far back as its splats."""
+
+    photo: int
+    snapshot: Snapshot
+    raster: RasterSettings
+    rows: Tensor
+    d_splats: Tensor
+    visible: int  # rows, on all ranks
+
+
+@dataclass(eq=False)
+class Model(ABC, Generic[Learned]):
+    table: GaussianTable[Learned]
+    initial: InitialStats
+    config: SplatConfig
+    renderer: Renderer
+    up: Array
+
+    # Whether new rows need `update_constraints` at once, as they inherit none that suit them.
+    updates_after_refining: ClassVar[bool] = False
+
+    @abstractmethod
+    def at(self, gaussians: Learned, time: float) -> Snapshot: ...
+
+    @abstractmethod
+    def backward(self, view: SplatGradients, *, pose: bool) -> tuple[Learned, Tensor | None]:
+        """The gradients of the view's rows of the table, and of its pose on request."""
+
+    @abstractmethod
+    def scene(self) -> Scene: ...
+
+    def values(self) -> dict[str, Any]:
+        """What a checkpoint must hold beside the table."""
+        return {}
+
+    def update_constraints(self, cameras: Sequence[Camera]) -> None:
+        """Compute again whatever depends on a Gaussian's surroundings."""
+        if (limits := self.config.size_limits) is not None:
+            scale = self.renderer.near, self.initial.depth
+            set_size_limits(self.table, cameras, limits, *scale, shrink=not self.initial.trained)
+
+    @contextmanager
+    def constraining(
+        self, rows: Tensor, optimizer: Adam[Learned], progress: float
+    ) -> Iterator[None]:
+        """Wraps a step of the optimizer."""
+        yield
+
+    def always_faint(self, rows: Tensor, opacity: float) -> Tensor:
+        """Of rows whose splats were below that opacity at one time."""
+        return rows
+
+
+class StillModel(Model[Gaussians]):
+    def at(self, gaussians: Gaussians, time: float) -> Snapshot:
+        return Snapshot(gaussians)
+
+    def backward(self, view: SplatGradients, *, pose: bool) -> tuple[Gaussians, Tensor | None]:
+        gaussians = Gaussians._make(view.snapshot.gaussians)
+        return self.renderer.kernels.project_backward(
+            gaussians, view.raster, view.rows, view.d_splats, pose=pose
+        )
+
+    def scene(self) -> SplatScene:
+        renderer = self.renderer
+        settings = renderer.kernels, renderer.near, self.up, renderer.antialiased
+        return SplatScene(self.table.gaussians, *settings, group=renderer.group)

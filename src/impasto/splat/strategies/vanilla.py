@@ -1,0 +1,81 @@
+"""The adaptive density control of 3D Gaussian Splatting (Kerbl et al., 2023), section 5.2."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from impasto.core.arrays.splats import CENTRE
+from impasto.core.config import Fraction, OpenFraction
+from impasto.core.files.schema import Positive
+from impasto.splat.optimizer import moment_names
+from impasto.splat.render.renderer import Frame
+from impasto.splat.strategies.base import Step, Strategy
+
+
+class VanillaStrategy(Strategy):
+    """Its settings are named as those of gsplat's DefaultStrategy. Scales are in extents."""
+
+    name = "vanilla"
+    needs = frozenset({"still"})
+    implies = {
+        "splat.regularizers": {"opacity": None, "mcmc": None},
+        "splat.schedule.rough_until": 0,
+    }
+
+    grow_grad2d: Positive = 2e-4  # in normalised device coordinates
+    grow_scale3d: Positive = 0.01  # smaller Gaussians are cloned, and larger ones are split
+    split_shrink: Positive = 1.6
+    prune_opacity: Fraction = 0.005
+    prune_scale3d: Positive = 0.1  # after the first reset
+    reset_every: Positive = 0.1  # of the run
+    reset_opacity: OpenFraction = 0.01
+
+    def setup(self) -> None:
+        self._resets = 0
+
+    def state_dict(self) -> Mapping[str, Tensor]:
+        return {"resets": torch.tensor(self._resets)}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._resets = int(state["resets"])
+
+    def observe(self, frame: Frame, d_splats: Tensor) -> None:
+        (x, y), camera = d_splats[:, CENTRE].unbind(1), frame.camera
+        norms = torch.hypot(x * (camera.width / 2), y * (camera.height / 2))
+        self.table.buffer("grad2d").index_add_(0, frame.rows, norms)
+        self.table.buffer("count").index_add_(0, frame.rows, torch.ones_like(norms))
+
+    def refine(self, step: Step) -> None:
+        # The paper counts a step once it is taken, and does not refine at the last one.
+        progress = step.progress * step.number / max(1, step.number - 1) + 1e-9
+        if progress >= self.context.model.config.refine.stop:
+            return
+        table, extent = self.table, self.context.setup.frame.extent
+        gradients = table.buffer("grad2d") / table.buffer("count").clamp(min=1)
+        table.buffer("grad2d").zero_()
+        table.buffer("count").zero_()
+        sizes = table.gaussians.log_scales.amax(dim=1).exp() / extent
+        alive = table.gaussians.opacity_logits.sigmoid() >= self.prune_opacity
+        largest = self.prune_scale3d if self._resets else math.inf
+        # The paper prunes after it grows, so a split can save one that is a little too large.
+        wanted = alive & (gradients >= self.grow_grad2d) & (sizes <= self.split_shrink * largest)
+        growing = self.top(
+            gradients * wanted, self.room(step, alive & (wanted | (sizes <= largest)))
+        )
+        small = sizes[growing] <= self.grow_scale3d
+        cloned, split = growing[small], growing[~small]
+        shifts = self.sample_children(split, step, self.split_shrink)
+        kept = (alive & (sizes <= largest)).index_fill_(0, split, False).nonzero()[:, 0]
+        shifts = torch.cat([shifts.new_zeros(len(cloned), 3), shifts])
+        self.rebuild(kept, torch.cat([cloned, split, split]), shifts)
+        if (due := math.floor(progress / self.reset_every)) > self._resets:
+            self._resets = due
+            self._reset_opacities()
+
+    def _reset_opacities(self) -> None:
+        logit = math.log(self.reset_opacity / (1 - self.reset_opacity))
+        self.table.gaussians.opacity_logits.clamp_(max=logit)
+        for name in moment_names("opacity_logits"):
+            self.table.buffer(name).zero_()

@@ -1,0 +1,52 @@
+"""The setting that each of `train`'s options stands for."""
+
+from typing import Any
+
+from impasto.core.errors import ImpastoError
+from impasto.core.options import TrainOptions, flag
+from impasto.run.nested import Settings, nested
+
+KEYS = {
+    **{name: name for name in ("method", "time_budget", "steps", "seed", "batch_size", "init")},
+    **{name: f"data.{name}" for name in ("test_every", "resolution", "background")},
+    **{name: f"splat.{name}" for name in ("max_gaussians", "sh_degree", "antialiased", "elastic")},
+    "density": "splat.strategy.name",
+    "optimizer": "splat.lm",
+    "lm_cache": "splat.lm.cache_mb",
+    "exposure": "splat.corrections.exposure",
+    "refine_poses": "splat.corrections.pose",
+    **{name: f"nerf.{name}" for name in ("compact", "cells", "boxes", "hash_bits")},
+}
+
+
+def flag_settings(options: TrainOptions, method: object, has_lm: bool) -> Settings:
+    """`has_lm` says whether a config file or --set turns Levenberg-Marquardt on."""
+    given, usual, settings = options.given(), TrainOptions(), {}
+    if given.get("optimizer", "lm" if has_lm else "adam") == "adam":
+        given.pop("lm_cache", None)
+    if "optimizer" in given:
+        given["optimizer"] = given["optimizer"] == "lm"
+    if method == "dynamic" and given.get("density") == "classic":
+        given["density"] = "dynamic"
+    if method == "nerf" and "sh_degree" in given:
+        settings["nerf.sh_degree"] = min(2, given.pop("sh_degree"))
+    for name in (name for name in KEYS if name in given):
+        of_splats = KEYS[name].startswith("splat.") or name == "init"
+        if not (of_splats if method == "nerf" else KEYS[name].startswith("nerf.")):
+            settings[KEYS[name]] = given[name]
+        elif getattr(options, name) != getattr(usual, name):
+            use = "Gaussians" if of_splats else "--method nerf"
+            raise ImpastoError(f"{flag(name)} is for {use}. With --method {method}, leave it out.")
+    return nested(settings)
+
+
+def as_flag(key: str, value: Any) -> str | None:
+    """How a user would say that a run has this setting, if an option stands for it."""
+    name = next((name for name in KEYS if KEYS[name] == key), None)
+    if name is None:
+        return None
+    if name == "optimizer":
+        value = "adam" if value is None else "lm"
+    if value is None or value is False:
+        return f"no {flag(name)}"
+    return flag(name) if value is True or isinstance(value, dict) else f"{flag(name)} {value}"

@@ -1,0 +1,108 @@
+"""Where each kind of run starts from, as changes to the defaults in each package's config.py."""
+
+from impasto.core.options import PresetName
+from impasto.nerf.config import NerfConfig
+from impasto.run.config import Config
+from impasto.run.nested import Settings, merged, nested
+from impasto.splat.config import SplatConfig
+
+EVERY_PIXEL = nested({"splat.schedule": {"strided": (0.0, 0.0), "rough_until": 0.0}})
+
+# Lower rates and no cheap steps, for scenes that show each moment in few photos, or are fitted.
+LOW_RATES = merged(
+    EVERY_PIXEL,
+    nested(
+        {
+            "splat.schedule.coarse_until": (0.15, 0.45),
+            "splat.optimizer": {
+                "means_lr": 6e-4,
+                "scales_lr": 1e-2,
+                "quats_lr": 2e-3,
+                "opacities_lr": 5e-2,
+                "sh0_lr": 5e-3,
+                "shN_lr": 5e-4,
+                "cooldown": 0.0,
+                "betas": (0.9, 0.999),
+            },
+            "splat.refine": {"every": 100, "grow_until": 0.6, "stop": 0.85, "max_growth": 0.3},
+            "splat.regularizers.overdraw": None,
+        }
+    ),
+)
+# A short-lived Gaussian shows in few views, so refinements wait for more.
+DYNAMIC = nested({"splat": {"dynamic": {}, "strategy.name": "dynamic", "refine.every": 200}})
+# Coarse images or large steps would undo Gaussians that are already fitted.
+TRAINED = nested(
+    {
+        "splat.schedule": {"coarse_until": (), "sh_degree_from": (0, 0, 0)},
+        "splat.optimizer": {"means_lr": 1e-4, "means_decay": 0.1},
+    }
+)
+# Instant-NGP's sizes. Its 2,048 vertices across come to about two for each pixel.
+NERF_ON_A_GPU = {"hash_bits": 19, "finest": 2.0, "hidden": 64}
+NERF_BATCH_ON_A_GPU = 16  # times a CPU's, which makes Instant-NGP's 2¹⁸ samples
+COMPACT_NERF = {"hash_bits": 11, "finest": 0.9, "hidden": 32}  # sized for its file, on any device
+
+# 3D Gaussian Splatting (Kerbl et al., 2023). Its counts of steps are fractions of its 30,000.
+PAPER = merged(
+    EVERY_PIXEL,
+    nested(
+        {
+            "data.random_background": "never",
+            "splat.max_gaussians": None,
+            "splat.seeding": {
+                "share": 1.0,
+                "opacity": 0.1,
+                "scale": 1.0,
+                "scale_range": (1e-6, 1e6),
+                "fill_gaps": False,
+                "orient": False,
+            },
+            "splat.schedule": {"coarse_until": (), "sh_degree_from": (1 / 30, 2 / 30, 3 / 30)},
+            "splat.optimizer": {
+                "means_lr": 1.6e-4,
+                "scales_lr": 5e-3,
+                "quats_lr": 1e-3,
+                "opacities_lr": 0.05,
+                "sh0_lr": 2.5e-3,
+                "shN_lr": 1.25e-4,
+                "scene_scale": "extent",
+                "means_decay": 0.01,
+                "decay": 1.0,
+                "cooldown": 0.0,
+                "betas": (0.9, 0.999),
+                "sparse": False,
+            },
+            "splat.refine": {
+                "every": 100,
+                "start": 1 / 60,
+                "stop": 0.5,
+                "grow_until": 0.0,
+                "max_growth": 1.0,
+            },
+            "splat.strategy.name": "vanilla",
+            "splat.regularizers.overdraw": None,
+            "splat.size_limits": None,
+            "splat.floaters": None,
+        }
+    ),
+)
+PRESETS: dict[PresetName, Settings] = {"default": {}, "3dgs": PAPER}
+
+
+def defaults(method: object, *, trained: bool, on_a_gpu: bool) -> Settings:
+    """`trained` says whether the run starts from --init."""
+    if method == "nerf":
+        nerf = NerfConfig()
+        batch = {name: NERF_BATCH_ON_A_GPU * vars(nerf)[name] for name in ("samples", "max_rays")}
+        settings = Config(method="nerf", nerf=nerf).to_json()
+        return merged(settings, {"nerf": NERF_ON_A_GPU | batch} if on_a_gpu else {})
+    moving = method == "dynamic"
+    changes = (
+        (on_a_gpu, EVERY_PIXEL),
+        (moving or trained, LOW_RATES),
+        (moving, DYNAMIC),
+        (trained, TRAINED),
+    )
+    layers = (layer for applies, layer in changes if applies)
+    return merged(Config(splat=SplatConfig()).to_json(), *layers)

@@ -1,0 +1,1 @@
+"""The stand-in for a GPU, and for a machine that has one."""

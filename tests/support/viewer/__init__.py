@@ -1,0 +1,1 @@
+"""What the tests of the viewer and of pages share."""
