@@ -106,4 +106,4 @@ def test_a_plain_addition_in_place_of_an_atomic_is_caught_by_tsan():
         "thread",
     )
     report = run_under("thread", "-c", CHECK, library).stderr
-    assert "data race" in report and "WarpSums" in report
+    assert "data race" in report and "walk_backward" in report
