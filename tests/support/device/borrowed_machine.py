@@ -19,8 +19,7 @@ BUILDER = "scikit-build-core"  # which .venv lacks, as pip builds in isolation t
 # CMake puts this before each compiler's command.
 _REUSING = """#!/bin/sh
 for word; do [ "$last" = -o ] && object=$word; last=$word; done
-target=${object#CMakeFiles/}
-cp "$(dirname "$0")/${target%%/*}/${object##*/}" "$object" 2>/dev/null || exec "$@"
+cp "$(dirname "$0")/${object#CMakeFiles/}" "$object" 2>/dev/null || exec "$@"
 """
 
 
@@ -40,9 +39,7 @@ def reusing_objects(folder):
     """Variables that give CMake the objects that `make` compiled, in place of a minute's work."""
     built = f"cp{sys.version_info.major}{sys.version_info.minor}-*/CMakeFiles/*.dir"
     for target in (ROOT / "build").glob(built):
-        (folder / target.name).mkdir(parents=True)
-        for path in target.rglob("*.o"):
-            shutil.copy(path, folder / target.name)
+        shutil.copytree(target, folder / target.name)
     folder.mkdir(exist_ok=True)
     (launcher := folder / "launcher").write_text(_REUSING)
     launcher.chmod(0o755)
