@@ -18,10 +18,10 @@ from impasto.demo.still_capture import make_demo_capture
 from impasto.ops import backend
 from support import sanitised
 from support.captures import walk_capture
+from support.defaults import changed_defaults
 from support.device.hosted import Hosted
 from support.device.second_device import DEVICE, SecondDevice
 from support.emulator import emulated_kernels
-from support.parts import changed_defaults
 from support.viewer.browser import FLAGS
 
 # cpu/test_sanitisers.py reruns the conformance suite with this naming a folder of its own modules.

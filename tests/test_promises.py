@@ -14,7 +14,7 @@ from impasto.core.protocols import Render
 from impasto.run.folder import Run
 from impasto.run.manifest import FORMAT_VERSION
 from impasto.train import events
-from support.parts import changed_defaults
+from support.defaults import changed_defaults
 from support.promises import surface
 from support.storing import STORED, capture_of, picture
 

@@ -1,14 +1,12 @@
 """Parts and trainers with no run around them."""
 
 import math
-from unittest import mock
 
 from impasto import TrainOptions
 from impasto.core.config import CommonConfig
 from impasto.core.world_frame import WorldFrame
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
-from impasto.run.nested import merged, nested
 from impasto.splat.checkpoint import make_model
 from impasto.splat.config import RefineConfig, SplatConfig
 from impasto.splat.model import InitialStats
@@ -16,7 +14,6 @@ from impasto.splat.part import Context
 from impasto.splat.render.renderer import Frame
 from impasto.splat.strategies.base import Step
 from impasto.train import methods
-from impasto.train.config import presets
 from impasto.train.config.request import Request
 from support.scenes import lens_for
 
@@ -52,14 +49,3 @@ def set_up(views, device=CPU, overrides=None, **options):
 
 def started(views, device=CPU, overrides=None, **options):
     return methods.start(*set_up(views, device, overrides, **options), views, None, print)
-
-
-def changed_defaults(changes):
-    """A context in which every new run has these settings, as dotted keys, unless it says not."""
-    usual = presets.defaults
-
-    def defaults(*arguments, **context):
-        settings = usual(*arguments, **context)
-        return merged(settings, {n: own for n, own in nested(changes).items() if settings[n]})
-
-    return mock.patch.object(presets, "defaults", defaults)

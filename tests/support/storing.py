@@ -19,7 +19,7 @@ from impasto.demo.still_capture import make_demo_capture
 from impasto.export.paths.camera_path import CameraPath, path_to_json
 from impasto.run.folder import LANGUAGE_CACHE, Run
 from impasto.run.viewing.opened import OpenedScene
-from support.parts import changed_defaults
+from support.defaults import changed_defaults
 from support.promises import surface
 from support.resuming import stopping_at
 

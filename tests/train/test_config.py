@@ -13,7 +13,7 @@ from impasto.run.nested import flattened, value_at
 from impasto.train.config.needs import check_needs
 from impasto.train.config.request import Request
 from impasto.train.events import Stepped
-from support.parts import changed_defaults
+from support.defaults import changed_defaults
 from support.resuming import stopping_at
 
 SHORT = TrainOptions(steps=30, max_gaussians=500, test_every=8)

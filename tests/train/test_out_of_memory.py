@@ -23,9 +23,10 @@ from impasto.train.events import Notice, Stepped
 from impasto.train.methods import splat_method
 from impasto.train.prefetch import PrefetchedViews
 from support.captures import blender_capture
+from support.defaults import changed_defaults
 from support.device.scarcity import Scarcity
 from support.device.second_device import DEVICE
-from support.parts import changed_defaults, set_up, started
+from support.parts import set_up, started
 from support.resuming import stopping_at
 from support.scenes import lens_for, noise
 

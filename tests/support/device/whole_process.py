@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import torch
 
 from impasto.cuda.tuning import tuning_for
+from support.defaults import changed_defaults
 from support.device.device_runtime import RUNTIME
 from support.device.second_device import DEVICE, SecondDevice
 from support.emulator import emulated_kernels
-from support.parts import changed_defaults
 
 NAME = "the stand-in device"
 ForGood = SimpleNamespace(setattr=setattr, setitem=operator.setitem)  # in place of `monkeypatch`
