@@ -27,7 +27,9 @@ from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
 from impasto.export.source import ExportSource
 from impasto.export.splat_file import SUFFIXES
+from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
+from impasto.train.evaluation.exposure import ExposurePredictor
 from impasto.train.evaluation.scores import score_views
 
 # On, just below and between the sizes at which an elastic model changes level.
@@ -76,10 +78,11 @@ class Scorer:
     def __init__(self, scene: Path, run: Path) -> None:
         opened, photos = OpenedScene.open(run), read_capture(scene, TEST_EVERY).test
         self._views = PhotoViews(photos, origin=np.array(opened.origin), cache=PixelCache())
-        self._background = opened.background
+        self._background, self._exposure = opened.background, ExposurePredictor.of(Run.open(run))
 
     def __call__(self, scene: Scene) -> float:
-        return fmean(view.psnr for view in score_views(scene, self._views, self._background, None))
+        scores = score_views(scene, self._views, self._background, None, exposure=self._exposure)
+        return fmean(view.psnr for view in scores)
 
     def curve(self, run: Path) -> list[float]:
         opened = OpenedScene.open(run)

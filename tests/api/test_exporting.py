@@ -95,7 +95,8 @@ def test_upright_is_minus_y_up_and_knows_the_way_back(tmp_path, suffix):
 
     again = api.export(made.path, tmp_path / "b.ply", ExportOptions(upright=True))
     api.train(capture, tmp_path / "again", TrainOptions(steps=1, init=again.path, elastic=True))
-    assert api.evaluate(tmp_path / "again").psnr == pytest.approx(api.evaluate(run).psnr, abs=0.01)
+    ours, theirs = (api.evaluate(folder).psnr_corrected for folder in (tmp_path / "again", run))
+    assert ours == pytest.approx(theirs, abs=0.02)
     unturned = api.export(run, made.path, up="minus-y", overwrite=True)
     assert unturned.sidecar is None and not made.sidecar.exists()
 

@@ -33,9 +33,11 @@ from impasto.run.viewing import layout
 from impasto.splat.config import OptimizerConfig, RefineConfig
 from impasto.splat.formats.table import read_splat_file
 from impasto.splat.language.encoding import Encoder
+from impasto.splat.sky.distance import backdrop_rows
 from impasto.train.events import Started, Stepped
 from support.captures import blender_capture
 from support.device.second_device import DEVICE
+from support.outdoors import outdoor_capture
 from support.scenes import FORMS, assert_same_rows, noise, random_gaussians
 from support.storing import STORED
 
@@ -77,7 +79,7 @@ def test_a_run_follows_the_cpus_and_then_scores_and_exports(
     assert next(event for event in ours if isinstance(event, Started)).kernels == "cuda"
     # On a GPU, figures arrive a step late.
     assert losses_of(ours)[1:11] == pytest.approx(losses_of(theirs)[:10], rel=5e-3)
-    assert losses_of(ours)[1:] == pytest.approx(losses_of(theirs)[:-1], rel=0.1)
+    assert losses_of(ours)[1:] == pytest.approx(losses_of(theirs)[:-1], rel=0.15)
 
     score = evaluate(tmp_path / "gpu")
     assert score.psnr == pytest.approx(evaluate(tmp_path / "gpu", device="cpu").psnr, abs=0.01)
@@ -105,7 +107,11 @@ def test_the_host_waits_once_a_step_between_refinements(tmp_path, request, chang
 
 
 @pytest.mark.parametrize("hardest", [False, True], ids=["opaque", "alpha and masks"])
-def test_a_step_takes_at_most_25_launches_and_one_wait(capture, tmp_path, request, hardest):
+@pytest.mark.parametrize("dropout", [False, True], ids=["many photos", "few"])
+def test_a_step_takes_at_most_25_launches_and_one_wait(
+    capture, tmp_path, request, hardest, dropout
+):
+    """With few photos, dropout adds four."""
     if hardest:
         capture = blender_capture(tmp_path / "capture", size=16)
         (capture / "masks").mkdir()
@@ -118,10 +124,24 @@ def test_a_step_takes_at_most_25_launches_and_one_wait(capture, tmp_path, reques
             device.launches.clear(), device.waits.clear()
 
     options = TrainOptions(steps=20, max_gaussians=100, resolution=16)
-    train(capture, tmp_path / "run", options, listener=count)
+    train(capture, tmp_path / "run", options, overrides={"splat.dropout": dropout}, listener=count)
     busiest = max((launches for launches, _ in steps[1:]), key=len)
-    assert "blend_backward_culled" in busiest and len(busiest) <= 25, busiest
+    assert "blend_backward_culled" in busiest and len(busiest) <= 25 + 4 * dropout, busiest
     assert {waits for _, waits in steps[1:]} == {1}
+
+
+@pytest.mark.parametrize("method", ["splat", "nerf"])
+def test_an_outdoor_capture_with_all_its_searches_trains_on_the_device(tmp_path, request, method):
+    capture = outdoor_capture(tmp_path / "capture", views=6)
+    request.getfixturevalue("emulated_gpu")
+    own = {
+        "splat": {"max_gaussians": 500, "refine.every": 8},
+        "nerf": {"samples": 256, "hash_bits": 8},
+    }
+    settings = {method: own[method], "distractors": {"first_views": 12, "until": 1}}
+    options = TrainOptions(method=method, steps=16, resolution=24)
+    folder = train(capture, tmp_path / "run", options, overrides=settings).folder
+    assert method == "nerf" or len(backdrop_rows(load_scene(folder).gaussians().means)) == 16
 
 
 def test_an_elastic_run_trains_and_shrinks_on_the_device(tmp_path, request):

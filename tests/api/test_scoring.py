@@ -95,7 +95,11 @@ def test_a_capture_loads_as_training_sees_it(capture, run):
 
 
 def test_gaussians_go_from_memory_to_a_file_and_back_with_one_score(capture, run, tmp_path):
-    loaded, wanted = api.load_capture(capture, test_every=8), api.evaluate(run, sheets=False)
+    loaded = api.load_capture(capture, test_every=8)
+    wanted = api.evaluate(api.load_scene(run), data=loaded)  # a run would predict exposures too
+    assert wanted.psnr_corrected == pytest.approx(
+        api.evaluate(run, sheets=False).psnr_corrected, abs=0.01
+    )
     gaussians = Gaussians(*(a.clone().requires_grad_() for a in api.load_scene(run).gaussians()))
     assert api.evaluate(gaussians, data=loaded) == wanted
     path = api.export(gaussians, tmp_path / "a.ply").path
@@ -140,7 +144,7 @@ def test_a_moving_scene_in_memory_keeps_its_motion(moving_capture, moving_run, t
 
 def test_runs_are_compared_on_the_photos_that_all_held_out(capture, run, tmp_path, capsys, browser):
     first, events = shutil.copytree(run, tmp_path / "<b>first"), []
-    options = TrainOptions(steps=100, test_every=4, max_gaussians=3000, exposure=True)
+    options = TrainOptions(steps=100, test_every=4, max_gaussians=3000, exposure=False)
     other = api.train(
         capture, tmp_path / "other", options, overrides={"splat.optimizer.sh0_lr": 0.01}
     ).folder
@@ -157,11 +161,13 @@ def test_runs_are_compared_on_the_photos_that_all_held_out(capture, run, tmp_pat
         "steps": [700, 100],
         "data.test_every": [8, 4],
         "splat.optimizer.sh0_lr": [0.006, 0.01],
-        "splat.corrections.exposure": [None, "on"],
-        "splat.corrections.exposure.lr": [None, 0.01],
-        "splat.corrections.exposure.decay": [None, 0.2],
-        "splat.corrections.exposure.weight_decay": [None, 0.02],
-        "splat.corrections.exposure.betas": [None, [0.5, 0.95]],
+        "splat.corrections.exposure": ["on", None],
+        "splat.corrections.exposure.lr": [0.01, None],
+        "splat.corrections.exposure.decide_at": [0.15, None],
+        "splat.corrections.exposure.min_spread": [0.05, None],
+        "splat.corrections.exposure.decay": [0.2, None],
+        "splat.corrections.exposure.weight_decay": [0.02, None],
+        "splat.corrections.exposure.betas": [[0.5, 0.95], None],
     }
 
     page = browser.new_page()

@@ -37,6 +37,9 @@ class Wall:
 
     up = UP
 
+    def bounds(self):
+        return np.array([[-20.0] * 3, [20.0] * 3])
+
     def render(self, camera, options):
         alpha = torch.ones(camera.height, camera.width)
         return Render(None, alpha, 4 * alpha)

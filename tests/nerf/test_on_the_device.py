@@ -73,7 +73,7 @@ def test_a_step_sends_nothing_and_waits_only_for_counts_of_samples(
         rounds = counts["aten.cumsum.default"]  # of each ray's count of samples
         assert len(waits) == rounds <= 5 * fields, waits
         assert transfers == [8]  # the loss and the error, which come back
-        assert len(launches) <= 130 * fields + 20 * rounds, counts
+        assert len(launches) <= 130 * fields + 20 * rounds + 20, counts  # the last are exposure's
 
 
 def on(device, field):

@@ -49,7 +49,7 @@ def test_rays_go_through_their_pixels_and_cover_the_usable_ones_evenly(device):
     views = [labelled(0, mask), labelled(1, torch.zeros(9, 4, dtype=torch.bool)), labelled(2)]
     with SecondDevice():
         draw = drawer(views, device)
-        rays, targets, _ = map(torch.cat, zip(*(draw(n, 200) for n in range(25)), strict=True))
+        rays, targets, *_ = map(torch.cat, zip(*(draw(n, 200) for n in range(25)), strict=True))
     labels, counts = labels_of(targets).unique(dim=0, return_counts=True)
     usable = [[x, y, 0] for y, x in mask.nonzero().tolist()]
     assert labels.tolist() == sorted(usable + [[x, y, 2] for x in range(6) for y in range(6)])
@@ -61,7 +61,7 @@ def test_rays_go_through_their_pixels_and_cover_the_usable_ones_evenly(device):
 
 
 def test_only_photos_with_no_alpha_keep_the_given_background():
-    _, targets, behind = drawer([labelled(0), labelled(1, alpha=51)], background="lime")(0, 710)
+    _, targets, behind, _ = drawer([labelled(0), labelled(1, alpha=51)], background="lime")(0, 710)
     assert (behind[:349] == torch.tensor([0.0, 1, 0])).all() and behind[351:].std(dim=0).min() > 0.2
     assert (labels_of((targets - 0.8 * behind)[351:] / 0.2)[:, 2] == 1).all()
 

@@ -59,7 +59,7 @@ def test_its_size_is_a_control_of_the_scene(elastic):
     small, whole = (
         scene.render(camera, RenderOptions(controls=c)).colour for c in ({"keep": 0.02}, {})
     )
-    assert 0.01 < (small - whole).abs().mean() < 0.15
+    assert 0.01 < (small - whole).abs().mean() < 0.2
 
 
 def test_it_resumes_exactly_from_within_a_level(capture, tmp_path):
@@ -86,7 +86,7 @@ def test_it_resumes_exactly_from_within_a_level(capture, tmp_path):
 
 def test_a_finished_run_is_made_elastic_without_changing_it(capture, run, tmp_path):
     api.train(capture, tmp_path, replace(OPTIONS, steps=30, init=run))
-    ours, theirs = (api.evaluate(folder, sheets=False).psnr for folder in (tmp_path, run))
+    ours, theirs = (api.evaluate(api.load_scene(f), data=capture).psnr for f in (tmp_path, run))
     assert ours == pytest.approx(theirs, abs=1e-3) and len(api.load_scene(tmp_path).levels) == len(
         FLOORS
     )

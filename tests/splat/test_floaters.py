@@ -1,12 +1,15 @@
+import numpy as np
 import torch
 
 from impasto import Camera
 from impasto.core.gaussians import Gaussians
 from impasto.ops.backend import kernels_for
 from impasto.splat.config import FloaterConfig
+from impasto.splat.floaters.clearance import find_in_the_way, stops_from
+from impasto.splat.floaters.haze import find_haze
 from impasto.splat.model import Snapshot
 from impasto.splat.render.renderer import Renderer
-from impasto.splat.strategies.floaters import find_floaters
+from support.scenes import noise
 
 
 def test_only_what_is_large_faint_and_in_the_air_is_a_floater():
@@ -27,7 +30,32 @@ def test_only_what_is_large_faint_and_in_the_air_is_a_floater():
         torch.zeros(6, 1, 3),
     )
     camera = Camera.looking_at((0, 0, 0), (0, 0, 1), (0, -1, 0), 400, 400, 300)
-    found = find_floaters(
-        Renderer(kernels_for(), 0.1), Snapshot(gaussians), camera, FloaterConfig()
-    )
+    renderer = Renderer(kernels_for(), 0.1)
+    frame = renderer.frame(gaussians, renderer.settings(camera.within(128), 0), depth=True)
+    found = find_haze(frame, frame.expected_depth(), FloaterConfig())
     assert [list(rows)[row] for row in found] == ["floater"]
+
+
+def test_the_way_between_two_cameras_is_cleared_unless_points_show_a_surface_there():
+    cameras = [Camera.looking_at((x, 0, 0), (x, 0, 1), (0, -1, 0), 100, 100, 80) for x in (-1, 1)]
+    wall = torch.cartesian_prod(
+        torch.linspace(-3, 3, 20), torch.linspace(-2, 2, 20), torch.tensor([5.0])
+    )
+    means = torch.cat([torch.tensor([[0, 0, 1.0], [0, -0.2, -0.1]]), wall])  # ahead, and overhead
+    count = len(means)
+    shape = torch.full((count, 3), 0.1).log(), torch.eye(4)[[0] * count]
+    snapshot = Snapshot(
+        Gaussians(means, *shape, torch.full((count,), 4.0), torch.zeros(count, 1, 3))
+    )
+    stops, renderer = (
+        stops_from(cameras, 0, 2.0, np.random.default_rng(0)),
+        Renderer(kernels_for(), 0.1),
+    )
+
+    def found(points):
+        parts = find_in_the_way(renderer, snapshot, stops, 2.0, points.double().numpy())
+        return {row for rows in parts for row in rows.tolist()}
+
+    assert found(wall) == {0, 1} and not stops_from(cameras, 0, 0.5, np.random.default_rng(0))
+    scatter = 0.1 * noise(0, 40, 3)
+    assert found(torch.cat([wall, means[:2].repeat(20, 1) + scatter])) == set()

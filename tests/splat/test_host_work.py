@@ -67,6 +67,8 @@ def captures(tmp_path_factory):
 def tallied(captures, emulated_gpu, tmp_path, monkeypatch):
     def run(overrides=None, **changes):
         options = TrainOptions(**{"steps": 16, "max_gaussians": 100, **changes})
+        # Once in a run, photos with alpha have their exposures measured, on the host.
+        overrides = {"splat.corrections.exposure.min_spread": 0, **(overrides or {})}
         with Tally(emulated_gpu, monkeypatch) as tally:
             train(captures[options.method], tmp_path, options, overrides=overrides, listener=tally)
         assert 0 < max(tally.read) <= FEW

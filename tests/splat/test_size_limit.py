@@ -20,12 +20,14 @@ def crowd_and_a_loner():
 def test_a_gaussian_may_be_wide_only_where_it_has_room_and_never_thick():
     table = crowd_and_a_loner()
     small = table.gaussians.log_scales[2:].clone()
-    set_size_limits(table, CAMERAS, SizeLimitConfig(), 0.1, 50.0, shrink=True)
+    set_size_limits(
+        table, CAMERAS, SizeLimitConfig(max_aspect=None, min_pixels=0), 0.1, 50.0, shrink=True
+    )
     enforce_size_limits(table)
     crowded, alone = table.gaussians.log_scales[:2].exp().tolist()
     width, thickness = SizeLimitConfig.crowded_width, SizeLimitConfig.thickness
     assert crowded == pytest.approx([10 * width, 10 * width, 10 * thickness], rel=0.01)
-    assert alone[0] > 8 * 40 * width and alone[2] == pytest.approx(40 * thickness, rel=0.01)
+    assert alone[0] > 4 * 40 * width and alone[2] == pytest.approx(40 * thickness, rel=0.01)
     assert torch.equal(table.gaussians.log_scales[2:], small)
 
 

@@ -48,4 +48,6 @@ def set_up(views, device=CPU, overrides=None, **options):
 
 
 def started(views, device=CPU, overrides=None, **options):
+    """With nothing round it that looks for distractors."""
+    overrides = {"distractors": None, **(overrides or {})}
     return methods.start(*set_up(views, device, overrides, **options), views, None, print)

@@ -51,8 +51,9 @@ def test_a_strategy_brings_its_own_settings_and_leaves_the_last_ones():
 
 @pytest.mark.parametrize(("on", "off"), [({}, None), (True, False)])
 def test_parts_are_switched(on, off):
-    config = resolved({"splat.corrections.pose": on, "splat.floaters": off, "splat.lm": on})
-    assert config == resolved({"splat.floaters": None}, refine_poses=True, optimizer="lm")
+    changes = {"splat.corrections.exposure": off, "splat.floaters": off, "splat.lm": on}
+    config = resolved(changes)
+    assert config == resolved({"splat.floaters": None}, exposure=False, optimizer="lm")
     assert config.splat.floaters is None and config.splat.corrections["pose"]["lr"] == 2e-4
 
 

@@ -92,7 +92,8 @@ def test_a_step_leaves_a_sound_state_whichever_allocation_fails(
         except RepeatStepError:
             state = method.state()
         assert state.values == first.values
-        assert {len(array) for array in state.tensors.values()} == {len(first.tensors["ids"])}
+        rows = {len(a) for name, a in state.tensors.items() if not name.startswith("parts.")}
+        assert rows == {len(first.tensors["ids"])}
         assert all(array.cpu().isfinite().all() for array in state.tensors.values())
         for before in entered:
             torch.testing.assert_close(rows_of(method), before, rtol=0, atol=0)

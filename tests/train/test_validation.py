@@ -19,7 +19,8 @@ def begun(capture, tmp_path_factory):
 @pytest.mark.parametrize(
     ("change", "had"),
     [
-        ({"exposure": True}, "no --exposure"),
+        ({"exposure": False}, "--exposure"),
+        ({"elastic": True}, "no --elastic"),
         ({"test_every": 8}, "no --test-every"),
         ({"seed": 1}, "--seed 0"),
     ],

@@ -15,6 +15,7 @@ from impasto.export.target import check_absent
 from impasto.ops.backend import choose_device
 from impasto.run.folder import COMPARISON, EVALUATION, METRICS, Run
 from impasto.train.evaluation.comparison import ComparedRun, Comparison, common_photos, differences
+from impasto.train.evaluation.exposure import ExposurePredictor
 from impasto.train.evaluation.lpips import load_lpips
 from impasto.train.evaluation.scores import Evaluation, score_views
 from impasto.train.events import Listener, Notice, ignore
@@ -72,7 +73,7 @@ def compare(
             run.config.data.background,
         )
         scene, count = scene_to_score(run, chosen, backend)
-        scores = score_views(scene, views, background, None, network)
+        scores = score_views(scene, views, background, None, network, ExposurePredictor.of(run))
         step = run.load_shards()[1].step
         evaluation = Evaluation("test" if held_out else "train", scores, count, None)
         compared.append(

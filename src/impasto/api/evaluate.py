@@ -23,6 +23,7 @@ from impasto.run.scenes import is_splat_file, scene_of
 from impasto.run.sharded import ShardedScene
 from impasto.run.viewing.opened import OpenedScene
 from impasto.train.config.request import parse_colour
+from impasto.train.evaluation.exposure import ExposurePredictor
 from impasto.train.evaluation.lpips import load_lpips
 from impasto.train.evaluation.scores import Evaluation, score_views
 from impasto.train.events import Listener, Notice, ignore
@@ -74,16 +75,17 @@ def evaluate(
         views = views_of(opened, data, manifest.test or manifest.train, resolution, listener)
         held_out, colour = bool(manifest.test), colour or opened.config.data.background
         folder = opened.folder / EVALUATION if sheets else None
+        exposure = ExposurePredictor.of(opened)
     else:
         capture = _capture(data, test_every, resolution, keep, listener)
         if isinstance(run, str | PathLike | Gaussians):
             run = load_scene(
                 run, capture=capture, spz_axes=spz_axes, device=device, backend=backend
             )
-        scene, count, folder = run, _count(run), None
+        scene, count, folder, exposure = run, _count(run), None, None
         views, held_out = capture.test or capture.train, bool(capture.test)
         colour = colour or capture.background
-    scores = score_views(scene, views, colour, folder, load_lpips(chosen, lpips))
+    scores = score_views(scene, views, colour, folder, load_lpips(chosen, lpips), exposure)
     evaluation = Evaluation("test" if held_out else "train", scores, count, folder)
     if folder is not None:
         with atomic_write(folder / SCORES) as file:

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from tyro.conf import Positional, UseAppendAction, arg
 
 from impasto.cli import BEGAN
-from impasto.cli.console import INTERRUPTED, command, is_attended, report, report_json, was_typed
+from impasto.cli.console import (
+    INTERRUPTED,
+    command,
+    is_attended,
+    report,
+    report_json,
+    say,
+    was_typed,
+)
 from impasto.core.errors import ImpastoError
 from impasto.core.options import (
     WORKER_TIMEOUT,
@@ -125,6 +133,8 @@ def main(
             again = command("train", data, "--out", out, "--resume", *plugins)
             report(f"Stopped and saved at step {trained.steps:,}. To finish: {again}")
             return 0 if viewer is not None and viewer.stopped_training else INTERRUPTED
+        for line in trained.advice:
+            say(line)
         report(f"Trained {out} in {trained.steps:,} steps. To see it: {command('view', out)}")
         if viewer is not None and is_attended():
             viewer.serve()

@@ -110,6 +110,12 @@ class Camera:
         pose = np.column_stack([rotation, self.camera_from_world[:, 3] - rotation @ shift])
         return replace(self, camera_from_world=pose)
 
+    def towards(self, other: Camera, share: float) -> Camera:
+        """That share of the way to the other's pose, which must be less than a half turn away."""
+        left, _, right = np.linalg.svd((1 - share) * self.rotation + share * other.rotation)
+        rotation, eye = left @ right, (1 - share) * self.eye + share * other.eye
+        return replace(self, camera_from_world=np.column_stack([rotation, -rotation @ eye]))
+
     def pixels_of(self, points: Array) -> tuple[Array, Array, NDArray[np.bool_]]:
         """Pixel coordinates [N, 2] and depths [N] of world points, and which are in the picture."""
         local = points @ self.rotation.T + self.camera_from_world[:, 3]
@@ -119,6 +125,11 @@ class Camera:
         pixels = slopes * [self.fx, self.fy] + [self.cx, self.cy]
         inside = (pixels >= 0) & (pixels < [self.width, self.height])
         return pixels, depths, ahead & inside[:, 0] & inside[:, 1]
+
+    def pixel_centres(self) -> Array:
+        """[H·W, 2]: x and y, row by row."""
+        centres: Array = np.indices((self.height, self.width), float)[::-1].reshape(2, -1).T + 0.5
+        return centres
 
     def rays_through(self, pixels: NDArray[np.floating[Any]]) -> Array:
         """World directions [N, 3] through pixel coordinates [N, 2], of unit depth."""
@@ -149,6 +160,13 @@ def typical_depth(cameras: Sequence[Camera], points: Array) -> float | None:
     seen = (cameras[i].pixels_of(sample) for i in spread_indices(len(cameras), 32))
     depths = np.concatenate([depth[inside] for _, depth, inside in seen])
     return float(np.median(depths)) if len(depths) else None
+
+
+def typical_coverage(cameras: Sequence[Camera], points: Array) -> float:
+    """The median number of pictures that a point lies in, whether or not it is hidden there."""
+    sample, chosen = points[:: 1 + len(points) // 500], spread_indices(len(cameras), 500)
+    counts = np.sum([cameras[index].pixels_of(sample)[2] for index in chosen], axis=0)
+    return float(np.median(counts)) * len(cameras) / len(chosen) if len(sample) else 0.0
 
 
 def spread_cameras(cameras: Sequence[Camera], most: int) -> list[Camera]:

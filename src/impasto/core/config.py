@@ -30,6 +30,17 @@ class DataConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DistractorConfig:
+    """A patch is suspect if its residual passes `min_error`, and `medians` of its photo's."""
+
+    min_error: Positive = 0.08
+    medians: Positive = 4.0
+    first_views: Count = 150  # before the first search, or two epochs if that is more
+    searches: Annotated[int, Meta(ge=1, le=20)] = 3  # after them, masks are only reviewed
+    until: Fraction = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
 class CommonConfig:
     method: MethodName = "splat"
     steps: Count | None = None  # a run has exactly one of these two
@@ -39,6 +50,7 @@ class CommonConfig:
     batch_size: Count = 1
     init: str | None = None
     data: DataConfig = field(default_factory=DataConfig)
+    distractors: DistractorConfig | None = field(default_factory=DistractorConfig)
 
     def __post_init__(self) -> None:
         if self.steps is not None and self.time_budget is not None:

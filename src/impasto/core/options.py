@@ -80,11 +80,11 @@ class TrainOptions:
     elastic: bool = False
     """Spend the later part of the run on smaller sizes, so that any --keep looks good."""
 
-    exposure: bool = False
+    exposure: bool = True
     """Learn each photo's exposure and white balance, so that they stay out of the scene."""
 
     refine_poses: bool = False
-    """Learn a small correction to each photo's pose."""
+    """Learn a small correction to each photo's pose. By default, only if the poses need it."""
 
     batch_size: int = 1
     """Views whose gradients are added up in each step. For nerf, a multiple of its rays."""

@@ -43,7 +43,7 @@ class RenderOptions:
 class Render:
     colour: Tensor  # [3, H, W], not clipped to 1
     alpha: Tensor  # [H, W]
-    depth: Tensor  # [H, W] mean depth along the camera's axis; 0 where alpha is 0
+    depth: Tensor  # [H, W] mean depth along the axis, harmonic under a sky; 0 where alpha is 0
     layers: Mapping[str, Tensor] = field(default_factory=dict)
 
 
@@ -76,6 +76,12 @@ class ViewSource(Protocol):
         """The image of `cameras[index].downscaled(downscale)`."""
 
     def seed_points(self) -> SeedPoints | None: ...
+
+
+def view_within(views: ViewSource, index: int, side: int) -> View:
+    """Shrunk, never enlarged, to that many pixels on its longer side."""
+    camera = views.cameras[index]
+    return views.view(index, max(1.0, max(camera.width, camera.height) / side))
 
 
 ViewRequest = tuple[int, float]  # the arguments of `ViewSource.view`
@@ -112,6 +118,13 @@ class Method(Protocol):
     def scene(self) -> Scene: ...
 
     def state(self) -> State: ...
+
+
+@runtime_checkable
+class Finishing(Protocol):
+    """A method with work to do between its last step and its last checkpoint."""
+
+    def finish(self, views: ViewSource) -> None: ...
 
 
 @runtime_checkable

@@ -12,6 +12,7 @@ from impasto.core.camera import Array, Camera
 
 Colour = tuple[float, float, float]
 
+CLIPPED = 250  # a level from which a pixel may have been brighter than its file can say
 _LEVEL = torch.tensor(1 / 255, dtype=torch.float32, device="cpu")  # makes a product float32
 
 
@@ -21,6 +22,7 @@ class View:
     camera: Camera
     pixels: Tensor  # uint8 [3, H, W], or [4, H, W] with straight (not premultiplied) alpha
     mask: Tensor | None = None  # bool [H, W]: false where the photo is to be ignored
+    gains: Colour | None = None  # that bring its colours to the capture's typical exposure
 
     @property
     def has_alpha(self) -> bool:
@@ -29,12 +31,12 @@ class View:
     def of_rows(self, top: int, bottom: int) -> "View":
         camera = replace(self.camera, cy=self.camera.cy - top, height=bottom - top)
         mask = None if self.mask is None else self.mask[top:bottom]
-        return View(self.name, camera, self.pixels[:, top:bottom], mask)
+        return View(self.name, camera, self.pixels[:, top:bottom], mask, self.gains)
 
     def strided(self, stride: int, left: int, top: int) -> "View":
         mask = None if self.mask is None else self.mask[top::stride, left::stride]
         pixels = self.pixels[:, top::stride, left::stride]
-        return View(self.name, self.camera.strided(stride, left, top), pixels, mask)
+        return View(self.name, self.camera.strided(stride, left, top), pixels, mask, self.gains)
 
     def opaque(self) -> Tensor:
         """bool [H, W]: the pixels that are more than half opaque, and not masked out."""
@@ -43,16 +45,41 @@ class View:
 
     def target_for(self, image: Tensor, background: Colour) -> Tensor:
         """What `image` should have been: the photo, or itself where that is masked out."""
-        photo = self.over(background)
-        return photo if self.mask is None else torch.where(self.mask, photo, image)
+        return photo_target(image, self.pixels, self.mask, self.gains, background)
 
     def over(self, background: Colour) -> Tensor:
-        """The image over a plain background: float32 [3, H, W] in [0, 1]."""
-        image = self.pixels * _LEVEL
-        if not self.has_alpha:
-            return image
-        behind = torch.tensor(background).to(image, non_blocking=True)
-        return torch.lerp(behind[:, None, None], image[:3], image[3:])
+        """The image over a plain background: float32 [3, H, W], in [0, 1] but for its gains."""
+        return _composited(_exposed(self.pixels, self.gains), background)
+
+
+def photo_target(
+    image: Tensor, pixels: Tensor, mask: Tensor | None, gains: Colour | None, background: Colour
+) -> Tensor:
+    photo = _exposed(pixels, gains)
+    if gains is not None:  # a clipped highlight says only that the scene is at least so bright
+        clipped = (pixels[:3] >= CLIPPED) & (pixels[3:] >= CLIPPED).all(dim=0)
+        photo[:3] = photo[:3].maximum(torch.where(clipped, image.clamp(max=1), 0))
+    photo = _composited(photo, background)
+    return photo if mask is None else torch.where(mask, photo, image)
+
+
+def target_values(gains: Colour | None, background: Colour) -> list[float]:
+    """The fields of `struct TargetSettings` in core/math/target.h."""
+    return [*(gains or (1.0, 1.0, 1.0)), *background, 256 if gains is None else CLIPPED]
+
+
+def _exposed(pixels: Tensor, gains: Colour | None) -> Tensor:
+    image = pixels * _LEVEL
+    for plane, gain in zip(image, gains or (), strict=False):
+        plane.mul_(gain)
+    return image
+
+
+def _composited(image: Tensor, background: Colour) -> Tensor:
+    if len(image) == 3:
+        return image
+    behind = torch.tensor(background).to(image, non_blocking=True)
+    return torch.lerp(behind[:, None, None], image[:3], image[3:])
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import (
+    COLOUR,
     DEPTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
@@ -30,7 +31,7 @@ from impasto.core.gaussians import (
     empty_gradients,
     sh_count,
 )
-from impasto.core.view import Colour
+from impasto.core.view import Colour, target_values
 from impasto.cuda.arguments import STRUCT_FLOATS
 from impasto.cuda.calling import (
     TILE_SIZE,
@@ -199,6 +200,30 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         given = saved.segment, saved.states, saved.owners, tiles.count, *layers, absgrad, d_splats
         self._over_tiles(kernel, splats, tiles, *given, more_blocks=len(saved.owners))
         return d_splats
+
+    def photo_target(
+        self,
+        image: Tensor,
+        pixels: Tensor,
+        mask: Tensor | None,
+        gains: Colour | None,
+        background: Colour,
+    ) -> Tensor:
+        size, count = image.shape[1:], image[0].numel()
+        image = checked("image", image, 3, *size)
+        pixels = checked("pixels", pixels, 3 + (len(pixels) == 4), *size, dtype=torch.uint8)
+        if mask is not None:
+            mask = checked("mask", mask, *size, dtype=torch.bool).view(torch.uint8)
+        planes, target = (
+            (pixels, pixels[3] if len(pixels) == 4 else None, mask),
+            self._empty(3, *size),
+        )
+        values = target_values(gains, background)
+        self._launch_over("photo_target", count, image, *planes, count, values, target)
+        return target
+
+    def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
+        return (splats[:, COLOUR].T @ d_splats[:, COLOUR]).diagonal()
 
     def photometric_loss(
         self, image: Tensor, target: Tensor, ssim_weight: float

@@ -13,6 +13,8 @@ from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.space import Space
 from impasto.ops.setup import Setup
 
+LOG_GAINS = "exposure.log_gains"  # [3, photos]
+
 
 def cell_prefix(cell: int) -> str:
     return f"cell{cell}."

@@ -42,6 +42,7 @@ class NerfConfig:
     betas: tuple[Beta, Beta] = (0.9, 0.99)
     decay_from: Beta = 0.3
     decay: Fraction = 0.02  # the factor by which the rates then fall, linearly
+    exposure_lr: Fraction = 0.05  # the share of a Gauss-Newton step that each photo's gains take
     huber_delta: Positive = 0.1
     distortion_weight: NonNegative = 3e-3
     distortion_warmup: Positive = 0.3  # or the loss would flatten the first haze anywhere

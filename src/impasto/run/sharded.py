@@ -79,7 +79,9 @@ class ShardedScene:
             parts.append(renderer.kernels.project(part.model, raster).splats.clone())
         splats = torch.cat(parts)
         projected = Projected(torch.arange(len(splats), device=splats.device), splats)
-        return renderer.frame_of(projected, camera, options.background, depth=True).render()
+        return renderer.frame_of(projected, camera, options.background, depth=True).render(
+            sky=renderer.sky
+        )
 
     def _scenes(self) -> Iterator[Scene]:
         return (shard_scene(self.run, self.setup, n, self.saved) for n in range(len(self.sizes)))

@@ -64,7 +64,9 @@ def make_model(
     setup: Setup,
     timeline: Timeline | None = None,
 ) -> Model[Any]:
-    renderer = Renderer(setup.kernels, setup.frame.near, initial.antialiased, setup.group)
+    renderer = Renderer(
+        setup.kernels, setup.frame.near, initial.antialiased, setup.group, initial.shell is not None
+    )
     common = table, initial, config, renderer, np.array(setup.frame.up)
     return StillModel(*common) if timeline is None else DynamicModel(*common, timeline)
 

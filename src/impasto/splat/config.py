@@ -105,8 +105,10 @@ class SizeLimitConfig:
 
     thickness: Positive = 0.004
     crowded_width: Positive = 0.05
-    isolated_width: Positive = 0.5
+    isolated_width: Positive = 0.25
     spacing: NonNegative = 0.6  # between those, of the mean distance to some near neighbours
+    max_aspect: Annotated[float, Meta(ge=1)] | None = 12.0  # of the longest scale to the second
+    min_pixels: NonNegative = 0.25  # the least of those two scales, as the nearest camera sees it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +117,29 @@ class FloaterConfig:
     max_depth: Fraction = 0.9  # of the depth of the surface behind
     min_angle: Positive = 0.015  # its size on the screen, in focal lengths
     max_opacity: Fraction = 0.5
+    between_until: Fraction = 0.93  # it also looks from between the cameras, unless this is 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkyConfig:
+    distance: Annotated[float, Meta(ge=20, le=1e3)] = 30.0  # in typical depths, or cameras' extents
+    directions: Annotated[int, Meta(ge=16, le=20_000)] = 1000  # Gaussians that close the sphere
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropoutConfig:
+    max_rate: Annotated[float, Meta(ge=0, le=0.8)] = (
+        0.3  # of the Gaussians that a step leaves out, by the end of the run
+    )
+    photos: tuple[Count, Count] = (12, 40)  # with which the rate is full, and with which it is zero
+
+    def __post_init__(self) -> None:
+        if self.photos[0] >= self.photos[1]:
+            raise ValueError("`photos` must rise")
+
+    def rate(self, photos: int, progress: float) -> float:
+        few, many = self.photos
+        return self.max_rate * progress * min(1.0, max(0.0, (many - photos) / (many - few)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,9 +211,11 @@ class SplatConfig:
     strategy: Mapping[str, Any] = field(default_factory=lambda: {"name": "classic"})
     losses: PartConfigs = field(default_factory=lambda: {"photometric": {}})
     regularizers: PartConfigs = field(default_factory=lambda: {"opacity": {}, "overdraw": {}})
-    corrections: PartConfigs = field(default_factory=dict)
+    corrections: PartConfigs = field(default_factory=lambda: {"exposure": {}, "pose": {}})
     size_limits: SizeLimitConfig | None = field(default_factory=SizeLimitConfig)
     floaters: FloaterConfig | None = field(default_factory=FloaterConfig)
+    sky: SkyConfig | None = field(default_factory=SkyConfig)
+    dropout: DropoutConfig | None = field(default_factory=DropoutConfig)
     dynamic: DynamicConfig | None = None
     lm: LmConfig | None = None
     elastic: ElasticConfig | None = None

@@ -17,6 +17,7 @@ from impasto.splat.optimizer import Adam
 from impasto.splat.render.renderer import Renderer
 from impasto.splat.scene import SplatScene
 from impasto.splat.size_limits import set_size_limits
+from impasto.splat.sky.shell import Shell
 from impasto.splat.table import GaussianTable
 
 
@@ -28,6 +29,7 @@ class InitialStats:
     depth: float  # of a typical point from a camera that sees it
     antialiased: bool
     trained: bool  # whether the Gaussians came from --init
+    shell: Shell | None = None  # if the photos show sky
 
 
 class Snapshot(NamedTuple):
@@ -87,6 +89,10 @@ class Model(ABC, Generic[Learned]):
         """Wraps a step of the optimizer."""
         yield
 
+    @abstractmethod
+    def append(self, gaussians: Gaussians) -> None:
+        """Add some, from the host, that hold still."""
+
     def always_faint(self, rows: Tensor, opacity: float) -> Tensor:
         """Of rows whose splats were below that opacity at one time."""
         return rows
@@ -102,7 +108,12 @@ class StillModel(Model[Gaussians]):
             gaussians, view.raster, view.rows, view.d_splats, pose=pose
         )
 
+    def append(self, gaussians: Gaussians) -> None:
+        self.table.append(gaussians)
+
     def scene(self) -> SplatScene:
         renderer = self.renderer
         settings = renderer.kernels, renderer.near, self.up, renderer.antialiased
-        return SplatScene(self.table.gaussians, *settings, group=renderer.group)
+        # Gaussians from --init may have brought a shell with them.
+        sky = None if self.initial.trained and renderer.group.size == 1 else renderer.sky
+        return SplatScene(self.table.gaussians, *settings, group=renderer.group, sky=sky)

@@ -26,6 +26,11 @@ class Motion:
     time_range: TimeRange
 
     @classmethod
+    def still(cls, count: int, life: float, time_range: TimeRange) -> Motion:
+        peaks, lives = torch.full((count,), 0.5), torch.full((count,), life)
+        return cls(peaks, lives, torch.zeros(count, 3), time_range)
+
+    @classmethod
     def joined(cls, parts: Sequence[Motion]) -> Motion:
         arrays = zip(*((part.peaks, part.lives, part.velocities) for part in parts), strict=True)
         peaks, lives, velocities = map(torch.cat, arrays)

@@ -15,6 +15,7 @@ from impasto.core.trim import Trim
 from impasto.ops.interfaces import Kernels
 from impasto.splat.pruning.clusters import cluster_sizes
 from impasto.splat.render.renderer import Frame, Renderer
+from impasto.splat.sky.distance import backdrop_rows, is_distant
 
 STRAY_FRACTION = 0.01  # of the Gaussians on each side, which the bounds leave out
 
@@ -28,16 +29,22 @@ class SplatScene:
     antialiased: bool = False
     time_range: tuple[float, float] = (0.0, 0.0)
     group: Group = field(default=SINGLE_PROCESS, kw_only=True)  # see Renderer
+    sky: bool | None = field(default=None, kw_only=True)  # whether it has a shell, if that is known
 
-    @property
+    @cached_property
     def renderer(self) -> Renderer:
-        return Renderer(self.kernels, self.near, self.antialiased, self.group)
+        sky = len(backdrop_rows(self.model.means)) > 0 if self.sky is None else self.sky
+        return Renderer(self.kernels, self.near, self.antialiased, self.group, sky)
 
     def with_model(self, model: Gaussians) -> "SplatScene":
         """Other Gaussians, drawn as these are, with nothing that a subclass adds."""
-        return SplatScene(model, self.kernels, self.near, self.up, self.antialiased)
+        return SplatScene(model, self.kernels, self.near, self.up, self.antialiased, sky=self.sky)
 
     def bounds(self) -> Array:
+        return self._bounds.copy()
+
+    @cached_property
+    def _bounds(self) -> Array:
         return bounds_of(self.model.means)
 
     def controls(self) -> Sequence[Control]:
@@ -76,6 +83,7 @@ class SplatScene:
 def bounds_of(means: torch.Tensor) -> Array:
     if len(means) == 0:
         return np.zeros((2, 3))
+    means = means[~is_distant(means)]
     return np.quantile(means.double().numpy(force=True), [STRAY_FRACTION, 1 - STRAY_FRACTION], 0)
 
 

@@ -41,6 +41,8 @@ def set_size_limits(
     eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
     sent = torch.from_numpy(eyes).to(means, non_blocking=True)
     distances = _distances(means, sent, 1).clamp(min=near)
+    if shrink:
+        _blunt_needles(log_scales, config, distances / max(camera.fx for camera in cameras))
     widths = config.crowded_width * distances
     large = (log_scales.amax(dim=1).exp() > 0.7 * widths).nonzero()[:, 0]
     spacing = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)
@@ -52,6 +54,19 @@ def set_size_limits(
     every = table.gaussians.log_scales
     limits = pad(limits, (0, every.shape[1] - 3), value=math.log(LONGEST_LIFE * depth))
     table.attributes[_LIMITS] = limits if shrink else limits.maximum(every)
+
+
+def _blunt_needles(log_scales: Tensor, config: SizeLimitConfig, pixels: Tensor) -> None:
+    """No photo can tell how narrow a splat is below a pixel, but a closer view shows it. So, as
+    with Mip-Splatting's 3D filter, no width stays far under the size of the photos' `pixels`."""
+    if config.min_pixels:
+        log_scales[:, :2].clamp_(min=(config.min_pixels * pixels).log()[:, None])
+    if config.max_aspect is not None:
+        x, y, z = log_scales.unbind(1)
+        for long, short in ((x, y), (y, x)):
+            excess = (long - torch.maximum(short, z)).sub_(math.log(config.max_aspect)).relu_()
+            long.sub_(excess, alpha=0.5)
+            short.add_(excess, alpha=0.5)
 
 
 def size_limits(table: GaussianTable[Learned]) -> Tensor | None:

@@ -5,16 +5,16 @@ model.at(time) → renderer → corrections → losses → backward → regulari
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Generic
 
 import torch
 from torch import Tensor
 
-from impasto.core.arrays.splats import COLOUR, RasterSettings
+from impasto.core.arrays.splats import RasterSettings
 from impasto.core.errors import ImpastoError
-from impasto.core.gaussians import Learned, sh_degree_of
+from impasto.core.gaussians import Gaussians, Learned, sh_degree_of
 from impasto.core.protocols import Scene, State, ViewSource
 from impasto.core.system.out_of_memory import RepeatStepError, is_out_of_memory
 from impasto.core.system.readback import Readback
@@ -23,17 +23,19 @@ from impasto.ops.setup import Setup
 from impasto.splat import checkpoint
 from impasto.splat.config import OptimizerConfig
 from impasto.splat.corrections.base import Correction
+from impasto.splat.dropout import Dropout
+from impasto.splat.floaters.fading import FloaterFader
 from impasto.splat.gradients import RowUnion, SparseGradients, mean_over_views
 from impasto.splat.losses.base import Loss, total_loss
-from impasto.splat.model import Model, SplatGradients, StillModel
+from impasto.splat.model import Model, Snapshot, SplatGradients, StillModel
 from impasto.splat.optimizer import Adam
 from impasto.splat.part import Context, Part
 from impasto.splat.regularizers.base import Regularizer, SplatRegularizer
-from impasto.splat.sampling import Target, ViewSampler, shuffled
+from impasto.splat.sampling import Target, ViewSampler
 from impasto.splat.shards import rebalance
 from impasto.splat.size_limits import enforce_size_limits
+from impasto.splat.sky.backdrop import backdrop
 from impasto.splat.strategies.base import Step, Strategy
-from impasto.splat.strategies.floaters import fade_floaters
 from impasto.splat.table import GaussianTable
 
 
@@ -76,14 +78,18 @@ class Trainer(Generic[Learned]):
         self.steps: int = 0 if saved is None else saved.values["step"]
         self.sampler = ViewSampler(setup.config, self.config.schedule)
         self.optimizer: Adam[Learned] = self.optimizer_for(model.table, self.config.optimizer)
-        self._readback = Readback()
+        self._readback, self._photos = Readback(), len(views.cameras)
         self._ran_out = False  # of a GPU's memory
         model.table.share(setup.group)
+        floaters, seed = self.config.floaters, setup.config.seed
+        self._floaters = None if floaters is None else FloaterFader(model, views, floaters, seed)
         for key, part in parts.items():
             part.context = Context(setup, model, views)
             part.setup()
             if saved is not None:
                 part.load_state_dict(checkpoint.part_state(saved, key))
+            elif isinstance(part, Correction):
+                part.initialise()
 
     def scene(self) -> Scene:
         return self.model.scene()
@@ -118,8 +124,12 @@ class Trainer(Generic[Learned]):
             self._optimize(batch, progress, refining)
             del batch  # a refinement needs its memory
             self.steps += 1
+            for correction in self.parts.corrections if due else ():
+                correction.review(views, progress)
             if refining:
                 self._apply_strategy(views, progress, growing)
+            elif due and self._floaters is not None:
+                self._floaters.clear_ways(turns.stop // refine.every, progress)
         except (MemoryError, RuntimeError) as error:
             if not (on_a_gpu and alone and is_out_of_memory(error)):
                 raise
@@ -127,6 +137,16 @@ class Trainer(Generic[Learned]):
             raise RepeatStepError from error
         table.out_of_memory |= self._ran_out
         return self._logged(figures(), table.total)
+
+    def finish(self, views: ViewSource) -> None:
+        """Add the backdrop, once. A GPU that has no room for it must still save the run."""
+        model, group, shell = self.model, self.setup.group, self.model.initial.shell
+        if shell and shell.count and model.table.has_room_for(model.table.total + shell.count):
+            with suppress(*[torch.OutOfMemoryError] * (group.size == 1)), model.table.transaction():
+                every = backdrop(shell, model.scene(), views, self.config.sh_degree)
+                model.append(Gaussians._make(array[group.rank :: group.size] for array in every))
+                model.initial = replace(model.initial, shell=replace(shell, count=0))
+            model.table.recount()
 
     def gradients_of(
         self, others: Learned, views: ViewSource
@@ -144,19 +164,13 @@ class Trainer(Generic[Learned]):
         scale = self.model.initial.depth if config.scene_scale == "depth" else setup.frame.extent
         return Adam(setup.kernels, table, config, scale, setup.config.batch_size)
 
-    def corrected(self, target: Target, sh_degree: int) -> tuple[RasterSettings, Tensor | None]:
-        """How a photo is rendered: with its pose, and any gains [3] on its colours, as learned."""
-        camera, gains = target.view.camera, []
+    def corrected(self, target: Target, sh_degree: int) -> tuple[RasterSettings, Target]:
+        """How a photo is rendered, and what that is compared with, as learned so far."""
+        camera = target.view.camera
         for correction in self.parts.corrections:
             camera = correction.camera(target.photo, camera)
-            if (own := correction.gains(target.photo)) is not None:
-                gains.append(own)
-        raster = self.model.renderer.settings(camera, sh_degree, target.stride)
-        if not gains:
-            return raster, None
-        return raster, reduce(torch.mul, gains).to(
-            self.model.table.gaussians.means, non_blocking=True
-        )
+            target = replace(target, view=correction.view(target))
+        return self.model.renderer.settings(camera, sh_degree, target.stride), target
 
     def _turns(self) -> range:
         size = self.setup.config.batch_size
@@ -172,42 +186,38 @@ class Trainer(Generic[Learned]):
         union = RowUnion(len(gaussians.means), gaussians.means.device) if len(turns) > 1 else None
         for turn in turns:
             target = self.sampler.target(views, turn, progress)
-            view, own = self._differentiate_view(gaussians, target, union, refining)
+            view, own = self._differentiate_view(gaussians, target, turn, union, refining)
             gradients.append(view)
             figures.append(own)
         return _Batch(gradients, union, own if union is None else torch.stack(figures).mean(0))
 
     def _differentiate_view(
-        self, gaussians: Learned, target: Target, union: RowUnion | None, refining: bool
+        self, gaussians: Learned, target: Target, turn: int, union: RowUnion | None, refining: bool
     ) -> tuple[SplatGradients, Tensor]:
         parts, schedule, progress = self.parts, self.config.schedule, target.progress
         degree = min(schedule.sh_degree(progress), sh_degree_of(gaussians))
-        raster, gains = self.corrected(target, degree)
+        raster, target = self.corrected(target, degree)
         snapshot = self.model.at(gaussians, raster.camera.time)
+        dropout = self._dropout(snapshot, turn, progress)
         frame = self.model.renderer.frame(
             snapshot.gaussians,
             raster,
             target.background,
-            candidates=snapshot.candidates,
+            candidates=dropout.rows(gaussians.means) if dropout else snapshot.candidates,
             depth=any("depth" in loss.needs for loss in parts.losses),
             rough=progress < schedule.rough_until,
             photo=target.photo,
         )
         if union is not None:
             union.add(frame.rows)
-        if gains is not None:  # after binning, which would count changed splats again
-            colours = frame.band.splats[:, COLOUR].mul_(gains)
+        if dropout:  # after binning, which would count changed splats again
+            dropout.compensate(frame.band.splats)
 
         figures, d_layers = total_loss(parts.losses, frame, target)
 
-        absgrad = refining and "absgrad" in parts.strategy.needs
-        d_splats = frame.band_backward(d_layers, absgrad=absgrad)
-        if gains is not None:
-            d_log_gains = self.setup.group.sum((colours * d_splats[:, COLOUR]).sum(dim=0))
-            d_splats[:, COLOUR].mul_(gains)
-            for correction in parts.corrections:
-                correction.learn_gains(target.photo, d_log_gains, progress)
-        d_splats = frame.band.returned(d_splats)
+        d_splats = frame.backward(d_layers, absgrad=refining and "absgrad" in parts.strategy.needs)
+        for correction in parts.corrections:
+            correction.observe(frame, target, d_splats)
         if refining:
             parts.strategy.observe(frame, d_splats)
         for regularizer in self._regularizers(refining):
@@ -217,6 +227,13 @@ class Trainer(Generic[Learned]):
         return SplatGradients(
             target.photo, snapshot, raster, frame.rows, d_splats, visible
         ), figures
+
+    def _dropout(self, snapshot: Snapshot, turn: int, progress: float) -> Dropout | None:
+        config = self.config.dropout
+        if config is None or snapshot.candidates is not None or progress >= 1:
+            return None
+        rate = config.rate(self._photos, progress)
+        return Dropout.drawn(rate, self.setup.config.seed, turn) if rate else None
 
     def _backward(
         self,
@@ -255,23 +272,20 @@ class Trainer(Generic[Learned]):
     def _target_count(self, progress: float) -> float:
         if (most := self.config.max_gaussians) is None:
             return math.inf
-        return self.config.refine.target_count(progress, self.model.initial.count, most)
+        initial = self.model.initial
+        backdrop_rows = 0 if initial.shell is None else initial.shell.count
+        return self.config.refine.target_count(progress, initial.count, most - backdrop_rows)
 
     def _apply_strategy(self, views: ViewSource, progress: float, growing: bool) -> None:
-        model, strategy, floaters = self.model, self.parts.strategy, self.config.floaters
+        model, strategy = self.model, self.parts.strategy
         means_lr = self.optimizer.means_lr(progress)
         step = Step(self.steps, progress, views, means_lr, self._target_count(progress))
         strategy.after_step(step)
         if not growing:
             return
         with model.table.transaction():
-            if floaters is not None:  # each refinement looks from the next few cameras
-                order = shuffled(len(views.cameras), self.setup.config.seed, 0)
-                first = self._turns().start // self.config.refine.every * floaters.cameras
-                places = range(first, first + min(floaters.cameras, len(order)))
-                fade_floaters(
-                    model, [views.cameras[order[n % len(order)]] for n in places], floaters
-                )
+            if self._floaters is not None:
+                self._floaters.fade(self._turns().start // self.config.refine.every)
             strategy.refine(step)
             if model.updates_after_refining:
                 model.update_constraints(views.cameras)

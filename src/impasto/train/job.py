@@ -20,6 +20,9 @@ class Trained:
     steps: int
     finished: bool  # false if it was stopped; `resume` carries on
     rank: int = 0  # of this process, under torchrun
+    advice: tuple[
+        str, ...
+    ] = ()  # what limited a run that has just finished, and how to capture better
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from impasto.core.distributed.group import SINGLE_PROCESS, Group, WorkerLostError
 from impasto.core.errors import ImpastoError
-from impasto.core.protocols import Method, Scene, ViewSource
+from impasto.core.protocols import Finishing, Method, Scene, ViewSource
 from impasto.core.system.out_of_memory import is_out_of_memory
 from impasto.run.checkpoints import Position
 from impasto.run.folder import Run
@@ -130,6 +130,8 @@ def fit(
         if due and not position.finished:
             attempt(save)
             saved = time.monotonic()
+    if position.finished and isinstance(method, Finishing):
+        method.finish(views)
     finish()
     if watcher is not None:
         viewing.disperse(lambda: scene_of(run))

@@ -19,6 +19,7 @@ from impasto.splat.model import Model
 from impasto.splat.seeding.start import start_still
 from impasto.splat.trainer import Trainer
 from impasto.train.config.registry import Registry
+from impasto.train.distractors.method import RobustMethod
 
 
 def start(
@@ -31,9 +32,10 @@ def start(
 ) -> Method:
     if config.splat is None:
         assert config.nerf is not None
-        return FieldMethod.start(views, config.nerf, setup)
+        return _robust(FieldMethod.start(views, config.nerf, setup), config, views)
     first = start_still if config.splat.dynamic is None else start_dynamic
-    return splat_method(first(views, init, config.splat, setup, notify), registry, setup, views)
+    model = first(views, init, config.splat, setup, notify)
+    return _robust(splat_method(model, registry, setup, views), config, views)
 
 
 def resume(
@@ -45,9 +47,21 @@ def resume(
         state = pooled(run, states, setup.group)
         if config.splat is None:
             assert config.nerf is not None
-            return FieldMethod.from_state(state, config.nerf, setup), position
-        model = model_of(state, config.splat, setup)
-        return splat_method(model, registry, setup, views, state), position
+            method: Method = FieldMethod.from_state(state, config.nerf, setup)
+        else:
+            method = splat_method(
+                model_of(state, config.splat, setup), registry, setup, views, state
+            )
+        return _robust(method, config, views, state), position
+
+
+def _robust(
+    method: Method, config: Config, views: ViewSource, saved: State | None = None
+) -> Method:
+    if config.distractors is None:
+        return method
+    settings = config.distractors, views, config.batch_size
+    return RobustMethod(method, *settings, trained=config.init is not None, saved=saved)
 
 
 def splat_method(

@@ -34,6 +34,7 @@ from impasto.run.folder import (
 from impasto.run.pictures import save_thumbnails
 from impasto.run.scenes import set_up
 from impasto.train import methods
+from impasto.train.advice import advice_on
 from impasto.train.budget import Budget, require_time_to_train
 from impasto.train.config.needs import kernel_families
 from impasto.train.config.planning import memory_for_photos, room_for_photos
@@ -132,7 +133,12 @@ def _run_job(job: Job, group: Group) -> Trained:
     if end.finished and isinstance(method, Reporting):
         for text in method.notices():
             job.listener(Notice(text))
-    return Trained(job.folder, end.step, end.finished, group.rank)
+    advice = (
+        advice_on(views, method.state(), loaded.left_out)
+        if end.finished and group.is_leader
+        else ()
+    )
+    return Trained(job.folder, end.step, end.finished, group.rank, advice)
 
 
 def _require_shared(folder: Path, group: Group) -> None:

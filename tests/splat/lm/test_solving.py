@@ -6,7 +6,6 @@ from functools import cache
 import pytest
 import torch
 
-from impasto.core.arrays.splats import Layers
 from impasto.core.view import View
 from impasto.ops.backend import kernels_for
 from impasto.splat.config import LmConfig
@@ -200,12 +199,3 @@ def test_it_logs_the_figures_that_adam_would():
         image, target, Objective(0.1, 0.01).misfit(kernels, image, target), 0.2
     )
     assert figures.tolist() == pytest.approx([loss, error], rel=1e-5)
-
-
-def test_gains_are_undone_on_the_subject_alone_and_not_under_a_mask():
-    colour, mask = torch.full((3, 1, 2), 0.3), torch.tensor([[True, False]])
-    view = View("", LENSES[0].camera, torch.full((3, 1, 2), 153, dtype=torch.uint8), mask)
-    corrected = CorrectedView(LENSES[0], view, (0.4, 0.4, 0.4), torch.tensor([1.0, 2, 4]))
-    target = corrected.target_for(Layers(colour, torch.full((1, 2), 0.5)))
-    torch.testing.assert_close(target[:, 0, 0], 0.2 + (0.6 - 0.2) / corrected.gains)
-    assert torch.equal(target[:, 0, 1], colour[:, 0, 1])

@@ -120,11 +120,11 @@ def opened(folder, group, overrides):
 def one_step(group, folder, shares, options):
     """From no moments, so that the first moments are the gradients."""
     # Rounding can flip the gradient of L1.
-    state, views, setup = opened(
-        folder, group, options | {"splat.losses.photometric.ssim_weight": 1}
-    )
+    # And which rows drop out depends on their shard.
+    changes = {"splat.losses.photometric.ssim_weight": 1, "splat.dropout": None}
+    state, views, setup = opened(folder, group, options | changes)
     rows = own_rows(group, len(state.tensors["ids"]), shares)
-    own = {n: a[rows] for n, a in state.tensors.items() if not n.startswith("buffers")}
+    own = {n: a[rows] for n, a in state.tensors.items() if not n.startswith(("buffers", "parts"))}
     state = State(own, {**state.values, "step": 5})
     method = splat_method(
         model_of(state, setup.config.splat, setup), Registry(), setup, views, state
@@ -132,7 +132,9 @@ def one_step(group, folder, shares, options):
     render = method.scene().render(views.cameras[1], RenderOptions(layers=(VELOCITY,)))
     loss, tensors = method.step(views, 0.5, None)["loss"], method.state().tensors
     gradients = [tensors[n] for n in sorted(tensors) if n.endswith((".first", "absgrad"))]
-    corrections = [tensors[n][1] for n in sorted(tensors) if n.startswith("parts")]
+    corrections = [
+        tensors[n][1] for n in sorted(tensors) if n.endswith(".state") and tensors[n].any()
+    ]
     return [render.colour, render.depth, *render.layers.values()], loss, gradients, corrections
 
 
@@ -145,7 +147,7 @@ def one_field_step(group, folder):
         scene.rays_of(views.cameras[2]),
     )
     sent = group.bytes_sent
-    figures, _ = method.differentiate(Batch(rays, *noise(0, 2, len(rays), 3).sigmoid()))
+    figures, _ = method.differentiate(Batch(rays, *noise(0, 2, len(rays), 3).sigmoid(), None))
     gradients = {n: [own.d_table, *own.d_weights] for n, own in method.optimizers.items()}
     return image, figures, gradients, (group.bytes_sent - sent) / len(rays)
 
@@ -177,7 +179,7 @@ def moved_and_grown(group, shares):
 
 def everything(group, runs):
     shares, cuts = SHARES[group.size], CUTS.get(group.size, [None])
-    corrected_batch = {"batch_size": 2, "splat.corrections": {"exposure": {}, "pose": {}}}
+    corrected_batch = {"batch_size": 2, "splat.corrections": {"pose": {"min_shift": 0}}}
     settings = (runs[0], {}), (runs[0], corrected_batch), (runs[1], {})
     return {
         "views": [one_view(group, share, cut) for share in shares for cut in cuts],
@@ -225,7 +227,7 @@ def test_any_shards_and_bands_give_one_image_loss_and_gradient(ranks, alone):
 @pytest.mark.parametrize("setting", range(3), ids=["still", "corrected batch", "moving"])
 def test_a_step_is_one_processs(ranks, alone, setting):
     planes, loss, gradients, corrections = alone["steps"][setting][0]
-    assert len(corrections) == 2 * (setting == 1)
+    assert len(corrections) == 1 + (setting == 1)
     for case in zip(*(rank["steps"][setting] for rank in ranks), strict=True):
         for own_planes, own_loss, _, own_corrections in case:
             assert own_loss == pytest.approx(loss, rel=1e-4)

@@ -13,6 +13,7 @@ from impasto.core.system.readback import Readback
 from impasto.core.view import psnr_of
 from impasto.nerf import checkpoint
 from impasto.nerf.bounds import place
+from impasto.nerf.checkpoint import LOG_GAINS
 from impasto.nerf.compositing import RayTrace
 from impasto.nerf.config import NerfConfig
 from impasto.nerf.field import Architecture, Field, grid_shape
@@ -21,6 +22,7 @@ from impasto.nerf.partition import WHOLE, Boxes, Partition, Voronoi, partition_f
 from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.space import Space
 from impasto.nerf.tracing import Tracer
+from impasto.nerf.training.exposure import learn_exposure
 from impasto.nerf.training.optimizer import FieldOptimizer
 from impasto.nerf.training.ray_sampler import Batch, RaySampler
 from impasto.nerf.training.sites import learn_sites
@@ -43,10 +45,12 @@ class FieldMethod:
         setup: Setup,
         step: int = 0,
         rays: float | None = None,
+        log_gains: Tensor | None = None,
     ) -> None:
         self._space, self._architecture, self._partition = space, architecture, partition
         self.optimizers, self.steps, self._setup, self.config = optimizers, step, setup, config
         self._rays = rays or config.first_rays
+        self._log_gains = log_gains
         self._sampler = RaySampler(space, setup)
         self._readback = Readback()
 
@@ -71,7 +75,10 @@ class FieldMethod:
             voxels = seen & voxels_of(partition.regions[cell], space, side)
             occupancy = Occupancy.of(voxels.to(setup.device), field, config)
             optimizers[cell] = FieldOptimizer.of(field, occupancy, random_key(seed, cell, "probes"))
-        return cls(space, architecture, partition, optimizers, config, setup)
+        log_gains = (
+            torch.zeros(3, len(views.cameras), device=setup.device) if config.exposure_lr else None
+        )
+        return cls(space, architecture, partition, optimizers, config, setup, log_gains=log_gains)
 
     @classmethod
     def from_state(cls, state: State, config: NerfConfig, setup: Setup) -> FieldMethod:
@@ -79,7 +86,8 @@ class FieldMethod:
         cells = checkpoint.cell_tensors(state, setup).items()
         optimizers = {cell: FieldOptimizer.from_tensors(architecture, own) for cell, own in cells}
         pace = state.values["step"], state.values["rays"]
-        return cls(space, architecture, partition, optimizers, config, setup, *pace)
+        log_gains = state.tensors[LOG_GAINS].to(setup.device) if config.exposure_lr else None
+        return cls(space, architecture, partition, optimizers, config, setup, *pace, log_gains)
 
     def state(self) -> State:
         tensors = {
@@ -87,6 +95,8 @@ class FieldMethod:
             for cell, optimizer in self.optimizers.items()
             for name, array in optimizer.tensors().items()
         }
+        if self._log_gains is not None:
+            tensors[LOG_GAINS] = self._log_gains
         values = {"space": self._space.to_json(), "architecture": self._architecture.to_json()}
         pace = {"step": self.steps, "rays": self._rays}
         return State(tensors, values | {"cells": self._partition.to_json()} | pace)
@@ -99,7 +109,7 @@ class FieldMethod:
         setup, config = self._setup, self.config
         if progress >= config.pilot_until and len(self._partition) < config.cells:
             self._divide(views)
-        batch = self._sampler.draw(views, self.steps, round(self._rays))
+        batch = self._sampler.draw(views, self.steps, round(self._rays), self._log_gains)
         figures, samples = self.differentiate(batch, progress)
         for optimizer in self.optimizers.values():
             optimizer.step(setup.kernels, config, progress)
@@ -121,6 +131,9 @@ class FieldMethod:
         colours = torch.addcmul(whole[:, LIGHT], whole[:, TRANSMITTANCE, None], batch.backgrounds)
         errors = colours.sub_(batch.targets)
         slopes = errors.clamp(-config.huber_delta, config.huber_delta)  # of the Huber loss
+        if self._log_gains is not None and progress < 1:
+            rate = config.exposure_lr * config.lr_factor(progress)
+            learn_exposure(self._log_gains, batch, whole[:, LIGHT], slopes, rate)
         weight = config.distortion_weight * min(1.0, progress / config.distortion_warmup)
         d_whole = torch.zeros_like(whole)
         d_whole[:, LIGHT] = slopes * (2 / (3 * count))

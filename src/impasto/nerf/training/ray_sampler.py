@@ -9,7 +9,7 @@ from torch import Tensor
 from impasto.core.config import DataConfig
 from impasto.core.protocols import ViewSource
 from impasto.core.system.gpu import GpuInfo
-from impasto.core.view import View
+from impasto.core.view import CLIPPED, View
 from impasto.nerf.random import uniforms
 from impasto.nerf.space import Space
 from impasto.ops.setup import Setup
@@ -25,6 +25,7 @@ class Batch(NamedTuple):
     rays: Tensor
     targets: Tensor  # [R, 3], over the backgrounds
     backgrounds: Tensor
+    photos: Tensor  # [R], among all the views
 
 
 class RaySampler:
@@ -33,7 +34,9 @@ class RaySampler:
         self._pool: _Pool | None = None
         self._turn = self._room = 0
 
-    def draw(self, views: ViewSource, step: int, count: int) -> Batch:
+    def draw(
+        self, views: ViewSource, step: int, count: int, log_gains: Tensor | None = None
+    ) -> Batch:
         """One from each of `count` equal shares of the pixels that no mask hides. So rays from one
         photo, which cross the same voxels, come together."""
         setup, pool = self._setup, self._held(views, step // STEPS_A_POOL)
@@ -51,11 +54,19 @@ class RaySampler:
         behind.addcmul_(varied, noise[2:])
         colours = pool.colours.index_select(0, places).view(torch.uint8).view(-1, 4).T
         colours = colours.to(torch.float32, memory_format=torch.contiguous_format).mul_(1 / 255)
+        photos = pool.photos.index_select(0, photos)
+        if log_gains is not None:  # a field's colours end at 1, and a clipped highlight stays there
+            exposed = colours[:3] / log_gains.exp().index_select(1, photos)
+            colours[:3] = torch.where(
+                colours[:3] < CLIPPED / 255, exposed.clamp_(max=1), colours[:3]
+            )
         targets = behind.lerp(colours[:3], colours[3])
         rays = self._space.rays(eyes.T, directions.T.contiguous(), PHASES * noise[1])
-        return Batch(rays, targets.T, behind.T)
+        return Batch(rays, targets.T, behind.T, photos)
 
     def _held(self, views: ViewSource, turn: int) -> "_Pool":
+        if self._pool is not None and self._pool.views is not views:  # its masks have changed
+            self._pool = None
         if self._pool is None or (turn != self._turn and len(self._pool.ends) < len(views.cameras)):
             self._room = self._room or _room_for_pixels(self._setup)
             sizes = np.array([camera.width * camera.height for camera in views.cameras])
@@ -73,6 +84,7 @@ class _Pool:
 
     def __init__(self, views: ViewSource, photos: list[int], space: Space, setup: Setup) -> None:
         cameras, device = [views.cameras[photo] for photo in photos], setup.device
+        self.views, self.photos = views, torch.tensor(photos).to(device)
         widths, heights = torch.tensor([(camera.width, camera.height) for camera in cameras]).T
         ends = (widths * heights).cumsum(dim=0)
         starts = ends - widths * heights

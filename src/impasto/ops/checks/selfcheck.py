@@ -99,7 +99,11 @@ def _splat_results(scene: _Scene) -> _Results:
     yield "blend_backward", list(kernels.blend_backward(*seen, image, d_image, absgrad=True).T)
     photo, other = scene.planes(2, 3).sigmoid()
     yield "photometric_loss", list(kernels.photometric_loss(other, photo, 0.2))
+    pixels = (255 * scene.planes(4)).abs().clamp(max=255).byte()
+    target = kernels.photo_target(other, pixels, photo[0] > 0.3, (0.8, 1.0, 1.2), _BACKGROUND)
+    yield "photo_target", [target]
     d_splats = scene.of_splats(GRADIENT_WIDTH)
+    yield "gain_gradient", [kernels.gain_gradient(splats, d_splats)]
     penalised = d_splats.clone()
     kernels.overdraw_backward_add(splats, 0.5, 9.0, penalised)
     yield "overdraw_backward_add", list(penalised.T)

@@ -74,6 +74,19 @@ class SplatKernels(Protocol):
         The last two columns are zeros unless `absgrad` asks for them.
         """
 
+    def photo_target(
+        self,
+        image: Tensor,
+        pixels: Tensor,
+        mask: Tensor | None,
+        gains: Colour | None,
+        background: Colour,
+    ) -> Tensor:
+        """`View.target_for`, of a view with these pixels, mask and gains."""
+
+    def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
+        """[3]: the gradient by the logarithm of a factor on all the reds, greens or blues."""
+
     def photometric_loss(
         self, image: Tensor, target: Tensor, ssim_weight: float
     ) -> LossAndGradient:

@@ -23,7 +23,7 @@ from impasto.core.arrays.splats import (
     check_band,
 )
 from impasto.core.gaussians import AnyGaussians, Form, Gaussians, finite_rows, sh_count, take_rows
-from impasto.core.view import Colour
+from impasto.core.view import Colour, photo_target
 from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
 from impasto.ops.reference.projection import LEAST_ALPHA, is_visible, splats_of
 from impasto.ops.reference.similarity import ssim_map
@@ -119,6 +119,19 @@ class ReferencePipeline:
         if absgrad:
             d_splats[order, ABSGRAD] = d_offsets.abs().sum(dim=(0, 1))
         return d_splats
+
+    def photo_target(
+        self,
+        image: Tensor,
+        pixels: Tensor,
+        mask: Tensor | None,
+        gains: Colour | None,
+        background: Colour,
+    ) -> Tensor:
+        return photo_target(image, pixels, mask, gains, background)
+
+    def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
+        return (splats[:, COLOUR] * d_splats[:, COLOUR]).sum(dim=0)
 
     def photometric_loss(
         self, image: Tensor, target: Tensor, ssim_weight: float

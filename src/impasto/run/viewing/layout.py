@@ -103,11 +103,16 @@ def core_of(points: Array) -> tuple[Array, float]:
 
 
 def middle_depth(scene: Scene, camera: Camera) -> float:
-    """The usual depth of the middle of its picture, or zero if that is empty."""
+    """The usual depth of the middle of its picture, or zero if that is empty or sky."""
     _, render = next(small_renders(scene, [camera]))
     middle = slice(_SAMPLED_SIDE // 4, -_SAMPLED_SIDE // 4)
     depths = render.depth[middle, middle].numpy(force=True)
-    return float(np.median(depths[depths > 0])) if (depths > 0).any() else 0.0
+    depths, whole = depths[depths > 0], render.depth.numpy(force=True)
+    if len(depths) and depths.max() > 8 * whole[whole > 0].min():  # only then are bounds worth it
+        depths = depths[
+            depths <= 2 * np.linalg.norm(np.abs(scene.bounds() - camera.eye).max(axis=0))
+        ]
+    return float(np.median(depths)) if len(depths) else 0.0
 
 
 def _looked_at(cameras: Sequence[Camera], scene: Scene) -> Array:

@@ -1,9 +1,10 @@
 """What a correction is, and the learned row for each photo that ours keep.
 
-Held-out photos get none. So whatever the corrections have in common is taken out after each step,
-and the scene stays where, and as bright as, the capture says.
+Whatever the corrections have in common is taken out after each step, so the scene stays where, and
+as bright as, the capture says.
 """
 
+from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,13 +14,20 @@ from torch import Tensor
 from impasto.core.camera import Array, Camera
 from impasto.core.config import Beta, Fraction
 from impasto.core.files.schema import NonNegative, Positive
+from impasto.core.protocols import ViewSource
 from impasto.core.system.readback import Readback
+from impasto.core.view import View
 from impasto.ops.reference.pipeline import adam_step
 from impasto.splat.part import Part
+from impasto.splat.render.renderer import Frame
+from impasto.splat.sampling import Target
 
 
 class Correction(Part):
-    """State for each photo, which changes its camera or the colours that it is rendered in."""
+    """State for each photo, which changes its camera or its image."""
+
+    def initialise(self) -> None:
+        """Called after `setup`, in a new run only."""
 
     def camera(self, photo: int, camera: Camera) -> Camera:
         return camera
@@ -30,11 +38,15 @@ class Correction(Part):
     def learn_pose(self, photo: int, d_pose: Tensor, progress: float) -> None:
         """From the gradient [3, 4] of the corrected `camera_from_world`."""
 
-    def gains(self, photo: int) -> Tensor | None:
-        """[3], on the host: factors on the colours of the splats, and not on the background."""
-        return None
+    def view(self, target: Target) -> View:
+        """The photo as the render is to be compared with it."""
+        return target.view
 
-    def learn_gains(self, photo: int, d_log_gains: Tensor, progress: float) -> None: ...
+    def observe(self, frame: Frame, target: Target, d_splats: Tensor) -> None:
+        """Learn from one view's gradients [V, 12], from before the regularizers."""
+
+    def review(self, views: ViewSource, progress: float) -> None:
+        """Called every `refine.every` views, for work that is too dear for each step."""
 
 
 class LearnedCorrection(Correction):
@@ -50,7 +62,7 @@ class LearnedCorrection(Correction):
         self._state = np.zeros((4, *modes.shape[:2]))  # values, both moments, and visits
         directions, sizes, _ = np.linalg.svd(modes.reshape(-1, modes.shape[2]), False)
         self._basis = directions[:, sizes > 1e-9 * sizes[0]]
-        self._readback = Readback(lag)
+        self._readback, self._coming = Readback(lag), deque[int]()
 
     @property
     def values(self) -> Array:
@@ -66,11 +78,11 @@ class LearnedCorrection(Correction):
 
     def fetch(self, photo: int, gradient: Tensor) -> tuple[int, Array] | None:
         """A photo's index and gradient: on a GPU, those of an earlier call, if there was one."""
-        tagged = torch.cat([gradient.flatten(), gradient.new_full((1,), photo)])
-        arrived = self._readback.swap_without_waiting(tagged)
-        if arrived is None or not np.isfinite(arrived).all():
+        self._coming.append(photo)
+        if (arrived := self._readback.swap_without_waiting(gradient)) is None:
             return None
-        return round(arrived[-1]), np.reshape(arrived[:-1], gradient.shape)
+        photo = self._coming.popleft()
+        return (photo, np.array(arrived)) if np.isfinite(arrived).all() else None
 
     def step(self, photo: int, gradient: Array, progress: float) -> None:
         values, first, second, visits = self._state[:, photo]
@@ -78,5 +90,8 @@ class LearnedCorrection(Correction):
         visits += 1
         change *= np.sqrt(1 - self.betas[1] ** visits)  # only the second moment's bias is corrected
         values -= self.decay**progress * (self.lr * change + self.weight_decay * values)
+        self.remove_shared_modes()
+
+    def remove_shared_modes(self) -> None:
         every = self.values.reshape(-1)
         every -= self._basis @ (every @ self._basis)

@@ -1,14 +1,20 @@
 """Pose refinement: a turn ω and a shift v in each camera's own axes, x ↦ exp(ω)·x + depth·v."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera, rotation_of
 from impasto.core.config import Fraction
 from impasto.core.files.schema import NonNegative
+from impasto.core.protocols import ViewSource
 from impasto.splat.corrections.base import LearnedCorrection
+from impasto.splat.corrections.misalignment import typical_shift
+
+_SHIFT, _UNMEASURED = "shift", -1.0
 
 
 class PoseCorrection(LearnedCorrection):
@@ -16,11 +22,27 @@ class PoseCorrection(LearnedCorrection):
 
     lr: NonNegative = 2e-4  # radians, and typical depths
     start: Fraction = 0.15  # before it, the scene is too coarse to say where a camera is
+    # It turns on only if small copies of the photos then lie this many pixels from their renders,
+    # or if this is 0. Right poses measure up to 0.06, as the scene is still coarse.
+    min_shift: NonNegative = 0.11
 
     def setup(self) -> None:
         modes = np.array([self._shared_modes(camera) for camera in self.context.views.cameras])
         # A batch's gradients come together, and none has arrived before the next batch.
         self.allocate(modes, lag=self.context.setup.config.batch_size)
+        self._shift = _UNMEASURED
+
+    def state_dict(self) -> Mapping[str, Tensor]:
+        return {**super().state_dict(), _SHIFT: torch.tensor([self._shift], dtype=torch.float64)}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        super().load_state_dict(state)
+        self._shift = float(state.get(_SHIFT, _UNMEASURED))
+
+    def review(self, views: ViewSource, progress: float) -> None:
+        if self.min_shift and progress >= self.start and self._shift == _UNMEASURED:
+            shift = typical_shift(self.context.model.scene(), views)
+            self._shift = float(self.context.setup.group.max(torch.tensor(shift).double()))
 
     def _shared_modes(self, camera: Camera) -> Array:
         """[6, 13]: turning, moving or scaling the world, and one change to every camera alike."""
@@ -30,13 +52,15 @@ class PoseCorrection(LearnedCorrection):
         return np.hstack([turning, moving, np.eye(6)])
 
     def camera(self, photo: int, camera: Camera) -> Camera:
+        if not self.values[photo].any():
+            return camera
         turn, shift = self.values[photo].reshape(2, 3)
         pose = rotation_of(np.append(1, turn / 2)) @ camera.camera_from_world
         pose[:, 3] += self.context.depth * shift
         return replace(camera, camera_from_world=pose)
 
     def learns_pose(self, progress: float) -> bool:
-        return progress >= self.start
+        return progress >= self.start and (not self.min_shift or self._shift >= self.min_shift)
 
     def learn_pose(self, photo: int, d_pose: Tensor, progress: float) -> None:
         if (fetched := self.fetch(photo, d_pose)) is None:

@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
-from impasto.core.gaussians import FactoredGaussians, MovingGaussians
+from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians
 from impasto.splat.config import DynamicConfig
 from impasto.splat.dynamic import priors
+from impasto.splat.dynamic.conversion import from_motion
 from impasto.splat.dynamic.scene import RotorScene
 from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.model import Model, Snapshot, SplatGradients
+from impasto.splat.motion import Motion
 from impasto.splat.optimizer import Adam
+from impasto.splat.size_limits import LONGEST_LIFE
 
 _LOCAL_VELOCITIES = "local_velocities"
 
@@ -88,6 +91,10 @@ class DynamicModel(Model[MovingGaussians]):
         super().update_constraints(cameras)
         local = priors.local_velocities(self.renderer.kernels, self.table.gaussians)
         self.table.attributes[_LOCAL_VELOCITIES] = local
+
+    def append(self, gaussians: Gaussians) -> None:
+        lasting = Motion.still(len(gaussians.means), LONGEST_LIFE, self.timeline.time_range)
+        self.table.append(from_motion(gaussians, lasting, self.timeline.span))
 
     def always_faint(self, rows: Tensor, opacity: float) -> Tensor:
         """A solid Gaussian is faint too, while it fades in or out."""

@@ -28,7 +28,7 @@ class MovingScene(SplatScene):
     def of(cls, still: SplatScene, motion: Motion) -> MovingScene:
         settings = still.kernels, still.near, still.up, still.antialiased, motion.time_range
         motion = motion.to(still.model.means.device)
-        return cls(still.model, *settings, motion=motion, group=still.group)
+        return cls(still.model, *settings, motion=motion, group=still.group, sky=still.sky)
 
     def at(self, time: float) -> SplatScene:
         """That moment, held still."""
@@ -66,7 +66,9 @@ class RotorScene:
         still = SplatScene(
             gaussians, kernels, self.renderer.near, self.up, self.renderer.antialiased
         )
-        return MovingScene.of(replace(still, group=self.renderer.group), motion)
+        return MovingScene.of(
+            replace(still, group=self.renderer.group, sky=self.renderer.sky), motion
+        )
 
     def bounds(self) -> Array:
         return bounds_of(self.model.means[:, :3])

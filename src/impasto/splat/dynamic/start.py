@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from impasto.core.camera import Camera
 from impasto.core.gaussians import MovingGaussians
 from impasto.core.protocols import ViewSource
@@ -34,8 +32,7 @@ def start_dynamic(
     first, initial = first_gaussians(_Viewpoints.of(views), init, config, setup, notify)
     timeline = Timeline.of(views.cameras, initial.depth, config.dynamic)
     count, life = len(first.gaussians.means), config.dynamic.first_life
-    lasting = torch.full((count,), 0.5), torch.full((count,), life), torch.zeros(count, 3)
-    motion = first.motion or Motion(*lasting, timeline.time_range)
+    motion = first.motion or Motion.still(count, life, timeline.time_range)
     moving = from_motion(first.gaussians, motion, timeline.span)
     own = MovingGaussians._make(array.to(setup.device) for array in moving)
     return make_model(GaussianTable.of(own, setup.group), initial, config, setup, timeline)

@@ -66,6 +66,8 @@ class ElasticMethod:
 
     def _add_level(self, views: ViewSource) -> None:
         """The selector learns from the level above as that was trained, not from the whole."""
+        if not self._levels:
+            self._trainer.finish(views)
         whole = self._model.table
         above = at_size(whole.gaussians, self._levels, level_size(len(whole), len(self._levels)))
         estimator = ImportanceEstimator(self._model.renderer, views.cameras, side=RANKING_SIDE)

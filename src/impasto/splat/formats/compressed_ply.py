@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from impasto.core.gaussians import Gaussians, take_rows
 from impasto.splat.formats import quantising as q
@@ -18,6 +19,7 @@ from impasto.splat.formats.file import (
     gaussians_of,
 )
 from impasto.splat.formats.ply_container import assemble, columns, records, rest_names, sh_from
+from impasto.splat.sky.distance import is_distant
 
 if TYPE_CHECKING:
     from plyfile import PlyData
@@ -29,8 +31,19 @@ _PACKED = ["packed_position", "packed_rotation", "packed_scale", "packed_color"]
 _VECTOR_BITS, _ROTATION_BITS, _COLOUR_BITS = (11, 10, 11), (2, 10, 10, 10), (8, 8, 8, 8)
 
 
+def _order(gaussians: Gaussians) -> Tensor:
+    """A chunk's positions share one range, which the sky would stretch past use. So that comes
+    last, and only the outermost of the others share its first chunk."""
+    order = q.space_order(gaussians)
+    means = gaussians.means[order]
+    if len(means) == 0 or not (distant := is_distant(means)).any():
+        return order
+    ranks = (means - means.median(dim=0).values).norm(dim=1).argsort().argsort()
+    return order[(ranks >= int((~distant).sum()) // CHUNK * CHUNK).byte().argsort(stable=True)]
+
+
 def encode(file: SplatFile, packing: Packing) -> bytes:
-    ordered = take_rows(file.gaussians, q.space_order(file.gaussians))
+    ordered = take_rows(file.gaussians, _order(file.gaussians))
     means, log_scales, quats, opacities, sh = q.arrays_of(ordered)
     starts, chunk_of = np.arange(0, len(means), CHUNK), np.arange(len(means)) // CHUNK
     ranges, parts = [], []

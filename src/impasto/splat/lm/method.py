@@ -57,6 +57,9 @@ class LmMethod:
         values = {"damping": self._damping, **counts, "passes": self._passes}
         return replace(state, values={**state.values, "lm": values})
 
+    def finish(self, views: ViewSource) -> None:
+        self._trainer.finish(views)
+
     def notices(self) -> list[str]:
         if self._accepted:
             return []
@@ -132,8 +135,8 @@ class LmMethod:
         view, turn = views.view(photo), self._iterations * len(views.cameras) + photo
         background = self._trainer.sampler.background(view, turn)
         target = Target(photo, view, view.camera, background, 1.0)
-        raster, gains = self._trainer.corrected(target, sh_degree_of(self._model.table.gaussians))
-        return CorrectedView(raster, view, background, gains)
+        raster, target = self._trainer.corrected(target, sh_degree_of(self._model.table.gaussians))
+        return CorrectedView(raster, target.view, background)
 
     def _report(self, image: Tensor, target: Tensor, misfit: Cost) -> None:
         (photometric,) = self._trainer.parts.losses

@@ -24,18 +24,6 @@ class CorrectedView(NamedTuple):
     raster: RasterSettings
     view: View
     background: Colour
-    gains: Tensor | None = None  # [3] of its exposure
-
-    def target_for(self, image: Layers) -> Tensor:
-        """Gains belong to the subject, and not to the background that shows through it."""
-        if self.gains is None:
-            return self.view.target_for(image.colour, self.background)
-        assert image.alpha is not None
-        background = torch.tensor(self.background).to(image.colour, non_blocking=True)
-        behind = background[:, None, None] * (1 - image.alpha)
-        gains = self.gains[:, None, None]
-        exposed = behind + (image.colour - behind) * gains
-        return image.colour + (self.view.target_for(exposed, self.background) - exposed) / gains
 
 
 class Drawn(NamedTuple):
@@ -143,8 +131,8 @@ class Problem:
         return compared.masked(self.objective.weights(compared.image.colour, compared.target))
 
     def _compared(self, photo: int, gaussians: Gaussians) -> _Compared:
-        photo_view = self.view(photo)
-        raster, view, background, _ = photo_view
+        raster, view, background = self.view(photo)
         frame = self.renderer.frame(gaussians, raster, background)
         drawn = Drawn(raster, frame.rows, (frame.splats, frame.band.tiles, background))
-        return _Compared(drawn, frame.layers, photo_view.target_for(frame.layers), view.mask)
+        target = view.target_for(frame.layers.colour, background)
+        return _Compared(drawn, frame.layers, target, view.mask)

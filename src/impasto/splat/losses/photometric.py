@@ -18,5 +18,6 @@ class PhotometricLoss(Loss):
     ssim_weight: Fraction = 0.2
 
     def value_and_gradient(self, planes: Tensor, target: Target) -> LossAndGradient:
-        photo = target.view.target_for(planes, target.background)
-        return self.context.setup.kernels.photometric_loss(planes, photo, self.ssim_weight)
+        kernels, view = self.context.setup.kernels, target.view
+        photo = kernels.photo_target(planes, view.pixels, view.mask, view.gains, target.background)
+        return kernels.photometric_loss(planes, photo, self.ssim_weight)

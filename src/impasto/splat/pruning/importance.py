@@ -21,6 +21,7 @@ from impasto.core.gaussians import (
 from impasto.ops.reference.projection import harmonics
 from impasto.splat.motion import Motion
 from impasto.splat.render.renderer import Frame, Renderer
+from impasto.splat.sky.distance import backdrop_rows
 
 SIDE = 512  # pixels on the longer side of the images, at most
 FEWEST_VIEWS, MOST_PROJECTIONS = 24, 30_000_000  # large scenes are measured from fewer cameras
@@ -40,13 +41,12 @@ class ImportanceEstimator:
         total = torch.zeros_like(gaussians.opacity_logits)
         for frame, d_splats in self._gradients(gaussians, noisy=False):
             total.index_add_(0, frame.rows, d_splats[:, DEPTH])
-        return total
+        return _sparing_the_backdrop(total, gaussians)
 
     def pruning_scores(self, gaussians: Gaussians) -> Tensor:
         """What to rank Gaussians by. The cost of removal alone would drop both of two twins."""
         importance, cost = self.importance_and_cost(gaussians)
-        scores: Tensor = importance.clamp(min=0).sqrt() * cost ** (1 / 3)
-        return scores
+        return _sparing_the_backdrop(importance.clamp(min=0).sqrt() * cost ** (1 / 3), gaussians)
 
     def importance_and_cost(self, gaussians: Gaussians) -> tuple[Tensor, Tensor]:
         """The cost is, to first order, the squared change in colour and alpha if one were gone.
@@ -134,3 +134,10 @@ class ShUsage:
         kept, lower = sh_count(degree), with_sh_degree(gaussians, degree)
         lower.sh[:, 0] += self.as_constant(gaussians.sh[:, kept:], kept - 1)
         return lower
+
+
+def _sparing_the_backdrop(scores: Tensor, gaussians: Gaussians) -> Tensor:
+    """It shows only where no camera looks. So it is kept, whole, while it is under a tenth."""
+    if count := len(rows := backdrop_rows(gaussians.means)):
+        scores[rows] = scores.topk(min(len(scores), 9 * count)).values[-1]
+    return scores

@@ -7,7 +7,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from impasto.core.arrays.splats import BLUR, COLOUR, Layers, Projected, RasterSettings, mean_depth
+from impasto.core.arrays.splats import (
+    BLUR,
+    COLOUR,
+    DEPTH,
+    Layers,
+    Projected,
+    RasterSettings,
+    mean_depth,
+)
 from impasto.core.camera import Camera
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.gaussians import AnyGaussians, sh_degree_of
@@ -49,14 +57,22 @@ class Frame:
         assert alpha is not None and depth is not None
         return self.band.whole(mean_depth(depth, alpha))
 
-    def render(self, features: Mapping[str, Tensor] | None = None) -> Render:
-        """The whole image. Each of `features` [V, 3] is then blended in place of the colours."""
+    def render(self, features: Mapping[str, Tensor] | None = None, *, sky: bool = False) -> Render:
+        """The whole image. Each of `features` [V, 3] is then blended in place of the colours.
+
+        With `sky`, depth is the harmonic mean, or a little light from there would drag it back.
+        """
+        if sky:
+            self.band.splats[:, DEPTH].reciprocal_()
         band, (colour, alpha, _), blended = self.band, self.layers, {}
         assert alpha is not None
         for name, values in (features or {}).items():
             band.splats[:, COLOUR] = band.routed(values)
             blended[name] = band.whole(band.blend(BLACK).colour)
-        return Render(band.whole(colour), band.whole(alpha), self.expected_depth(), blended)
+        depth = self.expected_depth()
+        if sky:
+            depth = torch.where(depth > 0, 1 / depth, 0)
+        return Render(band.whole(colour), band.whole(alpha), depth, blended)
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,7 @@ class Renderer:
     near: float
     antialiased: bool = False
     group: Group = SINGLE_PROCESS  # whose ranks each draw their own Gaussians, all together
+    sky: bool = False  # whether the scene has a distant shell
 
     def settings(self, camera: Camera, sh_degree: int, stride: int = 1) -> RasterSettings:
         """Strided pixels are as sharp as the whole image's, so they keep its blur."""
@@ -121,9 +138,9 @@ class Renderer:
         raster = self.settings_for(gaussians, camera, options)
         frame = self.frame(gaussians, raster, options.background, candidates=candidates, depth=True)
         if velocities is None or VELOCITY not in options.layers:
-            return frame.render()
+            return frame.render(sky=self.sky)
         turn = torch.from_numpy(velocity_scale * camera.rotation).to(velocities)
-        return frame.render({VELOCITY: velocities[frame.rows] @ turn.T})
+        return frame.render({VELOCITY: velocities[frame.rows] @ turn.T}, sky=self.sky)
 
     @cached_property
     def _balancer(self) -> LoadBalancer:

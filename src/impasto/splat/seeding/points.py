@@ -1,31 +1,46 @@
 """The first Gaussians: the capture's points with their gaps filled, or points from its photos."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+
 import numpy as np
 import scipy
 import torch
 from numpy.typing import NDArray
 
 from impasto.core.camera import Array, spread_indices
-from impasto.core.gaussians import SH_CONSTANT, Gaussians, sh_count
-from impasto.core.protocols import ViewSource
+from impasto.core.gaussians import Gaussians
+from impasto.core.protocols import ViewSource, view_within
 from impasto.core.view import SeedPoints, View
 from impasto.splat.config import SeedingConfig
+from impasto.splat.seeding.discs import discs, facing
 from impasto.splat.seeding.stereo import points_from_photos
+from impasto.splat.sky.masks import MOST_PHOTOS, SkyMask
 
 NEIGHBOURS = 16  # that a normal is fitted to
 FEWEST_SEEDS = 16  # fewer say too little about depth to build on
+CLEARANCE = 0.5  # of a photo's typical depth
+PUSHES, PUSH = 5, 1.3
 GAP_CELLS = 32  # along a photo's longer side
-MOST_GAP_VIEWS = 100
 
 
 def starting_points(
-    views: ViewSource, most: int, random: np.random.Generator, *, fill_gaps: bool = True
+    views: ViewSource,
+    most: int,
+    random: np.random.Generator,
+    *,
+    fill_gaps: bool = True,
+    skies: Mapping[int, SkyMask] | None = None,
 ) -> SeedPoints:
+    """No gap is filled where `skies`, which has masks by their photos' indices, shows sky."""
     seeds = views.seed_points()
     if seeds is None or len(seeds.positions) < FEWEST_SEEDS:
         return _at_most(points_from_photos(views, random), most, random)
     seeds = _at_most(seeds, most, random)
-    return _at_most(_with_gaps_filled(seeds, views), most, random) if fill_gaps else seeds
+    if not fill_gaps:
+        return seeds
+    return _at_most(_with_gaps_filled(seeds, views, skies or {}), most, random)
 
 
 def gaussians_at(
@@ -44,26 +59,15 @@ def gaussians_at(
     )
     scales = config.scale * np.sqrt(np.square(distances[:, 1:4]).mean(axis=1))
     scales = scales.clip(*(depth * limit for limit in config.scale_range))
-    sh = torch.zeros(count, sh_count(sh_degree), 3)
-    sh[:, 0] = torch.from_numpy((points.colours / 255 - 0.5) / SH_CONSTANT)
-    quats = _facing_across(every[nearest]) if config.orient else np.eye(4)[np.zeros(count, int)]
-    return Gaussians(
-        torch.from_numpy(points.positions).float(),
-        torch.from_numpy(np.log(scales)).float()[:, None].repeat(1, 3),
-        torch.from_numpy(quats).float(),
-        torch.full((count,), config.opacity).logit(),
-        sh,
-    )
+    quats = facing(_normals(every[nearest])) if config.orient else np.eye(4)[np.zeros(count, int)]
+    scales = scales[:, None].repeat(3, axis=1)
+    return discs(points.positions, scales, quats, config.opacity, points.colours / 255, sh_degree)
 
 
-def _facing_across(patches: Array) -> Array:
-    """Quaternions that turn z to the normal of the plane that best fits each patch [N, K, 3]."""
+def _normals(patches: Array) -> Array:
+    """Of the plane that best fits each patch [N, K, 3]."""
     offsets = patches - patches.mean(axis=1, keepdims=True)
-    x, y, z = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][:, :, 0].T
-    side = np.where(z < 0, -1, 1)  # either normal will do, and this one is never opposite to z
-    quats = np.column_stack([1 + side * z, -side * y, side * x, np.zeros_like(x)])
-    unit: Array = quats / np.linalg.norm(quats, axis=1, keepdims=True)
-    return unit
+    return np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][:, :, 0]
 
 
 def _at_most(points: SeedPoints, most: int, random: np.random.Generator) -> SeedPoints:
@@ -71,15 +75,23 @@ def _at_most(points: SeedPoints, most: int, random: np.random.Generator) -> Seed
     return SeedPoints(points.positions[kept], points.colours[kept])
 
 
-def _with_gaps_filled(seeds: SeedPoints, views: ViewSource) -> SeedPoints:
-    """Structure from motion finds no points on plain walls or sky, and splitting is slow to reach
+def _with_gaps_filled(
+    seeds: SeedPoints, views: ViewSource, skies: Mapping[int, SkyMask]
+) -> SeedPoints:
+    """Structure from motion finds no points on plain walls, and splitting is slow to reach
     them. Wherever a photo has no point, add one at the depth of the nearest that it has."""
     positions, colours = seeds.positions, seeds.colours
-    for index in spread_indices(len(views.cameras), MOST_GAP_VIEWS):
-        camera = views.cameras[index]
-        view = views.view(index, max(1.0, max(camera.width, camera.height) / GAP_CELLS))
+    eyes = np.array([camera.eye for camera in views.cameras])
+    path = scipy.spatial.KDTree(np.linspace(eyes, np.roll(eyes, 1, axis=0), 5).reshape(-1, 3))
+    measured = scipy.spatial.KDTree(positions)
+    for index in spread_indices(len(views.cameras), MOST_PHOTOS):
+        view = view_within(views, index, GAP_CELLS)
         pixels, depths, inside = view.camera.pixels_of(positions)
         gaps = _empty_cells(view, pixels[inside])
+        if index in skies:
+            gaps = gaps[
+                ~skies[index].holds(view.camera.eye + view.camera.rays_through(gaps + 0.5))[0]
+            ]
         inside[len(seeds.positions) :] = False  # only measured points lend their depth
         if len(gaps) == 0 or inside.sum() < FEWEST_SEEDS:
             continue
@@ -87,10 +99,32 @@ def _with_gaps_filled(seeds: SeedPoints, views: ViewSource) -> SeedPoints:
             1
         ]
         reach = np.median(depths[inside][nearest], axis=1, keepdims=True)
-        found = view.camera.eye + view.camera.rays_through(gaps + 0.5) * reach
+        offsets = view.camera.rays_through(gaps + 0.5) * reach
+        found = _clear_of_cameras(
+            view.camera.eye, offsets, path, measured, np.median(depths[inside])
+        )
         positions = np.concatenate([positions, found])
         colours = np.concatenate([colours, view.pixels.numpy()[:3, gaps[:, 1], gaps[:, 0]].T])
     return SeedPoints(positions, colours)
+
+
+def _clear_of_cameras(
+    eye: Array,
+    offsets: Array,
+    path: scipy.spatial.KDTree,
+    measured: scipy.spatial.KDTree,
+    depth: float,
+) -> Array:
+    """A guess that lands near the cameras' path, and no nearer to any measured point, would hang in
+    the air there. Further along its ray it is behind things, where it does no harm."""
+    for _ in range(PUSHES):
+        from_path = path.query(eye + offsets)[0]
+        airborne = from_path < CLEARANCE * np.linalg.norm(offsets, axis=1).clip(max=depth)
+        airborne[airborne] = from_path[airborne] < measured.query(eye + offsets[airborne])[0]
+        if not airborne.any():
+            break
+        offsets[airborne] *= PUSH
+    return eye + offsets
 
 
 def _empty_cells(view: View, pixels: Array) -> NDArray[np.intp]:

@@ -20,6 +20,14 @@ from impasto.splat.config import SplatConfig
 from impasto.splat.formats.file import SplatFile, unsound_note
 from impasto.splat.model import InitialStats, Model
 from impasto.splat.seeding.points import gaussians_at, starting_points
+from impasto.splat.sky.masks import find_sky
+from impasto.splat.sky.shell import (
+    CAP_A_DIRECTION,
+    FEWEST_DIRECTIONS,
+    SKY_DENSITY,
+    Shell,
+    sky_gaussians,
+)
 from impasto.splat.table import GaussianTable, morton_order
 
 Notify = Callable[[str], None]
@@ -42,22 +50,11 @@ def first_gaussians(
     views: ViewSource, init: SplatFile | None, config: SplatConfig, setup: Setup, notify: Notify
 ) -> tuple[SplatFile, InitialStats]:
     """This rank's, on the host and sorted in space."""
-    seeding, group = config.seeding, setup.group
+    group, shell = setup.group, None
+    depth: float | None
     if init is None:
-        most = max(1, int(seeding.share * (config.max_gaussians or sys.maxsize // 2)))
-        random = np.random.default_rng(setup.config.seed)
-        points = starting_points(views, most, random, fill_gaps=seeding.fill_gaps)
-        depth = _agreed(typical_depth(views.cameras, points.positions), group)
-        if depth is None:
-            raise ImpastoError(
-                "No camera of the capture sees any of its points, or its photos are all "
-                "transparent. Check that the poses, points and photos belong together."
-            )
-        first = SplatFile(
-            gaussians_at(
-                points, depth, config.sh_degree, seeding, slice(group.rank, None, group.size)
-            )
-        )
+        gaussians, depth, shell = _seeded(views, config, setup)
+        first = SplatFile(gaussians)
     else:
         first = _adapted(init, config, setup, notify)
         means = first.gaussians.means.double().numpy()
@@ -69,7 +66,35 @@ def first_gaussians(
             )
     ordered = first.of_rows(morton_order(first.gaussians.means))
     count, antialiased = len(first.gaussians.means), config.antialiased or first.antialiased
-    return ordered, InitialStats(group.total(count), depth, antialiased, trained=init is not None)
+    return ordered, InitialStats(group.total(count), depth, antialiased, init is not None, shell)
+
+
+def _seeded(
+    views: ViewSource, config: SplatConfig, setup: Setup
+) -> tuple[Gaussians, float, Shell | None]:
+    """This rank's Gaussians, the typical depth, and the shell if there is sky."""
+    seeding, group, cap = config.seeding, setup.group, config.max_gaussians or sys.maxsize // 2
+    most, directions, skies = max(1, int(seeding.share * cap)), 0, {}
+    # Where the background is a plain colour, what looks like sky is meant to be empty.
+    if config.sky is not None and setup.config.data.is_background_random(has_alpha=False):
+        directions = min(config.sky.directions, cap // CAP_A_DIRECTION)
+    if directions >= FEWEST_DIRECTIONS and (skies := find_sky(views, np.array(setup.frame.up))):
+        most = min(most, cap - (1 + SKY_DENSITY) * directions)
+    random = np.random.default_rng(setup.config.seed)
+    points = starting_points(views, most, random, fill_gaps=seeding.fill_gaps, skies=skies)
+    if (depth := _agreed(typical_depth(views.cameras, points.positions), group)) is None:
+        raise ImpastoError(
+            "No camera of the capture sees any of its points, or its photos are all "
+            "transparent. Check that the poses, points and photos belong together."
+        )
+    own = slice(group.rank, None, group.size)
+    gaussians = gaussians_at(points, depth, config.sh_degree, seeding, own)
+    if config.sky is None or not skies:
+        return gaussians, depth, None
+    shell = Shell.around(views.cameras, depth, config.sky.distance, directions)
+    sky = sky_gaussians(shell, [*skies.values()], config.sh_degree)
+    both = (torch.cat([near, far[own]]) for near, far in zip(gaussians, sky, strict=True))
+    return Gaussians._make(both), depth, shell
 
 
 def _agreed(depth: float | None, group: Group) -> float | None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impasto.core.camera import Array, Camera, meeting_point, spread_indices
-from impasto.core.protocols import ViewSource
+from impasto.core.protocols import ViewSource, view_within
 from impasto.core.view import SeedPoints, View
 
 POINTS = 10_000
@@ -118,8 +118,7 @@ class Sweep:
         return others
 
     def small(self, index: int) -> View:
-        camera = self._views.cameras[index]
-        view = self._views.view(index, max(1.0, max(camera.width, camera.height) / SIDE))
+        view = view_within(self._views, index, SIDE)
         mask = None if view.mask is None else view.mask.cpu()
         return replace(view, pixels=view.pixels.cpu(), mask=mask)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from impasto.core.errors import ImpastoError
 from impasto.core.options import TrainOptions, flag
+from impasto.nerf.config import NerfConfig
 from impasto.run.nested import Settings, nested
 
 KEYS = {
@@ -26,6 +27,12 @@ def flag_settings(options: TrainOptions, method: object, has_lm: bool) -> Settin
         given.pop("lm_cache", None)
     if "optimizer" in given:
         given["optimizer"] = given["optimizer"] == "lm"
+    if given.get("refine_poses"):
+        given["refine_poses"] = {"min_shift": 0}
+    if method == "nerf" and "exposure" in given:
+        settings["nerf.exposure_lr"] = NerfConfig.exposure_lr * given.pop("exposure")
+    if given.get("exposure"):
+        given["exposure"] = {"min_spread": 0}
     if method == "dynamic" and given.get("density") == "classic":
         given["density"] = "dynamic"
     if method == "nerf" and "sh_degree" in given:

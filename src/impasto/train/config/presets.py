@@ -1,5 +1,6 @@
 """Where each kind of run starts from, as changes to the defaults in each package's config.py."""
 
+from impasto.core.config import DistractorConfig
 from impasto.core.options import PresetName
 from impasto.nerf.config import NerfConfig
 from impasto.run.config import Config
@@ -30,16 +31,26 @@ LOW_RATES = merged(
     ),
 )
 # A short-lived Gaussian shows in few views, so refinements wait for more.
-DYNAMIC = nested({"splat": {"dynamic": {}, "strategy.name": "dynamic", "refine.every": 200}})
+# What moves is its subject: it is no distractor, and may pass between the cameras.
+DYNAMIC = nested(
+    {
+        "splat": {"dynamic": {}, "strategy.name": "dynamic", "refine.every": 200, "dropout": None},
+        "splat.floaters.between_until": 0.0,
+        "distractors": None,
+    }
+)
 # Coarse images or large steps would undo Gaussians that are already fitted.
 TRAINED = nested(
     {
         "splat.schedule": {"coarse_until": (), "sh_degree_from": (0, 0, 0)},
         "splat.optimizer": {"means_lr": 1e-4, "means_decay": 0.1},
+        "splat.floaters.between_until": 0.0,
+        "splat.dropout": None,
     }
 )
 # Instant-NGP's sizes. Its 2,048 vertices across come to about two for each pixel.
 NERF_ON_A_GPU = {"hash_bits": 19, "finest": 2.0, "hidden": 64}
+FIELD_DISTRACTORS = DistractorConfig(first_views=600)  # a field's steps are smaller than a view
 NERF_BATCH_ON_A_GPU = 16  # times a CPU's, which makes Instant-NGP's 2¹⁸ samples
 COMPACT_NERF = {"hash_bits": 11, "finest": 0.9, "hidden": 32}  # sized for its file, on any device
 
@@ -84,6 +95,10 @@ PAPER = merged(
             "splat.regularizers.overdraw": None,
             "splat.size_limits": None,
             "splat.floaters": None,
+            "splat.sky": None,
+            "splat.dropout": None,
+            "splat.corrections": {"exposure": None, "pose": None},
+            "distractors": None,
         }
     ),
 )
@@ -95,7 +110,7 @@ def defaults(method: object, *, trained: bool, on_a_gpu: bool) -> Settings:
     if method == "nerf":
         nerf = NerfConfig()
         batch = {name: NERF_BATCH_ON_A_GPU * vars(nerf)[name] for name in ("samples", "max_rays")}
-        settings = Config(method="nerf", nerf=nerf).to_json()
+        settings = Config(method="nerf", nerf=nerf, distractors=FIELD_DISTRACTORS).to_json()
         return merged(settings, {"nerf": NERF_ON_A_GPU | batch} if on_a_gpu else {})
     moving = method == "dynamic"
     changes = (

@@ -14,6 +14,7 @@ from impasto.core.protocols import RenderOptions, Scene, ViewSource
 from impasto.core.view import Colour, psnr_of
 from impasto.ops.reference.similarity import WINDOW_RADIUS, ssim_map
 from impasto.run.pictures import comparison_sheet, save_picture, sheet_name
+from impasto.train.evaluation.exposure import ExposurePredictor
 from impasto.train.evaluation.lpips import MIN_SIDE, Lpips
 
 
@@ -89,6 +90,7 @@ def score_views(
     background: Colour,
     sheets: Path | None,
     lpips: Lpips | None = None,
+    exposure: ExposurePredictor | None = None,
 ) -> tuple[ViewScore, ...]:
     """Only what a view's mask leaves is scored. A view with nothing left is passed over."""
     scores = []
@@ -96,7 +98,11 @@ def score_views(
         view = views.view(index)
         if view.mask is not None and not view.mask.any():
             continue
-        image = scene.render(view.camera, RenderOptions(background)).colour.clamp(0, 1).cpu()
+        render = scene.render(view.camera, RenderOptions(background))
+        image = (
+            render.colour if exposure is None else exposure.exposed(render, view.camera, background)
+        )
+        image = image.clamp(0, 1).cpu()
         photo, size = view.target_for(image, background), (view.camera.width, view.camera.height)
         ours, theirs = (
             (a.flatten(1) if view.mask is None else a[:, view.mask]).double()

@@ -34,6 +34,7 @@ class LoadedCapture:
     given: Path  # the capture, or the photos or video that it was prepared from
     prepared: str | None = None  # the key of its project, if it had no poses
     seconds_preparing: float = 0.0
+    left_out: int = 0  # photos of a new run that had no pose, or were unfit
 
 
 def load_new_capture(data: Path, folder: Path, config: Config, listener: Listener) -> LoadedCapture:
@@ -57,7 +58,9 @@ def load_new_capture(data: Path, folder: Path, config: Config, listener: Listene
     files = sources_of(source, _project_names(relative_to(capture.root, capture.photos)))
     capture = _with_digests(capture, [file.digest if file else None for file in files])
     capture = replace(capture, warnings=prepared.notes + capture.warnings)
-    return LoadedCapture(capture, data, prepared.folder.name, time.monotonic() - began)
+    return LoadedCapture(
+        capture, data, prepared.folder.name, time.monotonic() - began, len(prepared.left_out)
+    )
 
 
 def reload_capture(run: Run, data: Path, listener: Listener) -> LoadedCapture:

@@ -75,6 +75,7 @@ def new_run(
     # Poses that we computed rest on matches already, and in a moving scene photos rightly differ.
     doubtful = loaded.prepared is None and not moves(range_of(p.camera for p in capture.train))
     resolution = choose_resolution(request, gpu, size)
+    offered = len(capture.photos) + loaded.left_out
     capture = screened(capture, resolution, cache, notify, check_poses=doubtful)
     manifest = Manifest(
         planned(request, capture, gpu, init_count, size, notify),
@@ -86,7 +87,9 @@ def new_run(
         capture.applied_transform,
         tuple(p.source or p.parts[0].__name__ for p in request.registry.plugins),
     )
-    return Run(job.folder, manifest), replace(loaded, capture=capture)
+    return Run(job.folder, manifest), replace(
+        loaded, capture=capture, left_out=offered - len(capture.photos)
+    )
 
 
 def _again(run: Run, data: Path, cache: PixelCache, listener: Listener) -> LoadedCapture:

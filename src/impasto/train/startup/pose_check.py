@@ -7,10 +7,13 @@ under almost any pose.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.config import CommonConfig
@@ -20,7 +23,7 @@ from impasto.core.world_frame import WorldFrame
 from impasto.data.checks.detail import WINDOW, detail_correlation
 from impasto.ops.backend import CPU, kernels_for
 from impasto.ops.setup import Setup
-from impasto.splat.config import SplatConfig
+from impasto.splat.config import FloaterConfig, SizeLimitConfig, SplatConfig
 from impasto.splat.seeding.points import FEWEST_SEEDS, GAP_CELLS
 from impasto.splat.seeding.start import start_still
 from impasto.splat.seeding.stereo import points_from_photos
@@ -34,9 +37,19 @@ LEAST_SHARE = 0.55  # of that; right poses get over 0.7, and wrong ones about 0.
 # matches the seed points' colours no better than chance does.
 LEAST_SHARE_UNSUPPORTED, CHANCE = 0.7, 0.15
 LEAST_GOOD = 0.6  # below it, the trial has not found the scene, and can judge no photo
+OCCLUDED = 0.7, 0.35  # of a photo's height and width
 LEAST_FOR_INIT = 0.25  # in the best view; a scene that lies elsewhere gets about 0.1
 
 _GREY = (0.5, 0.5, 0.5)
+# Nothing here may forgive a photo for disagreeing.
+_TRIAL = SplatConfig(
+    sh_degree=0,
+    corrections={},
+    size_limits=SizeLimitConfig(max_aspect=None, min_pixels=0),
+    floaters=FloaterConfig(between_until=0),
+    sky=None,
+    dropout=None,
+)
 _INIT_VIEWS, _INIT_SIDE = 16, 96
 
 
@@ -100,14 +113,15 @@ class PoseCheck:
         shrunk, count = _ShrunkViews(self.views, indices, trial.side, self._seeds), len(indices)
         steps = max(trial.least_steps, trial.epochs * count)
         most = max(trial.least_gaussians, trial.gaussians_a_photo * count)
-        config = SplatConfig(max_gaussians=most, sh_degree=0)
+        config = replace(_TRIAL, max_gaussians=most)
         setup = Setup(CommonConfig(steps=steps), self.frame, CPU, kernels_for())
         model = start_still(shrunk, None, config, setup, notify=lambda text: None)
         method = Trainer(model, Registry().parts_of(config), setup, shrunk)
         for step in range(steps):
             method.step(shrunk, step / steps, None)
         scene = method.scene()
-        return np.array([_correlation(scene, shrunk.view(index)) for index in range(count)])
+        views = map(shrunk.view, range(count))
+        return np.array([_correlation(scene, view, occluded=trial is THOROUGH) for view in views])
 
 
 def resembles_photos(scene: Scene, views: ViewSource) -> bool:
@@ -128,13 +142,31 @@ def _below_the_rest(
     return low
 
 
-def _correlation(scene: Scene, view: View, *, where_drawn: bool = False) -> float:
+def _correlation(
+    scene: Scene, view: View, *, where_drawn: bool = False, occluded: bool = False
+) -> float:
     render = scene.render(view.camera, RenderOptions(_GREY))
     image = render.colour.clamp(0, 1).cpu()
     drawn = render.alpha.cpu() > 0.5 if where_drawn else None
     if drawn is not None and drawn.sum() < min(4 * WINDOW**2, drawn.numel() // 4):
         return 0.0
-    return detail_correlation(image, view.target_for(image, _GREY), drawn)
+    photo = view.target_for(image, _GREY)
+    return detail_correlation(image, photo, _unobstructed(image, photo) if occluded else drawn)
+
+
+def _unobstructed(image: Tensor, photo: Tensor) -> Tensor | None:
+    """All but the rectangle that differs most, where a passer-by may stand. None if the subject is
+    there, since the rest would then match under any pose."""
+    errors = (image - photo).square().sum(dim=0, keepdim=True)
+    height, width = (
+        max(1, int(share * n)) for share, n in zip(OCCLUDED, image.shape[1:], strict=True)
+    )
+    sums = avg_pool2d(errors, (height, width), 1)[0]
+    top, left = divmod(int(sums.argmax()), sums.shape[1])
+    counted = torch.ones_like(errors[0], dtype=torch.bool)
+    counted[top : top + height, left : left + width] = False
+    detail = (image - avg_pool2d(image, 3, 1, 1, count_include_pad=False)).square().sum(dim=0)
+    return counted if detail[counted].sum() > detail.sum() / 2 else None
 
 
 class _ShrunkViews:

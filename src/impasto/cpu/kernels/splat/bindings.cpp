@@ -83,6 +83,17 @@ std::array<double, 2> bound_loss(const Array& image, const Array& target, float 
   return {loss_value(terms.l1, terms.ssim, ssim_weight), terms.squared_error};
 }
 
+void bound_photo_target(const Array& image, const Array& pixels, const MaybeArray& mask,
+                        const std::array<float, 7>& values, const Array& target, int threads) {
+  const int64_t planes = length(pixels), height = length(image, 1), width = length(image, 2);
+  require(planes == 3 || planes == 4, "pixels must have three or four planes");
+  const uint8_t* levels = data<uint8_t>(pixels, "pixels", {planes, height, width});
+  photo_target(data(image, "image", {3, height, width}), levels,
+               planes == 4 ? levels + 3 * height * width : nullptr,
+               mask ? data<uint8_t>(*mask, "mask", {height, width}) : nullptr, height * width,
+               values, data(target, "target", {3, height, width}), threads);
+}
+
 // Values and both moments, all [N, stride]; then the rates of the columns to step.
 using ParameterArrays = std::tuple<Array, Array, Array, Array>;
 
@@ -150,6 +161,8 @@ void define_splat_kernels(nb::module_& m) {
   m.def("blend", bound_blend, unlocked);
   m.def("blend_backward", bound_blend_backward, unlocked);
   m.def("photometric_loss", bound_loss, unlocked);
+  m.def("photo_target", bound_photo_target, arg("image"), arg("pixels"), arg("mask").none(),
+        arg("values"), arg("target"), arg("threads"), unlocked);
   m.def("overdraw_backward_add", bound_overdraw_backward_add, unlocked);
   m.def("adam", bound_adam, unlocked);
   m.def("project_backward_adam", bound_project_backward_adam, unlocked);

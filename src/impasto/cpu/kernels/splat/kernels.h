@@ -92,6 +92,11 @@ struct LossTerms {
 LossTerms photometric_loss(const float* image, const float* target, int planes, int height,
                            int width, float ssim_weight, float* d_image, int threads);
 
+// `alpha` and `mask` may be null. `values` are the fields of TargetSettings.
+void photo_target(const float* image, const uint8_t* pixels, const uint8_t* alpha,
+                  const uint8_t* mask, int64_t count, const std::array<float, 7>& values,
+                  float* target, int threads);
+
 void overdraw_backward_add(const float* splats, int64_t count, float weight, float largest_area,
                            float* d_splats, int threads);
 

@@ -1,0 +1,1 @@
+"""Gaussians that lower the loss from where no surface is."""

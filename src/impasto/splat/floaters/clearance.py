@@ -1,0 +1,85 @@
+"""Finds Gaussians that hang between the cameras.
+
+From the far side of a scene they pass for part of what is behind them, and the photos beside them
+look past. They show only from where no photo was taken, so that is where this looks from.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from impasto.core.arrays.splats import WHITENING
+from impasto.core.camera import Array, Camera
+from impasto.splat.model import Snapshot
+from impasto.splat.render.renderer import Renderer
+
+NEIGHBOURS = 3
+LEAST_COSINE = 0.4  # between two cameras' axes, for the space between them to count as free
+LONGEST_WAY = 3  # clear depths; photos further apart may have anything between them
+STOPS = 4  # views along each way
+NEAREST_SHARE, MARGIN = 0.03, 0.5  # a way is clear to this part of the depth of so much of a photo
+BESIDE = 0.2  # of that depth: all round the way, in view or not
+SHORT_OF_POINTS, STRAYS = 0.7, 4  # of the distance to the nearest point, or in view the fourth
+WIDER = 1.7  # a surface just out of view still reaches into it
+LEAST_ANGLE = 0.03  # a floater's size on the screen, in focal lengths
+MOST_SHARE = 0.02  # of the Gaussians; more are a surface that stands in the way
+
+
+def stops_from(
+    cameras: Sequence[Camera], index: int, clear: float, random: np.random.Generator
+) -> list[Camera]:
+    """On the way from one camera to the next, or to a near one."""
+    first = cameras[index]
+    gaps = np.linalg.norm(np.array([camera.eye for camera in cameras]) - first.eye, axis=1)
+    others = [min(index + 1, len(cameras) - 1)] * NEIGHBOURS + [*gaps.argsort()[1 : 1 + NEIGHBOURS]]
+    second, shares = cameras[random.choice(others)], (np.arange(STOPS) + random.random()) / STOPS
+    if first.rotation[2] @ second.rotation[2] < LEAST_COSINE:
+        return []
+    if np.linalg.norm(second.eye - first.eye) > LONGEST_WAY * clear:
+        return []
+    return [first.towards(second, share) for share in shares]
+
+
+def clear_depth(depths: Tensor) -> float:
+    """From the depths that a camera sees, which are zero where it sees nothing."""
+    seen = depths[::2, ::2].flatten()
+    rank = 1 + int(NEAREST_SHARE * len(seen))
+    nearest = float(seen.masked_fill(seen == 0, torch.inf).kthvalue(rank).values)
+    return MARGIN * nearest if nearest < np.inf else 0.0
+
+
+def find_in_the_way(
+    renderer: Renderer, snapshot: Snapshot, stops: Sequence[Camera], clear: float, points: Array
+) -> Iterator[Tensor]:
+    """For each stop, the rows right beside it, and the large ones that it sees within `clear`.
+
+    The capture's points mark real surfaces, which both reaches stay short of.
+    """
+    means = snapshot.gaussians.means
+    most = MOST_SHARE * renderer.group.total(len(means))
+    for camera in stops:
+        _, depths, inside = replace(camera, fx=camera.fx / WIDER, fy=camera.fy / WIDER).pixels_of(
+            points
+        )
+        ahead = min(
+            clear, SHORT_OF_POINTS * np.sort(np.append(depths[inside], np.inf))[:STRAYS][-1]
+        )
+        beside = min(
+            BESIDE * clear, SHORT_OF_POINTS * np.linalg.norm(points - camera.eye, axis=1).min()
+        )
+        pose = torch.from_numpy(camera.camera_from_world).to(means, non_blocking=True)
+        depth = torch.addmv(pose[2, 3], means, pose[2, :3])
+        near = (depth > -beside).logical_and_(depth < max(ahead, beside))
+        shown = snapshot.candidates
+        rows = near.nonzero()[:, 0] if shown is None else shown[near[shown]]
+        close = rows[torch.addmm(pose[:, 3], means[rows], pose[:, :3].T).norm(dim=1) < beside]
+        raster = replace(renderer.settings(camera, 0), near=renderer.near / 10)
+        seen, splats = renderer.kernels.project(
+            snapshot.gaussians, raster, rows[depth[rows] < ahead]
+        )
+        if renderer.group.total(len(close) + len(seen)) <= most:
+            ux, _, vy = splats[:, WHITENING].unbind(1)
+            yield torch.cat([close, seen[ux * vy < (LEAST_ANGLE * camera.fx) ** -2]])

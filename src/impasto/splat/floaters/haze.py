@@ -1,0 +1,24 @@
+"""Finds large, faint Gaussians that hang in the air.
+
+They are how a scene explains photos that differ in exposure or sunlight. They lower the loss, and
+from any other place they are haze.
+"""
+
+import torch
+from torch import Tensor
+
+from impasto.core.arrays.splats import CENTRE, DEPTH, OPACITY, WHITENING
+from impasto.splat.config import FloaterConfig
+from impasto.splat.render.renderer import Frame
+
+
+def find_haze(frame: Frame, depths: Tensor, config: FloaterConfig) -> Tensor:
+    """The rows whose centres lie well in front of the frame's `depths` there."""
+    camera, splats = frame.camera, frame.splats
+    x, y = splats[:, CENTRE].unbind(1)
+    inside = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
+    pixels = torch.where(inside, y.long() * camera.width + x.long(), 0)
+    floating = splats[:, DEPTH] < config.max_depth * depths.flatten()[pixels]
+    ux, _, vy = splats[:, WHITENING].unbind(1)
+    large = ux * vy < (config.min_angle * camera.fx) ** -2
+    return frame.rows[inside & floating & large & (splats[:, OPACITY] < config.max_opacity)]

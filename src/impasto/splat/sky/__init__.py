@@ -1,0 +1,1 @@
+"""Sky and far land, as a distant shell of plain Gaussians."""

@@ -1,0 +1,1 @@
+"""Leaves out what only some photos show: passers-by, cars and the photographer's shadow."""
