@@ -9,7 +9,7 @@ from impasto.core.camera import spread_indices
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.options import BackendName, DeviceName
-from impasto.core.protocols import RenderOptions
+from impasto.core.protocols import RenderOptions, view_within
 from impasto.export.comparison_page import comparison_page, data_url
 from impasto.export.target import check_absent
 from impasto.ops.backend import choose_device
@@ -80,8 +80,7 @@ def compare(
             ComparedRun(run.folder, evaluation, step, read_metrics(run.folder / METRICS, step))
         )
         for index in spread_indices(len(views), PICTURES):
-            camera = views.cameras[index]
-            view = views.view(index, max(1.0, max(camera.width, camera.height) / PICTURE_SIDE))
+            view = view_within(views, index, PICTURE_SIDE)
             blank = [data_url(view.over(background)), *[None] * len(opened)]
             row = pictures.setdefault((number if common is None else 0, view.name), blank)
             row[1 + number] = data_url(scene.render(view.camera, RenderOptions(background)).colour)

@@ -90,11 +90,16 @@ class Framing:
 
     def all_round(self, count: int = 48, side: int = 512) -> list[Camera]:
         """A spiral of wide cameras at this distance, from below the target to nearly above it."""
-        heights = np.linspace(-0.5, 0.95, count)
-        turns, radii = np.pi * (3 - np.sqrt(5)) * np.arange(count), np.sqrt(1 - heights**2)
-        offsets = np.column_stack([radii * np.sin(turns), -radii * np.cos(turns), heights])
+        x, y, z = golden_spiral(np.linspace(-0.5, 0.95, count)).T
+        offsets = np.column_stack([y, -x, z])
         eyes, focal = self.target + self.distance * offsets @ self.axes(), focal_for(1.2, side)
         return [Camera.looking_at(eye, self.target, self.up, focal, side, side) for eye in eyes]
+
+
+def golden_spiral(heights: Array) -> Array:
+    """Unit vectors [N, 3] at those heights, each a golden angle round from the last."""
+    turns, radii = np.pi * (3 - np.sqrt(5)) * np.arange(len(heights)), np.sqrt(1 - heights**2)
+    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights])
 
 
 def focal_for(field_of_view: float, pixels: int) -> float:

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from impasto.core.files.atomic import writing
-from impasto.core.protocols import ViewSource
+from impasto.core.protocols import ViewSource, view_within
 from impasto.core.view import Colour
 
 THUMBNAIL_SIZE = 160  # pixels on the longer side
@@ -31,8 +31,8 @@ def save_picture(path: Path, image: Tensor) -> None:
 
 
 def save_thumbnails(folder: Path, split: str, views: ViewSource, background: Colour) -> None:
-    for index, camera in enumerate(views.cameras):
-        view = views.view(index, max(1.0, max(camera.width, camera.height) / THUMBNAIL_SIZE))
+    for index in range(len(views.cameras)):
+        view = view_within(views, index, THUMBNAIL_SIZE)
         save_picture(folder / thumbnail_name(split, index), view.over(background))
 
 

@@ -20,9 +20,7 @@ class Trained:
     steps: int
     finished: bool  # false if it was stopped; `resume` carries on
     rank: int = 0  # of this process, under torchrun
-    advice: tuple[
-        str, ...
-    ] = ()  # what limited a run that has just finished, and how to capture better
+    advice: tuple[str, ...] = ()  # what limited a run that has just finished
 
 
 @dataclass(frozen=True)

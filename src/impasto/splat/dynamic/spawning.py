@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import SH_CONSTANT, MovingGaussians, take_rows
-from impasto.core.protocols import RenderOptions, ViewSource
+from impasto.core.protocols import RenderOptions, ViewSource, view_within
 from impasto.core.random import random_key, uniform
 from impasto.core.view import Colour, View
 from impasto.splat.dynamic.scene import RotorScene
@@ -84,8 +84,7 @@ class Spawner:
         )
 
     def _small(self, photo: int) -> View:
-        camera = self._views.cameras[photo]
-        return self._views.view(photo, max(1.0, max(camera.width, camera.height) / stereo.SIDE))
+        return view_within(self._views, photo, stereo.SIDE)
 
     def _neighbours(self, photo: int, camera: Camera) -> list[int]:
         """The nearest in time, and then in space, of those that stand far enough away."""

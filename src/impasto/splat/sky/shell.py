@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from impasto.core.camera import Array, Camera
+from impasto.core.framing import golden_spiral
 from impasto.core.gaussians import Gaussians
 from impasto.core.world_frame import Vector
 from impasto.splat.seeding.discs import discs, facing
@@ -48,9 +49,7 @@ class Shell:
 
 
 def fibonacci_sphere(count: int) -> Array:
-    z = 1 - (2 * np.arange(count) + 1) / count
-    turns, radii = np.pi * (3 - np.sqrt(5)) * np.arange(count), np.sqrt(1 - z**2)
-    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), z])
+    return golden_spiral(1 - (2 * np.arange(count) + 1) / count)
 
 
 def sky_gaussians(shell: Shell, masks: Sequence[SkyMask], sh_degree: int) -> Gaussians:
