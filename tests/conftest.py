@@ -29,8 +29,8 @@ SANITISED = os.environ.get("IMPASTO_TEST_MODULES")
 INSTRUCTION_SETS = sanitised.INSTRUCTION_SETS if SANITISED else runnable_instruction_sets()
 NO_GPU = backend.why_no_gpu()
 # Between them, the two tunings have every kernel that a GPU may choose.
-PLAIN = Tuning(culling=False, segment=0, fused_mlp=False)
-TUNED = Tuning(culling=True, segment=64, fused_mlp=True)
+PLAIN = Tuning(segment=0, fused_mlp=False)
+TUNED = Tuning(segment=64, fused_mlp=True)
 EMULATED = {
     "emulated": ("forward", TUNED),
     "emulated_in_reverse": ("reverse", PLAIN),

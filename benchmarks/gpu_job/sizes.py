@@ -1,13 +1,9 @@
 """How large the job is, and which of the kernels' alternatives it tries."""
 
 from dataclasses import dataclass
-from itertools import product
 
 # Fields of impasto.cuda.tuning.Tuning. The first of each is the plainest.
-BLENDING = [
-    {"culling": culling, "segment": segment}
-    for culling, segment in product((False, True), (0, 128, 256, 512))
-]
+BLENDING = [{"segment": segment} for segment in (0, 256, 512, 1024)]
 NETWORK = [{"fused_mlp": False}, {"fused_mlp": True}]
 
 Shape = tuple[int, int, int]  # Gaussians, width and height
@@ -15,7 +11,6 @@ Shape = tuple[int, int, int]  # Gaussians, width and height
 
 def describe(tuning: dict) -> str:
     words = {
-        "culling": lambda on: "culling" if on else "no culling",
         "segment": lambda entries: f"segments of {entries}" if entries else "whole lists",
         "fused_mlp": lambda on: "fused network" if on else "cuBLAS",
     }

@@ -4,14 +4,13 @@ import pytest
 
 from gpu_job.device.machine import kernels_with
 from gpu_job.sizes import BLENDING, NETWORK
-from impasto.cuda.tuning import BATCH
 from impasto.ops import backend
 
 # The suite's scenes are small, so only the shortest segments cut their lists.
 _TUNINGS = {
     "default": {},
     "plain": BLENDING[0] | NETWORK[0],
-    "tuned": {"culling": True, "segment": BATCH, "fused_mlp": True},
+    "tuned": {"segment": 64, "fused_mlp": True},
 }
 
 

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import (
-    COLOUR,
     DEPTH,
     GRADIENT_WIDTH,
     SPLAT_WIDTH,
@@ -38,6 +37,7 @@ from impasto.cuda.calling import (
     Checkpoints,
     TileLists,
     Unchanged,
+    aligned,
     checked,
     checked_rows,
     gaussian_arrays,
@@ -53,6 +53,7 @@ from impasto.cuda.tuning import Tuning
 LOSS_BLOCK = (32, 16)  # as in splat/loss.cu
 CHECKPOINT_FLOATS = 5 * TILE_SIZE**2  # as in splat/blend.cu
 LARGEST_SIDE = 1 << 16
+MOST_SUMMING = 1 << 18  # threads, whose blocks all add to the same addresses
 NARROW_KEYS_BELOW = 1 << 15  # tiles
 
 
@@ -129,7 +130,7 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         check_band(top, bottom)
         _check_sides(width, bottom)
         check_array("splats", splats, len(splats), SPLAT_WIDTH)
-        splats, count = splats.detach().contiguous(), len(splats)
+        splats, count = aligned(splats.detach()), len(splats)
         across, down, _ = grid_over(width, bottom - top, TILE_SIZE, TILE_SIZE)
         tiles, narrow = across * down, across * down < NARROW_KEYS_BELOW
 
@@ -171,8 +172,7 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         segment, tiles.checkpoints = self.tuning.segment, None
         slots = -(-len(tiles.listed) // segment) if segment else 0
         saved = self._empty(slots, CHECKPOINT_FLOATS), self._empty(slots, dtype=torch.int32)
-        kernel = "blend_culled" if self.tuning.culling else "blend"
-        self._over_tiles(kernel, splats, tiles, segment, *saved, *background, *image)
+        self._over_tiles("blend", splats, tiles, segment, *saved, *background, *image)
         tiles.checkpoints = Checkpoints(Unchanged(splats), segment, *saved)
         return image
 
@@ -196,9 +196,8 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
             saved = tiles.checkpoints
             assert saved is not None
         d_splats = torch.zeros(len(splats), GRADIENT_WIDTH, device=self._device)
-        kernel = "blend_backward_culled" if self.tuning.culling else "blend_backward"
         given = saved.segment, saved.states, saved.owners, tiles.count, *layers, absgrad, d_splats
-        self._over_tiles(kernel, splats, tiles, *given, more_blocks=len(saved.owners))
+        self._over_tiles("blend_backward", splats, tiles, *given, more_blocks=len(saved.owners))
         return d_splats
 
     def photo_target(
@@ -223,7 +222,11 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         return target
 
     def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
-        return (splats[:, COLOUR].T @ d_splats[:, COLOUR]).diagonal()
+        count, sums = len(splats), torch.zeros(3, device=self._device)
+        splats = checked("splats", splats, count, SPLAT_WIDTH)
+        d_splats = checked("d_splats", d_splats, count, GRADIENT_WIDTH)
+        self._launch_over("gain_gradient", min(count, MOST_SUMMING), splats, d_splats, count, sums)
+        return sums
 
     def photometric_loss(
         self, image: Tensor, target: Tensor, ssim_weight: float

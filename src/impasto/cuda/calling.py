@@ -81,7 +81,7 @@ class CudaCaller:
         check_array("splats", splats, tiles.splat_count, SPLAT_WIDTH)
         lists = tiles.starts, tiles.listed, tiles.width, tiles.top, tiles.bottom
         grid = tiles.count + more_blocks, 1, 1
-        self._launch(kernel, grid, splats.contiguous(), *lists, *arguments)
+        self._launch(kernel, grid, aligned(splats), *lists, *arguments)
 
 
 def grid_over(width: int, height: int, across: int, down: int, planes: int = 1) -> Grid:
@@ -115,6 +115,12 @@ def gaussian_arrays(
 def checked(name: str, array: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     check_array(name, array, *shape, dtype=dtype)
     return array.contiguous()
+
+
+def aligned(splats: Tensor) -> Tensor:
+    """For `load_splat` in splat/tiles.h. Only a slice of a flat buffer can start at an odd float."""
+    splats = splats.contiguous()
+    return splats.clone() if splats.storage_offset() % 2 else splats
 
 
 def checked_rows(rows: Tensor) -> Tensor:

@@ -11,20 +11,18 @@ from impasto.core.files.cache_folder import cache_folder
 from impasto.core.files.schema import convert
 from impasto.cuda.sources import headers, programs
 
-BATCH = 64  # splats that a block stages at once, as in splat/walk.h
 
 
 @dataclass(frozen=True)
 class Tuning:
     """The defaults are for a GPU that has not been measured."""
 
-    culling: bool = True  # whether blending skips the patches of a tile that a splat misses
     segment: int = 256  # a tile's entries to each block of the backward pass, or 0 for all
     fused_mlp: bool = False  # in place of cuBLAS
 
     def __post_init__(self) -> None:
-        if self.segment < 0 or self.segment % BATCH:
-            raise ValueError(f"segment must be 0 or a multiple of {BATCH}")
+        if self.segment < 0:
+            raise ValueError("segment must not be negative")
 
 
 def tuning_for(gpu: str) -> Tuning:

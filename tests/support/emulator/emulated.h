@@ -11,6 +11,7 @@
 #define IMPASTO_EMULATED
 #define IMPASTO_INLINE inline
 #define IMPASTO_UNROLL
+#define IMPASTO_NO_UNROLL
 #define IMPASTO_SHARED(Type, name) \
   Type& name = *static_cast<Type*>(emulator::shared_memory(__LINE__, sizeof(Type)))
 #define __global__
@@ -74,7 +75,7 @@ size_t parameter_size(void (*)(Parameters...), size_t index) {
 #define __syncwarp() void(emulator::warp_exchange(__LINE__, 0xffffffffu, 0))
 #define __ballot_sync(mask, vote) emulator::ballot(__LINE__, mask, vote)
 #define __any_sync(mask, vote) (emulator::ballot(__LINE__, mask, vote) != 0)
-#define __ffs(bits) __builtin_ffs(bits)
+#define __popc(bits) __builtin_popcount(bits)
 #define __shfl_xor_sync(mask, value, lanes) emulator::shuffle_xor(__LINE__, mask, value, lanes)
 
 // Relaxed, as CUDA's are, so that TSan sees no ordering in them.

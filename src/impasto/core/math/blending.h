@@ -43,6 +43,29 @@ IMPASTO_INLINE Falloff<S> falloff_of(const Splat<S>& s, float left, float top) {
   return {ux * dx + uy * dy, vy * dy, ux, uy, vy, log_two(s.opacity), s.uy / s.vy};
 }
 
+// What `falloff_of` kept of a splat's shape and opacity.
+template <class S>
+IMPASTO_INLINE Splat<S> shape_of(const Falloff<S>& f) {
+  constexpr float once = 1.f / kExponentScale;
+  return {{}, {}, once * f.ux, once * f.uy, once * f.vy, power_of_two(f.log2_opacity), {}, {}};
+}
+
+// A splat's weight in a pixel, and ∂L/∂(ln α) there.
+template <class S>
+struct Share {
+  S weight, d_log_alpha;
+};
+
+// `shade` is the splat's colour and depth dotted with the pixel's gradient. `behind` starts as the
+// finished pixel dotted with its gradient, and loses each splat's share in turn.
+template <class S>
+IMPASTO_INLINE Share<S> share_of(const Sample<S>& sample, S shade, S& transmittance, S& behind) {
+  const S weight = sample.alpha * transmittance;
+  transmittance = transmittance - weight;
+  behind = behind - weight * shade;
+  return {weight, select(sample.alpha < kMostAlpha, weight * shade - sample.odds * behind, S(0.f))};
+}
+
 // Sums over the pixels of one splat. g is ∂L/∂(ln α); u and v carry kExponentScale.
 template <class S>
 struct Moments {
@@ -51,16 +74,9 @@ struct Moments {
   S d_depth;
   S absolute_x, absolute_y;
 
-  // `shade` is the splat's colour and depth dotted with the pixel's gradient. `behind` starts as
-  // the finished pixel dotted with its gradient, and loses each splat's share in turn.
-  // Returns the splat's weight in the pixel.
   template <bool kAbsgrad>
-  IMPASTO_INLINE S add(const Sample<S>& sample, S shear, S shade, S& transmittance, S& behind) {
-    const S u = sample.u, v = sample.v, weight = sample.alpha * transmittance;
-    transmittance = transmittance - weight;
-    behind = behind - weight * shade;
-    const S d_log_alpha =
-        select(sample.alpha < kMostAlpha, weight * shade - sample.odds * behind, S(0.f));
+  IMPASTO_INLINE void add(const Sample<S>& sample, S shear, S d_log_alpha) {
+    const S u = sample.u, v = sample.v;
     const S along_u = d_log_alpha * u, along_v = d_log_alpha * v;
     g = g + d_log_alpha;
     gu = gu + along_u;
@@ -72,7 +88,6 @@ struct Moments {
       absolute_x = absolute_x + absolute(along_u);
       absolute_y = absolute_y + absolute(shear * along_u + along_v);
     }
-    return weight;
   }
 
   IMPASTO_INLINE SplatGradient<S> gradient(const Splat<S>& s) const {

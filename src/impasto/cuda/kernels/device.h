@@ -5,6 +5,7 @@
 #ifndef IMPASTO_EMULATED
 #define IMPASTO_INLINE __device__ __forceinline__
 #define IMPASTO_UNROLL _Pragma("unroll")
+#define IMPASTO_NO_UNROLL _Pragma("unroll 1")
 // Shared memory is declared through this, so that the emulator can poison and guard it.
 #define IMPASTO_SHARED(Type, name) __shared__ Type name
 #endif
@@ -31,6 +32,7 @@ IMPASTO_INLINE float square_root(float x) { return sqrtf(x); }
 IMPASTO_INLINE float power_of_two(float x) { return exp2f(x); }
 IMPASTO_INLINE float log_two(float x) { return log2f(x); }
 
+IMPASTO_INLINE int lane() { return threadIdx.x % kWarp; }
 IMPASTO_INLINE int64 thread_index() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 // This thread's entry of a list of rows, or −1 past its end or for a row that does not exist.
@@ -57,19 +59,21 @@ IMPASTO_INLINE void store_row(float* array, int64 row, const Record& record) {
     array[row * kColumns + i] = reinterpret_cast<const float*>(&record)[i];
 }
 
+// Of two lanes that differ in this bit, the lower gets the sum of both lanes' `low`, and the upper
+// that of their `high`.
+IMPASTO_INLINE float add_across(float low, float high, int bit) {
+  const bool upper = threadIdx.x & bit;
+  return (upper ? high : low) + __shfl_xor_sync(kWholeWarp, upper ? low : high, bit);
+}
+
 // Sums each of 16 values over a warp; lanes 2i and 2i + 1 get the sum of values[i]. At each step a
 // lane keeps half of its values and hands over the other half: 16 shuffles, in place of 80.
 IMPASTO_INLINE float warp_sums(float (&values)[16]) {
   IMPASTO_UNROLL
   for (int half = 8; half > 0; half /= 2) {
-    const bool upper = threadIdx.x & (2 * half);
     IMPASTO_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      if (i >= half) continue;
-      const float kept = upper ? values[i + half] : values[i];
-      const float given = upper ? values[i] : values[i + half];
-      values[i] = kept + __shfl_xor_sync(kWholeWarp, given, 2 * half);
-    }
+    for (int i = 0; i < 8; ++i)
+      if (i < half) values[i] = add_across(values[i], values[i + half], 2 * half);
   }
   return values[0] + __shfl_xor_sync(kWholeWarp, values[0], 1);
 }

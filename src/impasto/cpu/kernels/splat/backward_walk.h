@@ -21,8 +21,8 @@ IMPASTO_INLINE void walk_backward(const float* splats, const Tile& tile, TileGra
         const Vec3<Floats> d_colour{d.colour[0][i], d.colour[1][i], d.colour[2][i]};
         Floats shade = dot(isect.colour, d_colour);
         if constexpr (kDepth) shade = shade + isect.depth * d.depth[i];
-        const Floats weight =
-            sums.add<kAbsgrad>(sample, isect.falloff.shear, shade, transmittance[i], d.behind[i]);
+        const auto [weight, d_log_alpha] = share_of(sample, shade, transmittance[i], d.behind[i]);
+        sums.add<kAbsgrad>(sample, isect.falloff.shear, d_log_alpha);
         sums.d_colour = sums.d_colour + weight * d_colour;
         if constexpr (kDepth) sums.d_depth = sums.d_depth + weight * d.depth[i];
       });

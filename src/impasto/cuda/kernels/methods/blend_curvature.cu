@@ -1,5 +1,5 @@
 // Gauss-Newton's products with the Jacobian of blending, a tile to a block.
-#include "splat/walk.h"
+#include "splat/walk_backward.h"
 
 #include "blending_curvature.h"
 
@@ -7,107 +7,76 @@ using namespace impasto;
 
 namespace {
 
-struct TangentBatch {
-  Intersection isects[kThreads];
-  SplatTangent<float> tangents[kThreads];
+struct Tangents {
+  SplatTangent<float> of_slot[kThreads];
 };
 
-struct CurvatureBatch {
-  Intersection isects[kThreads];
-  WarpSums<CurvatureMoments<float>> sums;
-};
-
-// `changing` starts as zeros.
-IMPASTO_INLINE void walk_forward(const float* splats, const float* changes, const TileLists& lists,
-                                 const Pixels& pixels, Vec3<float> background, TangentBatch& batch,
-                                 ChangingPixel<float> (&changing)[kPixels]) {
-  float transmittance[kPixels];
-  pixels.reset_transmittance(lists, transmittance);
+IMPASTO_INLINE ChangingPixel<float> walk_forward(const float* splats, const float* changes,
+                                                 const TileLists& lists, const Pixel& pixel,
+                                                 Vec3<float> background, Batch& batch) {
+  IMPASTO_SHARED(Tangents, tangents);
+  ChangingPixel<float> changing{};
+  float transmittance = pixel.first_transmittance(lists);
   const auto begin = [&](int splat) {
-    batch.tangents[threadIdx.x] =
-        tangent_of(load_row<Splat<float>>(splats, splat), load_row<Splat<float>>(changes, splat));
+    tangents.of_slot[threadIdx.x] =
+        tangent_of(load_splat(splats, splat), load_row<Splat<float>>(changes, splat));
   };
-  const auto visit = [&](int i) {
-    const Intersection isect = batch.isects[i];
-    IMPASTO_UNROLL
-    for (int k = 0; k < kPixels; ++k) {
-      const Sample<float> sample = isect.falloff.sample(Pixels::x(k), Pixels::y(k));
-      if (sample.alpha != 0.f)
-        changing[k].add(sample, isect.colour, batch.tangents[i], transmittance[k]);
-    }
+  const auto visit = [&](int slot) {
+    const Intersection isect = batch.isects[slot];
+    const Sample<float> sample = Pixel::sample(isect);
+    if (sample.alpha != 0.f)
+      changing.add(sample, isect.colour, tangents.of_slot[slot], transmittance);
   };
-  walk(splats, lists, pixels, transmittance, batch.isects, begin, visit, [](int) {});
-  IMPASTO_UNROLL
-  for (int k = 0; k < kPixels; ++k) changing[k].finish(background, transmittance[k]);
+  walk(splats, pixel, lists.whole(pixel.tile), transmittance, batch, begin, visit);
+  changing.finish(background, transmittance);
+  return changing;
 }
 
 }  // namespace
 
-IMPASTO_KERNEL(64)
+IMPASTO_KERNEL(256)
 blend_tangent(const float* splats, const int64* starts, const int* listed, int width, int top,
               int bottom, float red, float green, float blue, const float* changes, float* change) {
-  IMPASTO_SHARED(TangentBatch, batch);
+  IMPASTO_SHARED(Batch, batch);
   const TileLists lists{starts, listed, width, top, bottom};
-  const Pixels pixels(lists);
-  ChangingPixel<float> changing[kPixels] = {};
-  walk_forward(splats, changes, lists, pixels, {red, green, blue}, batch, changing);
-  IMPASTO_UNROLL
-  for (int k = 0; k < kPixels; ++k)
-    if (const int64 at = pixels.place(lists, k); at >= 0)
-      lists.write(change, at, changing[k].change);
+  const Pixel pixel(lists);
+  const auto changing = walk_forward(splats, changes, lists, pixel, {red, green, blue}, batch);
+  if (const int64 at = pixel.place(lists); at >= 0) lists.write(change, at, changing.change);
 }
 
 // `d_splats` starts as zeros.
-IMPASTO_KERNEL(64)
+IMPASTO_KERNEL(256)
 blend_normal(const float* splats, const int64* starts, const int* listed, int width, int top,
              int bottom, float red, float green, float blue, const float* changes,
              const float* weights, float* d_splats) {
-  IMPASTO_SHARED(TangentBatch, forward);
-  IMPASTO_SHARED(BackwardBatch, backward);
+  IMPASTO_SHARED(BackwardBatch, shared);
   const TileLists lists{starts, listed, width, top, bottom};
-  const Pixels pixels(lists);
-  ChangingPixel<float> changing[kPixels] = {};
-  walk_forward(splats, changes, lists, pixels, {red, green, blue}, forward, changing);
-  PixelGradients d{};
-  IMPASTO_UNROLL
-  for (int k = 0; k < kPixels; ++k) {
-    const int64 at = pixels.place(lists, k);
-    if (at < 0) continue;
-    d.colour[k] = lists.read(weights, at) * changing[k].change;
-    d.behind[k] = dot(d.colour[k], changing[k].colour);
-  }
-  float transmittance[kPixels];
-  pixels.reset_transmittance(lists, transmittance);
-  walk_backward<false>(splats, pixels, lists.whole(pixels.tile), transmittance, d, false, backward,
-                       d_splats);
+  const Pixel pixel(lists);
+  const auto changing =
+      walk_forward(splats, changes, lists, pixel, {red, green, blue}, shared.batch);
+  PixelGradient d{};
+  if (const int64 at = pixel.place(lists); at >= 0)
+    d.colour = lists.read(weights, at) * changing.change;
+  walk_backward(splats, pixel, lists.whole(pixel.tile), pixel.first_transmittance(lists),
+                dot(d.colour, changing.colour), d, false, shared, d_splats);
 }
 
 // `curvatures` starts as zeros.
-IMPASTO_KERNEL(64)
+IMPASTO_KERNEL(256)
 blend_curvature(const float* splats, const int64* starts, const int* listed, int width, int top,
                 int bottom, const float* image, const float* weights, float* curvatures) {
-  using Sums = CurvatureMoments<float>;
-  IMPASTO_SHARED(CurvatureBatch, batch);
+  IMPASTO_SHARED(Batch, batch);
   const TileLists lists{starts, listed, width, top, bottom};
-  const Pixels pixels(lists);
-  float transmittance[kPixels];
-  pixels.reset_transmittance(lists, transmittance);
-  Vec3<float> behind[kPixels] = {}, importance[kPixels] = {};
-  IMPASTO_UNROLL
-  for (int k = 0; k < kPixels; ++k)
-    if (const int64 at = pixels.place(lists, k); at >= 0)
-      behind[k] = lists.read(image, at), importance[k] = lists.read(weights, at);
-
-  const auto visit = [&](int i) {
-    const Intersection isect = batch.isects[i];
-    batch.sums.fill(i, isect, transmittance, [&](Sums& sums, const Sample<float>& sample, int k) {
-      sums.add(sample, isect.colour, importance[k], transmittance[k], behind[k]);
-    });
+  const Pixel pixel(lists);
+  float transmittance = pixel.first_transmittance(lists);
+  Vec3<float> behind{}, importance{};
+  if (const int64 at = pixel.place(lists); at >= 0)
+    behind = lists.read(image, at), importance = lists.read(weights, at);
+  const auto term = [&](const Intersection& isect, const Sample<float>& sample) {
+    CurvatureMoments<float> sums{};
+    sums.add(sample, isect.colour, importance, transmittance, behind);
+    return sums.curvature(shape_of(isect.falloff));
   };
-  const auto finish = [&](int splat) {
-    batch.sums.add_to(curvatures, splat, triangular(kCurvedColumns), [&](const Sums& sums) {
-      return sums.curvature(load_row<Splat<float>>(splats, splat));
-    });
-  };
-  walk(splats, lists, pixels, transmittance, batch.isects, [](int) {}, visit, finish);
+  sum_over_pixels<triangular(kCurvedColumns)>(splats, pixel, lists.whole(pixel.tile), transmittance,
+                                              batch, curvatures, term);
 }

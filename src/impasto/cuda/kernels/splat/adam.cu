@@ -12,6 +12,7 @@ adam(float* values, float* first, float* second, int64 length, int stride, const
   const int64 i = thread_index(), place = i / width;
   if (place >= count || rows[place] < 0 || rows[place] >= length) return;
   const int column = int(i - place * width);
-  Parameter{values, first, second}.step(rows[place] * stride + column, gradients[i],
-                                        shared.of_column[column], betas);
+  const Parameter parameter{values, first, second};
+  const int64 at = rows[place] * stride + column;
+  parameter.step(at, parameter.load(at), gradients[i], shared.of_column[column], betas);
 }

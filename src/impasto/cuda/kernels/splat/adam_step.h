@@ -21,10 +21,15 @@ struct Rates {
 struct Parameter {
   float *values, *first, *second;
 
-  IMPASTO_INLINE void step(int64 at, float gradient, float rate, Betas betas) const {
-    float value = values[at], mean = first[at], square = second[at];
-    adam_update(value, mean, square, gradient, rate, betas);
-    values[at] = value, first[at] = mean, second[at] = square;
+  struct State {
+    float value, first, second;
+  };
+
+  IMPASTO_INLINE State load(int64 at) const { return {values[at], first[at], second[at]}; }
+
+  IMPASTO_INLINE void step(int64 at, State state, float gradient, float rate, Betas betas) const {
+    adam_update(state.value, state.first, state.second, gradient, rate, betas);
+    values[at] = state.value, first[at] = state.first, second[at] = state.second;
   }
 };
 

@@ -9,7 +9,7 @@ count_tiles(const float* splats, int64 count, int width, int top, int bottom, co
             int64* counts) {
   const int64 i = thread_index();
   if (i >= count) return;
-  counts[i] = tiles_under(load_row<Splat<float>>(splats, order ? order[i] : i), width, top, bottom);
+  counts[i] = tiles_under(load_splat(splats, order ? order[i] : i), width, top, bottom);
 }
 
 // Splat order[i] fills the entries up to ends[i]. One of the two arrays of keys is null: the
@@ -29,7 +29,7 @@ list_tiles(const float* splats, const int64* order, const int64* ends, int64 cou
   };
   const int64 limit = ends[i] < capacity ? ends[i] : capacity;
   int64 entry = i ? ends[i - 1] : 0;
-  for_each_tile_run(load_row<Splat<float>>(splats, splat), width, top, bottom,
+  for_each_tile_run(load_splat(splats, splat), width, top, bottom,
                     [&](int tile, int end) {
                       while (tile < end && entry < limit) list(entry++, tile++);
                     });

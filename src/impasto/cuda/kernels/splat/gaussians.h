@@ -34,21 +34,40 @@ struct Stage {
   int64 rows[kRowsInBlock];  // −1 past the end of the list, or for a row that does not exist
   float floats[kRowsInBlock][61];
 
-  // Calls visit(slot, column) for the first kWidth columns of each row, spread over the block.
-  template <int kWidth, class Visit>
-  IMPASTO_INLINE void for_each(const Visit& visit) const {
-    for (int i = threadIdx.x; i < kRowsInBlock * kWidth; i += kRowsInBlock)
-      if (rows[i / kWidth] >= 0) visit(i / kWidth, i % kWidth);
+  // Calls use(slot, row, column, load(row, column)) for the first kWidth columns of each row, spread
+  // over the block. Several loads come before their uses, since memory is only kept busy by many at
+  // once, and the compiler cannot move one past a store.
+  template <int kWidth, class Load, class Use>
+  IMPASTO_INLINE void for_each(const Load& load, const Use& use) const {
+    constexpr int kAtOnce = kWidth % 12 == 0 ? 6 : kWidth % 9 == 0 ? 9 : kWidth;
+    IMPASTO_NO_UNROLL
+    for (int first = 0; first < kWidth; first += kAtOnce) {
+      const auto each = [&](const auto& visit) {
+        IMPASTO_UNROLL
+        for (int j = 0; j < kAtOnce; ++j) {
+          const unsigned i = (first + j) * kRowsInBlock + threadIdx.x;
+          visit(j, i / kWidth, i % kWidth);
+        }
+      };
+      decltype(load(0, 0)) loaded[kAtOnce] = {};
+      int64 own[kAtOnce];
+      each([&](int j, int slot, int column) {
+        if ((own[j] = rows[slot]) >= 0) loaded[j] = load(own[j], column);
+      });
+      each([&](int j, int slot, int column) {
+        if (own[j] >= 0) use(slot, own[j], column, loaded[j]);
+      });
+    }
   }
 
   // Brings the K coefficients of every thread's row into `floats`.
   template <int K>
-  IMPASTO_INLINE void load(const GaussianArrays& gaussians, int64 row) {
-    rows[threadIdx.x] = row;
-    __syncthreads();
-    for_each<3 * K>([&](int slot, int column) {
-      floats[slot][column] = gaussians.sh[rows[slot] * gaussians.sh_width + column];
-    });
+  IMPASTO_INLINE void load(const GaussianArrays& gaussians, int64 mine) {
+    rows[threadIdx.x] = mine;
+    if (__syncthreads_and(mine < 0)) return;
+    for_each<3 * K>(
+        [&](int64 row, int column) { return gaussians.sh[row * gaussians.sh_width + column]; },
+        [&](int slot, int64, int column, float value) { floats[slot][column] = value; });
     __syncthreads();
   }
 };

@@ -11,42 +11,64 @@ constexpr int kThreads = 256;
 constexpr int kAcross = 32, kDown = 16;  // pixels in a block
 constexpr int kHaloAcross = kAcross + 2 * kWindowRadius, kHaloDown = kDown + 2 * kWindowRadius;
 
-// Blurs kMaps maps over a block's pixels of the plane blockIdx.z, with zeros beyond the image.
+// Blurs kMaps maps over a block's pixels of the plane blockIdx.z, with zeros beyond the image. A
+// thread takes neighbouring pixels, whose windows share most of what it reads.
 template <int kMaps>
 struct Blur {
-  float source[kMaps][kHaloDown][kHaloAcross];
-  float along[kMaps][kHaloDown][kAcross];
+  static constexpr int kRun = 4, kColumnRun = kAcross * kDown / kThreads;
+  static_assert(kHaloDown * kAcross / kRun <= kThreads);
+
+  // Odd rows spread over the banks.
+  float source[kMaps][kHaloDown][kHaloAcross + 1];
+  float along[kMaps][kHaloDown][kAcross + 1];
 
   // read(at, values) gives the maps at a pixel, and use(at, values) takes their blurs there.
   template <class Read, class Use>
   IMPASTO_INLINE void run(int height, int width, const Read& read, const Use& use) {
     const int left = blockIdx.x * kAcross, top = blockIdx.y * kDown;
     const int64 plane = int64(blockIdx.z) * height * width;
-    for (int i = threadIdx.x; i < kHaloDown * kHaloAcross; i += kThreads) {
-      const int row = i / kHaloAcross, column = i % kHaloAcross;
+    constexpr int kRounds = (kHaloDown * kHaloAcross + kThreads - 1) / kThreads;
+    float loaded[kRounds][kMaps] = {};
+    const auto over_halo = [&](const auto& visit) {
+      IMPASTO_UNROLL
+      for (int round = 0; round < kRounds; ++round)
+        if (const unsigned i = round * kThreads + threadIdx.x; i < kHaloDown * kHaloAcross)
+          visit(loaded[round], int(i / kHaloAcross), int(i % kHaloAcross));
+    };
+    over_halo([&](float* values, int row, int column) {
       const int x = left + column - kWindowRadius, y = top + row - kWindowRadius;
-      float values[kMaps] = {};
       if (x >= 0 && x < width && y >= 0 && y < height) read(plane + int64(y) * width + x, values);
+    });
+    over_halo([&](const float* values, int row, int column) {
       IMPASTO_UNROLL
       for (int map = 0; map < kMaps; ++map) source[map][row][column] = values[map];
+    });
+    __syncthreads();
+    if (const int row = threadIdx.x / (kAcross / kRun); row < kHaloDown) {
+      const int first = threadIdx.x % (kAcross / kRun) * kRun;
+      IMPASTO_UNROLL
+      for (int map = 0; map < kMaps; ++map) {
+        float run[kRun];
+        IMPASTO_UNROLL
+        for (int i = 0; i < kRun; ++i)
+          run[i] = windowed([&](int tap) { return source[map][row][first + i + tap]; });
+        IMPASTO_UNROLL
+        for (int i = 0; i < kRun; ++i) along[map][row][first + i] = run[i];
+      }
     }
     __syncthreads();
-    for (int i = threadIdx.x; i < kHaloDown * kAcross; i += kThreads) {
-      const int row = i / kAcross, column = i % kAcross;
+    const int column = threadIdx.x % kAcross, first = threadIdx.x / kAcross * kColumnRun;
+    float values[kColumnRun][kMaps];
+    IMPASTO_UNROLL
+    for (int map = 0; map < kMaps; ++map) {
       IMPASTO_UNROLL
-      for (int map = 0; map < kMaps; ++map)
-        along[map][row][column] = windowed([&](int tap) { return source[map][row][column + tap]; });
+      for (int i = 0; i < kColumnRun; ++i)
+        values[i][map] = windowed([&](int tap) { return along[map][first + i + tap][column]; });
     }
-    __syncthreads();
-    for (int i = threadIdx.x; i < kDown * kAcross; i += kThreads) {
-      const int row = i / kAcross, column = i % kAcross;
-      if (left + column >= width || top + row >= height) continue;
-      float values[kMaps];
-      IMPASTO_UNROLL
-      for (int map = 0; map < kMaps; ++map)
-        values[map] = windowed([&](int tap) { return along[map][row + tap][column]; });
-      use(plane + int64(top + row) * width + left + column, values);
-    }
+    IMPASTO_UNROLL
+    for (int i = 0; i < kColumnRun; ++i)
+      if (left + column < width && top + first + i < height)
+        use(plane + int64(top + first + i) * width + left + column, values[i]);
   }
 };
 

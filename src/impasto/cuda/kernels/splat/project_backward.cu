@@ -41,7 +41,7 @@ IMPASTO_INLINE PoseGradient<float> stage_gradients(const GaussianArrays& gaussia
 
 template <int kWidth>
 IMPASTO_INLINE void write_columns(const Stage& stage, int first, float* gradients) {
-  stage.for_each<kWidth>([&](int slot, int column) {
+  stage.for_each<kWidth>([](int64, int) { return 0; }, [&](int slot, int64, int column, int) {
     gradients[(int64(blockIdx.x) * kRowsInBlock + slot) * kWidth + column] =
         stage.floats[slot][first + column];
   });
@@ -50,17 +50,20 @@ IMPASTO_INLINE void write_columns(const Stage& stage, int first, float* gradient
 template <int kWidth>
 IMPASTO_INLINE void step_columns(const Stage& stage, int first, const Parameter& parameter,
                                  int stride, const float* rates, Betas betas) {
-  stage.for_each<kWidth>([&](int slot, int column) {
-    parameter.step(stage.rows[slot] * stride + column, stage.floats[slot][first + column],
-                   rates[column], betas);
-  });
+  stage.for_each<kWidth>(
+      [&](int64 row, int column) { return parameter.load(row * stride + column); },
+      [&](int slot, int64 row, int column, Parameter::State state) {
+        parameter.step(row * stride + column, state, stage.floats[slot][first + column],
+                       rates[column], betas);
+      });
 }
 
 template <int kWidth>
 IMPASTO_INLINE void add_columns(const Stage& stage, int first, float* totals, int stride = kWidth) {
-  stage.for_each<kWidth>([&](int slot, int column) {
-    totals[stage.rows[slot] * stride + column] += stage.floats[slot][first + column];
-  });
+  stage.for_each<kWidth>([&](int64 row, int column) { return totals[row * stride + column]; },
+                         [&](int slot, int64 row, int column, float total) {
+                           totals[row * stride + column] = total + stage.floats[slot][first + column];
+                         });
 }
 
 }  // namespace
@@ -93,8 +96,7 @@ project_backward(int form, const float* means, const float* shapes, const float*
   float values[16] = {turn.x.x, turn.x.y,     turn.x.z, pose.shift.x, turn.y.x, turn.y.y,
                       turn.y.z, pose.shift.y, turn.z.x, turn.z.y,     turn.z.z, pose.shift.z};
   const float sum = warp_sums(values);
-  const int lane = threadIdx.x % kWarp;
-  if (lane % 2 == 0 && lane / 2 < 12) atomicAdd(d_pose + lane / 2, sum);
+  if (lane() % 2 == 0 && lane() / 2 < 12) atomicAdd(d_pose + lane() / 2, sum);
 }
 
 IMPASTO_KERNEL(64)
@@ -118,7 +120,7 @@ project_backward_add(const float* means, const float* scales, const float* quats
 }
 
 // `rates` has the columns of the five parameters, one after another.
-IMPASTO_KERNEL(64)
+IMPASTO_KERNEL(64, 8)
 project_backward_adam(float* means, float* means_1, float* means_2, float* scales, float* scales_1,
                       float* scales_2, float* quats, float* quats_1, float* quats_2,
                       float* opacities, float* opacities_1, float* opacities_2, float* sh,

@@ -9,6 +9,15 @@ namespace impasto {
 
 constexpr int kTileSize = 16;
 
+// A row of splats is 40 bytes, so it comes in five loads of 8. The host checks their alignment.
+IMPASTO_INLINE Splat<float> load_splat(const float* splats, int64 row) {
+  struct alignas(8) Row {
+    Splat<float> splat;
+  };
+  const Row loaded = reinterpret_cast<const Row*>(splats)[row];
+  return loaded.splat;
+}
+
 // Calls visit(first, end) with the run of tiles that the splat touches in each row of tiles.
 template <class Visit>
 IMPASTO_INLINE void for_each_tile_run(const Splat<float>& splat, int width, int top, int bottom,

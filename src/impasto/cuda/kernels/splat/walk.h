@@ -1,6 +1,6 @@
 // The walk through one tile that the blending kernels share, front to back. A block takes a tile,
-// in batches of splats staged in shared memory. A thread takes four pixels, which makes a quarter
-// as many warps that must reduce each splat's sums.
+// in batches of splats staged in shared memory. A warp takes an 8×4 patch of the tile, a pixel to
+// a thread, and visits only the splats that touch its patch.
 #pragma once
 
 #include "splat/tiles.h"
@@ -9,10 +9,8 @@
 
 namespace impasto {
 
-constexpr int kThreads = 64;  // and splats in a batch
-constexpr int kPixels = kTileSize * kTileSize / kThreads;
-
-constexpr unsigned kEveryPatch = (1u << kPixels) - 1;
+constexpr int kThreads = kTileSize * kTileSize;  // and splats in a batch
+constexpr int kPatchWidth = 8, kPatchHeight = kWarp / kPatchWidth, kPatches = kThreads / kWarp;
 
 // Consecutive entries of one tile's list.
 struct Segment {
@@ -45,22 +43,42 @@ struct TileLists {
 // loads.
 struct alignas(16) Intersection {
   Falloff<float> falloff;
+  int splat;  // −1 for the blank, which covers nothing
   Vec3<float> colour;
   float depth;
-  unsigned patches;  // with culling, a bit for each 8×4 patch that it touches, row by row
 };
 
-// A thread's pixels. For each k a warp covers an 8×4 patch, which a small splat often misses whole.
-struct Pixels {
+// This thread's pixel.
+struct Pixel {
   int tile, left, top;
 
-  IMPASTO_INLINE Pixels(const TileLists& lists, int number)
+  IMPASTO_INLINE Pixel(const TileLists& lists, int number)
       : tile(number),
         left(number % lists.across() * kTileSize),
         top(lists.top + number / lists.across() * kTileSize) {}
 
-  IMPASTO_INLINE explicit Pixels(const TileLists& lists) : Pixels(lists, blockIdx.x) {}
+  IMPASTO_INLINE explicit Pixel(const TileLists& lists) : Pixel(lists, blockIdx.x) {}
 
+  static IMPASTO_INLINE int patch() { return threadIdx.x / kWarp; }
+  static IMPASTO_INLINE int patch_left() { return patch() % 2 * kPatchWidth; }
+  static IMPASTO_INLINE int x() { return patch_left() + lane() % kPatchWidth; }
+  static IMPASTO_INLINE int y() { return patch() / 2 * kPatchHeight + lane() / kPatchWidth; }
+
+  static IMPASTO_INLINE Sample<float> sample(const Intersection& isect) {
+    return isect.falloff.sample(x(), y());
+  }
+
+  // In a plane of the band; negative beyond the image's edge.
+  IMPASTO_INLINE int64 place(const TileLists& lists) const {
+    const bool inside = left + x() < lists.width && top + y() < lists.bottom;
+    return inside ? int64(top - lists.top + y()) * lists.width + left + x() : -1;
+  }
+
+  IMPASTO_INLINE float first_transmittance(const TileLists& lists) const {
+    return place(lists) >= 0 ? 1.f : 0.f;
+  }
+
+  // A bit for each patch of the tile that the splat touches.
   IMPASTO_INLINE unsigned patches_under(const Splat<float>& splat) const {
     const Footprint<float> footprint(splat);
     unsigned patches = 0;
@@ -75,186 +93,114 @@ struct Pixels {
     }
     return patches;
   }
+};
 
-  static IMPASTO_INLINE int x(int k) { return k % 2 * 8 + threadIdx.x % 8; }
-  static IMPASTO_INLINE int y(int k) {
-    return threadIdx.x / kWarp * 8 + k / 2 * 4 + threadIdx.x % kWarp / 8;
-  }
+// The places in a batch of splats that a warp visits together. Only transmittance passes from one
+// to the next, so their loads and exponentials overlap.
+struct alignas(16) Group {
+  static constexpr int kSize = 8;
+  unsigned short slots[kSize];
+};
 
-  IMPASTO_INLINE void reset_transmittance(const TileLists& lists,
-                                          float (&transmittance)[kPixels]) const {
-    IMPASTO_UNROLL
-    for (int k = 0; k < kPixels; ++k) transmittance[k] = place(lists, k) >= 0 ? 1.f : 0.f;
-  }
+struct Batch {
+  static constexpr int kBlank = kThreads;  // the slot that fills a patch's last group
 
-  // In a plane of the band; negative beyond the image's edge.
-  IMPASTO_INLINE int64 place(const TileLists& lists, int k) const {
-    const bool inside = left + x(k) < lists.width && top + y(k) < lists.bottom;
-    return inside ? int64(top - lists.top + y(k)) * lists.width + left + x(k) : -1;
+  Intersection isects[kThreads + 1];
+  Group groups[kPatches][kThreads / Group::kSize + 1];
+  byte patches[kThreads];
+
+  // Lists in its groups those of the first `count` splats that touch this warp's patch.
+  IMPASTO_INLINE int cull(int count) {
+    const auto list = [&](int place, int slot) {
+      groups[Pixel::patch()][unsigned(place) / Group::kSize].slots[unsigned(place) % Group::kSize] =
+          slot;
+    };
+    int kept = 0;
+    for (int first = 0; first < count; first += kWarp) {
+      const bool touches = patches[first + lane()] >> Pixel::patch() & 1;
+      const unsigned lanes = __ballot_sync(kWholeWarp, touches);
+      if (touches) list(kept + __popc(lanes & ((1u << lane()) - 1)), first + lane());
+      kept += __popc(lanes);
+    }
+    if (lane() < Group::kSize) list(kept + lane(), kBlank);
+    __syncwarp();
+    return (kept + Group::kSize - 1) / Group::kSize;
   }
 };
 
-// Calls visit(i, patches) for each splat of the batch that touches one of this warp's patches that
-// still has light, with a bit for each such patch. One lane calls skip(i) for each of the others.
-template <class Visit, class Skip>
-IMPASTO_INLINE void visit_culled(const Intersection* isects, int count,
-                                 const float (&transmittance)[kPixels], const Visit& visit,
-                                 const Skip& skip) {
-  unsigned lit = 0;
-  IMPASTO_UNROLL
-  for (int k = 0; k < kPixels; ++k)
-    if (__any_sync(kWholeWarp, transmittance[k] >= kLeastTransmittance)) lit |= 1u << k;
-  const auto patches = [&](int i) {
-    return isects[i].patches >> (threadIdx.x / kWarp * kPixels) & lit;
+// Stages each batch and calls visit(group) for a patch's groups, while it has light. The thread
+// that stages a splat calls begin(splat). Returns false, at once, when `transmittance` has run out
+// in every pixel of the tile.
+template <class Begin, class Visit>
+IMPASTO_INLINE bool walk_groups(const float* splats, const Pixel& pixel, Segment segment,
+                                float& transmittance, Batch& batch, const Begin& begin,
+                                const Visit& visit) {
+  // A pixel stops between groups, and so at the same splat in every pass.
+  const auto lit = [&] {
+    if (transmittance < kLeastTransmittance) transmittance = 0.f;
+    return __any_sync(kWholeWarp, transmittance != 0.f);
   };
-  for (int first = 0; first < count; first += kWarp) {
-    const int mine = first + threadIdx.x % kWarp;
-    const bool touches = mine < count && patches(mine);
-    if (!touches) skip(mine);
-    for (unsigned left = __ballot_sync(kWholeWarp, touches); left; left &= left - 1) {
-      const int i = first + __ffs(left) - 1;
-      visit(i, patches(i));
-    }
-  }
-}
-
-// Stages each batch in `isects` and visits its splats. The thread that staged a splat calls
-// begin(splat) before that, and finish(splat) after. Returns false, at once, when `transmittance`
-// has run out in every pixel of the tile.
-template <bool kCulling, class Begin, class Visit, class Skip, class Finish>
-IMPASTO_INLINE bool walk_segment(const float* splats, const Pixels& pixels, Segment segment,
-                                 const float (&transmittance)[kPixels], Intersection* isects,
-                                 const Begin& begin, const Visit& visit, const Skip& skip,
-                                 const Finish& finish) {
+  if (threadIdx.x == 0)
+    batch.isects[Batch::kBlank] = {{0.f, 0.f, 0.f, 0.f, 0.f, -kLargestFloat, 0.f}, -1, {}, 0.f};
   for (; segment.count > 0; segment.listed += kThreads, segment.count -= kThreads) {
     const int count = segment.count < kThreads ? segment.count : kThreads;
-    const int mine = int(threadIdx.x) < count ? segment.listed[threadIdx.x] : -1;
-    if (mine >= 0) {
-      const auto splat = load_row<Splat<float>>(splats, mine);
-      isects[threadIdx.x] = {falloff_of(splat, float(pixels.left), float(pixels.top)), splat.colour,
-                             splat.depth, kCulling ? pixels.patches_under(splat) : 0};
+    unsigned patches = 0;
+    if (int(threadIdx.x) < count) {
+      const int mine = segment.listed[threadIdx.x];
+      const Splat<float> splat = load_splat(splats, mine);
+      batch.isects[threadIdx.x] = {falloff_of(splat, float(pixel.left), float(pixel.top)), mine,
+                                   splat.colour, splat.depth};
+      patches = pixel.patches_under(splat);
       begin(mine);
     }
+    batch.patches[threadIdx.x] = patches;
     __syncthreads();
-    if constexpr (kCulling) {
-      visit_culled(isects, count, transmittance, visit, skip);
-    } else {
-      for (int i = 0; i < count; ++i) visit(i, kEveryPatch);
-    }
-
-    bool dark = true;
-    IMPASTO_UNROLL
-    for (int k = 0; k < kPixels; ++k) dark &= transmittance[k] < kLeastTransmittance;
-    const bool all_dark = __syncthreads_and(dark);
-    if (mine >= 0) finish(mine);
-    if (all_dark) return false;
+    const int groups = lit() ? batch.cull(count) : 0;
+    for (int i = 0; lit() && i < groups; ++i) visit(batch.groups[Pixel::patch()][i]);
+    if (__syncthreads_and(transmittance == 0.f)) return false;
   }
   return true;
 }
 
-// A tile's whole list, with no culling: visit(i) is called for every splat.
-template <class Begin, class Visit, class Finish>
-IMPASTO_INLINE void walk(const float* splats, const TileLists& lists, const Pixels& pixels,
-                         const float (&transmittance)[kPixels], Intersection* isects,
-                         const Begin& begin, const Visit& visit, const Finish& finish) {
-  walk_segment<false>(
-      splats, pixels, lists.whole(pixels.tile), transmittance, isects, begin,
-      [&](int i, unsigned) { visit(i); }, [](int) {}, finish);
+// Likewise, with visit(slot) for each splat and for the blank.
+template <class Begin, class Visit>
+IMPASTO_INLINE bool walk(const float* splats, const Pixel& pixel, Segment segment,
+                         float& transmittance, Batch& batch, const Begin& begin,
+                         const Visit& visit) {
+  return walk_groups(splats, pixel, segment, transmittance, batch, begin, [&](const Group group) {
+    IMPASTO_UNROLL
+    for (int i = 0; i < Group::kSize; ++i) visit(group.slots[i]);
+  });
 }
 
-// Each warp's sums over the pixels of each splat of a batch. Sums is a struct of floats.
-template <class Sums>
-struct WarpSums {
-  static constexpr int kWidth = sizeof(Sums) / sizeof(float);
-  float values[kThreads / kWarp][kThreads][kWidth + 1];  // odd rows spread over the banks
-
-  // Calls add(sums, sample, k) for each pixel that splat i shows in, and reduces the sums.
-  template <class Add>
-  IMPASTO_INLINE void fill(int i, const Intersection& isect, const float (&transmittance)[kPixels],
-                           const Add& add, unsigned patches = kEveryPatch) {
-    Sums sums{};
-    bool touched = false;
-    IMPASTO_UNROLL
-    for (int k = 0; k < kPixels; ++k) {
-      if (!(patches >> k & 1)) continue;
-      const Sample<float> sample = isect.falloff.sample(Pixels::x(k), Pixels::y(k));
-      if (sample.alpha == 0.f || transmittance[k] < kLeastTransmittance) continue;
-      add(sums, sample, k);
-      touched = true;
-    }
-    touched = __any_sync(kWholeWarp, touched);
-    float columns[(kWidth + 15) / 16][16] = {};
-    store_row(&columns[0][0], 0, sums);
-    const int lane = threadIdx.x % kWarp;
+// For kernels with no backward walk of their own. term(isect, sample) gives a struct of floats for
+// each pixel that a splat shows in, and the first kWidth are added to that splat's row.
+template <int kWidth, class Term>
+IMPASTO_INLINE void sum_over_pixels(const float* splats, const Pixel& pixel, Segment segment,
+                                    float& transmittance, Batch& batch, float* results,
+                                    const Term& term) {
+  using Row = decltype(term(Intersection{}, Pixel::sample({})));
+  constexpr int kColumns = sizeof(Row) / sizeof(float);
+  const auto visit = [&](const Intersection isect) {
+    const Sample<float> sample = Pixel::sample(isect);
+    const bool shows = sample.alpha != 0.f && transmittance != 0.f;
+    if (!__any_sync(kWholeWarp, shows)) return;
+    float columns[(kColumns + 15) / 16][16] = {};
+    if (shows) store_row(&columns[0][0], 0, term(isect, sample));
     IMPASTO_UNROLL
     for (int first = 0; first < kWidth; first += 16) {
-      const float sum = touched ? warp_sums(columns[first / 16]) : 0.f;
-      const int column = first + lane / 2;
-      if (lane % 2 == 0 && column < kWidth) values[threadIdx.x / kWarp][i][column] = sum;
+      const float sum = warp_sums(columns[first / 16]);
+      const int column = first + lane() / 2;
+      if (lane() % 2 == 0 && column < kWidth)
+        atomicAdd(results + int64(isect.splat) * kColumns + column, sum);
     }
-  }
-
-  IMPASTO_INLINE void clear(int i) {
-    IMPASTO_UNROLL
-    for (int j = 0; j < kWidth; ++j) values[threadIdx.x / kWarp][i][j] = 0.f;
-  }
-
-  // Adds the first `width` floats of finish(sums) to the row of the splat that this thread staged.
-  template <class Finish>
-  IMPASTO_INLINE void add_to(float* results, int64 row, int width, const Finish& finish) const {
-    constexpr int kResults = sizeof(decltype(finish(Sums{}))) / sizeof(float);
-    float totals[kWidth], columns[kResults];
-    bool touched = false;
-    IMPASTO_UNROLL
-    for (int j = 0; j < kWidth; ++j) {
-      totals[j] = values[0][threadIdx.x][j] + values[1][threadIdx.x][j];
-      touched |= totals[j] != 0.f;
-    }
-    if (!touched) return;
-    store_row(columns, 0, finish(load_row<Sums>(totals, 0)));
-    IMPASTO_UNROLL
-    for (int j = 0; j < kResults; ++j)
-      if (j < width) atomicAdd(results + row * kResults + j, columns[j]);
-  }
-};
-
-struct BackwardBatch {
-  Intersection isects[kThreads];
-  WarpSums<Moments<float>> sums;
-};
-
-struct PixelGradients {
-  Vec3<float> colour[kPixels];
-  float depth[kPixels];
-  float behind[kPixels];  // each finished pixel dotted with its gradient
-};
-
-// `transmittance` and `d.behind` start as they were before the segment. `d_splats` gets one atomic
-// addition to each column for each tile that the splat shows in.
-template <bool kCulling>
-IMPASTO_INLINE void walk_backward(const float* splats, const Pixels& pixels, Segment segment,
-                                  float (&transmittance)[kPixels], PixelGradients& d, bool absgrad,
-                                  BackwardBatch& batch, float* d_splats) {
-  const auto visit = [&](int i, unsigned patches) {
-    const Intersection isect = batch.isects[i];
-    const auto add = [&](Moments<float>& sums, const Sample<float>& sample, int k) {
-      const float shade = dot(isect.colour, d.colour[k]) + isect.depth * d.depth[k];
-      const float weight =
-          sums.add<true>(sample, isect.falloff.shear, shade, transmittance[k], d.behind[k]);
-      sums.d_colour = sums.d_colour + weight * d.colour[k];
-      sums.d_depth += weight * d.depth[k];
-    };
-    batch.sums.fill(i, isect, transmittance, add, patches);
   };
-  const auto skip = [&](int i) { batch.sums.clear(i); };
-  const auto finish = [&](int splat) {
-    batch.sums.add_to(d_splats, splat, absgrad ? kSplatGradientWidth : kSplatWidth,
-                      [&](const Moments<float>& sums) {
-                        return sums.gradient(load_row<Splat<float>>(splats, splat));
-                      });
-  };
-  walk_segment<kCulling>(
-      splats, pixels, segment, transmittance, batch.isects, [](int) {}, visit, skip, finish);
+  walk_groups(
+      splats, pixel, segment, transmittance, batch, [](int) {},
+      [&](const Group& group) {
+        IMPASTO_NO_UNROLL
+        for (int i = 0; i < Group::kSize; ++i) visit(batch.isects[group.slots[i]]);
+      });
 }
 
 }  // namespace impasto
