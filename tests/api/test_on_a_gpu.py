@@ -126,7 +126,7 @@ def test_a_step_takes_at_most_25_launches_and_one_wait(
     options = TrainOptions(steps=20, max_gaussians=100, resolution=16)
     train(capture, tmp_path / "run", options, overrides={"splat.dropout": dropout}, listener=count)
     busiest = max((launches for launches, _ in steps[1:]), key=len)
-    assert "blend_backward_culled" in busiest and len(busiest) <= 25 + 4 * dropout, busiest
+    assert "blend_backward" in busiest and len(busiest) <= 25 + 4 * dropout, busiest
     assert {waits for _, waits in steps[1:]} == {1}
 
 

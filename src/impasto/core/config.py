@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from impasto.core.files.schema import Positive
+from impasto.core.files.schema import NonNegative, Positive
 from impasto.core.options import MethodName
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
@@ -41,6 +41,18 @@ class DistractorConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class VignettingConfig:
+    """It is learned along with exposure. core/vignetting.py defines its strength."""
+
+    lr: Positive = 0.015
+    decay: Positive = 0.1  # the factor by which the rate falls over the run
+    # A file cannot darken a picture's corners again, so vignetting that is then weaker than
+    # `min_strength` is left in the scene.
+    decide_at: Fraction = 0.3
+    min_strength: NonNegative = 0.4
+
+
+@dataclass(frozen=True, kw_only=True)
 class CommonConfig:
     method: MethodName = "splat"
     steps: Count | None = None  # a run has exactly one of these two
@@ -51,6 +63,7 @@ class CommonConfig:
     init: str | None = None
     data: DataConfig = field(default_factory=DataConfig)
     distractors: DistractorConfig | None = field(default_factory=DistractorConfig)
+    vignetting: VignettingConfig | None = field(default_factory=VignettingConfig)
 
     def __post_init__(self) -> None:
         if self.steps is not None and self.time_budget is not None:

@@ -84,6 +84,15 @@ def view_within(views: ViewSource, index: int, side: int) -> View:
     return views.view(index, max(1.0, max(camera.width, camera.height) / side))
 
 
+def render_and_target(scene: Scene, view: View) -> tuple[Render, Tensor, Tensor]:
+    """Over grey: the render, its colours within [0, 1], and what those should have been."""
+    grey = 0.5, 0.5, 0.5
+    render = scene.render(view.camera, RenderOptions(grey))
+    image = render.colour.clamp(0, 1)
+    # A field's photos stay on the host, and so do those that are checked before a run.
+    return render, image, view.target_for(image.to(view.pixels.device), grey).to(image.device)
+
+
 ViewRequest = tuple[int, float]  # the arguments of `ViewSource.view`
 
 

@@ -23,6 +23,7 @@ class View:
     pixels: Tensor  # uint8 [3, H, W], or [4, H, W] with straight (not premultiplied) alpha
     mask: Tensor | None = None  # bool [H, W]: false where the photo is to be ignored
     gains: Colour | None = None  # that bring its colours to the capture's typical exposure
+    vignetting: float = 0.0  # the gains grow outwards, by 1 + this · `squared_slopes`
 
     @property
     def has_alpha(self) -> bool:
@@ -31,12 +32,14 @@ class View:
     def of_rows(self, top: int, bottom: int) -> "View":
         camera = replace(self.camera, cy=self.camera.cy - top, height=bottom - top)
         mask = None if self.mask is None else self.mask[top:bottom]
-        return View(self.name, camera, self.pixels[:, top:bottom], mask, self.gains)
+        return replace(self, camera=camera, pixels=self.pixels[:, top:bottom], mask=mask)
 
     def strided(self, stride: int, left: int, top: int) -> "View":
         mask = None if self.mask is None else self.mask[top::stride, left::stride]
         pixels = self.pixels[:, top::stride, left::stride]
-        return View(self.name, self.camera.strided(stride, left, top), pixels, mask, self.gains)
+        return replace(
+            self, camera=self.camera.strided(stride, left, top), pixels=pixels, mask=mask
+        )
 
     def opaque(self) -> Tensor:
         """bool [H, W]: the pixels that are more than half opaque, and not masked out."""
@@ -45,34 +48,48 @@ class View:
 
     def target_for(self, image: Tensor, background: Colour) -> Tensor:
         """What `image` should have been: the photo, or itself where that is masked out."""
-        return photo_target(image, self.pixels, self.mask, self.gains, background)
+        photo, pixels = self._exposed(), self.pixels
+        if self.gains is not None:
+            # A clipped highlight says only that the scene is at least so bright.
+            clipped = (pixels[:3] >= CLIPPED) & (pixels[3:] >= CLIPPED).all(dim=0)
+            photo[:3] = photo[:3].maximum(torch.where(clipped, image.clamp(max=1), 0))
+        photo = _composited(photo, background)
+        return photo if self.mask is None else torch.where(self.mask, photo, image)
 
     def over(self, background: Colour) -> Tensor:
         """The image over a plain background: float32 [3, H, W], in [0, 1] but for its gains."""
-        return _composited(_exposed(self.pixels, self.gains), background)
+        return _composited(self._exposed(), background)
+
+    def target_values(self, background: Colour) -> list[float]:
+        """The fields of `struct TargetSettings` in core/math/target.h."""
+        gains, clipped = ((1.0, 1.0, 1.0), 256) if self.gains is None else (self.gains, CLIPPED)
+        return [*gains, *background, clipped, self.vignetting, *intrinsics_values(self.camera)]
+
+    def _exposed(self) -> Tensor:
+        image = self.pixels * _LEVEL
+        for plane, gain in zip(image, self.gains or (), strict=False):
+            plane.mul_(gain)
+        if self.vignetting:
+            image[:3] *= 1 + self.vignetting * squared_slopes(self.camera, image.device)
+        return image
 
 
-def photo_target(
-    image: Tensor, pixels: Tensor, mask: Tensor | None, gains: Colour | None, background: Colour
-) -> Tensor:
-    photo = _exposed(pixels, gains)
-    if gains is not None:  # a clipped highlight says only that the scene is at least so bright
-        clipped = (pixels[:3] >= CLIPPED) & (pixels[3:] >= CLIPPED).all(dim=0)
-        photo[:3] = photo[:3].maximum(torch.where(clipped, image.clamp(max=1), 0))
-    photo = _composited(photo, background)
-    return photo if mask is None else torch.where(mask, photo, image)
+def squared_slopes(camera: Camera, device: torch.device | str = "cpu") -> Tensor:
+    """[H, W]: the squared tangent of the angle between each pixel's ray and the optical axis."""
+    x, y = (torch.arange(n, device=device) + 0.5 for n in (camera.width, camera.height))
+    return squared_slopes_at(camera, x, y[:, None])
 
 
-def target_values(gains: Colour | None, background: Colour) -> list[float]:
-    """The fields of `struct TargetSettings` in core/math/target.h."""
-    return [*(gains or (1.0, 1.0, 1.0)), *background, 256 if gains is None else CLIPPED]
+def squared_slopes_at(camera: Camera, x: Tensor, y: Tensor) -> Tensor:
+    """A place outside the image counts as the nearest one inside."""
+    across = (x.clamp(0, camera.width) - camera.cx) / camera.fx
+    down = (y.clamp(0, camera.height) - camera.cy) / camera.fy
+    return across.square() + down.square()
 
 
-def _exposed(pixels: Tensor, gains: Colour | None) -> Tensor:
-    image = pixels * _LEVEL
-    for plane, gain in zip(image, gains or (), strict=False):
-        plane.mul_(gain)
-    return image
+def intrinsics_values(camera: Camera) -> list[float]:
+    """The fields of `struct Intrinsics` in core/math/target.h."""
+    return [camera.cx, camera.cy, 1 / camera.fx, 1 / camera.fy, camera.width, camera.height]
 
 
 def _composited(image: Tensor, background: Colour) -> Tensor:

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from types import ModuleType
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import (
-    COLOUR,
     GRADIENT_WIDTH,
     ROUGH_ALPHA,
     ROUGH_LIGHT,
@@ -21,6 +19,7 @@ from impasto.core.arrays.splats import (
     Tiles,
     check_band,
 )
+from impasto.core.camera import Camera
 from impasto.core.gaussians import (
     FORMS,
     AnyGaussians,
@@ -28,7 +27,7 @@ from impasto.core.gaussians import (
     Gaussians,
     empty_gradients,
 )
-from impasto.core.view import Colour, target_values
+from impasto.core.view import Colour, View, intrinsics_values
 from impasto.cpu.fields import CpuFieldKernels
 from impasto.cpu.memory import array, arrays, empty, in_place
 from impasto.cpu.methods import CpuMethodKernels
@@ -112,23 +111,15 @@ class CpuKernels(CpuMethodKernels, CpuFieldKernels):
         )
         return d_splats
 
-    def photo_target(
-        self,
-        image: Tensor,
-        pixels: Tensor,
-        mask: Tensor | None,
-        gains: Colour | None,
-        background: Colour,
-    ) -> Tensor:
-        target, kept = empty(*image.shape), None if mask is None else mask.view(torch.uint8)
-        values = target_values(gains, background)
-        self._run("photo_target", *arrays([image, pixels, kept]), values, array(target))
+    def photo_target(self, image: Tensor, view: View, background: Colour) -> Tensor:
+        mask = None if view.mask is None else view.mask.view(torch.uint8)
+        target, values = empty(*image.shape), view.target_values(background)
+        self._run("photo_target", *arrays([image, view.pixels, mask]), values, array(target))
         return target
 
-    def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
-        # On one thread, so that the sum repeats exactly. torch is slow over rows of three.
-        colours, d_colours = (a.detach().numpy()[:, COLOUR].T for a in (splats, d_splats))
-        return torch.from_numpy(np.einsum("cv,cv->c", colours, d_colours, order="C"))
+    def gain_gradient(self, splats: Tensor, d_splats: Tensor, camera: Camera) -> Tensor:
+        sums = self._run("gain_gradient", *arrays([splats, d_splats]), intrinsics_values(camera))
+        return torch.tensor(sums, dtype=torch.float32, device="cpu")
 
     def photometric_loss(
         self, image: Tensor, target: Tensor, ssim_weight: float

@@ -19,7 +19,13 @@ _ELEMENTS = {
 }
 _INTEGERS = {"int": (ctypes.c_int32, 31), "int64": (ctypes.c_int64, 63)}
 # Each of these structs is that many floats and nothing else.
-STRUCT_FLOATS = {"RasterSettings": 21, "Rates": 64, "Betas": 2, "TargetSettings": 7}
+STRUCT_FLOATS = {
+    "RasterSettings": 21,
+    "Rates": 64,
+    "Betas": 2,
+    "TargetSettings": 14,
+    "Intrinsics": 6,
+}
 
 
 def pack(signature: Signature, arguments: Sequence[object], device: torch.device) -> list[Any]:

@@ -23,6 +23,7 @@ from impasto.core.arrays.splats import (
     check_array,
     check_band,
 )
+from impasto.core.camera import Camera
 from impasto.core.gaussians import (
     AnyGaussians,
     Form,
@@ -30,7 +31,7 @@ from impasto.core.gaussians import (
     empty_gradients,
     sh_count,
 )
-from impasto.core.view import Colour, target_values
+from impasto.core.view import Colour, View, intrinsics_values
 from impasto.cuda.arguments import STRUCT_FLOATS
 from impasto.cuda.calling import (
     TILE_SIZE,
@@ -200,32 +201,26 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         self._over_tiles("blend_backward", splats, tiles, *given, more_blocks=len(saved.owners))
         return d_splats
 
-    def photo_target(
-        self,
-        image: Tensor,
-        pixels: Tensor,
-        mask: Tensor | None,
-        gains: Colour | None,
-        background: Colour,
-    ) -> Tensor:
-        size, count = image.shape[1:], image[0].numel()
-        image = checked("image", image, 3, *size)
-        pixels = checked("pixels", pixels, 3 + (len(pixels) == 4), *size, dtype=torch.uint8)
+    def photo_target(self, image: Tensor, view: View, background: Colour) -> Tensor:
+        size, pixels, mask = (view.camera.height, view.camera.width), view.pixels, view.mask
+        image, count = checked("image", image, 3, *size), size[0] * size[1]
+        pixels = checked("pixels", pixels, 3 + view.has_alpha, *size, dtype=torch.uint8)
         if mask is not None:
             mask = checked("mask", mask, *size, dtype=torch.bool).view(torch.uint8)
         planes, target = (
-            (pixels, pixels[3] if len(pixels) == 4 else None, mask),
+            (pixels, pixels[3] if view.has_alpha else None, mask),
             self._empty(3, *size),
         )
-        values = target_values(gains, background)
+        values = view.target_values(background)
         self._launch_over("photo_target", count, image, *planes, count, values, target)
         return target
 
-    def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
-        count, sums = len(splats), torch.zeros(3, device=self._device)
+    def gain_gradient(self, splats: Tensor, d_splats: Tensor, camera: Camera) -> Tensor:
+        count, sums = len(splats), torch.zeros(4, device=self._device)
         splats = checked("splats", splats, count, SPLAT_WIDTH)
         d_splats = checked("d_splats", d_splats, count, GRADIENT_WIDTH)
-        self._launch_over("gain_gradient", min(count, MOST_SUMMING), splats, d_splats, count, sums)
+        given = splats, d_splats, count, intrinsics_values(camera)
+        self._launch_over("gain_gradient", min(count, MOST_SUMMING), *given, sums)
         return sums
 
     def photometric_loss(

@@ -118,7 +118,7 @@ def checked(name: str, array: Tensor, *shape: int, dtype: torch.dtype = torch.fl
 
 
 def aligned(splats: Tensor) -> Tensor:
-    """For `load_splat` in splat/tiles.h. Only a slice of a flat buffer can start at an odd float."""
+    """For `load_splat` in splat/tiles.h. Only part of a flat buffer starts at an odd float."""
     splats = splats.contiguous()
     return splats.clone() if splats.storage_offset() % 2 else splats
 

@@ -12,7 +12,6 @@ from impasto.core.files.schema import convert
 from impasto.cuda.sources import headers, programs
 
 
-
 @dataclass(frozen=True)
 class Tuning:
     """The defaults are for a GPU that has not been measured."""

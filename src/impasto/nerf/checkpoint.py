@@ -14,6 +14,7 @@ from impasto.nerf.space import Space
 from impasto.ops.setup import Setup
 
 LOG_GAINS = "exposure.log_gains"  # [3, photos]
+VIGNETTING = "exposure.vignetting"
 
 
 def cell_prefix(cell: int) -> str:

@@ -27,7 +27,7 @@ def manifest_from_1(fields: dict[str, Any]) -> dict[str, Any]:
     numbers = json.loads(Path(__file__).with_name("format1.json").read_bytes())
     config = {name: options[name] for name in ("method", "seed", "batch_size", "init")}
     config |= {"steps": plan["steps"], "time_budget": plan["seconds"]}
-    config |= {"time_includes_loading": True, "distractors": None}
+    config |= {"time_includes_loading": True, "distractors": None, "vignetting": None}
     config["data"] = {
         "resolution": plan["resolution"],
         "eval_resolution": options["resolution"],

@@ -9,7 +9,7 @@ from impasto.core.camera import spread_indices, typical_coverage
 from impasto.core.protocols import State, ViewSource
 from impasto.data.checks.sharpness import sharpness
 from impasto.train.distractors.method import MASKS
-from impasto.train.evaluation.exposure import log_gains_in
+from impasto.train.evaluation.exposure import log_gains_in, vignetting_in
 
 MOST_LINES = 3
 THIN_COVERAGE = 15  # photos of a point
@@ -57,6 +57,11 @@ def _findings(views: ViewSource, state: State, left_out: int) -> Iterator[str]:
         stops = _GAMMA / np.log(2) * np.ptp(np.quantile(log_gains.mean(axis=1), [0.05, 0.95]))
         if stops >= MOST_STOPS:
             yield f"Exposure varies by {stops:.1f} stops. Lock it and the white balance."
+    if (strength := vignetting_in(state)) > 0:
+        yield (
+            f"The photos' corners are {_GAMMA * np.log2(1 + strength):.1f} stops darker than their "
+            "middles, which was corrected. A smaller aperture darkens them less."
+        )
     if _POSES in tensors and tensors[_POSES].any() and tensors[_POSE_SHIFT] > 0:
         yield "The poses were slightly out, and were refined. `impasto prepare` may do better."
 

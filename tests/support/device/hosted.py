@@ -1,9 +1,12 @@
 """Lets the conformance suite, which works on the host, drive kernels on any device."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+from impasto.core.view import View
 
 # The arguments that kernels change in place. One whose name ends in _add changes its last.
 _CHANGED = {
@@ -27,7 +30,7 @@ class Hosted:
             updates = name in ("adam", "project_backward_adam")
             rates = slice(-2, None) if updates else slice(len(arguments), None)  # stay on the host
             with self._context():
-                sent = tree_map_only(torch.Tensor, self._send, arguments[: rates.start])
+                sent = tree_map_only((torch.Tensor, View), self._send, arguments[: rates.start])
                 result = getattr(self._kernels, name)(*sent, *arguments[rates], **options)
                 for place in _CHANGED.get(name, (-1,) if name.endswith("_add") else ()):
                     leaves = map(tree_leaves, (arguments[place], sent[place]))
@@ -37,5 +40,8 @@ class Hosted:
 
         return call
 
-    def _send(self, tensor):
-        return tensor.to(self._device)
+    def _send(self, given):
+        if not isinstance(given, View):
+            return given.to(self._device)
+        mask = None if given.mask is None else self._send(given.mask)
+        return replace(given, pixels=self._send(given.pixels), mask=mask)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from impasto.core.vignetting import MEAN_SQUARE
 from impasto.nerf.training.ray_sampler import Batch
 
 DAMPING = 1.0  # in rays of white, so that a photo with few rays in a step moves little
@@ -18,3 +19,8 @@ def learn_exposure(
     gradient, curvature = sums.T.split(3)
     log_gains.mul_(1 - rate * WEIGHT_DECAY).addcdiv_(gradient, curvature + DAMPING, value=-rate)
     log_gains -= log_gains.mean(dim=1, keepdim=True)
+
+
+def vignetting_gradient(radii: Tensor, light: Tensor, slopes: Tensor) -> Tensor:
+    """[1], as `LearnedVignetting.step` takes it."""
+    return (light * slopes).mul_((radii - MEAN_SQUARE)[:, None]).mean().reshape(1)

@@ -13,7 +13,7 @@ from impasto.core.system.readback import Readback
 from impasto.core.view import psnr_of
 from impasto.nerf import checkpoint
 from impasto.nerf.bounds import place
-from impasto.nerf.checkpoint import LOG_GAINS
+from impasto.nerf.checkpoint import LOG_GAINS, VIGNETTING
 from impasto.nerf.compositing import RayTrace
 from impasto.nerf.config import NerfConfig
 from impasto.nerf.field import Architecture, Field, grid_shape
@@ -22,10 +22,11 @@ from impasto.nerf.partition import WHOLE, Boxes, Partition, Voronoi, partition_f
 from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.space import Space
 from impasto.nerf.tracing import Tracer
-from impasto.nerf.training.exposure import learn_exposure
+from impasto.nerf.training.exposure import learn_exposure, vignetting_gradient
 from impasto.nerf.training.optimizer import FieldOptimizer
 from impasto.nerf.training.ray_sampler import Batch, RaySampler
 from impasto.nerf.training.sites import learn_sites
+from impasto.ops.learned_vignetting import LearnedVignetting
 from impasto.ops.setup import Setup
 
 MOST_VOXELS = 128  # along a side
@@ -46,11 +47,14 @@ class FieldMethod:
         step: int = 0,
         rays: float | None = None,
         log_gains: Tensor | None = None,
+        vignetting: Tensor | None = None,
     ) -> None:
         self._space, self._architecture, self._partition = space, architecture, partition
         self.optimizers, self.steps, self._setup, self.config = optimizers, step, setup, config
         self._rays = rays or config.first_rays
         self._log_gains = log_gains
+        learned = None if log_gains is None else setup.config.vignetting
+        self._vignetting, self._radial = LearnedVignetting(learned, vignetting), Readback()
         self._sampler = RaySampler(space, setup)
         self._readback = Readback()
 
@@ -87,7 +91,8 @@ class FieldMethod:
         optimizers = {cell: FieldOptimizer.from_tensors(architecture, own) for cell, own in cells}
         pace = state.values["step"], state.values["rays"]
         log_gains = state.tensors[LOG_GAINS].to(setup.device) if config.exposure_lr else None
-        return cls(space, architecture, partition, optimizers, config, setup, *pace, log_gains)
+        exposure = log_gains, state.tensors.get(VIGNETTING)
+        return cls(space, architecture, partition, optimizers, config, setup, *pace, *exposure)
 
     def state(self) -> State:
         tensors = {
@@ -96,7 +101,7 @@ class FieldMethod:
             for name, array in optimizer.tensors().items()
         }
         if self._log_gains is not None:
-            tensors[LOG_GAINS] = self._log_gains
+            tensors |= {LOG_GAINS: self._log_gains, VIGNETTING: self._vignetting.state()}
         values = {"space": self._space.to_json(), "architecture": self._architecture.to_json()}
         pace = {"step": self.steps, "rays": self._rays}
         return State(tensors, values | {"cells": self._partition.to_json()} | pace)
@@ -109,7 +114,8 @@ class FieldMethod:
         setup, config = self._setup, self.config
         if progress >= config.pilot_until and len(self._partition) < config.cells:
             self._divide(views)
-        batch = self._sampler.draw(views, self.steps, round(self._rays), self._log_gains)
+        strength = self._vignetting.strength if self._vignetting.is_learning else None
+        batch = self._sampler.draw(views, self.steps, round(self._rays), self._log_gains, strength)
         figures, samples = self.differentiate(batch, progress)
         for optimizer in self.optimizers.values():
             optimizer.step(setup.kernels, config, progress)
@@ -134,6 +140,10 @@ class FieldMethod:
         if self._log_gains is not None and progress < 1:
             rate = config.exposure_lr * config.lr_factor(progress)
             learn_exposure(self._log_gains, batch, whole[:, LIGHT], slopes, rate)
+            if batch.radii is not None:
+                gradient = vignetting_gradient(batch.radii, whole[:, LIGHT], slopes)
+                if arrived := self._radial.swap_without_waiting(gradient):
+                    self._vignetting.step(arrived[0], progress)
         weight = config.distortion_weight * min(1.0, progress / config.distortion_warmup)
         d_whole = torch.zeros_like(whole)
         d_whole[:, LIGHT] = slopes * (2 / (3 * count))

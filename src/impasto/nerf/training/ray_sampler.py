@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from impasto.core.camera import Camera
 from impasto.core.config import DataConfig
 from impasto.core.protocols import ViewSource
 from impasto.core.system.gpu import GpuInfo
 from impasto.core.view import CLIPPED, View
+from impasto.core.vignetting import corner_slope, correction
 from impasto.nerf.random import uniforms
 from impasto.nerf.space import Space
 from impasto.ops.setup import Setup
@@ -26,6 +28,7 @@ class Batch(NamedTuple):
     targets: Tensor  # [R, 3], over the backgrounds
     backgrounds: Tensor
     photos: Tensor  # [R], among all the views
+    radii: Tensor | None = None  # [R], ρ² of core/vignetting.py, while that is being learned
 
 
 class RaySampler:
@@ -35,7 +38,12 @@ class RaySampler:
         self._turn = self._room = 0
 
     def draw(
-        self, views: ViewSource, step: int, count: int, log_gains: Tensor | None = None
+        self,
+        views: ViewSource,
+        step: int,
+        count: int,
+        log_gains: Tensor | None = None,
+        vignetting: float | None = None,
     ) -> Batch:
         """One from each of `count` equal shares of the pixels that no mask hides. So rays from one
         photo, which cross the same voxels, come together."""
@@ -54,15 +62,21 @@ class RaySampler:
         behind.addcmul_(varied, noise[2:])
         colours = pool.colours.index_select(0, places).view(torch.uint8).view(-1, 4).T
         colours = colours.to(torch.float32, memory_format=torch.contiguous_format).mul_(1 / 255)
+        radii = None
+        if vignetting is not None:
+            centre, scale = pool.lenses.index_select(1, photos).split(2)
+            radii = torch.stack([x, y]).sub(centre).mul_(scale).square_().sum(dim=0)
         photos = pool.photos.index_select(0, photos)
         if log_gains is not None:  # a field's colours end at 1, and a clipped highlight stays there
             exposed = colours[:3] / log_gains.exp().index_select(1, photos)
+            if vignetting:
+                exposed *= correction(vignetting, radii)
             colours[:3] = torch.where(
                 colours[:3] < CLIPPED / 255, exposed.clamp_(max=1), colours[:3]
             )
         targets = behind.lerp(colours[:3], colours[3])
         rays = self._space.rays(eyes.T, directions.T.contiguous(), PHASES * noise[1])
-        return Batch(rays, targets.T, behind.T, photos)
+        return Batch(rays, targets.T, behind.T, photos, radii)
 
     def _held(self, views: ViewSource, turn: int) -> "_Pool":
         if self._pool is not None and self._pool.views is not views:  # its masks have changed
@@ -99,6 +113,7 @@ class _Pool:
             settings.append(_settings_of(view, space, setup.config.data))
             edges.append(start + _usable_runs(view))
         self.settings = torch.stack(settings, dim=1).to(device)
+        self.lenses = torch.tensor([*map(_lens_of, cameras)]).T.float().contiguous().to(device)
 
         runs = torch.cat(edges)
         if len(runs) == 0:  # a step needs something to draw
@@ -123,6 +138,12 @@ def _settings_of(view: View, space: Space, data: DataConfig) -> Tensor:
     backgrounds = [(0, 0, 0), (1, 1, 1)] if varies else [data.background, (0, 0, 0)]
     triples = np.concatenate([eye, along, down, corner + (along + down) / 2, *backgrounds])
     return torch.from_numpy(triples).float()
+
+
+def _lens_of(camera: Camera) -> tuple[float, float, float, float]:
+    """The pixel on the axis, and the change in ρ for a pixel across and down."""
+    corner = corner_slope(camera) ** 0.5
+    return camera.cx - 0.5, camera.cy - 0.5, 1 / (camera.fx * corner), 1 / (camera.fy * corner)
 
 
 def _usable_runs(view: View) -> Tensor:

@@ -21,6 +21,7 @@ from impasto.core.arrays.splats import (
 )
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Gaussians, MovingGaussians, sh_count, take_rows
+from impasto.core.view import View
 from impasto.ops.checks.field import field_results
 from impasto.ops.interfaces import (
     CodeKernels,
@@ -100,10 +101,10 @@ def _splat_results(scene: _Scene) -> _Results:
     photo, other = scene.planes(2, 3).sigmoid()
     yield "photometric_loss", list(kernels.photometric_loss(other, photo, 0.2))
     pixels = (255 * scene.planes(4)).abs().clamp(max=255).byte()
-    target = kernels.photo_target(other, pixels, photo[0] > 0.3, (0.8, 1.0, 1.2), _BACKGROUND)
-    yield "photo_target", [target]
+    view = View("", raster.camera, pixels, photo[0] > 0.3, (0.8, 1.0, 1.2), vignetting=0.5)
+    yield "photo_target", [kernels.photo_target(other, view, _BACKGROUND)]
     d_splats = scene.of_splats(GRADIENT_WIDTH)
-    yield "gain_gradient", [kernels.gain_gradient(splats, d_splats)]
+    yield "gain_gradient", [kernels.gain_gradient(splats, d_splats, raster.camera)]
     penalised = d_splats.clone()
     kernels.overdraw_backward_add(splats, 0.5, 9.0, penalised)
     yield "overdraw_backward_add", list(penalised.T)

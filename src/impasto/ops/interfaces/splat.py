@@ -13,11 +13,12 @@ from impasto.core.arrays.splats import (
     RasterSettings,
     Tiles,
 )
+from impasto.core.camera import Camera
 from impasto.core.gaussians import (
     AnyGaussians,
     Form,
 )
-from impasto.core.view import Colour
+from impasto.core.view import Colour, View
 
 
 class SplatKernels(Protocol):
@@ -74,18 +75,12 @@ class SplatKernels(Protocol):
         The last two columns are zeros unless `absgrad` asks for them.
         """
 
-    def photo_target(
-        self,
-        image: Tensor,
-        pixels: Tensor,
-        mask: Tensor | None,
-        gains: Colour | None,
-        background: Colour,
-    ) -> Tensor:
-        """`View.target_for`, of a view with these pixels, mask and gains."""
+    def photo_target(self, image: Tensor, view: View, background: Colour) -> Tensor:
+        """`view.target_for(image, background)`."""
 
-    def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
-        """[3]: the gradient by the logarithm of a factor on all the reds, greens or blues."""
+    def gain_gradient(self, splats: Tensor, d_splats: Tensor, camera: Camera) -> Tensor:
+        """[4]: the gradient by the logarithm of a factor on all the reds, greens or blues, and by
+        that of a factor on each splat's colour which goes as `squared_slopes_at` its centre."""
 
     def photometric_loss(
         self, image: Tensor, target: Tensor, ssim_weight: float

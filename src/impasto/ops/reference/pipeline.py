@@ -9,6 +9,7 @@ from torch import Tensor
 
 from impasto.core.arrays.splats import (
     ABSGRAD,
+    CENTRE,
     COLOUR,
     GRADIENT_WIDTH,
     OPACITY,
@@ -22,8 +23,9 @@ from impasto.core.arrays.splats import (
     Tiles,
     check_band,
 )
+from impasto.core.camera import Camera
 from impasto.core.gaussians import AnyGaussians, Form, Gaussians, finite_rows, sh_count, take_rows
-from impasto.core.view import Colour, photo_target
+from impasto.core.view import Colour, View, squared_slopes_at
 from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
 from impasto.ops.reference.projection import LEAST_ALPHA, is_visible, splats_of
 from impasto.ops.reference.similarity import ssim_map
@@ -120,18 +122,13 @@ class ReferencePipeline:
             d_splats[order, ABSGRAD] = d_offsets.abs().sum(dim=(0, 1))
         return d_splats
 
-    def photo_target(
-        self,
-        image: Tensor,
-        pixels: Tensor,
-        mask: Tensor | None,
-        gains: Colour | None,
-        background: Colour,
-    ) -> Tensor:
-        return photo_target(image, pixels, mask, gains, background)
+    def photo_target(self, image: Tensor, view: View, background: Colour) -> Tensor:
+        return view.target_for(image, background)
 
-    def gain_gradient(self, splats: Tensor, d_splats: Tensor) -> Tensor:
-        return (splats[:, COLOUR] * d_splats[:, COLOUR]).sum(dim=0)
+    def gain_gradient(self, splats: Tensor, d_splats: Tensor, camera: Camera) -> Tensor:
+        terms = splats[:, COLOUR] * d_splats[:, COLOUR]
+        radial = terms.sum(dim=1) * squared_slopes_at(camera, *splats[:, CENTRE].unbind(1))
+        return torch.column_stack([terms, radial]).sum(dim=0)
 
     def photometric_loss(
         self, image: Tensor, target: Tensor, ssim_weight: float

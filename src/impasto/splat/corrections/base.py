@@ -6,6 +6,7 @@ as bright as, the capture says.
 
 from collections import deque
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ from impasto.ops.reference.pipeline import adam_step
 from impasto.splat.part import Part
 from impasto.splat.render.renderer import Frame
 from impasto.splat.sampling import Target
+
+_UNMEASURED = -1.0
 
 
 class Correction(Part):
@@ -57,12 +60,16 @@ class LearnedCorrection(Correction):
     weight_decay: Fraction = 0.02  # at each visit, so that what no photo insists on does not drift
     betas: tuple[Beta, Beta] = (0.5, 0.95)  # a photo comes round only some tens of times
 
+    # The checkpoint's key for a number that says whether learning is needed. It is measured once.
+    measure: ClassVar[str]
+
     def allocate(self, modes: Array, lag: int = 1) -> None:
         """`modes` is [photos, numbers, M]. On a GPU, a gradient is followed `lag` views later."""
         self._state = np.zeros((4, *modes.shape[:2]))  # values, both moments, and visits
         directions, sizes, _ = np.linalg.svd(modes.reshape(-1, modes.shape[2]), False)
         self._basis = directions[:, sizes > 1e-9 * sizes[0]]
         self._readback, self._coming = Readback(lag), deque[int]()
+        self.measured: float | None = None
 
     @property
     def values(self) -> Array:
@@ -70,11 +77,22 @@ class LearnedCorrection(Correction):
         return values
 
     def state_dict(self) -> Mapping[str, Tensor]:
-        return {"state": torch.from_numpy(self._state)}
+        measured = _UNMEASURED if self.measured is None else self.measured
+        return {
+            "state": torch.from_numpy(self._state),
+            self.measure: torch.tensor([measured], dtype=torch.float64),
+        }
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         if state:
             self._state[:] = state["state"].numpy()
+        if (measured := float(state.get(self.measure, _UNMEASURED))) != _UNMEASURED:
+            self.measured = measured
+
+    def record(self, measured: float) -> None:
+        """Every rank takes the largest of theirs."""
+        own = torch.tensor(measured, dtype=torch.float64)
+        self.measured = float(self.context.setup.group.max(own))
 
     def fetch(self, photo: int, gradient: Tensor) -> tuple[int, Array] | None:
         """A photo's index and gradient: on a GPU, those of an earlier call, if there was one."""

@@ -1,10 +1,10 @@
-"""Each photo's exposure and white balance, as the logarithm of a gain on red, green and blue."""
+"""Each photo's exposure and white balance, as the logarithm of a gain on red, green and blue,
+and the vignetting that they share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, spread_indices
@@ -13,16 +13,19 @@ from impasto.core.exposure import median_gains
 from impasto.core.files.schema import NonNegative
 from impasto.core.protocols import RenderOptions, ViewSource, view_within
 from impasto.core.view import View
+from impasto.core.vignetting import MEAN_SQUARE, corner_slope, devignetted, measured_strength
+from impasto.ops.learned_vignetting import LearnedVignetting
 from impasto.splat.corrections.base import LearnedCorrection
 from impasto.splat.render.renderer import Frame
 from impasto.splat.sampling import Target
 
 _PHOTOS, _SIDE = 32, 128  # that are measured, and their pixels
-_SPREAD, _UNMEASURED = "spread", -1.0
+_VIGNETTING = "vignetting"
 
 
 class ExposureCorrection(LearnedCorrection):
     name = "exposure"
+    measure = "spread"
 
     lr: NonNegative = 0.01
     # A cut-out subject has no surroundings by which to tell its sheen from exposure. So for photos
@@ -32,41 +35,44 @@ class ExposureCorrection(LearnedCorrection):
 
     def setup(self) -> None:
         self.allocate(np.tile(np.eye(3), (len(self.context.views.cameras), 1, 1)))
-        self._spread = _UNMEASURED
+        self._vignetting = LearnedVignetting(self.context.setup.config.vignetting)
 
     def state_dict(self) -> Mapping[str, Tensor]:
-        return {**super().state_dict(), _SPREAD: torch.tensor([self._spread], dtype=torch.float64)}
+        return {**super().state_dict(), _VIGNETTING: self._vignetting.state()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         super().load_state_dict(state)
-        self._spread = float(state.get(_SPREAD, _UNMEASURED))
+        config = self.context.setup.config.vignetting
+        self._vignetting = LearnedVignetting(config, state.get(_VIGNETTING))
 
     def initialise(self) -> None:
         """A scene from --init can say at once how each photo was exposed. And it must, for the
         methods that take no step of Adam on it."""
-        if self.context.model.initial.trained:
-            self.values[:] = self._measured(self.context.views, range(len(self.values)))
+        model, views = self.context.model, self.context.views
+        if model.initial.trained:
+            if self._vignetting.is_learning:
+                self._vignetting.decide(measured_strength(model.scene(), views))
+            self.values[:] = self._log_gains(views, range(len(self.values)))
             self.remove_shared_modes()
 
     def review(self, views: ViewSource, progress: float) -> None:
-        undecided = self.min_spread and progress >= self.decide_at and self._spread == _UNMEASURED
+        undecided = self.min_spread and progress >= self.decide_at and self.measured is None
         if undecided and view_within(views, 0, _SIDE).has_alpha:
-            spread = (
-                self._measured(views, spread_indices(len(self.values), _PHOTOS)).std(axis=0).max()
-            )
-            self._spread = float(self.context.setup.group.max(torch.tensor(spread)))
+            photos = spread_indices(len(self.values), _PHOTOS)
+            self.record(self._log_gains(views, photos).std(axis=0).max())
             if self._is_locked:
-                self.values[:] = 0
+                self.values[:] = self._vignetting.strength = 0
 
     @property
     def _is_locked(self) -> bool:
-        return 0 <= self._spread < self.min_spread
+        return self.measured is not None and self.measured < self.min_spread
 
-    def _measured(self, views: ViewSource, photos: Sequence[int]) -> Array:
+    def _log_gains(self, views: ViewSource, photos: Sequence[int]) -> Array:
         """The logarithms [photos, 3] of the gains that take the scene to each."""
         scene, gains = self.context.model.scene(), []
         for photo in photos:
             view = view_within(views, photo, _SIDE)
+            view = devignetted(view, self._vignetting.strength, view.camera)
             render = scene.render(view.camera, RenderOptions())
             solid = ((render.alpha.cpu() > 0.95) & view.opaque().cpu()).numpy()
             pair = render.colour.clamp(0, 1), view.over((0.0, 0.0, 0.0))
@@ -77,7 +83,8 @@ class ExposureCorrection(LearnedCorrection):
         if self._is_locked:
             return target.view
         red, green, blue = np.exp(-self.values[target.photo]).tolist()
-        return replace(target.view, gains=(red, green, blue))
+        exposed = replace(target.view, gains=(red, green, blue))
+        return devignetted(exposed, self._vignetting.strength, target.whole_camera)
 
     def observe(self, frame: Frame, target: Target, d_splats: Tensor) -> None:
         """Dividing the photo by a gain is multiplying the splats by it. The gradient is that of the
@@ -85,6 +92,9 @@ class ExposureCorrection(LearnedCorrection):
         if self._is_locked:
             return
         setup = self.context.setup
-        gradient = setup.group.sum(setup.kernels.gain_gradient(frame.splats, d_splats))
-        if (fetched := self.fetch(target.photo, gradient)) is not None and target.progress < 1:
-            self.step(*fetched, target.progress)
+        sums = setup.group.sum(setup.kernels.gain_gradient(frame.splats, d_splats, frame.camera))
+        if (fetched := self.fetch(target.photo, sums)) is not None and target.progress < 1:
+            photo, (*colours, radial) = fetched
+            self.step(photo, np.array(colours), target.progress)
+            radial /= corner_slope(self.context.views.cameras[photo])
+            self._vignetting.step(radial - MEAN_SQUARE * sum(colours), target.progress)

@@ -5,11 +5,10 @@ import torch
 from torch import Tensor
 
 from impasto.core.camera import spread_indices
-from impasto.core.protocols import RenderOptions, Scene, ViewSource, view_within
+from impasto.core.protocols import Scene, ViewSource, render_and_target, view_within
 
 PHOTOS, SIDE = 16, 192
 OUTLIER = 0.05  # a residual, past which a pixel counts less and less
-_GREY = (0.5, 0.5, 0.5)
 
 
 def typical_shift(scene: Scene, views: ViewSource) -> float:
@@ -18,8 +17,8 @@ def typical_shift(scene: Scene, views: ViewSource) -> float:
     for photo in spread_indices(len(views.cameras), PHOTOS):
         view = view_within(views, photo, SIDE)
         if min(view.camera.width, view.camera.height) > 2:
-            image = scene.render(view.camera, RenderOptions(_GREY)).colour.clamp(0, 1)
-            shifts.append(_shift(image.mean(dim=0), view.target_for(image, _GREY).mean(dim=0)))
+            _, image, target = render_and_target(scene, view)
+            shifts.append(_shift(image.mean(dim=0), target.mean(dim=0)))
     return float(np.median(shifts or [0]))
 
 

@@ -1,10 +1,8 @@
 """Pose refinement: a turn ω and a shift v in each camera's own axes, x ↦ exp(ω)·x + depth·v."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera, rotation_of
@@ -14,11 +12,10 @@ from impasto.core.protocols import ViewSource
 from impasto.splat.corrections.base import LearnedCorrection
 from impasto.splat.corrections.misalignment import typical_shift
 
-_SHIFT, _UNMEASURED = "shift", -1.0
-
 
 class PoseCorrection(LearnedCorrection):
     name = "pose"
+    measure = "shift"
 
     lr: NonNegative = 2e-4  # radians, and typical depths
     start: Fraction = 0.15  # before it, the scene is too coarse to say where a camera is
@@ -30,19 +27,10 @@ class PoseCorrection(LearnedCorrection):
         modes = np.array([self._shared_modes(camera) for camera in self.context.views.cameras])
         # A batch's gradients come together, and none has arrived before the next batch.
         self.allocate(modes, lag=self.context.setup.config.batch_size)
-        self._shift = _UNMEASURED
-
-    def state_dict(self) -> Mapping[str, Tensor]:
-        return {**super().state_dict(), _SHIFT: torch.tensor([self._shift], dtype=torch.float64)}
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        super().load_state_dict(state)
-        self._shift = float(state.get(_SHIFT, _UNMEASURED))
 
     def review(self, views: ViewSource, progress: float) -> None:
-        if self.min_shift and progress >= self.start and self._shift == _UNMEASURED:
-            shift = typical_shift(self.context.model.scene(), views)
-            self._shift = float(self.context.setup.group.max(torch.tensor(shift).double()))
+        if self.min_shift and progress >= self.start and self.measured is None:
+            self.record(typical_shift(self.context.model.scene(), views))
 
     def _shared_modes(self, camera: Camera) -> Array:
         """[6, 13]: turning, moving or scaling the world, and one change to every camera alike."""
@@ -60,7 +48,7 @@ class PoseCorrection(LearnedCorrection):
         return replace(camera, camera_from_world=pose)
 
     def learns_pose(self, progress: float) -> bool:
-        return progress >= self.start and (not self.min_shift or self._shift >= self.min_shift)
+        return progress >= self.start and (self.measured or 0.0) >= self.min_shift
 
     def learn_pose(self, photo: int, d_pose: Tensor, progress: float) -> None:
         if (fetched := self.fetch(photo, d_pose)) is None:

@@ -18,6 +18,6 @@ class PhotometricLoss(Loss):
     ssim_weight: Fraction = 0.2
 
     def value_and_gradient(self, planes: Tensor, target: Target) -> LossAndGradient:
-        kernels, view = self.context.setup.kernels, target.view
-        photo = kernels.photo_target(planes, view.pixels, view.mask, view.gains, target.background)
+        kernels = self.context.setup.kernels
+        photo = kernels.photo_target(planes, target.view, target.background)
         return kernels.photometric_loss(planes, photo, self.ssim_weight)

@@ -36,7 +36,8 @@ from impasto.train.config.registry import STRATEGY, Registry
 ConfigSource = str | PathLike[str] | Config | Mapping[str, Any]
 
 _SWITCH = re.compile(
-    r"distractors|splat\.(lm|elastic|dynamic|floaters|sky|dropout|size_limits|(losses|regularizers|corrections)\.\w+)"
+    r"distractors|vignetting|"
+    r"splat\.(lm|elastic|dynamic|floaters|sky|dropout|size_limits|(losses|regularizers|corrections)\.\w+)"
 )
 _PLANNED = "data.resolution", "data.background", "nerf.boxes"  # for which null means left open
 _ABSENT = object()

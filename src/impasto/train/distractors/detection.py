@@ -17,7 +17,8 @@ from torch.nn.functional import adaptive_avg_pool2d
 from impasto.core.camera import Array, Camera
 from impasto.core.config import DistractorConfig
 from impasto.core.exposure import median_gains
-from impasto.core.protocols import RenderOptions, Scene, ViewSource, view_within
+from impasto.core.protocols import Scene, ViewSource, render_and_target, view_within
+from impasto.core.vignetting import devignetted
 
 Mask = NDArray[np.bool_]
 
@@ -32,7 +33,6 @@ SAME_DEPTH = 0.1
 SAME_DETAIL = 0.4  # a correlation
 FAINT = 0.55  # of the threshold: how far a distractor extends, and below which a photo agrees
 MOST_SHARE = 0.4  # of a photo; more is a wrong pose or a change of light
-_GREY = (0.5, 0.5, 0.5)
 
 
 class Residuals(NamedTuple):
@@ -45,14 +45,12 @@ class Residuals(NamedTuple):
 
 
 def residuals_of(
-    scene: Scene, views: ViewSource, photo: int, config: DistractorConfig
+    scene: Scene, views: ViewSource, photo: int, config: DistractorConfig, vignetting: float
 ) -> Residuals:
     """After the gains that suit most of the photo, so that exposure is no distractor."""
     view = view_within(views, photo, 2 * SIDE)
-    render = scene.render(view.camera, RenderOptions(_GREY))
-    image = render.colour.clamp(0, 1)
-    photo_planes = view.target_for(image.to(view.pixels.device), _GREY)  # a field's are on the host
-    planes = torch.cat([image, photo_planes.to(image.device), render.depth[None]])
+    render, *pair = render_and_target(scene, devignetted(view, vignetting, view.camera))
+    planes = torch.cat([*pair, render.depth[None]])
     cells = adaptive_avg_pool2d(planes, SIDE).cpu().numpy()
     ours, theirs = cells[:3], cells[3:6]
     gains = median_gains(*(part.reshape(3, -1)[:, ::3] for part in (ours, theirs))).astype(

@@ -20,9 +20,11 @@ from impasto.core.protocols import (
     ViewSource,
 )
 from impasto.core.view import SeedPoints, View
+from impasto.core.vignetting import measured_strength
 from impasto.train.distractors.detection import SIDE, Mask, confirmed, persisting, residuals_of
 
 FEWEST_PHOTOS = 6
+LEAST_VIGNETTING = 0.15
 MASKS, _STEPS = "parts.distractors.masks", "distractors"
 
 
@@ -78,17 +80,26 @@ class RobustMethod:
 
     def _search(self, views: ViewSource) -> None:
         scene, photos = self.scene(), range(len(views.cameras))
-        every = [residuals_of(scene, views, photo, self._config) for photo in photos]
+        vignetting = _plain_vignetting(scene, views)
+        every = [residuals_of(scene, views, photo, self._config, vignetting) for photo in photos]
         eyes = np.array([camera.eye for camera in views.cameras])
         self.masks = np.array([confirmed(photo, every, eyes) for photo in photos])
         self._masked = None
 
     def _review(self, views: ViewSource) -> None:
-        scene = self.scene()
+        if not self.masks.any():
+            return
+        vignetting = _plain_vignetting(scene := self.scene(), views)
         for photo in np.flatnonzero(self.masks.any(axis=(1, 2))).tolist():
-            own = residuals_of(scene, views, photo, self._config)
+            own = residuals_of(scene, views, photo, self._config, vignetting)
             self.masks[photo] = persisting(own, self.masks[photo])
         self._masked = None
+
+
+def _plain_vignetting(scene: Scene, views: ViewSource) -> float:
+    """Dark corners are no distractors. A slight strength is as likely a young scene's error."""
+    strength = measured_strength(scene, views)
+    return strength if strength >= LEAST_VIGNETTING else 0.0
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ with the least leave-one-out error, and where none beats the typical exposure, t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -18,13 +18,15 @@ from torch import Tensor
 
 from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.protocols import Render, State
-from impasto.core.view import Colour
-from impasto.nerf.checkpoint import LOG_GAINS
+from impasto.core.view import Colour, squared_slopes
+from impasto.core.vignetting import corner_slope, correction
+from impasto.nerf.checkpoint import LOG_GAINS, VIGNETTING
 from impasto.run.folder import Run
 
 LENGTHS, NOISES = (0.15, 0.3, 0.6, 1.2, 2.4), (0.02, 0.2, 1.0)
 MOST_PHOTOS = 400
 _OF_SPLATS = "parts.corrections.exposure.state"
+_VIGNETTING_OF_SPLATS = "parts.corrections.exposure.vignetting"
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,18 @@ class ExposurePredictor:
     length: float
     known: list[int]  # the photos that the regression rests on
     weights: Array  # [known, 3]
+    vignetting: float = 0.0
 
     @classmethod
     def of(cls, run: Run) -> ExposurePredictor | None:
         """None if the run learned no exposures."""
-        log_gains, frame = log_gains_in(run.load_shards()[0][0]), run.manifest.frame
-        if log_gains is None:
+        state, frame = run.load_shards()[0][0], run.manifest.frame
+        if (log_gains := log_gains_in(state)) is None:
             return None
         cameras = [photo.camera.relative_to(np.array(frame.origin)) for photo in run.manifest.train]
-        return cls.fitted(cameras, log_gains, frame.extent)
+        return replace(
+            cls.fitted(cameras, log_gains, frame.extent), vignetting=vignetting_in(state)
+        )
 
     @classmethod
     def fitted(
@@ -71,6 +76,9 @@ class ExposurePredictor:
         """The background takes no gain."""
         both = torch.tensor([self.gains(camera).tolist(), background]).to(render.colour)
         gains, behind = both[..., None, None]
+        if self.vignetting:
+            radii = squared_slopes(camera, gains.device) / corner_slope(camera)
+            gains = gains / correction(self.vignetting, radii)
         return torch.addcmul(render.colour * gains, behind * (1 - gains), 1 - render.alpha)
 
 
@@ -80,6 +88,12 @@ def log_gains_in(state: State) -> Array | None:
         return state.tensors[_OF_SPLATS][0].numpy()
     of_field = state.tensors.get(LOG_GAINS)
     return None if of_field is None else of_field.T.double().numpy(force=True)
+
+
+def vignetting_in(state: State) -> float:
+    """Its strength, of any method."""
+    saved = state.tensors.get(_VIGNETTING_OF_SPLATS, state.tensors.get(VIGNETTING))
+    return 0.0 if saved is None else float(saved[0])
 
 
 def _pose_of(camera: Camera, extent: float) -> Array:

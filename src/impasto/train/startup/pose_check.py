@@ -17,7 +17,7 @@ from torch.nn.functional import avg_pool2d
 
 from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.config import CommonConfig
-from impasto.core.protocols import RenderOptions, Scene, ViewSource
+from impasto.core.protocols import Scene, ViewSource, render_and_target
 from impasto.core.view import SeedPoints, View
 from impasto.core.world_frame import WorldFrame
 from impasto.data.checks.detail import WINDOW, detail_correlation
@@ -40,7 +40,6 @@ LEAST_GOOD = 0.6  # below it, the trial has not found the scene, and can judge n
 OCCLUDED = 0.7, 0.35  # of a photo's height and width
 LEAST_FOR_INIT = 0.25  # in the best view; a scene that lies elsewhere gets about 0.1
 
-_GREY = (0.5, 0.5, 0.5)
 # Nothing here may forgive a photo for disagreeing.
 _TRIAL = SplatConfig(
     sh_degree=0,
@@ -145,12 +144,11 @@ def _below_the_rest(
 def _correlation(
     scene: Scene, view: View, *, where_drawn: bool = False, occluded: bool = False
 ) -> float:
-    render = scene.render(view.camera, RenderOptions(_GREY))
-    image = render.colour.clamp(0, 1).cpu()
+    render, image, photo = render_and_target(scene, view)
+    image, photo = image.cpu(), photo.cpu()
     drawn = render.alpha.cpu() > 0.5 if where_drawn else None
     if drawn is not None and drawn.sum() < min(4 * WINDOW**2, drawn.numel() // 4):
         return 0.0
-    photo = view.target_for(image, _GREY)
     return detail_correlation(image, photo, _unobstructed(image, photo) if occluded else drawn)
 
 

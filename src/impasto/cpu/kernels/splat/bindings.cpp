@@ -84,14 +84,23 @@ std::array<double, 2> bound_loss(const Array& image, const Array& target, float 
 }
 
 void bound_photo_target(const Array& image, const Array& pixels, const MaybeArray& mask,
-                        const std::array<float, 7>& values, const Array& target, int threads) {
+                        const std::array<float, 14>& values, const Array& target, int threads) {
   const int64_t planes = length(pixels), height = length(image, 1), width = length(image, 2);
   require(planes == 3 || planes == 4, "pixels must have three or four planes");
+  require(values[12] == float(width), "the camera must be as wide as the image");
   const uint8_t* levels = data<uint8_t>(pixels, "pixels", {planes, height, width});
   photo_target(data(image, "image", {3, height, width}), levels,
                planes == 4 ? levels + 3 * height * width : nullptr,
                mask ? data<uint8_t>(*mask, "mask", {height, width}) : nullptr, height * width,
                values, data(target, "target", {3, height, width}), threads);
+}
+
+std::array<float, 4> bound_gain_gradient(const Array& splats, const Array& d_splats,
+                                         const std::array<float, 6>& values, int threads) {
+  const int64_t count = length(splats);
+  return gain_gradient(data(splats, "splats", {count, kSplatWidth}),
+                       data(d_splats, "d_splats", {count, kSplatGradientWidth}), count, values,
+                       threads);
 }
 
 // Values and both moments, all [N, stride]; then the rates of the columns to step.
@@ -163,6 +172,7 @@ void define_splat_kernels(nb::module_& m) {
   m.def("photometric_loss", bound_loss, unlocked);
   m.def("photo_target", bound_photo_target, arg("image"), arg("pixels"), arg("mask").none(),
         arg("values"), arg("target"), arg("threads"), unlocked);
+  m.def("gain_gradient", bound_gain_gradient, unlocked);
   m.def("overdraw_backward_add", bound_overdraw_backward_add, unlocked);
   m.def("adam", bound_adam, unlocked);
   m.def("project_backward_adam", bound_project_backward_adam, unlocked);

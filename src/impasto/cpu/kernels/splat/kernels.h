@@ -94,8 +94,12 @@ LossTerms photometric_loss(const float* image, const float* target, int planes, 
 
 // `alpha` and `mask` may be null. `values` are the fields of TargetSettings.
 void photo_target(const float* image, const uint8_t* pixels, const uint8_t* alpha,
-                  const uint8_t* mask, int64_t count, const std::array<float, 7>& values,
+                  const uint8_t* mask, int64_t count, const std::array<float, 14>& values,
                   float* target, int threads);
+
+// `values` are the fields of Intrinsics.
+std::array<float, 4> gain_gradient(const float* splats, const float* d_splats, int64_t count,
+                                   const std::array<float, 6>& values, int threads);
 
 void overdraw_backward_add(const float* splats, int64_t count, float weight, float largest_area,
                            float* d_splats, int threads);

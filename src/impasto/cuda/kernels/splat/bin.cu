@@ -29,10 +29,9 @@ list_tiles(const float* splats, const int64* order, const int64* ends, int64 cou
   };
   const int64 limit = ends[i] < capacity ? ends[i] : capacity;
   int64 entry = i ? ends[i - 1] : 0;
-  for_each_tile_run(load_splat(splats, splat), width, top, bottom,
-                    [&](int tile, int end) {
-                      while (tile < end && entry < limit) list(entry++, tile++);
-                    });
+  for_each_tile_run(load_splat(splats, splat), width, top, bottom, [&](int tile, int end) {
+    while (tile < end && entry < limit) list(entry++, tile++);
+  });
   while (entry < limit) list(entry++, tiles);
   for (entry = ends[count - 1] + i; entry < capacity; entry += count) list(entry, tiles);
 }

@@ -34,9 +34,9 @@ struct Stage {
   int64 rows[kRowsInBlock];  // −1 past the end of the list, or for a row that does not exist
   float floats[kRowsInBlock][61];
 
-  // Calls use(slot, row, column, load(row, column)) for the first kWidth columns of each row, spread
-  // over the block. Several loads come before their uses, since memory is only kept busy by many at
-  // once, and the compiler cannot move one past a store.
+  // Calls use(slot, row, column, load(row, column)) for the first kWidth columns of each row,
+  // spread over the block. Several loads come before their uses, since memory is only kept busy by
+  // many at once, and the compiler cannot move one past a store.
   template <int kWidth, class Load, class Use>
   IMPASTO_INLINE void for_each(const Load& load, const Use& use) const {
     constexpr int kAtOnce = kWidth % 12 == 0 ? 6 : kWidth % 9 == 0 ? 9 : kWidth;

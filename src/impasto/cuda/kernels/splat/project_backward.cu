@@ -41,10 +41,11 @@ IMPASTO_INLINE PoseGradient<float> stage_gradients(const GaussianArrays& gaussia
 
 template <int kWidth>
 IMPASTO_INLINE void write_columns(const Stage& stage, int first, float* gradients) {
-  stage.for_each<kWidth>([](int64, int) { return 0; }, [&](int slot, int64, int column, int) {
-    gradients[(int64(blockIdx.x) * kRowsInBlock + slot) * kWidth + column] =
-        stage.floats[slot][first + column];
-  });
+  stage.for_each<kWidth>([](int64, int) { return 0; },
+                         [&](int slot, int64, int column, int) {
+                           gradients[(int64(blockIdx.x) * kRowsInBlock + slot) * kWidth + column] =
+                               stage.floats[slot][first + column];
+                         });
 }
 
 template <int kWidth>
@@ -62,7 +63,8 @@ template <int kWidth>
 IMPASTO_INLINE void add_columns(const Stage& stage, int first, float* totals, int stride = kWidth) {
   stage.for_each<kWidth>([&](int64 row, int column) { return totals[row * stride + column]; },
                          [&](int slot, int64 row, int column, float total) {
-                           totals[row * stride + column] = total + stage.floats[slot][first + column];
+                           totals[row * stride + column] =
+                               total + stage.floats[slot][first + column];
                          });
 }
 

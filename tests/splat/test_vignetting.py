@@ -1,0 +1,91 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from impasto import TrainOptions, api
+from impasto.core.camera import Camera
+from impasto.core.config import VignettingConfig
+from impasto.core.view import View
+from impasto.core.vignetting import devignetted
+from impasto.ops.learned_vignetting import LearnedVignetting
+from impasto.run.folder import Run
+from impasto.train.distractors.method import MASKS
+from impasto.train.evaluation.exposure import vignetting_in
+
+STRENGTH = 0.8
+OPTIONS = TrainOptions(steps=900, test_every=8, max_gaussians=3000)
+
+
+def darkening(width, height):
+    x, y = (np.arange(side) + 0.5 - side / 2 for side in (width, height))
+    return 1 / (1 + STRENGTH * 4 * (x**2 + y[:, None] ** 2) / (width**2 + height**2))
+
+
+def state_of(run):
+    return Run.open(run).load_shards()[0][0]
+
+
+@pytest.fixture(scope="module")
+def darkened(capture, tmp_path_factory):
+    copy = shutil.copytree(capture, tmp_path_factory.mktemp("darkened") / "capture")
+    for path in (copy / "images").iterdir():
+        image = Image.open(path)
+        pixels = np.asarray(image) * darkening(*image.size)[..., None]
+        Image.fromarray(pixels.round().astype("u1")).save(path)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def corrected(darkened, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corrected") / "run"
+    return folder, api.train(darkened, folder, OPTIONS)
+
+
+def test_any_part_of_a_photo_is_made_even_at_the_photos_mean_gain():
+    camera, grey = (
+        Camera.looking_at((0, 0, 0), (0, 0, 1), (0, -1, 0), 50, 60, 40),
+        200 * darkening(60, 40),
+    )
+    view = View("", camera, torch.from_numpy(grey).round().byte().expand(3, 40, 60))
+    for part in (view, view.strided(2, 1, 0).of_rows(3, 9)):
+        even = devignetted(part, STRENGTH, camera).over((0, 0, 0))
+        assert (even - 200 / 255 / (1 + STRENGTH / 3)).abs().max() < 0.01
+
+
+def test_strong_vignetting_is_learned_predicted_and_no_distractor(darkened, corrected, tmp_path):
+    run, trained = corrected
+    assert vignetting_in(state_of(run)) == pytest.approx(STRENGTH, abs=0.15)
+    assert state_of(run).tensors[MASKS].float().mean() < 0.005
+    assert any("corners" in line for line in trained.advice)
+    api.train(darkened, tmp_path, OPTIONS, overrides={"vignetting": None})
+    assert api.evaluate(run, sheets=False).psnr > api.evaluate(tmp_path, sheets=False).psnr + 0.5
+
+
+def test_a_run_from_a_corrected_scene_measures_it_at_once(darkened, corrected, tmp_path):
+    api.train(darkened, tmp_path, TrainOptions(steps=1, init=corrected[0], elastic=True))
+    learned = vignetting_in(state_of(corrected[0]))
+    assert vignetting_in(state_of(tmp_path)) == pytest.approx(learned, abs=0.1)
+
+
+def test_a_field_learns_it_too(darkened, tmp_path, small_batches):
+    api.train(darkened, tmp_path, TrainOptions(method="nerf", steps=800, hash_bits=13))
+    assert vignetting_in(state_of(tmp_path)) == pytest.approx(STRENGTH, abs=0.2)
+
+
+def test_even_photos_get_none(run):
+    assert vignetting_in(state_of(run)) == 0
+
+
+@pytest.mark.parametrize(("steps", "kept"), [(5, False), (100, True)])
+def test_the_decision_is_made_once_and_survives_a_checkpoint(steps, kept):
+    learned = LearnedVignetting(config := VignettingConfig())
+    for _ in range(steps):
+        learned.step(1.0, 0.0)
+    learned.step(1.0, config.decide_at)
+    resumed = LearnedVignetting(config, learned.state())
+    while resumed.strength > 0.1:
+        resumed.step(-1.0, 0.5)
+    assert resumed.is_learning == (resumed.strength > 0) == kept
