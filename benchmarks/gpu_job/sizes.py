@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 # Fields of impasto.cuda.tuning.Tuning. The first of each is the plainest.
-BLENDING = [{"segment": segment} for segment in (0, 256, 512, 1024)]
+BLENDING = [{"segment": segment} for segment in (0, 128, 256, 512)]
 NETWORK = [{"fused_mlp": False}, {"fused_mlp": True}]
 
 Shape = tuple[int, int, int]  # Gaussians, width and height

@@ -30,17 +30,14 @@ assert failures(kernels, host, ReferenceKernels()) == []
 
 
 def mutated(file, old, new, sanitiser=None):
-    """A header is changed for splat/blend.cu alone, which gets it in place of its #include."""
-    text = (programs() | headers())[file]
-    assert text.count(old) == 1
-    text = text.replace(old, new)
-    if file not in programs():
-        inline = text.replace("#pragma once", "")
-        file, text = (
-            "splat/blend.cu",
-            programs()["splat/blend.cu"].replace(f'#include "{file}"', inline),
-        )
-    return emulator.build(sanitiser, programs() | {file: text})
+    """A changed header goes in place of each #include, or the linker could take the original."""
+    texts = programs() | headers()
+    assert texts[file].count(old) == 1
+    texts[file] = texts[file].replace(old, new)
+    for header in () if file in programs() else ("splat/walk_backward.h", "splat/walk.h"):
+        inline = texts[header].replace("#pragma once", "")
+        texts = {name: text.replace(f'#include "{header}"', inline) for name, text in texts.items()}
+    return emulator.build(sanitiser, {name: texts[name] for name in programs()})
 
 
 def caught(library, *orders):
@@ -71,8 +68,10 @@ def test_the_real_kernels_are_not_caught():
     ("file", "old", "new"),
     [
         ("splat/walk.h", "    __syncthreads();\n", ""),
-        ("splat/walk.h", "__syncthreads_and(dark)", "false && dark"),
-        ("splat/loss.cu", "values[map];\n    }\n    __syncthreads();", "values[map];\n    }"),
+        ("splat/walk.h", "__syncthreads_and(transmittance == 0.f)", "false"),
+        ("splat/walk.h", "    __syncwarp();\n", ""),
+        ("splat/walk_backward.h", "found[i];\n    __syncwarp();", "found[i];"),
+        ("splat/loss.cu", "    });\n    __syncthreads();", "    });"),
         ("splat/project_backward.cu", "  __syncthreads();\n", ""),
         ("splat/adam.cu", "  __syncthreads();\n", ""),
     ],
@@ -86,8 +85,8 @@ def test_a_missing_barrier_is_caught_in_fixed_orders_and_in_a_shuffled_one(file,
     ("file", "old", "new"),
     [
         ("splat/walk.h", "8 * column + 7.5f", "8 * column + 5.5f"),
-        ("splat/blend.cu", "pixels.tile]) + 1", "pixels.tile])"),
-        ("splat/loss.cu", "[column + tap]", "[column + tap + 1]"),
+        ("splat/blend.cu", "pixel.tile]) + 1", "pixel.tile])"),
+        ("splat/loss.cu", "[row][first + i + tap]", "[row][first + i + tap + 1]"),
     ],
 )
 def test_a_shifted_index_is_caught(file, old, new):
@@ -103,10 +102,10 @@ def test_an_index_one_past_the_end_is_caught_by_asan():
 
 def test_a_plain_addition_in_place_of_an_atomic_is_caught_by_tsan():
     library = mutated(
-        "splat/walk.h",
-        "atomicAdd(results + row * kResults + j, columns[j])",
-        "results[row * kResults + j] += columns[j]",
+        "splat/walk_backward.h",
+        "atomicAdd(d_splats + int64(splat) * kSplatGradientWidth + column, sum)",
+        "d_splats[int64(splat) * kSplatGradientWidth + column] += sum",
         "thread",
     )
     report = run_under("thread", "-c", CHECK, library).stderr
-    assert "data race" in report and "walk_backward" in report
+    assert "data race" in report and "add_over_rows" in report

@@ -86,7 +86,7 @@ blend(const float* splats, const int64* starts, const int* listed, int width, in
 
 // The first blocks take each tile's first segment, and the rest a slot each. `d_alpha` and
 // `d_depth` may be null. `d_splats` starts as zeros.
-IMPASTO_KERNEL(256, 4)
+IMPASTO_KERNEL(256)
 blend_backward(const float* splats, const int64* starts, const int* listed, int width, int top,
                int bottom, int segment, const float* states, const int* owners, int tiles,
                const float* colour, const float* alpha, const float* depth, const float* d_colour,

@@ -47,15 +47,10 @@ IMPASTO_INLINE void add_over_rows(const SplatGradient<float>& gradient, int spla
 IMPASTO_INLINE void walk_backward(const float* splats, const Pixel& pixel, Segment segment,
                                   float transmittance, float behind, const PixelGradient d,
                                   bool absgrad, BackwardBatch& shared, float* d_splats) {
-  constexpr bool kInRegisters = false;
   BackwardBatch::Shares* shares = shared.shares[Pixel::patch()];
   PixelGradient* d_row = shared.d_pixels + threadIdx.x / kPatchWidth * (kPatchWidth + 1);
   const int mine = lane() % Group::kSize, row_start = lane() - mine;
   d_row[mine] = d;
-  __syncwarp();
-  PixelGradient held[kPatchWidth];
-  IMPASTO_UNROLL
-  for (int i = 0; i < kPatchWidth; ++i) held[i] = d_row[i];
   const auto visit = [&](const Group& listed) {
     // Where no light is left, `behind` is only rounding error, which Adam would magnify.
     if (transmittance == 0.f) behind = 0.f;
@@ -76,7 +71,7 @@ IMPASTO_INLINE void walk_backward(const float* splats, const Pixel& pixel, Segme
     IMPASTO_UNROLL
     for (int i = 0; i < kPatchWidth; ++i) {
       const Share<float> share = shares[mine].of_pixel[row_start + i];
-      const PixelGradient d_pixel = kInRegisters ? held[i] : d_row[i];
+      const PixelGradient d_pixel = d_row[i];
       sums.add<true>(isect.falloff.sample(float(Pixel::patch_left()) + i, Pixel::y()),
                      isect.falloff.shear, share.d_log_alpha);
       sums.d_colour = sums.d_colour + share.weight * d_pixel.colour;
