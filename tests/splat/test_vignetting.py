@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ from impasto import TrainOptions, api
 from impasto.core.camera import Camera
 from impasto.core.config import VignettingConfig
 from impasto.core.view import View
-from impasto.core.vignetting import devignetted
+from impasto.core.vignetting import WEAKEST, devignetted
 from impasto.ops.learned_vignetting import LearnedVignetting
 from impasto.run.folder import Run
+from impasto.splat.strategies.classic import ClassicStrategy
 from impasto.train.distractors.method import MASKS
 from impasto.train.evaluation.exposure import vignetting_in
 
@@ -53,6 +55,19 @@ def test_any_part_of_a_photo_is_made_even_at_the_photos_mean_gain():
     for part in (view, view.strided(2, 1, 0).of_rows(3, 9)):
         even = devignetted(part, STRENGTH, camera).over((0, 0, 0))
         assert (even - 200 / 255 / (1 + STRENGTH / 3)).abs().max() < 0.01
+
+
+def test_the_factor_stays_positive_in_a_crop_far_from_the_axis():
+    camera = replace(Camera.looking_at((0, 0, 0), (0, 0, 1), (0, -1, 0), 50, 60, 40), cx=-90)
+    view = View("", camera, torch.full((3, 40, 60), 255, dtype=torch.uint8))
+    assert devignetted(view, WEAKEST, camera).over((0, 0, 0)).min() > 0.5
+
+
+def test_a_strategy_is_given_the_photos_as_they_are_corrected(darkened, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(ClassicStrategy, "after_step", lambda _, s: seen.append(s.views.view(0)))
+    api.train(darkened, tmp_path, TrainOptions(steps=200, max_gaussians=1000))
+    assert seen[50].vignetting > 0 and seen[50].gains is not None
 
 
 def test_strong_vignetting_is_learned_predicted_and_no_distractor(darkened, corrected, tmp_path):

@@ -48,7 +48,7 @@ class View:
 
     def target_for(self, image: Tensor, background: Colour) -> Tensor:
         """What `image` should have been: the photo, or itself where that is masked out."""
-        photo, pixels = self._exposed(), self.pixels
+        photo, pixels = self.exposed(), self.pixels
         if self.gains is not None:
             # A clipped highlight says only that the scene is at least so bright.
             clipped = (pixels[:3] >= CLIPPED) & (pixels[3:] >= CLIPPED).all(dim=0)
@@ -58,14 +58,15 @@ class View:
 
     def over(self, background: Colour) -> Tensor:
         """The image over a plain background: float32 [3, H, W], in [0, 1] but for its gains."""
-        return _composited(self._exposed(), background)
+        return _composited(self.exposed(), background)
 
     def target_values(self, background: Colour) -> list[float]:
         """The fields of `struct TargetSettings` in core/math/target.h."""
         gains, clipped = ((1.0, 1.0, 1.0), 256) if self.gains is None else (self.gains, CLIPPED)
         return [*gains, *background, clipped, self.vignetting, *intrinsics_values(self.camera)]
 
-    def _exposed(self) -> Tensor:
+    def exposed(self) -> Tensor:
+        """`pixels` in float32, over 255 and with the gains on their colours."""
         image = self.pixels * _LEVEL
         for plane, gain in zip(image, self.gains or (), strict=False):
             plane.mul_(gain)

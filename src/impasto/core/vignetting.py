@@ -1,7 +1,8 @@
 """How a lens darkens its photos towards their corners.
 
-With ρ the distance from the principal point, as a share of a corner's, a photo is corrected by the
-factor (1 + strength · ρ²) / (1 + strength / 3). That averages 1 over a photo.
+With ρ the distance from the principal point, as a share of the furthest corner's, a photo is
+corrected by the factor (1 + strength · ρ²) / (1 + strength / 3). That averages 1 over a photo whose
+principal point is central.
 """
 
 from dataclasses import replace
@@ -15,14 +16,19 @@ from impasto.core.view import View, squared_slopes
 
 MEAN_SQUARE = 1 / 3  # of ρ over a photo
 WEAKEST, STRONGEST = -0.5, 3.0
+_LEAST_MEASURED = 0.15  # a slighter strength is as likely the error of a young scene
 _DARK = 0.05  # below which a ratio of brightness is mostly noise
 _PHOTOS, _SIDE = 8, 48  # that are measured, and their pixels
 _INNER, _OUTER, _FEWEST_PIXELS = 0.2, 0.5, 32  # the rings that are compared, by ρ²
 
 
 def corner_slope(camera: Camera) -> float:
-    """`squared_slopes` at a corner of a whole photo, if its principal point were central."""
-    return ((camera.width / camera.fx) ** 2 + (camera.height / camera.fy) ** 2) / 4
+    """`squared_slopes` at the furthest corner of a whole photo, so that ρ is at most 1."""
+    across, down = (
+        max(camera.cx, camera.width - camera.cx),
+        max(camera.cy, camera.height - camera.cy),
+    )
+    return (across / camera.fx) ** 2 + (down / camera.fy) ** 2
 
 
 def correction(strength: float, squares: Any) -> Any:
@@ -52,4 +58,5 @@ def measured_strength(scene: Scene, views: ViewSource) -> float:
             inner, outer = (np.median(theirs[ring] / ours[ring]) for ring in rings)
             near, far = (np.median(squares[ring]) for ring in rings)
             strengths.append((inner - outer) / max(outer * far - inner * near, 1e-6))
-    return float(np.clip(np.median(strengths or [0]), WEAKEST, STRONGEST))
+    strength = min(float(np.median(strengths or [0])), STRONGEST)
+    return strength if strength >= _LEAST_MEASURED else 0.0

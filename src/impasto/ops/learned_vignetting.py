@@ -27,6 +27,13 @@ class LearnedVignetting:
     def is_learning(self) -> bool:
         return self._config is not None and not (self._decided and self.strength == 0)
 
+    @property
+    def is_strong(self) -> bool:
+        """Whether it is worth taking out of the photos, or has been found so before."""
+        if self._config is None or self._decided:
+            return self.is_learning
+        return self._config.min_strength == 0 or self.strength >= self._config.min_strength
+
     def step(self, gradient: float, progress: float) -> None:
         """`gradient` is by a factor of 1 + x · (ρ² − ⅓) on the render, which opposes strength."""
         if (config := self._config) is None or not self.is_learning or not np.isfinite(gradient):
@@ -36,11 +43,8 @@ class LearnedVignetting:
         change *= config.lr * config.decay**progress * (1 - _BETAS[1] ** self._steps) ** 0.5
         self.strength = float(np.clip(self.strength + change, WEAKEST, STRONGEST))
         if progress >= config.decide_at and not self._decided:
-            self.decide(self.strength)
+            self.keep(self.strength if self.is_strong else 0.0)
 
-    def decide(self, strength: float) -> None:
-        """Go on from this strength if it is worth taking out of the photos, and otherwise stop."""
-        if self._config is not None:
-            self._decided = 1.0
-            weak = self._config.min_strength > 0 and strength < self._config.min_strength
-            self.strength = 0.0 if weak else strength
+    def keep(self, strength: float) -> None:
+        """Go on from this strength to the end of the run, or stop if it is 0."""
+        self.strength, self._decided = strength, 1.0

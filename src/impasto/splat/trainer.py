@@ -23,6 +23,7 @@ from impasto.ops.setup import Setup
 from impasto.splat import checkpoint
 from impasto.splat.config import OptimizerConfig
 from impasto.splat.corrections.base import Correction
+from impasto.splat.corrections.views import CorrectedViews
 from impasto.splat.dropout import Dropout
 from impasto.splat.floaters.fading import FloaterFader
 from impasto.splat.gradients import RowUnion, SparseGradients, mean_over_views
@@ -279,7 +280,8 @@ class Trainer(Generic[Learned]):
     def _apply_strategy(self, views: ViewSource, progress: float, growing: bool) -> None:
         model, strategy = self.model, self.parts.strategy
         means_lr = self.optimizer.means_lr(progress)
-        step = Step(self.steps, progress, views, means_lr, self._target_count(progress))
+        corrected = CorrectedViews(views, self.parts.corrections, progress)
+        step = Step(self.steps, progress, corrected, means_lr, self._target_count(progress))
         strategy.after_step(step)
         if not growing:
             return

@@ -50,14 +50,14 @@ class ExposureCorrection(LearnedCorrection):
         methods that take no step of Adam on it."""
         model, views = self.context.model, self.context.views
         if model.initial.trained:
-            if self._vignetting.is_learning:
-                self._vignetting.decide(measured_strength(model.scene(), views))
+            if self._vignetting.is_learning and (lacks := measured_strength(model.scene(), views)):
+                self._vignetting.keep(lacks)
             self.values[:] = self._log_gains(views, range(len(self.values)))
             self.remove_shared_modes()
 
     def review(self, views: ViewSource, progress: float) -> None:
         undecided = self.min_spread and progress >= self.decide_at and self.measured is None
-        if undecided and view_within(views, 0, _SIDE).has_alpha:
+        if undecided and not self._vignetting.is_strong and view_within(views, 0, _SIDE).has_alpha:
             photos = spread_indices(len(self.values), _PHOTOS)
             self.record(self._log_gains(views, photos).std(axis=0).max())
             if self._is_locked:

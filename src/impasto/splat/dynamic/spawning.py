@@ -60,7 +60,7 @@ class Spawner:
         wrong = (wrong & view.opaque()).flatten()
         chances = uniform(key, torch.arange(len(wrong), device=wrong.device), 1)[:, 0]
         pixels = (chances * wrong).topk(min(MOST_A_PHOTO, len(wrong))).indices
-        colours = view.pixels[:3].flatten(1)[:, pixels].T.float()
+        colours = _levels(view)[:3].flatten(1)[:, pixels].T
 
         # Each pixel tries one depth between each two bounds.
         bounds = _sent(self._depth * np.geomspace(*DEPTH_RANGE, 2 * stereo.DEPTHS + 1), image)
@@ -94,13 +94,17 @@ class Spawner:
         return others[: stereo.NEIGHBOURS]
 
 
+def _levels(view: View) -> Tensor:
+    return view.exposed().mul_(255).round_()
+
+
 def _mismatch(view: View, points: Tensor, colours: Tensor) -> Tensor:
     """[P, D]: how far what the photo shows at the points [P, D, 3] is from the colours [P, 3]."""
     camera, projection = view.camera, _sent(_projection(view.camera), points)
     across, down, depths = (points @ projection[:, :3].T + projection[:, 3]).unbind(2)
     x, y = across / depths, down / depths
     inside = (depths > 0) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
-    seen = view.pixels[:3, y.where(inside, 0).long(), x.where(inside, 0).long()]
+    seen = _levels(view)[:3, y.where(inside, 0).long(), x.where(inside, 0).long()]
     mismatch = (seen - colours.T[..., None]).abs().mean(dim=0)
     return mismatch.clamp(max=stereo.WORST_MISMATCH).where(inside, stereo.WORST_MISMATCH / 2)
 

@@ -22,7 +22,7 @@ class Step:
 
     number: int  # of steps taken
     progress: float
-    views: ViewSource  # on the run's device
+    views: ViewSource  # on the run's device, at the exposure of the scene
     means_lr: float
     target: float  # the count that the schedule wants now, on all ranks; infinite with no cap
 

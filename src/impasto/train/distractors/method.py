@@ -24,7 +24,6 @@ from impasto.core.vignetting import measured_strength
 from impasto.train.distractors.detection import SIDE, Mask, confirmed, persisting, residuals_of
 
 FEWEST_PHOTOS = 6
-LEAST_VIGNETTING = 0.15
 MASKS, _STEPS = "parts.distractors.masks", "distractors"
 
 
@@ -80,7 +79,7 @@ class RobustMethod:
 
     def _search(self, views: ViewSource) -> None:
         scene, photos = self.scene(), range(len(views.cameras))
-        vignetting = _plain_vignetting(scene, views)
+        vignetting = measured_strength(scene, views)  # dark corners are no distractors
         every = [residuals_of(scene, views, photo, self._config, vignetting) for photo in photos]
         eyes = np.array([camera.eye for camera in views.cameras])
         self.masks = np.array([confirmed(photo, every, eyes) for photo in photos])
@@ -89,17 +88,11 @@ class RobustMethod:
     def _review(self, views: ViewSource) -> None:
         if not self.masks.any():
             return
-        vignetting = _plain_vignetting(scene := self.scene(), views)
+        vignetting = measured_strength(scene := self.scene(), views)
         for photo in np.flatnonzero(self.masks.any(axis=(1, 2))).tolist():
             own = residuals_of(scene, views, photo, self._config, vignetting)
             self.masks[photo] = persisting(own, self.masks[photo])
         self._masked = None
-
-
-def _plain_vignetting(scene: Scene, views: ViewSource) -> float:
-    """Dark corners are no distractors. A slight strength is as likely a young scene's error."""
-    strength = measured_strength(scene, views)
-    return strength if strength >= LEAST_VIGNETTING else 0.0
 
 
 @dataclass(frozen=True)
