@@ -36,7 +36,7 @@ def drawer(views, device=CPU, background=None):
     config = Request(TrainOptions(background=background)).config
     pixels = RaySampler(SPACE, SimpleNamespace(config=config, device=device, group=SINGLE_PROCESS))
     source = SimpleNamespace(cameras=[view.camera for view in views], view=views.__getitem__)
-    return lambda step, count: [array.cpu() for array in pixels.draw(source, step, count)]
+    return lambda step, count: [array.cpu() for array in pixels.draw(source, step, count)[:4]]
 
 
 def labels_of(targets):

@@ -14,8 +14,8 @@ _BETAS = 0.9, 0.99
 class LearnedVignetting:
     def __init__(self, config: VignettingConfig | None, saved: Tensor | None = None) -> None:
         self._config = config
-        state = [0.0] * 5 if saved is None else saved.tolist()
-        self.strength: float = state[0]
+        state: list[float] = [0.0] * 5 if saved is None else saved.tolist()
+        self.strength = state[0]
         self._first, self._second, self._steps, self._decided = state[1:]
 
     def state(self) -> Tensor:

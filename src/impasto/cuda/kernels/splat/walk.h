@@ -142,11 +142,11 @@ IMPASTO_INLINE bool walk_groups(const float* splats, const Pixel& pixel, Segment
   };
   if (threadIdx.x == 0)
     batch.isects[Batch::kBlank] = {{0.f, 0.f, 0.f, 0.f, 0.f, -kLargestFloat, 0.f}, -1, {}, 0.f};
-  for (int first = 0; first < segment.count; first += kThreads) {
-    const int count = segment.count - first < kThreads ? segment.count - first : kThreads;
+  for (; segment.count > 0; segment.listed += kThreads, segment.count -= kThreads) {
+    const int count = segment.count < kThreads ? segment.count : kThreads;
     unsigned patches = 0;
     if (int(threadIdx.x) < count) {
-      const int mine = segment.listed[first + threadIdx.x];
+      const int mine = segment.listed[threadIdx.x];
       const Splat<float> splat = load_splat(splats, mine);
       batch.isects[threadIdx.x] = {falloff_of(splat, float(pixel.left), float(pixel.top)), mine,
                                    splat.colour, splat.depth};
