@@ -72,7 +72,8 @@ def test_a_step_sends_nothing_and_waits_only_for_counts_of_samples(
         counts, fields = Counter(launches), changes.get("boxes", 1)
         rounds = counts["aten.cumsum.default"]  # of each ray's count of samples
         assert len(waits) == rounds <= 5 * fields, waits
-        assert transfers == [8]  # the loss and the error, which come back
+        # The loss and the error come back, and so does the gradient of any vignetting.
+        assert transfers in ([8], [4, 8])
         assert len(launches) <= 130 * fields + 20 * rounds + 20, counts  # the last are exposure's
 
 
