@@ -121,17 +121,20 @@ def test_crowds_neither_stall_training_nor_leave_anything(capture, tmp_path):
         eventually(lambda: client.orbit(0.05) and len(client.frames) > 2)
         client.vanish()
 
+    def threads():
+        """Not those of viser's pool, which grows to its limit whenever it is busy."""
+        return sum("ThreadPoolExecutor" not in thread.name for thread in threading.enumerate())
+
     before = sessions()
     with training(capture, tmp_path) as served:
-        threads = []
+        idle = threads()
         for _ in range(2):
             step = served.step
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(visit, [served.address] * 8))
             assert served.step > step
             eventually(lambda: sessions() == before)
-            threads.append(threading.active_count())
-        assert threads[1] <= threads[0]
+            eventually(lambda: threads() <= idle)
     assert served.notices == []
 
 

@@ -4,7 +4,7 @@ from impasto.core.camera import Camera
 
 FRAME_SECONDS = 1 / 42  # of work; the rest of a thirtieth of a second is for sending
 LEAST_WIDTH = 320
-TRAINING_SHARE = 0.2  # of the time, that frames may take from training
+TRAINING_SHARE = 0.12  # of the time, that frames may take from training
 _MOST_SAVED = 0.1  # seconds of that share
 
 
