@@ -1,50 +1,85 @@
-"""The one strength of vignetting that a run learns, whatever its method."""
+"""The strength of vignetting that a run learns for each lens, whatever its method."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from impasto.core.camera import Camera
 from impasto.core.config import VignettingConfig
-from impasto.core.vignetting import STRONGEST, WEAKEST
+from impasto.core.vignetting import STRONGEST, WEAKEST, Vignetting
 from impasto.ops.reference.pipeline import adam_step
 
 _BETAS = 0.9, 0.99
 
 
-class LearnedVignetting:
-    def __init__(self, config: VignettingConfig | None, saved: Tensor | None = None) -> None:
-        self._config = config
-        state: list[float] = [0.0] * 5 if saved is None else saved.tolist()
-        self.strength = state[0]
-        self._first, self._second, self._steps, self._decided = state[1:]
-
-    def state(self) -> Tensor:
-        """The strength comes first."""
-        values = self.strength, self._first, self._second, self._steps, self._decided
-        return torch.tensor(values, dtype=torch.float64)
+@dataclass
+class _Lens:
+    slope: float
+    strength: float = 0.0
+    first: float = 0.0
+    second: float = 0.0
+    steps: float = 0.0
+    decided: float = 0.0  # 1 once its strength is to be learned to the end, or has been given up
 
     @property
     def is_learning(self) -> bool:
-        return self._config is not None and not (self._decided and self.strength == 0)
+        return not (self.decided and self.strength == 0)
+
+
+class LearnedVignetting:
+    def __init__(self, config: VignettingConfig | None, state: Tensor | None) -> None:
+        self._config = config
+        self._lenses = [_Lens(1.0)] if state is None else [_Lens(*row) for row in state.tolist()]
+
+    @classmethod
+    def start(cls, config: VignettingConfig | None, cameras: Sequence[Camera]) -> Self:
+        return cls(config, torch.tensor(Vignetting.zeros(cameras), dtype=torch.float64).T)
+
+    def state(self) -> Tensor:
+        return torch.tensor([*map(astuple, self._lenses)], dtype=torch.float64)
+
+    @property
+    def value(self) -> Vignetting:
+        return Vignetting(*zip(*((e.slope, e.strength) for e in self._lenses), strict=True))
+
+    @property
+    def is_learning(self) -> bool:
+        return self._config is not None and any(lens.is_learning for lens in self._lenses)
 
     @property
     def is_strong(self) -> bool:
-        """Whether it is worth taking out of the photos, or has been found so before."""
-        if self._config is None or self._decided:
-            return self.is_learning
-        return self._config.min_strength == 0 or self.strength >= self._config.min_strength
+        """Whether some lens's is worth taking out of the photos, or has been found so before."""
+        return any(map(self._is_strong, self._lenses))
 
-    def step(self, gradient: float, progress: float) -> None:
+    def step(self, index: int, gradient: float, progress: float) -> None:
         """`gradient` is by a factor of 1 + x · (ρ² − ⅓) on the render, which opposes strength."""
-        if (config := self._config) is None or not self.is_learning or not np.isfinite(gradient):
+        lens = self._lenses[index]
+        if (config := self._config) is None or not lens.is_learning or not np.isfinite(gradient):
             return
-        self._first, self._second, change = adam_step(self._first, self._second, gradient, _BETAS)
-        self._steps += 1
-        change *= config.lr * config.decay**progress * (1 - _BETAS[1] ** self._steps) ** 0.5
-        self.strength = float(np.clip(self.strength + change, WEAKEST, STRONGEST))
-        if progress >= config.decide_at and not self._decided:
-            self.keep(self.strength if self.is_strong else 0.0)
+        lens.first, lens.second, change = adam_step(lens.first, lens.second, gradient, _BETAS)
+        lens.steps += 1
+        change *= config.lr * config.decay**progress * (1 - _BETAS[1] ** lens.steps) ** 0.5
+        lens.strength = float(np.clip(lens.strength + change, WEAKEST, STRONGEST))
+        if progress >= config.decide_at and not lens.decided:
+            lens.strength, lens.decided = lens.strength if self._is_strong(lens) else 0.0, 1.0
 
-    def keep(self, strength: float) -> None:
-        """Go on from this strength to the end of the run, or stop if it is 0."""
-        self.strength, self._decided = strength, 1.0
+    def keep(self, measured: Vignetting) -> None:
+        """Each lens that has a strength there goes on from it to the end of the run."""
+        for lens, strength in zip(self._lenses, measured.strengths, strict=True):
+            if strength:
+                lens.strength, lens.decided = strength, 1.0
+
+    def give_up(self) -> None:
+        for lens in self._lenses:
+            lens.strength, lens.decided = 0.0, 1.0
+
+    def _is_strong(self, lens: _Lens) -> bool:
+        if self._config is None:
+            return False
+        if lens.decided:
+            return lens.is_learning
+        return self._config.min_strength == 0 or lens.strength >= self._config.min_strength

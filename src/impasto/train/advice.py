@@ -57,7 +57,7 @@ def _findings(views: ViewSource, state: State, left_out: int) -> Iterator[str]:
         stops = _GAMMA / np.log(2) * np.ptp(np.quantile(log_gains.mean(axis=1), [0.05, 0.95]))
         if stops >= MOST_STOPS:
             yield f"Exposure varies by {stops:.1f} stops. Lock it and the white balance."
-    if (stops := _GAMMA * np.log2(1 + vignetting_in(state))) >= MOST_STOPS:
+    if (stops := _GAMMA * np.log2(1 + max(vignetting_in(state).strengths))) >= MOST_STOPS:
         yield (
             f"The photos' corners are {stops:.1f} stops darker than their "
             "middles, which was corrected. A smaller aperture darkens them less."

@@ -21,6 +21,8 @@ def learn_exposure(
     log_gains -= log_gains.mean(dim=1, keepdim=True)
 
 
-def vignetting_gradient(radii: Tensor, light: Tensor, slopes: Tensor) -> Tensor:
-    """[1], as `LearnedVignetting.step` takes it."""
-    return (light * slopes).mul_((radii - MEAN_SQUARE)[:, None]).mean().reshape(1)
+def vignetting_gradients(batch: Batch, light: Tensor, slopes: Tensor, lenses: int) -> Tensor:
+    """[lenses], each as `LearnedVignetting.step` takes it."""
+    assert batch.radii is not None and batch.lenses is not None
+    terms = (light * slopes).sum(dim=1).mul_(batch.radii - MEAN_SQUARE)
+    return terms.new_zeros(lenses).index_add_(0, batch.lenses, terms, alpha=1 / light.numel())

@@ -22,7 +22,7 @@ from impasto.nerf.partition import WHOLE, Boxes, Partition, Voronoi, partition_f
 from impasto.nerf.scene import FieldModel, FieldScene
 from impasto.nerf.space import Space
 from impasto.nerf.tracing import Tracer
-from impasto.nerf.training.exposure import learn_exposure, vignetting_gradient
+from impasto.nerf.training.exposure import learn_exposure, vignetting_gradients
 from impasto.nerf.training.optimizer import FieldOptimizer
 from impasto.nerf.training.ray_sampler import Batch, RaySampler
 from impasto.nerf.training.sites import learn_sites
@@ -82,7 +82,9 @@ class FieldMethod:
         log_gains = (
             torch.zeros(3, len(views.cameras), device=setup.device) if config.exposure_lr else None
         )
-        return cls(space, architecture, partition, optimizers, config, setup, log_gains=log_gains)
+        lenses = LearnedVignetting.start(None, views.cameras).state()
+        layout = space, architecture, partition
+        return cls(*layout, optimizers, config, setup, log_gains=log_gains, vignetting=lenses)
 
     @classmethod
     def from_state(cls, state: State, config: NerfConfig, setup: Setup) -> FieldMethod:
@@ -114,8 +116,8 @@ class FieldMethod:
         setup, config = self._setup, self.config
         if progress >= config.pilot_until and len(self._partition) < config.cells:
             self._divide(views)
-        strength = self._vignetting.strength if self._vignetting.is_learning else None
-        batch = self._sampler.draw(views, self.steps, round(self._rays), self._log_gains, strength)
+        lenses = self._vignetting.value if self._vignetting.is_learning else None
+        batch = self._sampler.draw(views, self.steps, round(self._rays), self._log_gains, lenses)
         figures, samples = self.differentiate(batch, progress)
         for optimizer in self.optimizers.values():
             optimizer.step(setup.kernels, config, progress)
@@ -141,9 +143,10 @@ class FieldMethod:
             rate = config.exposure_lr * config.lr_factor(progress)
             learn_exposure(self._log_gains, batch, whole[:, LIGHT], slopes, rate)
             if batch.radii is not None:
-                gradient = vignetting_gradient(batch.radii, whole[:, LIGHT], slopes)
-                if arrived := self._radial.swap_without_waiting(gradient):
-                    self._vignetting.step(arrived[0], progress)
+                lenses = len(self._vignetting.value.slopes)
+                gradients = vignetting_gradients(batch, whole[:, LIGHT], slopes, lenses)
+                for lens, gradient in enumerate(self._radial.swap_without_waiting(gradients) or ()):
+                    self._vignetting.step(lens, gradient, progress)
         weight = config.distortion_weight * min(1.0, progress / config.distortion_warmup)
         d_whole = torch.zeros_like(whole)
         d_whole[:, LIGHT] = slopes * (2 / (3 * count))

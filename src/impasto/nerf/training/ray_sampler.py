@@ -11,7 +11,7 @@ from impasto.core.config import DataConfig
 from impasto.core.protocols import ViewSource
 from impasto.core.system.gpu import GpuInfo
 from impasto.core.view import CLIPPED, View
-from impasto.core.vignetting import corner_slope, correction
+from impasto.core.vignetting import Vignetting, corner_slope, correction
 from impasto.nerf.random import uniforms
 from impasto.nerf.space import Space
 from impasto.ops.setup import Setup
@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     backgrounds: Tensor
     photos: Tensor  # [R], among all the views
     radii: Tensor | None = None  # [R], ρ² of core/vignetting.py, while that is being learned
+    lenses: Tensor | None = None  # [R], beside those
 
 
 class RaySampler:
@@ -43,7 +44,7 @@ class RaySampler:
         step: int,
         count: int,
         log_gains: Tensor | None = None,
-        vignetting: float | None = None,
+        vignetting: Vignetting | None = None,
     ) -> Batch:
         """One from each of `count` equal shares of the pixels that no mask hides. So rays from one
         photo, which cross the same voxels, come together."""
@@ -62,21 +63,25 @@ class RaySampler:
         behind.addcmul_(varied, noise[2:])
         colours = pool.colours.index_select(0, places).view(torch.uint8).view(-1, 4).T
         colours = colours.to(torch.float32, memory_format=torch.contiguous_format).mul_(1 / 255)
-        radii = None
+        radii = lenses = factors = None
         if vignetting is not None:
-            centre, scale = pool.lenses.index_select(1, photos).split(2)
+            centre, scale = pool.optics.index_select(1, photos).split(2)
             radii = torch.stack([x, y]).sub(centre).mul_(scale).square_().sum(dim=0)
+            lenses = pool.lens_numbers(vignetting).index_select(0, photos)
+            factors = correction(vignetting.strengths[0], radii)
+            for lens, strength in enumerate(vignetting.strengths[1:], 1):
+                factors = torch.where(lenses == lens, correction(strength, radii), factors)
         photos = pool.photos.index_select(0, photos)
         if log_gains is not None:  # a field's colours end at 1, and a clipped highlight stays there
             exposed = colours[:3] / log_gains.exp().index_select(1, photos)
-            if vignetting:
-                exposed *= correction(vignetting, radii)
+            if factors is not None:
+                exposed *= factors
             colours[:3] = torch.where(
                 colours[:3] < CLIPPED / 255, exposed.clamp_(max=1), colours[:3]
             )
         targets = behind.lerp(colours[:3], colours[3])
         rays = self._space.rays(eyes.T, directions.T.contiguous(), PHASES * noise[1])
-        return Batch(rays, targets.T, behind.T, photos, radii)
+        return Batch(rays, targets.T, behind.T, photos, radii, lenses)
 
     def _held(self, views: ViewSource, turn: int) -> "_Pool":
         if self._pool is not None and self._pool.views is not views:  # its masks have changed
@@ -113,7 +118,8 @@ class _Pool:
             settings.append(_settings_of(view, space, setup.config.data))
             edges.append(start + _usable_runs(view))
         self.settings = torch.stack(settings, dim=1).to(device)
-        self.lenses = torch.tensor([*map(_lens_of, cameras)]).T.float().contiguous().to(device)
+        self.optics = torch.tensor([*map(_optics_of, cameras)]).T.float().contiguous().to(device)
+        self._cameras, self._lenses = cameras, torch.empty(0)
 
         runs = torch.cat(edges)
         if len(runs) == 0:  # a step needs something to draw
@@ -121,6 +127,13 @@ class _Pool:
         counted = runs.diff()[:, 0].cumsum(dim=0)
         self.usable = int(counted[-1])
         self._counted, self._hidden = counted.to(device), (runs[:, 1] - counted).to(device)
+
+    def lens_numbers(self, vignetting: Vignetting) -> Tensor:
+        """[photos]. A run's lenses never change."""
+        if len(self._lenses) == 0:
+            numbers = torch.tensor([*map(vignetting.lens, self._cameras)])
+            self._lenses = numbers.to(self.photos, non_blocking=True)
+        return self._lenses
 
     def places_of(self, ranks: Tensor) -> Tensor:
         """Of pixels that are counted among the usable ones alone."""
@@ -140,7 +153,7 @@ def _settings_of(view: View, space: Space, data: DataConfig) -> Tensor:
     return torch.from_numpy(triples).float()
 
 
-def _lens_of(camera: Camera) -> tuple[float, float, float, float]:
+def _optics_of(camera: Camera) -> tuple[float, float, float, float]:
     """The pixel on the axis, and the change in ρ for a pixel across and down."""
     corner = corner_slope(camera) ** 0.5
     return camera.cx - 0.5, camera.cy - 0.5, 1 / (camera.fx * corner), 1 / (camera.fy * corner)

@@ -1,5 +1,5 @@
 """Each photo's exposure and white balance, as the logarithm of a gain on red, green and blue,
-and the vignetting that they share."""
+and the vignetting of each lens."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from impasto.core.exposure import median_gains
 from impasto.core.files.schema import NonNegative
 from impasto.core.protocols import RenderOptions, ViewSource, view_within
 from impasto.core.view import View
-from impasto.core.vignetting import MEAN_SQUARE, corner_slope, devignetted, measured_strength
+from impasto.core.vignetting import MEAN_SQUARE, corner_slope, devignetted, measured_vignetting
 from impasto.ops.learned_vignetting import LearnedVignetting
 from impasto.splat.corrections.base import LearnedCorrection
 from impasto.splat.render.renderer import Frame
@@ -35,23 +35,25 @@ class ExposureCorrection(LearnedCorrection):
 
     def setup(self) -> None:
         self.allocate(np.tile(np.eye(3), (len(self.context.views.cameras), 1, 1)))
-        self._vignetting = LearnedVignetting(self.context.setup.config.vignetting)
+        config = self.context.setup.config.vignetting
+        self._vignetting = LearnedVignetting.start(config, self.context.views.cameras)
 
     def state_dict(self) -> Mapping[str, Tensor]:
         return {**super().state_dict(), _VIGNETTING: self._vignetting.state()}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         super().load_state_dict(state)
-        config = self.context.setup.config.vignetting
-        self._vignetting = LearnedVignetting(config, state.get(_VIGNETTING))
+        if _VIGNETTING in state:
+            config = self.context.setup.config.vignetting
+            self._vignetting = LearnedVignetting(config, state[_VIGNETTING])
 
     def initialise(self) -> None:
         """A scene from --init can say at once how each photo was exposed. And it must, for the
         methods that take no step of Adam on it."""
         model, views = self.context.model, self.context.views
         if model.initial.trained:
-            if self._vignetting.is_learning and (lacks := measured_strength(model.scene(), views)):
-                self._vignetting.keep(lacks)
+            if self._vignetting.is_learning:
+                self._vignetting.keep(measured_vignetting(model.scene(), views))
             self.values[:] = self._log_gains(views, range(len(self.values)))
             self.remove_shared_modes()
 
@@ -61,7 +63,8 @@ class ExposureCorrection(LearnedCorrection):
             photos = spread_indices(len(self.values), _PHOTOS)
             self.record(self._log_gains(views, photos).std(axis=0).max())
             if self._is_locked:
-                self.values[:] = self._vignetting.strength = 0
+                self.values[:] = 0
+                self._vignetting.give_up()
 
     @property
     def _is_locked(self) -> bool:
@@ -72,7 +75,7 @@ class ExposureCorrection(LearnedCorrection):
         scene, gains = self.context.model.scene(), []
         for photo in photos:
             view = view_within(views, photo, _SIDE)
-            view = devignetted(view, self._vignetting.strength, view.camera)
+            view = devignetted(view, self._vignetting.value, view.camera)
             render = scene.render(view.camera, RenderOptions())
             solid = ((render.alpha.cpu() > 0.95) & view.opaque().cpu()).numpy()
             pair = render.colour.clamp(0, 1), view.over((0.0, 0.0, 0.0))
@@ -84,7 +87,7 @@ class ExposureCorrection(LearnedCorrection):
             return target.view
         red, green, blue = np.exp(-self.values[target.photo]).tolist()
         exposed = replace(target.view, gains=(red, green, blue))
-        return devignetted(exposed, self._vignetting.strength, target.whole_camera)
+        return devignetted(exposed, self._vignetting.value, target.whole_camera)
 
     def observe(self, frame: Frame, target: Target, d_splats: Tensor) -> None:
         """Dividing the photo by a gain is multiplying the splats by it. The gradient is that of the
@@ -96,5 +99,6 @@ class ExposureCorrection(LearnedCorrection):
         if (fetched := self.fetch(target.photo, sums)) is not None and target.progress < 1:
             photo, (*colours, radial) = fetched
             self.step(photo, np.array(colours), target.progress)
-            radial /= corner_slope(self.context.views.cameras[photo])
-            self._vignetting.step(radial - MEAN_SQUARE * sum(colours), target.progress)
+            camera = self.context.views.cameras[photo]
+            radial = radial / corner_slope(camera) - MEAN_SQUARE * sum(colours)
+            self._vignetting.step(self._vignetting.value.lens(camera), radial, target.progress)

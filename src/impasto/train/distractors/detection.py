@@ -18,7 +18,7 @@ from impasto.core.camera import Array, Camera
 from impasto.core.config import DistractorConfig
 from impasto.core.exposure import median_gains
 from impasto.core.protocols import Scene, ViewSource, render_and_target, view_within
-from impasto.core.vignetting import devignetted
+from impasto.core.vignetting import Vignetting, devignetted
 
 Mask = NDArray[np.bool_]
 
@@ -45,7 +45,7 @@ class Residuals(NamedTuple):
 
 
 def residuals_of(
-    scene: Scene, views: ViewSource, photo: int, config: DistractorConfig, vignetting: float
+    scene: Scene, views: ViewSource, photo: int, config: DistractorConfig, vignetting: Vignetting
 ) -> Residuals:
     """After the gains that suit most of the photo, so that exposure is no distractor."""
     view = view_within(views, photo, 2 * SIDE)

@@ -20,7 +20,7 @@ from impasto.core.protocols import (
     ViewSource,
 )
 from impasto.core.view import SeedPoints, View
-from impasto.core.vignetting import measured_strength
+from impasto.core.vignetting import measured_vignetting
 from impasto.train.distractors.detection import SIDE, Mask, confirmed, persisting, residuals_of
 
 FEWEST_PHOTOS = 6
@@ -48,7 +48,7 @@ class RobustMethod:
         self._steps, self.masks = 0, np.zeros((photos, SIDE, SIDE), bool)
         if saved is not None:
             self._steps, self.masks = saved.values[_STEPS], saved.tensors[MASKS].numpy().copy()
-        self._masked: MaskedViews | None = None
+        self._masked: ViewSource | None = None
 
     def scene(self) -> Scene:
         return self.method.scene()
@@ -60,13 +60,15 @@ class RobustMethod:
 
     def step(self, views: ViewSource, progress: float, deadline: float | None) -> dict[str, float]:
         if progress < self._config.until and len(views.cameras) >= FEWEST_PHOTOS:
-            if self._steps in self._searches:
+            # If the first search finds nothing, only the last, which is the keenest, is needed.
+            ends = self._searches[:1] + self._searches[-1:]
+            if self._steps in ends or (self._steps in self._searches and self.masks.any()):
                 self._search(views)
             elif self._steps in self._reviews:
                 self._review(views)
-        if self._masked is None and self.masks.any():
-            self._masked = MaskedViews.of(views, self.masks)
-        figures = self.method.step(self._masked or views, progress, deadline)
+        if self._masked is None:
+            self._masked = MaskedViews.of(views, self.masks) if self.masks.any() else views
+        figures = self.method.step(self._masked, progress, deadline)
         self._steps += 1
         return figures
 
@@ -79,7 +81,7 @@ class RobustMethod:
 
     def _search(self, views: ViewSource) -> None:
         scene, photos = self.scene(), range(len(views.cameras))
-        vignetting = measured_strength(scene, views)  # dark corners are no distractors
+        vignetting = measured_vignetting(scene, views)  # dark corners are no distractors
         every = [residuals_of(scene, views, photo, self._config, vignetting) for photo in photos]
         eyes = np.array([camera.eye for camera in views.cameras])
         self.masks = np.array([confirmed(photo, every, eyes) for photo in photos])
@@ -88,7 +90,7 @@ class RobustMethod:
     def _review(self, views: ViewSource) -> None:
         if not self.masks.any():
             return
-        vignetting = measured_strength(scene := self.scene(), views)
+        vignetting = measured_vignetting(scene := self.scene(), views)
         for photo in np.flatnonzero(self.masks.any(axis=(1, 2))).tolist():
             own = residuals_of(scene, views, photo, self._config, vignetting)
             self.masks[photo] = persisting(own, self.masks[photo])

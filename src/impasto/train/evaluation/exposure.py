@@ -8,7 +8,7 @@ with the least leave-one-out error, and where none beats the typical exposure, t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -19,8 +19,9 @@ from torch import Tensor
 from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.protocols import Render, State
 from impasto.core.view import Colour, squared_slopes
-from impasto.core.vignetting import corner_slope, correction
+from impasto.core.vignetting import Vignetting, corner_slope, correction
 from impasto.nerf.checkpoint import LOG_GAINS, VIGNETTING
+from impasto.ops.learned_vignetting import LearnedVignetting
 from impasto.run.folder import Run
 
 LENGTHS, NOISES = (0.15, 0.3, 0.6, 1.2, 2.4), (0.02, 0.2, 1.0)
@@ -37,7 +38,7 @@ class ExposurePredictor:
     length: float
     known: list[int]  # the photos that the regression rests on
     weights: Array  # [known, 3]
-    vignetting: float = 0.0
+    vignetting: Vignetting = field(default_factory=Vignetting)
 
     @classmethod
     def of(cls, run: Run) -> ExposurePredictor | None:
@@ -76,9 +77,9 @@ class ExposurePredictor:
         """The background takes no gain."""
         both = torch.tensor([self.gains(camera).tolist(), background]).to(render.colour)
         gains, behind = both[..., None, None]
-        if self.vignetting:
+        if strength := self.vignetting.strength(camera):
             radii = squared_slopes(camera, gains.device) / corner_slope(camera)
-            gains = gains / correction(self.vignetting, radii)
+            gains = gains / correction(strength, radii)
         return torch.addcmul(render.colour * gains, behind * (1 - gains), 1 - render.alpha)
 
 
@@ -90,10 +91,10 @@ def log_gains_in(state: State) -> Array | None:
     return None if of_field is None else of_field.T.double().numpy(force=True)
 
 
-def vignetting_in(state: State) -> float:
-    """Its strength, of any method."""
+def vignetting_in(state: State) -> Vignetting:
+    """Of any method."""
     saved = state.tensors.get(_VIGNETTING_OF_SPLATS, state.tensors.get(VIGNETTING))
-    return 0.0 if saved is None else float(saved[0])
+    return LearnedVignetting(None, saved).value
 
 
 def _pose_of(camera: Camera, extent: float) -> Array:
