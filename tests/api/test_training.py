@@ -40,7 +40,8 @@ def test_training_fits_held_out_views_and_grows_to_the_cap(capture, tmp_path, ch
     events = []
     train(capture, tmp_path, replace(OPTIONS, **changes), listener=events.append)
     counts = [event.figures["gaussians"] for event in events if isinstance(event, Stepped)]
-    assert counts[0] == 1500 and max(counts) == 3000
+    assert counts[0] == 1500 and max(counts) == 2900  # which leaves room for the backdrop
+    assert 2900 < len(load_scene(tmp_path).gaussians().means) <= 3000
     assert psnr_of(tmp_path) > 23
 
 

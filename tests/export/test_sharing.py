@@ -138,7 +138,7 @@ def test_splats_hold_no_place_name_or_path(request, tmp_path, kind, suffix, upri
     source = placed_at(request.getfixturevalue(kind), tmp_path / SECRET)
     made = api.export(source, tmp_path / f"a{suffix}", ExportOptions(upright=upright))
     assert_private(made, tmp_path)
-    assert reach_of(splats_in(made.path)) < 100
+    assert reach_of(splats_in(made.path)) < 1000  # as far as the backdrop
 
 
 def test_a_field_and_points_hold_no_place_name_or_path(field_run, tmp_path):

@@ -10,6 +10,7 @@ from impasto import ImpastoError, TrainOptions
 from impasto.api import train
 from impasto.core.config import Plan
 from impasto.run.checkpoints import Position
+from impasto.splat.sky.shell import CAP_A_DIRECTION
 from impasto.splat.trainer import Trainer
 from impasto.train.budget import Budget
 from impasto.train.events import Started, Stepped
@@ -44,7 +45,7 @@ def test_a_time_budget_counts_loading_and_runs_the_whole_schedule(capture, tmp_p
     assert train(capture, tmp_path, options, listener=tick, began=clock[0] - 10).finished
     assert 1049 < clock[0] < 1050
     assert steps[len(steps) // 2].progress == pytest.approx(0.5, abs=0.01)
-    assert max(step.figures["gaussians"] for step in steps) == 2000
+    assert max(step.figures["gaussians"] for step in steps) == 2000 - 2000 // CAP_A_DIRECTION
 
 
 def test_a_budget_that_loading_uses_up_is_refused_and_replaces_no_run(

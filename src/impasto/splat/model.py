@@ -29,7 +29,7 @@ class InitialStats:
     depth: float  # of a typical point from a camera that sees it
     antialiased: bool
     trained: bool  # whether the Gaussians came from --init
-    shell: Shell | None = None  # if the photos show sky
+    shell: Shell | None = None  # for the sky and the backdrop
 
 
 class Snapshot(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from impasto.core.camera import typical_depth
+from impasto.core.camera import spread_indices, typical_depth
 from impasto.core.distributed.group import Group
 from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows, with_sh_degree
@@ -72,7 +72,7 @@ def first_gaussians(
 def _seeded(
     views: ViewSource, config: SplatConfig, setup: Setup
 ) -> tuple[Gaussians, float, Shell | None]:
-    """This rank's Gaussians, the typical depth, and the shell if there is sky."""
+    """This rank's Gaussians, the typical depth, and the shell, unless nothing lies behind."""
     seeding, group, cap = config.seeding, setup.group, config.max_gaussians or sys.maxsize // 2
     most, directions, skies = max(1, int(seeding.share * cap)), 0, {}
     # Where the background is a plain colour, what looks like sky is meant to be empty.
@@ -89,12 +89,17 @@ def _seeded(
         )
     own = slice(group.rank, None, group.size)
     gaussians = gaussians_at(points, depth, config.sh_degree, seeding, own)
-    if config.sky is None or not skies:
+    if config.sky is None or directions < FEWEST_DIRECTIONS or not (skies or _is_opaque(views)):
         return gaussians, depth, None
     shell = Shell.around(views.cameras, depth, config.sky.distance, directions)
     sky = sky_gaussians(shell, [*skies.values()], config.sh_degree)
     both = (torch.cat([near, far[own]]) for near, far in zip(gaussians, sky, strict=True))
     return Gaussians._make(both), depth, shell
+
+
+def _is_opaque(views: ViewSource) -> bool:
+    """Photos with alpha show a subject that is cut out of its surroundings."""
+    return not any(views.view(i).has_alpha for i in spread_indices(len(views.cameras), 4))
 
 
 def _agreed(depth: float | None, group: Group) -> float | None:
