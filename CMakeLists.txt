@@ -50,7 +50,7 @@ endfunction()
 
 add_kernels(baseline 4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(avx2 -mavx2 -mfma -mbmi -mbmi2)
+  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mprfchw)
   add_kernels(avx2 8 ${avx2})
   add_kernels(avx512 16 ${avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
 endif()

@@ -74,8 +74,9 @@ def test_the_real_kernels_are_not_caught():
         ("splat/walk.h", "__syncthreads_and(transmittance == 0.f)", "false"),
         ("splat/walk_backward.h", "found[i];\n    __syncwarp();", "found[i];"),
         ("splat/loss.cu", "    });\n    __syncthreads();", "    });"),
-        ("splat/project_backward.cu", "  __syncthreads();\n", ""),
-        ("splat/adam.cu", "  __syncthreads();\n", ""),
+        ("splat/project_backward.cu", "  __syncthreads();\n  return d_pose", "  return d_pose"),
+        ("splat/project_backward.cu", "  __syncthreads();\n  add_columns", "  add_columns"),
+        ("splat/adam.cu", "  __syncthreads();\n  const int64 i", "  const int64 i"),
     ],
 )
 def test_a_missing_barrier_is_caught_in_fixed_orders_and_in_a_shuffled_one(file, old, new):

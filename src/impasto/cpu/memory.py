@@ -33,7 +33,7 @@ def arrays(tensors: Iterable[Tensor | None]) -> list[NDArray[Any] | None]:
 
 def in_place(tensors: Iterable[Tensor]) -> list[NDArray[Any]]:
     """Never copies, so the module refuses a tensor that is not contiguous."""
-    return [tensor.detach().numpy() for tensor in tensors]
+    return [tensor.numpy(force=tensor.requires_grad) for tensor in tensors]
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

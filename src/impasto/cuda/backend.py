@@ -13,7 +13,9 @@ from torch import Tensor
 from impasto.core.arrays.splats import (
     DEPTH,
     GRADIENT_WIDTH,
+    POOLED_WIDTH,
     SPLAT_WIDTH,
+    UNPOOLED,
     Layers,
     LossAndGradient,
     Parameter,
@@ -53,6 +55,7 @@ from impasto.cuda.tuning import Tuning
 
 LOSS_BLOCK = (32, 16)  # as in splat/loss.cu
 CHECKPOINT_FLOATS = 5 * TILE_SIZE**2  # as in splat/blend.cu
+WARP = 32
 LARGEST_SIDE = 1 << 16
 MOST_SUMMING = 1 << 18  # threads, whose blocks all add to the same addresses
 NARROW_KEYS_BELOW = 1 << 15  # tiles
@@ -258,8 +261,11 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
         if width > stride:
             raise ValueError("there are more rates than columns")
         update = checked_rows(rows), count, gradient.reshape(count, width).contiguous(), width
+        if parameter.is_pooled and width < UNPOOLED:
+            raise ValueError("pooled moments need three rates at least")
+        kernel, threads = ("adam_pooled", WARP) if parameter.is_pooled else ("adam", width)
         self._launch_over(
-            "adam", count * width, *parameter, length, stride, *update, _rates([rates]), betas
+            kernel, count * threads, *parameter, length, stride, *update, _rates([rates]), betas
         )
 
     def project_backward_adam(
@@ -286,6 +292,7 @@ class CudaKernels(CudaMethodKernels, CudaFieldKernels):
             *visible_rows(raster, rows, d_splats),
             _rates(rates),
             betas,
+            parameters[-1].is_pooled,
         )
 
     def _known_entries(self, splats: Tensor, width: int, top: int, bottom: int) -> int | None:
@@ -310,8 +317,9 @@ def _layers(layers: Layers, tiles: Tiles) -> list[Tensor | None]:
 
 def _moments_match(parameter: Parameter) -> tuple[int, int]:
     """Returns the number of rows, and of floats in each."""
+    row = (POOLED_WIDTH,) if parameter.is_pooled else parameter.values.shape[1:]
     for moment in (parameter.first, parameter.second):
-        check_array("a moment", moment, *parameter.values.shape)
+        check_array("a moment", moment, len(parameter.values), *row)
     return len(parameter.values), parameter.values.shape[1:].numel()
 
 

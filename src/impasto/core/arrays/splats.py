@@ -32,6 +32,8 @@ GRADIENT_WIDTH = 12
 CURVATURE_WIDTH = 45  # 9×9, over a splat's columns before its depth
 SPLITTING_WIDTH = 6  # 3×3
 
+POOLED_WIDTH, UNPOOLED = 4, 3  # see `Parameter`
+
 BLUR = 0.3  # px², added to each projected covariance
 ROUGH_ALPHA, ROUGH_LIGHT = 1 / 64, 0.01  # see `SplatKernels.bin_tiles`
 
@@ -89,15 +91,25 @@ class LossAndGradient(NamedTuple):
 
 
 class Parameter(NamedTuple):
-    """An array with a row for each Gaussian, and Adam's moments of the same shape."""
+    """An array with a row for each Gaussian, and Adam's moments of the same shape.
+
+    A row of over four floats may have pooled moments instead, of shape [N, 4]: those of its first
+    three floats, and then one second moment for all the others, which have no momentum.
+    """
 
     values: Tensor
     first: Tensor
     second: Tensor
 
+    @property
+    def is_pooled(self) -> bool:
+        return (
+            self.first.shape[1:] == (POOLED_WIDTH,) and self.values.shape[1:].numel() > POOLED_WIDTH
+        )
+
     def flattened(self) -> list[Tensor]:
         """Views of the three arrays with two dimensions each."""
-        return [array.view(len(array), array.shape[1:].numel()) for array in self]
+        return [a if a.dim() == 2 else a.view(a.shape[0], a.shape[1:].numel()) for a in self]
 
 
 def mean_depth(weighted_depth: Tensor, alpha: Tensor) -> Tensor:

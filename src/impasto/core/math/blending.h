@@ -23,6 +23,12 @@ struct Sample {
     alpha = select(exponent >= kLog2LeastAlpha, capped, S(0.f));
     odds = alpha / (1.f - alpha);
   }
+
+  static IMPASTO_INLINE S peak_of(S log2_opacity) { return log2_opacity; }
+
+  IMPASTO_INLINE S unless_capped(S gradient) const {
+    return select(alpha < kMostAlpha, gradient, S(0.f));
+  }
 };
 
 // A splat as its pixels need it. x and y count whole pixels from a corner, such as a tile's.
@@ -31,7 +37,8 @@ struct Falloff {
   S corner_u, corner_v, ux, uy, vy, log2_opacity;
   S shear;  // uy / vy
 
-  IMPASTO_INLINE Sample<S> sample(S x, S y) const {
+  template <class Kind = Sample<S>>
+  IMPASTO_INLINE Kind sample(S x, S y) const {
     return {corner_u + x * ux + y * uy, corner_v + y * vy, log2_opacity};
   }
 };
@@ -58,12 +65,12 @@ struct Share {
 
 // `shade` is the splat's colour and depth dotted with the pixel's gradient. `behind` starts as the
 // finished pixel dotted with its gradient, and loses each splat's share in turn.
-template <class S>
-IMPASTO_INLINE Share<S> share_of(const Sample<S>& sample, S shade, S& transmittance, S& behind) {
+template <class Kind, class S>
+IMPASTO_INLINE Share<S> share_of(const Kind& sample, S shade, S& transmittance, S& behind) {
   const S weight = sample.alpha * transmittance;
   transmittance = transmittance - weight;
   behind = behind - weight * shade;
-  return {weight, select(sample.alpha < kMostAlpha, weight * shade - sample.odds * behind, S(0.f))};
+  return {weight, sample.unless_capped(weight * shade - sample.odds * behind)};
 }
 
 // Sums over the pixels of one splat. g is ∂L/∂(ln α); u and v carry kExponentScale.
@@ -74,8 +81,8 @@ struct Moments {
   S d_depth;
   S absolute_x, absolute_y;
 
-  template <bool kAbsgrad>
-  IMPASTO_INLINE void add(const Sample<S>& sample, S shear, S d_log_alpha) {
+  template <bool kAbsgrad, class Kind>
+  IMPASTO_INLINE void add(const Kind& sample, S shear, S d_log_alpha) {
     const S u = sample.u, v = sample.v;
     const S along_u = d_log_alpha * u, along_v = d_log_alpha * v;
     g = g + d_log_alpha;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <vector>
 
 #include "rows.h"
 
@@ -57,12 +59,28 @@ void parallel_for(int threads, int64_t count, const Task& task) {
 
 constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
-// Calls task(chunk, first, end) for consecutive chunks of `size` items.
+// Calls task(chunk, first, end) for consecutive chunks of `size` items. Each thread starts on its
+// own stretch of them, whose rows are likely to be in its cache from the last kernel, and then
+// helps with the others.
 template <class Task>
 void parallel_chunks(int threads, int64_t count, int64_t size, const Task& task) {
-  parallel_for(threads, divide_up(count, size), [&](int64_t chunk) {
-    task(chunk, chunk * size, std::min(count, (chunk + 1) * size));
-  });
+  struct alignas(128) Stretch {
+    std::atomic<int64_t> taken{0};
+  };
+  const int64_t chunks = divide_up(count, size);
+  const int used = int(std::min<int64_t>(threads, chunks));
+  std::vector<Stretch> stretches(used);
+#pragma omp parallel num_threads(threads) if (chunks > 1)
+  {
+    [[maybe_unused]] const FlushDenormals flush;
+    for (int turn = 0; turn < used && thread_number() < used; ++turn) {
+      const int owner = (thread_number() + turn) % used;
+      const int64_t first = chunks * owner / used, end = chunks * (owner + 1) / used;
+      std::atomic<int64_t>& taken = stretches[owner].taken;
+      for (int64_t chunk; first + taken < end && (chunk = first + taken++) < end;)
+        task(chunk, chunk * size, std::min(count, (chunk + 1) * size));
+    }
+  }
 }
 
 // Calls task(batch) for consecutive batches of `count` positions.

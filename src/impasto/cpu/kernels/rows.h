@@ -115,8 +115,15 @@ IMPASTO_INLINE Quad load_quad(const float* from) {
     Quad quad;
     std::memcpy(&quad, from, sizeof quad);
     return quad;
+  } else if constexpr (kCount == 1) {
+    return Quad{from[0], 0.f, 0.f, 0.f};
   } else {
-    return Quad{from[0], kCount > 1 ? from[1] : 0.f, kCount > 2 ? from[2] : 0.f, 0.f};
+    using Pairs = double __attribute__((vector_size(16)));
+    double pair;
+    std::memcpy(&pair, from, sizeof pair);
+    Quad quad = Quad(Pairs{pair, 0.});
+    if constexpr (kCount == 3) quad[2] = from[2];
+    return quad;
   }
 }
 
@@ -130,76 +137,97 @@ IMPASTO_INLINE void store_quad(float* to, Quad quad) {
   }
 }
 
-// The first kCount floats of each row, as kCount vectors. Rows are `stride` floats apart.
-template <int kCount>
-IMPASTO_INLINE void load_columns(const float* array, int64_t stride, const Batch& batch,
-                                 Floats* columns) {
-  constexpr int kNow = std::min(kCount, 4);
+// Where each row of a batch starts. Rows are `stride` floats apart.
+template <class Float>
+struct RowStarts {
+  Float* of_lane[kLanes];
+
+  IMPASTO_INLINE RowStarts(Float* array, int64_t stride, const Batch& batch) {
+    IMPASTO_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) of_lane[lane] = array + batch.row[lane] * stride;
+  }
+};
+
+template <int kFirst, int kEnd>
+IMPASTO_INLINE void load_columns(const RowStarts<const float>& starts, Floats* columns) {
+  constexpr int kNow = std::min(kEnd - kFirst, 4);
   Floats block[4];
   IMPASTO_UNROLL
   for (int i = 0; i < 4; ++i) {
     Quad quads[kQuads];
     IMPASTO_UNROLL
-    for (int q = 0; q < kQuads; ++q)
-      quads[q] = load_quad<kNow>(array + batch.row[4 * q + i] * stride);
+    for (int q = 0; q < kQuads; ++q) quads[q] = load_quad<kNow>(starts.of_lane[4 * q + i] + kFirst);
     block[i] = join(quads);
   }
   transpose_quads(block);
   IMPASTO_UNROLL
-  for (int i = 0; i < kNow; ++i) columns[i] = block[i];
-  if constexpr (kCount > 4) load_columns<kCount - 4>(array + 4, stride, batch, columns + 4);
+  for (int i = 0; i < kNow; ++i) columns[kFirst + i].raw = block[i].raw;
+  if constexpr (kFirst + 4 < kEnd) load_columns<kFirst + 4, kEnd>(starts, columns);
 }
 
-template <int kCount>
-IMPASTO_INLINE void store_columns(float* array, int64_t stride, const Batch& batch,
-                                  const Floats* columns) {
-  constexpr int kNow = std::min(kCount, 4);
+template <int kFirst, int kEnd>
+IMPASTO_INLINE void store_columns(const RowStarts<float>& starts, const Floats* columns) {
+  constexpr int kNow = std::min(kEnd - kFirst, 4);
   Floats block[4];
   IMPASTO_UNROLL
-  for (int i = 0; i < 4; ++i) block[i] = columns[std::min(i, kNow - 1)];
+  for (int i = 0; i < 4; ++i) block[i].raw = columns[kFirst + std::min(i, kNow - 1)].raw;
   transpose_quads(block);
   IMPASTO_UNROLL
   for (int i = 0; i < 4; ++i) {
     Quad quads[kQuads];
     split(block[i], quads);
     IMPASTO_UNROLL
-    for (int q = 0; q < kQuads; ++q)
-      store_quad<kNow>(array + batch.row[4 * q + i] * stride, quads[q]);
+    for (int q = 0; q < kQuads; ++q) store_quad<kNow>(starts.of_lane[4 * q + i] + kFirst, quads[q]);
   }
-  if constexpr (kCount > 4) store_columns<kCount - 4>(array + 4, stride, batch, columns + 4);
+  if constexpr (kFirst + 4 < kEnd) store_columns<kFirst + 4, kEnd>(starts, columns);
+}
+
+// The first kCount floats of each row, as kCount vectors.
+template <int kCount>
+IMPASTO_INLINE void load_columns(const float* array, int64_t stride, const Batch& batch,
+                                 Floats* columns) {
+  load_columns<0, kCount>({array, stride, batch}, columns);
+}
+
+template <int kCount>
+IMPASTO_INLINE void store_columns(float* array, int64_t stride, const Batch& batch,
+                                  const Floats* columns) {
+  store_columns<0, kCount>({array, stride, batch}, columns);
 }
 
 // A struct of nothing but Floats, such as a Vec3 or a Splat, stands for that many columns.
 template <class Record>
 constexpr int kColumnsOf = sizeof(Record) / sizeof(Floats);
 
+// Not a bit_cast to an array: GCC copies that through memory, with `rep movs` if it is large.
 template <class Record>
-struct Columns {
-  Floats at[kColumnsOf<Record>];
-};
+IMPASTO_INLINE auto* columns_of(Record& record) {
+  return reinterpret_cast<std::conditional_t<std::is_const_v<Record>, const Floats, Floats>*>(
+      &record);
+}
 
 template <class Record>
 IMPASTO_INLINE Record load_rows(const float* array, const Batch& batch,
                                 int64_t stride = kColumnsOf<Record>) {
-  Columns<Record> columns;
-  load_columns<kColumnsOf<Record>>(array, stride, batch, columns.at);
-  return __builtin_bit_cast(Record, columns);
+  Record record;
+  load_columns<kColumnsOf<Record>>(array, stride, batch, columns_of(record));
+  return record;
 }
 
 template <class Record>
 IMPASTO_INLINE void store_rows(float* array, const Batch& batch, const Record& record,
                                int64_t stride = kColumnsOf<Record>) {
-  const auto columns = __builtin_bit_cast(Columns<Record>, record);
-  store_columns<kColumnsOf<Record>>(array, stride, batch, columns.at);
+  store_columns<kColumnsOf<Record>>(array, stride, batch, columns_of(record));
 }
 
 // `record` in the lanes of `mask`, and zeros in the others.
 template <class Record>
 IMPASTO_INLINE Record only_where(Mask mask, const Record& record) {
-  auto columns = __builtin_bit_cast(Columns<Record>, record);
+  Record kept;
   IMPASTO_UNROLL
-  for (Floats& column : columns.at) column = select(mask, column, 0.f);
-  return __builtin_bit_cast(Record, columns);
+  for (int i = 0; i < kColumnsOf<Record>; ++i)
+    columns_of(kept)[i] = select(mask, columns_of(record)[i], 0.f);
+  return kept;
 }
 
 // The sum over the lanes of each of four vectors.

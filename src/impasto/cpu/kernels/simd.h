@@ -125,6 +125,17 @@ IMPASTO_INLINE Floats square_root(Floats x) {
 }
 #endif
 
+// 1/x, to 11 bits at least.
+IMPASTO_INLINE Floats rough_reciprocal(Floats x) {
+#if defined(IMPASTO_AVX512)
+  return RawFloats(_mm512_rcp14_ps(x.raw));
+#elif defined(IMPASTO_X86)
+  return RawFloats(IMPASTO_X86(rcp_ps)(x.raw));
+#else
+  return 1.f / x;
+#endif
+}
+
 // One bit for each lane.
 IMPASTO_INLINE unsigned bits_of(Mask mask) {
 #if defined(IMPASTO_AVX512)

@@ -11,6 +11,7 @@ from impasto.core.arrays.codes import Codes, CosineQuery
 from impasto.core.arrays.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
+    POOLED_WIDTH,
     SPLAT_WIDTH,
     SPLITTING_WIDTH,
     Layers,
@@ -114,8 +115,12 @@ def _splat_results(scene: _Scene) -> _Results:
 
     widths = 3, 3, 4, 1, 3 * sh_count(raster.sh_degree)
     rates = [torch.linspace(0.5, 1, k, device="cpu", dtype=torch.float32) for k in widths]
+    shapes = [a.shape for a in gaussians[:-1]] + [(len(gaussians.sh), POOLED_WIDTH)]
     staged, fused = (
-        [Parameter(a.clone(), torch.zeros_like(a), torch.ones_like(a)) for a in gaussians]
+        [
+            Parameter(a.clone(), a.new_zeros(shape), a.new_ones(shape))
+            for a, shape in zip(gaussians, shapes, strict=True)
+        ]
         for _ in range(2)
     )
     for parameter, gradient, rate in zip(staged, gradients, rates, strict=True):

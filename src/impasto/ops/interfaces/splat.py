@@ -51,8 +51,9 @@ class SplatKernels(Protocol):
         """Order splats by depth, ties by position, for the pixel rows from `top` up to `bottom`.
 
         With `rough` tiles, a backend that gains by it may leave out a splat where its α is below
-        ROUGH_ALPHA, and stop a pixel with less light than ROUGH_LIGHT. Both passes do so alike,
-        and so do all bands that are cut at multiples of ROUGH_BAND_STEP.
+        ROUGH_ALPHA, stop a pixel with less light than ROUGH_LIGHT, be out by 3% in any α, and take
+        depths as equal that differ by a part in 2¹⁸ of a tile's range. Both passes do so alike, and
+        so do all bands that are cut at multiples of ROUGH_BAND_STEP.
         """
 
     def blend(
@@ -107,6 +108,7 @@ class SplatKernels(Protocol):
 
         `gradient` has a row for each of `rows`. It may cover only the start of a parameter's
         flattened row, and `rates`, on the host, has one entry for each float that it covers.
+        A pooled second moment follows the mean square of the covered floats that share it.
         """
 
     def project_backward_adam(

@@ -14,6 +14,7 @@ from impasto.core.arrays.splats import (
     GRADIENT_WIDTH,
     OPACITY,
     SPLAT_WIDTH,
+    UNPOOLED,
     WHITENING,
     Layers,
     LossAndGradient,
@@ -162,10 +163,16 @@ class ReferencePipeline:
         rates: Tensor,
         betas: tuple[float, float],
     ) -> None:
-        values, first, second = (array[:, : len(rates)] for array in parameter.flattened())
-        gradient = gradient.reshape(len(rows), len(rates))
-        first[rows], second[rows], change = adam_step(first[rows], second[rows], gradient, betas)
-        values[rows] -= rates.to(values) * change
+        own = UNPOOLED if parameter.is_pooled else len(rates)
+        values, first, second = (array[:, :own] for array in parameter.flattened())
+        gradient, rates = gradient.reshape(len(rows), len(rates)), rates.to(values)
+        moments = first[rows], second[rows]
+        first[rows], second[rows], change = adam_step(*moments, gradient[:, :own], betas)
+        values[rows] -= rates[:own] * change
+        if own < len(rates):
+            others, pooled = parameter.flattened()[0][:, own : len(rates)], parameter.second[:, own]
+            pooled[rows] = pooled[rows].lerp(gradient[:, own:].square().mean(dim=1), 1 - betas[1])
+            others[rows] -= (rates * gradient)[:, own:] / (pooled[rows, None].sqrt() + ADAM_EPSILON)
 
     def project_backward_adam(
         self,

@@ -1,30 +1,48 @@
 // Adam on a list of rows. Wide rows fill vectors by themselves; what is left of them, and narrow
 // rows, are stepped a row to a lane.
 #include "parallel.h"
-#include "rows.h"
-#include "splat/kernels.h"
+#include "splat/adam_step.h"
 
 namespace impasto {
 namespace {
 
 template <int kCount>
-IMPASTO_INLINE void step_columns(const AdamArrays& p, int column, const Batch& rows,
-                                 const float* gradients, const Batch& places) {
-  Floats value[kCount], first[kCount], second[kCount], gradient[kCount];
+IMPASTO_INLINE void step_stored(const AdamArrays& p, int column, const Batch& rows,
+                                const float* gradients, const Batch& places) {
+  Floats value[kCount], gradient[kCount];
   load_columns<kCount>(p.values + column, p.stride, rows, value);
-  load_columns<kCount>(p.first + column, p.stride, rows, first);
-  load_columns<kCount>(p.second + column, p.stride, rows, second);
   load_columns<kCount>(gradients + column, p.width, places, gradient);
-  for (int i = 0; i < kCount; ++i)
-    adam_update<Floats>(value[i], first[i], second[i], gradient[i], p.rates[column + i], p.betas);
+  step_columns<kCount>(p, column, rows, value, gradient);
   store_columns<kCount>(p.values + column, p.stride, rows, value);
-  store_columns<kCount>(p.first + column, p.stride, rows, first);
-  store_columns<kCount>(p.second + column, p.stride, rows, second);
+}
+
+void pooled_batch(const AdamArrays& p, const Batch& rows, const float* gradients,
+                  const Batch& places) {
+  const int whole = kUnpooled + (p.width - kUnpooled) / 4 * 4;
+  Floats value[kUnpooled], gradient[4], squares = 0.f;
+  for (int column = kUnpooled; column < whole; column += 4) {
+    load_columns<4>(gradients + column, p.width, places, gradient);
+    for (const Floats g : gradient) squares = squares + g * g;
+  }
+  for (int column = whole; column < p.width; ++column) {
+    load_columns<1>(gradients + column, p.width, places, gradient);
+    squares = squares + gradient[0] * gradient[0];
+  }
+  load_columns<kUnpooled>(p.values, p.stride, rows, value);
+  load_columns<kUnpooled>(gradients, p.width, places, gradient);
+  const Floats factors = step_pooled(p, rows, value, gradient, squares);
+  store_columns<kUnpooled>(p.values, p.stride, rows, value);
+  for (int lane = 0; lane < rows.size; ++lane) {
+    float* __restrict values = p.values + rows.row[lane] * p.stride;
+    const float *own = gradients + places.row[lane] * p.width, factor = factors[lane];
+    for (int i = kUnpooled; i < p.width; ++i) values[i] -= factor * (p.rates[i] * own[i]);
+  }
 }
 
 }  // namespace
 
 void adam_batch(AdamArrays p, const Batch& rows, const float* gradients, const Batch& places) {
+  if (p.pooled) return pooled_batch(p, rows, gradients, places);
   int column = p.width / kLanes * kLanes;
   for (int lane = 0; column && lane < rows.size; ++lane) {
     for (int i = 0; i < column; i += kLanes) {
@@ -37,9 +55,9 @@ void adam_batch(AdamArrays p, const Batch& rows, const float* gradients, const B
       store(p.second + at, second);
     }
   }
-  for (; column + 4 <= p.width; column += 4) step_columns<4>(p, column, rows, gradients, places);
-  if (p.width - column == 3) return step_columns<3>(p, column, rows, gradients, places);
-  for (; column < p.width; ++column) step_columns<1>(p, column, rows, gradients, places);
+  for (; column + 4 <= p.width; column += 4) step_stored<4>(p, column, rows, gradients, places);
+  if (p.width - column == 3) return step_stored<3>(p, column, rows, gradients, places);
+  for (; column < p.width; ++column) step_stored<1>(p, column, rows, gradients, places);
 }
 
 void adam(const AdamArrays& parameter, RowList rows, const float* gradients, int threads) {

@@ -12,12 +12,12 @@ struct TileGradient {
   TilePlane behind;  // each finished pixel dotted with its gradient
 };
 
-template <bool kDepth, bool kAbsgrad>
+template <bool kDepth, bool kAbsgrad, class Kind = Sample<Floats>>
 IMPASTO_INLINE void walk_backward(const float* splats, const Tile& tile, TileGradient& d,
                                   TilePlane& transmittance, const GradientSlots slots) {
-  tile.walk(splats, transmittance, [&](const Tile::Intersection& isect) {
+  tile.walk<Kind>(splats, transmittance, [&](const Tile::Intersection& isect) {
     slots.fill(isect, [&](Moments<Floats>& sums) {
-      isect.for_each_vector([&](int i, const Sample<Floats>& sample) {
+      isect.for_each_vector<Kind>([&](int i, const Kind& sample) {
         const Vec3<Floats> d_colour{d.colour[0][i], d.colour[1][i], d.colour[2][i]};
         Floats shade = dot(isect.colour, d_colour);
         if constexpr (kDepth) shade = shade + isect.depth * d.depth[i];

@@ -50,8 +50,9 @@ void find_boxes(const float* splats, const Batch& batch, const Tiles& tiles, int
                               uint16_t(std::max(bottom[lane] - top[lane], 0))};
 }
 
-// A stable radix sort on the bits in which the keys differ. `spare` has room for `count` entries.
-void sort_by_depth(Entry* entries, int count, Entry* spare) {
+// A stable radix sort on the bits in which the keys differ, of which a rough one leaves out all but
+// the highest 18. `spare` has room for `count` entries.
+void sort_by_depth(Entry* entries, int count, Entry* spare, bool rough) {
   constexpr int kMostBits = 9, kMostPasses = 4;
   if (count < 2) return;
   uint32_t least = ~0u, most = 0;
@@ -59,12 +60,13 @@ void sort_by_depth(Entry* entries, int count, Entry* spare) {
     least = std::min(least, entries[i].depth_key);
     most = std::max(most, entries[i].depth_key);
   }
-  const int bits = std::bit_width(most - least);
+  const int differing = std::bit_width(most - least);
+  const int bits = rough ? std::min(differing, 2 * kMostBits) : differing;
   if (bits == 0) return;
   const int passes = int(divide_up(bits, kMostBits)), digit_bits = int(divide_up(bits, passes));
   const uint32_t digit_mask = (1u << digit_bits) - 1;
   const auto digit = [=](const Entry& entry, int pass) {
-    return (entry.depth_key - least) >> (pass * digit_bits) & digit_mask;
+    return (entry.depth_key - least) >> (differing - bits + pass * digit_bits) & digit_mask;
   };
   int32_t places[kMostPasses][1 << kMostBits];
   for (int pass = 0; pass < passes; ++pass) std::fill_n(places[pass], digit_mask + 1, 0);
@@ -90,7 +92,7 @@ void sort_tiles(Tiles& tiles, int threads) {
   const std::unique_ptr<Entry[]> spare(new Entry[longest * threads]);
   parallel_for(threads, order.size(), [&](int64_t i) {
     sort_by_depth(tiles.entries.get() + tiles.starts[order[i]], size(order[i]),
-                  spare.get() + longest * thread_number());
+                  spare.get() + longest * thread_number(), tiles.cutoffs.is_rough());
   });
 }
 

@@ -103,18 +103,21 @@ std::array<float, 4> bound_gain_gradient(const Array& splats, const Array& d_spl
                        threads);
 }
 
-// Values and both moments, all [N, stride]; then the rates of the columns to step.
+// Values and both moments, with two dimensions each; then the rates of the columns to step.
 using ParameterArrays = std::tuple<Array, Array, Array, Array>;
 
 AdamArrays parameter_of(const ParameterArrays& arrays, const std::array<float, 2>& betas) {
   const auto& [values, first, second, rates] = arrays;
   const int64_t count = length(values), stride = length(values, 1), width = length(rates);
   require(width <= stride, "there are more rates than columns");
+  const bool pooled = stride > kPooledWidth && length(first, 1) == kPooledWidth;
+  require(!pooled || width >= kUnpooled, "pooled moments need three rates at least");
   return {data(values, "values", {count, stride}),
-          data(first, "first moments", {count, stride}),
-          data(second, "second moments", {count, stride}),
+          data(first, "first moments", {count, pooled ? kPooledWidth : stride}),
+          data(second, "second moments", {count, pooled ? kPooledWidth : stride}),
           int(stride),
           int(width),
+          pooled,
           data(rates, "rates", {width}),
           {betas[0], betas[1]}};
 }
@@ -144,6 +147,7 @@ void bound_project_backward_adam(int form, const Arrays& arrays, const Array& ro
   for (int i = 0; i < 5; ++i) {
     parameters[i] = parameter_of(parameter_arrays[i], betas);
     require(gaussians.form == Form::kStored && parameters[i].width == widths[i] &&
+                (i == 4 || parameters[i].stride == widths[i]) &&
                 length(std::get<0>(parameter_arrays[i])) == gaussians.count,
             "the parameters and their rates do not match the Gaussians");
   }

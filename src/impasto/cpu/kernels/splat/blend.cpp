@@ -5,13 +5,12 @@
 namespace impasto {
 namespace {
 
-template <bool kDepth>
+template <bool kDepth, class Kind>
 void blend_tile(const float* splats, const Tile& tile, int64_t plane_size, const float* background,
                 Layers image) {
   TileImage<kDepth> blended;
-  tile.walk(splats, blended.transmittance, [&](const Tile::Intersection& isect) {
-    isect.for_each_vector(
-        [&](int i, const Sample<Floats>& sample) { blended.add(isect, i, sample); });
+  tile.walk<Kind>(splats, blended.transmittance, [&](const Tile::Intersection& isect) {
+    isect.for_each_vector<Kind>([&](int i, const Kind& sample) { blended.add(isect, i, sample); });
   });
   blended.finish(tile, plane_size, background, image);
 }
@@ -20,7 +19,9 @@ void blend_tile(const float* splats, const Tile& tile, int64_t plane_size, const
 
 void blend(const float* splats, const Tiles& tiles, const float* background, Layers image,
            int threads) {
-  const auto kernel = image.depth ? blend_tile<true> : blend_tile<false>;
+  constexpr std::array kKernels{blend_tile<false, Sample<Floats>>, blend_tile<true, Sample<Floats>>,
+                                blend_tile<false, RoughSample>, blend_tile<true, RoughSample>};
+  const auto kernel = kKernels[2 * tiles.cutoffs.is_rough() + bool(image.depth)];
   parallel_for(threads, tiles.busiest_first.size(), [&](int64_t i) {
     kernel(splats, Tile(tiles, tiles.busiest_first[i]), tiles.plane_size(), background, image);
   });

@@ -4,7 +4,7 @@
 namespace impasto {
 namespace {
 
-template <bool kDepth, bool kAbsgrad>
+template <bool kDepth, bool kAbsgrad, class Kind>
 void backward_tile(const float* splats, const Tile& tile, int64_t plane_size, Layers image,
                    Layers d_image, GradientSlots slots) {
   TilePlane transmittance;  // holds each finished plane in turn, until the walk needs it
@@ -25,17 +25,20 @@ void backward_tile(const float* splats, const Tile& tile, int64_t plane_size, La
   if constexpr (kDepth) add_plane(image.depth, d_image.depth, d.depth, 0.f);
   for (int c = 0; c < 3; ++c)
     add_plane(image.colour + c * plane_size, d_image.colour + c * plane_size, d.colour[c], 0.f);
-  walk_backward<kDepth, kAbsgrad>(splats, tile, d, transmittance, slots);
+  walk_backward<kDepth, kAbsgrad, Kind>(splats, tile, d, transmittance, slots);
 }
+
+template <class Kind>
+constexpr std::array kKernels{backward_tile<false, false, Kind>, backward_tile<false, true, Kind>,
+                              backward_tile<true, false, Kind>, backward_tile<true, true, Kind>};
 
 }  // namespace
 
 void blend_backward(const float* splats, const Tiles& tiles, Layers image, Layers d_image,
                     bool absgrad, float* d_splats, int threads) {
   const GradientSlots slots(tiles);
-  const auto kernel = d_image.depth
-                          ? (absgrad ? backward_tile<true, true> : backward_tile<true, false>)
-                          : (absgrad ? backward_tile<false, true> : backward_tile<false, false>);
+  const auto kernels = tiles.cutoffs.is_rough() ? kKernels<RoughSample> : kKernels<Sample<Floats>>;
+  const auto kernel = kernels[2 * bool(d_image.depth) + absgrad];
   parallel_for(threads, tiles.busiest_first.size(), [&](int64_t i) {
     kernel(splats, Tile(tiles, tiles.busiest_first[i]), tiles.plane_size(), image, d_image, slots);
   });

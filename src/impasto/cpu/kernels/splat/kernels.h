@@ -47,6 +47,8 @@ constexpr int kTileSize = 32;
 // this.
 struct Cutoffs {
   float log2_alpha = kLog2LeastAlpha, transmittance = kLeastTransmittance;
+
+  bool is_rough() const { return log2_alpha > kLog2LeastAlpha; }
 };
 
 // The splats that may touch each tile of a band of pixel rows, nearest first.
@@ -110,16 +112,13 @@ struct AdamArrays {
   float* first;
   float* second;
   int stride, width;
+  bool pooled;         // if so, the moments have kPooledWidth floats a row
   const float* rates;  // one for each stepped column
   Betas betas;
 };
 
 // `gradients` has one row for each of `rows`, which must be distinct.
 void adam(const AdamArrays& parameter, RowList rows, const float* gradients, int threads);
-
-// The same for one batch of rows, whose gradients stand at `places`.
-void adam_batch(AdamArrays parameter, const Batch& rows, const float* gradients,
-                const Batch& places);
 
 // project_backward, then adam on the five arrays of `gaussians`, with no gradient leaving the
 // cache.

@@ -3,8 +3,10 @@
 #include <bit>
 #include <numeric>
 
+#include "kept_memory.h"
 #include "methods/kernels.h"
 #include "parallel.h"
+#include "splat/adam_step.h"
 #include "splat/gaussian_batch.h"
 
 #include "math/harmonics.h"
@@ -14,29 +16,81 @@ namespace {
 
 constexpr int64_t kChunk = 1024;
 
-int64_t list_visible(const GaussianArrays& gaussians, const int64_t* candidates, int64_t first,
-                     int64_t end, const RasterSettings& raster, int64_t* visible) {
+struct Geometry {
+  Floats x, y, ux, uy, vy, opacity, depth, padding;
+
+  static IMPASTO_INLINE Geometry of(const Splat<Floats>& s) {
+    return {s.x, s.y, s.ux, s.uy, s.vy, s.opacity, s.depth, s.depth};
+  }
+
+  IMPASTO_INLINE Splat<Floats> splat() const { return {x, y, ux, uy, vy, opacity, {}, depth}; }
+};
+
+// Bounds on how far from its centre a splat shows, in pixels: for a Gaussian's largest scale over
+// its depth, and for the blur.
+struct Reach {
+  static constexpr float kDeviations = 3.5f;  // α is below kLeastAlpha past 3.33
+  float across, down, of_blur;
+
+  explicit Reach(const RasterSettings& raster) : of_blur(1 + kDeviations * std::sqrt(raster.blur)) {
+    const auto [right, below, ahead] = raster.rotation<float>();
+    const auto length = [](Vec3<float> row) { return std::sqrt(dot(row, row)); };
+    const float slant = kJacobianReach / 2 * length(ahead);
+    across = kDeviations * (std::abs(raster.fx) * length(right) + slant * raster.width);
+    down = kDeviations * (std::abs(raster.fy) * length(below) + slant * raster.height);
+  }
+};
+
+// False only for Gaussians that are sure to be out of view. It takes a fifth of a projection's
+// work, and rows are sorted in space, so whole batches are often out of view together.
+IMPASTO_INLINE Mask may_be_visible(const GaussianArrays& gaussians, const Batch& rows,
+                                   const RasterSettings& raster, const Reach& reach) {
+  if (gaussians.form != Form::kStored) return rows.real_lanes();
+  const auto mean = load_rows<Vec3<Floats>>(gaussians.means, rows);
+  const auto logs = load_rows<Vec3<Floats>>(gaussians.shapes, rows);
+  const Floats scale = exponential(maximum(maximum(logs.x, logs.y), logs.z));
+  const auto [x, y, z] = raster.rotation<Floats>() * mean + raster.shift<Floats>();
+  // The distances from the middle of the picture are in pixels times depth.
+  const auto within = [&](Floats along, float focal, float centre, float side, float by_scale) {
+    return absolute(focal * along + (centre - side / 2) * z) <
+           (side / 2 + reach.of_blur) * z + by_scale * scale;
+  };
+  return (z > 0.f) & within(x, raster.fx, raster.cx, raster.width, reach.across) &
+         within(y, raster.fy, raster.cy, raster.height, reach.down);
+}
+
+// Lists the positions in [first, end) whose candidates are visible. Their splats, as yet with no
+// colour, are left at the same positions of `every`.
+int64_t project_geometry(const GaussianArrays& gaussians, const int64_t* candidates, int64_t first,
+                         int64_t end, const RasterSettings& raster, float* every,
+                         int64_t* visible) {
+  const Reach reach(raster);
   int64_t kept = 0;
+  bool in_view = false;
   for (; first < end; first += kLanes) {
-    const Batch rows = Batch(first, end).through(candidates);
+    const Batch places(first, end), rows = places.through(candidates);
+    if (!in_view && !bits_of(may_be_visible(gaussians, rows, raster, reach))) continue;
     const Projection projection(raster, load_gaussians(gaussians, rows).gaussian);
-    kept += list_rows(rows, projection.is_visible(raster), visible + kept);
+    store_rows(every, places, Geometry::of(projection.splat));
+    const int more = list_rows(places, projection.is_visible(raster), visible + kept);
+    kept += more;
+    in_view = more > 0;
   }
   return kept;
 }
 
 template <int K>
-void project_rows(const GaussianArrays& gaussians, RowList visible, const RasterSettings& raster,
-                  float* splats) {
+void shade(const GaussianArrays& gaussians, const float* every, const int64_t* positions,
+           RowList visible, const RasterSettings& raster, float* splats) {
   for (int64_t first = 0; first < visible.count; first += kLanes) {
     const Batch places(first, visible.count), rows = places.through(visible.rows);
-    prefetch_rows(gaussians.sh, gaussians.sh_width, 3 * K, visible.rows, first + kLanes,
+    prefetch_rows(gaussians.sh, gaussians.sh_width, 3 * K, visible.rows, first + 2 * kLanes,
                   visible.count);
-    const Gaussian<Floats> gaussian = load_gaussians(gaussians, rows).gaussian;
+    const auto mean = load_rows<Vec3<Floats>>(gaussians.means, rows);
     Floats sh[3 * K];
     load_columns<3 * K>(gaussians.sh, gaussians.sh_width, rows, sh);
-    Splat<Floats> splat = Projection(raster, gaussian).splat;
-    Shading<K, Floats>(raster.offset_from_eye(gaussian.mean), sh).set_colour(splat);
+    Splat<Floats> splat = load_rows<Geometry>(every, places.through(positions)).splat();
+    Shading<K, Floats>(raster.offset_from_eye(mean), sh).set_colour(splat);
     store_rows(splats, places, splat);
   }
 }
@@ -71,6 +125,39 @@ void backward_rows(const GaussianArrays& gaussians, const int64_t* visible, int6
   }
 }
 
+template <class Record>
+IMPASTO_INLINE void step_rows(const AdamArrays& p, const Batch& rows, Record value,
+                              const Record& gradient) {
+  step_columns<kColumnsOf<Record>>(p, 0, rows, columns_of(value), columns_of(gradient));
+  store_rows(p.values, rows, value);
+}
+
+// Steps the rows' SH, and returns the gradient of `offset`.
+template <int K>
+__attribute__((noinline)) Vec3<Floats> step_colour(const AdamArrays& p, const Batch& rows,
+                                                   Vec3<Floats> offset, Splat<Floats>& d_splat) {
+  Floats sh[3 * K], d_sh[3 * K];
+  load_columns<3 * K>(p.values, p.stride, rows, sh);
+  const Vec3<Floats> d_offset = Shading<K, Floats>(offset, sh).backward(sh, d_splat, d_sh);
+  if (!p.pooled) {
+    alignas(64) float gradients[kLanes * 3 * K];
+    const Batch places(0, rows.size);
+    store_columns<3 * K>(gradients, 3 * K, places, d_sh);
+    adam_batch(p, rows, gradients, places);
+    return d_offset;
+  }
+  Floats squares[3] = {0.f, 0.f, 0.f};
+  IMPASTO_UNROLL
+  for (int k = 1; k < K; ++k)
+    for (int c = 0; c < 3; ++c) squares[c] = squares[c] + d_sh[3 * k + c] * d_sh[3 * k + c];
+  const Floats factor = step_pooled(p, rows, sh, d_sh, squares[0] + squares[1] + squares[2]);
+  IMPASTO_UNROLL
+  for (int k = 1; k < K; ++k)
+    for (int i = 3 * k; i < 3 * k + 3; ++i) sh[i] = sh[i] - factor * (p.rates[i] * d_sh[i]);
+  store_columns<3 * K>(p.values, p.stride, rows, sh);
+  return d_offset;
+}
+
 }  // namespace
 
 int64_t project(const GaussianArrays& gaussians, RowList candidates, const RasterSettings& raster,
@@ -78,17 +165,20 @@ int64_t project(const GaussianArrays& gaussians, RowList candidates, const Raste
   // Culling first spares the hidden rows' SH, and tells each chunk where its splats go.
   std::vector<int64_t> starts(divide_up(candidates.count, kChunk) + 1);
   const std::unique_ptr<int64_t[]> lists(new int64_t[candidates.count]);
-  parallel_chunks(threads, candidates.count, kChunk,
-                  [&](int64_t chunk, int64_t first, int64_t end) {
-                    starts[chunk + 1] =
-                        list_visible(gaussians, candidates.rows, first, end, raster, &lists[first]);
-                  });
+  float* every = kept_memory<float, Geometry>(candidates.count * kColumnsOf<Geometry>);
+  parallel_chunks(
+      threads, candidates.count, kChunk, [&](int64_t chunk, int64_t first, int64_t end) {
+        starts[chunk + 1] =
+            project_geometry(gaussians, candidates.rows, first, end, raster, every, &lists[first]);
+      });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   with_sh_count(degree, [&](auto k) {
     parallel_chunks(threads, candidates.count, kChunk, [&](int64_t chunk, int64_t first, int64_t) {
-      const RowList list{&lists[first], starts[chunk + 1] - starts[chunk]};
-      std::copy_n(list.rows, list.count, visible + starts[chunk]);
-      project_rows<k.value>(gaussians, list, raster, splats + starts[chunk] * kSplatWidth);
+      const int64_t start = starts[chunk], count = starts[chunk + 1] - start, *list = &lists[first];
+      for (int64_t i = 0; i < count; ++i)
+        visible[start + i] = candidates.rows ? candidates.rows[list[i]] : list[i];
+      shade<k.value>(gaussians, every, list, {visible + start, count}, raster,
+                     splats + start * kSplatWidth);
     });
   });
   return starts.back();
@@ -132,22 +222,28 @@ void project_backward_add(const GaussianArrays& gaussians, RowList visible,
 void project_backward_adam(const GaussianArrays& gaussians, RowList visible,
                            const RasterSettings& raster, int degree, const float* d_splats,
                            const std::array<AdamArrays, 5>& parameters, int threads) {
-  with_sh_count(degree, [&](auto k) {
-    parallel_chunks(threads, visible.count, kChunk, [&](int64_t, int64_t first, int64_t end) {
-      StagedRows<k.value> staged;
-      const GaussianArrays gradients = staged.arrays();
-      const float* arrays[] = {staged.means, staged.scales, staged.quats, staged.opacities,
-                               staged.sh};
-      for (; first < end; first += kLanes) {
-        const Batch places(0, end - first), rows = places.through(visible.rows + first);
-        const AdamArrays& colour = parameters.back();
-        for (const float* array : {colour.values, colour.first, colour.second})
-          prefetch_rows(array, colour.stride, colour.width, visible.rows, first + kLanes, end);
-        backward_rows<k.value>(gaussians, visible.rows + first, 0, places.size, raster,
-                               d_splats + first * kSplatGradientWidth, gradients, nullptr);
-        for (int i = 0; i < 5; ++i) adam_batch(parameters[i], rows, arrays[i], places);
-      }
-    });
+  auto* step_sh = step_colour<1>;
+  with_sh_count(degree, [&](auto k) { step_sh = step_colour<k.value>; });
+  parallel_batches(threads, visible.count, [&](const Batch& places) {
+    const Batch rows = places.through(visible.rows);
+    const AdamArrays& sh = parameters.back();
+    prefetch_rows(sh.values, sh.stride, sh.width, visible.rows, places.row[0] + kLanes,
+                  visible.count);
+    const auto mean = load_rows<Vec3<Floats>>(gaussians.means, rows);
+    auto d_splat = load_rows<Splat<Floats>>(d_splats, places, kSplatGradientWidth);
+    const Vec3<Floats> d_offset = step_sh(sh, rows, raster.offset_from_eye(mean), d_splat);
+
+    const auto scale = load_rows<Vec3<Floats>>(gaussians.shapes, rows);
+    const auto quat = load_rows<Quat<Floats>>(gaussians.quats, rows);
+    const auto opacity = load_rows<Floats>(gaussians.opacities, rows);
+    const Parametrised<Floats> source(Form::kStored, mean, scale, quat, opacity);
+    PoseGradient<Floats> unused;
+    const Gaussian<Floats> d = Projection(raster, source.gaussian)
+                                   .backward(raster, source.gaussian, d_splat, d_offset, unused);
+    step_rows(parameters[0], rows, mean, d.mean);
+    step_rows(parameters[1], rows, scale, source.scale_gradient(d));
+    step_rows(parameters[2], rows, quat, source.quat_gradient(d));
+    step_rows(parameters[3], rows, opacity, source.opacity_gradient(d));
   });
 }
 

@@ -2,6 +2,7 @@
 // are then added up in order, so the result repeats exactly.
 #pragma once
 
+#include "kept_memory.h"
 #include "parallel.h"
 #include "splat/tile.h"
 
@@ -18,16 +19,9 @@ class Slots {
   };
 
  public:
-  // The memory is kept between calls, since fresh pages cost more than the sums do.
-  explicit Slots(const Tiles& tiles) : first_slots(tiles.first_slots.data()) {
-    thread_local std::vector<Slot> kept;
+  explicit Slots(const Tiles& tiles)
+      : first_slots(tiles.first_slots.data()), slots(kept_memory<Slot>(tiles.first_slots.back())) {
     thread_local uint64_t calls = 0;
-    const size_t count = tiles.first_slots.back();
-    if (kept.size() < count) {
-      kept = std::vector<Slot>();
-      kept.resize(count + count / 4);
-    }
-    slots = kept.data();
     stamp = ++calls;
   }
 
@@ -35,14 +29,15 @@ class Slots {
   template <class Add>
   IMPASTO_INLINE void fill(const Tile::Intersection& isect, const Add& add) const {
     Slot& slot = slots[isect.slot];
-    __builtin_prefetch(&slot, 1);
+    // Another core may have read it last, and a store that waits for it holds up all the others.
+    __builtin_prefetch(&slots[isect.later_slot], 1);
     Sums sums{};
     add(sums);
-    const auto columns = __builtin_bit_cast(Columns<Sums>, sums);
+    const Floats* columns = columns_of(sums);
     IMPASTO_UNROLL
     for (int i = 0; i < kWidth; i += 4)
-      store_quad<4>(slot.sums + i, lane_sums(columns.at[i], columns.at[i + 1], columns.at[i + 2],
-                                             columns.at[i + 3]));
+      store_quad<4>(slot.sums + i,
+                    lane_sums(columns[i], columns[i + 1], columns[i + 2], columns[i + 3]));
     slot.stamp = stamp;
   }
 

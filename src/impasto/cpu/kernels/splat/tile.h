@@ -9,6 +9,7 @@
 
 #include "rows.h"
 #include "splat/kernels.h"
+#include "splat/rough_sample.h"
 
 #include "math/blending.h"
 
@@ -86,34 +87,34 @@ class Tile {
     Falloff<Floats> falloff;
     uint64_t blocks;
     int32_t splat, slot;
+    int32_t later_slot;  // of a splat that comes soon
 
     // Calls visit(index, sample) for each vector of pixels that the splat may show in. The next
     // sample is begun first: one long chain of dependent operations would fill the scheduler.
-    template <class Visit>
+    template <class Kind = Sample<Floats>, class Visit>
     IMPASTO_INLINE void for_each_vector(const Visit& visit) const {
+      const auto sample_at = [&](int block, int part) {
+        return falloff.sample<Kind>(pixel_x(block), pixel_y(block, part));
+      };
       uint64_t remaining = blocks;
       int block = std::countr_zero(remaining);
-      Sample<Floats> next = sample_at(block, 0);
+      Kind next = sample_at(block, 0);
       do {
         const int first = block * kBlockVectors;
         IMPASTO_UNROLL
         for (int part = 0; part < kBlockVectors; ++part) {
-          const Sample<Floats> sample = next;
+          const Kind sample = next;
           if (part + 1 == kBlockVectors) block = std::countr_zero(remaining &= remaining - 1);
           next = sample_at(block, (part + 1) % kBlockVectors);
           visit(first + part, sample);
         }
       } while (remaining);
     }
-
-    IMPASTO_INLINE Sample<Floats> sample_at(int block, int part) const {
-      return falloff.sample(pixel_x(block), pixel_y(block, part));
-    }
   };
 
   // Starts `transmittance` at 1, then calls visit(isect) for each splat, nearest first, until the
   // visitor has left no light in any block.
-  template <class Visit>
+  template <class Kind = Sample<Floats>, class Visit>
   IMPASTO_INLINE void walk(const float* splats, TilePlane& transmittance,
                            const Visit& visit) const {
     for (int i = 0; i < kTileVectors; ++i) {
@@ -125,7 +126,9 @@ class Tile {
     Group group;
     for (int first = 0; first < count; first += kLanes) {
       if (first % kSplatsBetweenChecks == 0 && !(lit = still_lit(transmittance, lit))) return;
-      for (unsigned lanes = prepare(splats, first, lit, group); lanes; lanes &= lanes - 1) {
+      unsigned lanes = prepare(splats, first, lit, group);
+      group.falloff.log2_opacity = Kind::peak_of(group.falloff.log2_opacity);
+      for (; lanes; lanes &= lanes - 1) {
         const int i = std::countr_zero(lanes);
         const Falloff<Floats>& b = group.falloff;
         visit(Intersection{{group.colour.x[i], group.colour.y[i], group.colour.z[i]},
@@ -134,7 +137,8 @@ class Tile {
                             b.log2_opacity[i], b.shear[i]},
                            uint64_t(group.blocks[1][i]) << 32 | group.blocks[0][i],
                            entries[first + i].splat,
-                           entries[first + i].slot});
+                           entries[first + i].slot,
+                           entries[std::min(first + i + 4, count - 1)].slot});
       }
     }
   }

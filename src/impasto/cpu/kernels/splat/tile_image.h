@@ -15,7 +15,7 @@ struct TileImage {
   }
 
   // Returns the splat's weight in those pixels.
-  IMPASTO_INLINE Floats add(const Tile::Intersection& isect, int i, const Sample<Floats>& sample) {
+  IMPASTO_INLINE Floats add(const Tile::Intersection& isect, int i, const auto& sample) {
     const Floats weight = sample.alpha * transmittance[i];
     transmittance[i] = transmittance[i] - weight;
     colour[0][i] = colour[0][i] + weight * isect.colour.x;

@@ -18,6 +18,10 @@ struct Rates {
   }
 };
 
+struct PooledMoments {
+  float of_column[kPooledWidth];
+};
+
 struct Parameter {
   float *values, *first, *second;
 

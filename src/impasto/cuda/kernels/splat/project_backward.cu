@@ -68,6 +68,31 @@ IMPASTO_INLINE void add_columns(const Stage& stage, int first, float* totals, in
                          });
 }
 
+// Each thread turns its row's gradient into the change of its SH, which the block then adds.
+template <int kWidth>
+IMPASTO_INLINE void step_pooled(Stage& stage, const Parameter& sh, int stride, const float* rates,
+                                Betas betas) {
+  if (const int64 row = stage.rows[threadIdx.x]; row >= 0) {
+    float* mine = stage.floats[threadIdx.x];
+    auto first = load_row<PooledMoments>(sh.first, row);
+    auto second = load_row<PooledMoments>(sh.second, row);
+    float squares = 0.f;
+    for (int i = kUnpooled; i < kWidth; ++i) squares += mine[i] * mine[i];
+    const float factor = pooled_factor(second.of_column[kUnpooled], squares, kWidth, betas);
+    for (int i = kUnpooled; i < kWidth; ++i) mine[i] = -factor * (rates[i] * mine[i]);
+    IMPASTO_UNROLL
+    for (int i = 0; i < kUnpooled; ++i) {
+      float change = 0.f;
+      adam_update(change, first.of_column[i], second.of_column[i], mine[i], rates[i], betas);
+      mine[i] = change;
+    }
+    store_row(sh.first, row, first);
+    store_row(sh.second, row, second);
+  }
+  __syncthreads();
+  add_columns<kWidth>(stage, 0, sh.values, stride);
+}
+
 }  // namespace
 
 // `d_pose` is null, or 12 zeros.
@@ -128,7 +153,7 @@ project_backward_adam(float* means, float* means_1, float* means_2, float* scale
                       float* opacities, float* opacities_1, float* opacities_2, float* sh,
                       float* sh_1, float* sh_2, int64 length, int sh_width, int degree,
                       const int64* rows, int64 count, RasterSettings raster, const float* d_splats,
-                      Rates rates, Betas betas) {
+                      Rates rates, Betas betas, int pooled) {
   IMPASTO_SHARED(Stage, stage);
   const GaussianArrays gaussians{Form::kStored, means, scales, quats,
                                  opacities,     sh,    length, sh_width};
@@ -138,6 +163,7 @@ project_backward_adam(float* means, float* means_1, float* means_2, float* scale
   with_sh_count(degree, [&](auto k) {
     constexpr int K = decltype(k)::value;
     stage_gradients<K>(gaussians, rows, count, raster, d_splats, stage);
+    if (pooled) return step_pooled<3 * K>(stage, {sh, sh_1, sh_2}, sh_width, rate + 11, betas);
     step_columns<3 * K>(stage, 0, {sh, sh_1, sh_2}, sh_width, rate + 11, betas);
   });
   step_columns<3>(stage, Stage::kMeans, {means, means_1, means_2}, 3, rate, betas);
