@@ -51,6 +51,19 @@ def test_the_shortcut_takes_the_same_step_as_the_stages():
     torch.testing.assert_close(fused.tensors(), staged.tensors())
 
 
+@pytest.mark.parametrize(("visible", "factor"), [(200, 1), (50, 2), (0, 3)])
+def test_the_means_move_further_where_a_view_sees_few_of_the_gaussians(visible, factor):
+    gaussians, config = random_gaussians(200), OptimizerConfig(visibility_power=0.5)
+    update, moves = gradients_for(gaussians, LENSES[0]), []
+    for count in (None, visible):
+        table = GaussianTable.of(gaussians)
+        Adam(KERNELS, table, config, 3.0).step(update, 0.3, 3, 0, count)
+        moves.append(
+            [after - before for after, before in zip(table.gaussians, gaussians, strict=True)]
+        )
+    torch.testing.assert_close(moves[1], [factor * moves[0][0], *moves[0][1:]])
+
+
 def test_cooldown_takes_every_rate_linearly_to_zero():
     steady, table = (
         OptimizerConfig(means_decay=1, decay=1),

@@ -54,6 +54,17 @@ def test_refining_survives_having_nothing_alive(kind, count):
     assert len(table) == 0
 
 
+def test_classic_removes_those_that_an_epoch_of_views_had_least_use_for():
+    table = table_of(100)
+    strategy = attached(ClassicStrategy(), table, max_growth=0)
+    observe(strategy, torch.arange(100.0) + 1)
+    strategy.refine(step(120, target=0))
+    assert len(table) == 100  # half of the photos are still to come
+    observe(strategy, 1000.0 * (table.ids < 3))
+    strategy.refine(step(240, target=0))
+    assert set(range(100)) - set(table.ids.tolist()) == {3, 4, 5, 6, 7}
+
+
 def test_classic_splits_the_gaussian_with_a_gradient_along_its_longest_axis():
     table = table_of(10)
     table.gaussians.log_scales[6] = torch.tensor([0.1, 2.0, 0.3]).log()

@@ -48,10 +48,10 @@ def test_four_epochs_take_each_pixel_of_a_large_photo_once(monkeypatch, size, vi
 @pytest.mark.exhaustive
 def test_a_gpu_takes_the_same_pixels_and_waits_no_more(request):
     views = OnePhoto(193, 9)
-    wanted = started(views, max_gaussians=99).step(views, 0.9, None)["loss"]
+    wanted = started(views, max_gaussians=99).step(views, 0.97, None)["loss"]  # exact tiles
     gpu = request.getfixturevalue("emulated_gpu")
     method, resident = started(views, DEVICE, max_gaussians=99), PrefetchedViews(views, DEVICE)
-    assert method.step(resident, 0.9, None)["loss"] == pytest.approx(wanted, rel=1e-3)
+    assert method.step(resident, 0.97, None)["loss"] == pytest.approx(wanted, rel=1e-3)
     before = len(gpu.waits)
     method.step(resident, 0.5, None)
     assert len(gpu.waits) == before + 1

@@ -1,6 +1,7 @@
 """Parts and trainers with no run around them."""
 
 import math
+from types import SimpleNamespace
 
 from impasto import TrainOptions
 from impasto.core.config import CommonConfig
@@ -29,8 +30,9 @@ def attached(part, table, depth=3.0, seed=0, max_growth=0.3, kernels=None):
     return part
 
 
-def step(number=1, target=math.inf, progress=0.0, means_lr=0.0):
-    return Step(number, progress, None, means_lr, target)
+def step(number=1, target=math.inf, progress=0.0, means_lr=0.0, photos=240):
+    views = SimpleNamespace(cameras=[lens_for().camera] * photos)
+    return Step(number, progress, views, means_lr, target)
 
 
 def frame_of(rows, splats, camera=None):

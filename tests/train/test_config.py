@@ -142,7 +142,7 @@ def test_a_run_stores_every_setting_and_resumes_with_them(capture, tmp_path):
     with changed_defaults({"splat.optimizer.means_lr": 1, "splat.corrections.exposure.lr": 1}):
         api.train(capture, run, resume=True)
     assert (run / CHECKPOINT).read_bytes() == (whole / CHECKPOINT).read_bytes()
-    with pytest.raises(ImpastoError, match=r"began with splat\.optimizer\.means_lr=0\.0005, and"):
+    with pytest.raises(ImpastoError, match=r"began with splat\.optimizer\.means_lr=0\.00035, and"):
         api.train(capture, run, resume=True, overrides={"splat.optimizer.means_lr": 1})
     with pytest.raises(ImpastoError, match="--resume cannot change"):
         api.train(capture, run, resume=True, preset="3dgs")

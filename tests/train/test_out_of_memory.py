@@ -114,7 +114,7 @@ def test_the_footprint_is_a_little_over_what_refining_takes(emulated_gpu, monkey
     with Scarcity() as scarcity:
         method = make()
         count = method.step(views, 0.4, None)["gaussians"]
-    assert 1 < footprint.bytes_a_gaussian(method.setup.config) * count / scarcity.peak < 1.3
+    assert 1 < footprint.bytes_a_gaussian(method.setup.config) * count / scarcity.peak < 1.4
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,8 @@ from impasto.core.distributed.group import Group
 from impasto.core.system.gpu import GpuInfo
 from impasto.data.capture import Capture, Photo
 from impasto.splat.config import ScheduleConfig
+from impasto.train.config import core_speed, planning
 from impasto.train.config import gpu_memory as footprint
-from impasto.train.config import planning
 from impasto.train.config.planning import planned, room_for_photos
 from impasto.train.config.request import Request
 from support.device.device_runtime import RUNTIME
@@ -17,6 +18,11 @@ from support.device.second_device import DEVICE
 
 GB = 10**9
 FAST, SLOW = GpuInfo(79 * GB, 132), GpuInfo(7 * GB, 20)
+
+
+@pytest.fixture(autouse=True)
+def reference_core(monkeypatch):
+    monkeypatch.setattr(planning, "core_speed", lambda: 1.0)
 
 
 def plan_for(*arguments, **options):
@@ -40,6 +46,21 @@ def test_more_time_buys_more_pixels_and_more_gaussians(monkeypatch):
     assert default.seconds == 300
     assert 500 < short.resolution < default.resolution < long.resolution == 1600
     assert short.max_gaussians < default.max_gaussians < long.max_gaussians
+
+
+def test_faster_cores_plan_as_more_time_would(monkeypatch):
+    longer, counted = plan_for(time_budget=120), plan_for(steps=5000)
+    monkeypatch.setattr(planning, "core_speed", lambda: 2.0)
+    assert replace(plan_for(time_budget=60), seconds=120) == longer
+    assert plan_for(steps=5000) == counted
+
+
+@pytest.mark.parametrize(
+    ("times", "speed"), [(0.8, 1), (1.9, 1), (2.1, 0.5), (0.6, 2), (1e3, 0.25), (1e-3, 4)]
+)
+def test_a_cores_speed_is_rounded_and_bounded(monkeypatch, times, speed):
+    monkeypatch.setattr(core_speed, "step_seconds", lambda: times * core_speed.REFERENCE_SECONDS)
+    assert core_speed.core_speed.__wrapped__() == speed
 
 
 def test_a_run_in_steps_is_planned_alike_on_every_machine(monkeypatch):
@@ -74,12 +95,12 @@ def test_the_plan_fits_a_memory_limit(monkeypatch, length):
     assert plan_for(**length, max_gaussians=900_000).max_gaussians == 900_000
 
 
-def test_short_runs_on_the_cpu_keep_their_plan_and_their_cheap_steps(monkeypatch):
+def test_short_runs_on_the_cpu_have_the_documented_plan_and_cheap_steps(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(planning, "cpu_quota", lambda: 2.0)
     plans = [plan_for(steps=3000), plan_for(steps=15_000), plan_for(time_budget=60), plan_for()]
     sizes = [(plan.resolution, plan.max_gaussians) for plan in plans]
-    assert sizes == [(1600, 41_000), (1600, 107_000), (640, 62_000), (960, 163_000)]
+    assert sizes == [(1600, 79_000), (1600, 208_000), (800, 120_000), (1184, 315_000)]
     assert config_for(steps=30_000).splat.schedule == ScheduleConfig()
 
 
@@ -88,7 +109,7 @@ def test_the_standard_run_on_the_cpu_is_sized_like_one_by_the_clock_of_as_many_s
     monkeypatch.setattr(planning, "cpu_quota", lambda: 2.0)
     monkeypatch.setattr(planning, "memory_limit", lambda: 16 * GB)
     counted, timed = plan_for(steps=30_000), plan_for(time_budget=1500)
-    assert counted.max_gaussians == timed.max_gaussians == 428_000
+    assert counted.max_gaussians == timed.max_gaussians == 828_000
 
 
 @pytest.mark.parametrize("method", ["splat", "dynamic"])
@@ -110,12 +131,12 @@ def test_photos_get_what_the_gaussians_leave():
         config = config_for(gpu=(gpu := GpuInfo(free, 60)), steps=30_000)
         return room_for_photos(gpu, config, 1600 * 1200, 1)
 
-    assert room(6 * GB) < 0.01 * GB and 2 * GB < room(12 * GB) < 4 * GB < room(24 * GB) < 14 * GB
+    assert room(5 * GB) < 0.01 * GB and 4 * GB < room(12 * GB) < 6 * GB < room(24 * GB) < 16 * GB
 
 
 def test_a_full_card_lowers_the_plan_and_says_so():
     plan = plan_for(gpu=GpuInfo(3 * GB // 2, 60), steps=30_000, notes=(notes := []))
-    assert plan.resolution < 1000 and 100_000 < plan.max_gaussians < 200_000
+    assert plan.resolution < 1000 and 150_000 < plan.max_gaussians < 300_000
     assert notes[0].startswith("1.5 GB of free GPU memory hold about")
     assert plan_for(gpu=SLOW, max_gaussians=9_000_000, notes=notes).max_gaussians == 9_000_000
     assert notes[1].endswith("Lower --max-gaussians.")
@@ -130,7 +151,7 @@ def test_methods_that_need_more_memory_get_fewer_gaussians(more):
 
 
 def test_workers_pool_their_memory():
-    alone, two = (plan_for(gpu=GpuInfo(4 * GB, 60), steps=30_000, workers=n) for n in (1, 2))
+    alone, two = (plan_for(gpu=GpuInfo(3 * GB, 60), steps=30_000, workers=n) for n in (1, 2))
     assert 1.7 * alone.max_gaussians < two.max_gaussians < 2 * alone.max_gaussians
 
 

@@ -19,14 +19,16 @@ from impasto.data.images.masks import WHOLLY, coverage, read_mask
 from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.images.undistortion import source_size, undistort
 
+SMALL_SIDE = 160  # pixels on the longer side of a copy of each photo, which is also its thumbnail
 _DECODED_AT_ONCE = 4  # for each thread
 
 
 class PhotoViews:
     """Photos no larger than `resolution`, in a world with `origin` subtracted.
 
-    Every other size is made from that base size, cached or not, so pixels never depend on what
-    the cache holds. Views share their pixels with the cache: do not change them in place.
+    Every other size is made from that base size, or from the small copy if it is smaller still.
+    That is so whether or not they are cached, so pixels never depend on what the cache holds.
+    Views share their pixels with the cache: do not change them in place.
     """
 
     def __init__(
@@ -69,9 +71,10 @@ class PhotoViews:
         failures, waiting, threads = {}, iter(range(len(self._photos))), torch.get_num_threads()
         with ThreadPoolExecutor(threads) as pool:
             while batch := list(islice(waiting, _DECODED_AT_ONCE * threads)):
-                for index, future in [(i, pool.submit(self._decode, i)) for i in batch]:
+                for index, future in [(i, pool.submit(self._both_sizes, i)) for i in batch]:
                     try:
-                        self._cache.put(self._key(index, self._base_size(index)), future.result())
+                        for size, planes in future.result().items():
+                            self._cache.put(self._key(index, size), planes)
                     except UndecodableError as error:
                         failures[index] = error
                 release_freed_memory()
@@ -79,6 +82,22 @@ class PhotoViews:
 
     def _base_size(self, index: int) -> Size:
         return self._cameras[index].width, self._cameras[index].height
+
+    def _small_size(self, index: int) -> Size:
+        camera = self._cameras[index].within(SMALL_SIDE)
+        return camera.width, camera.height
+
+    def _both_sizes(self, index: int) -> dict[Size, Tensor]:
+        base, small, planes = self._base_size(index), self._small_size(index), self._decode(index)
+        return {base: planes} | (
+            {} if small == base else {small: self._shrunk(index, planes, small)}
+        )
+
+    def _shrunk(self, index: int, planes: Tensor, size: Size) -> Tensor:
+        if self._photos[index].mask is None:
+            return resize(planes, size)
+        mask = coverage(Image.fromarray(planes[-1].numpy()), size)
+        return torch.cat([resize(planes[:-1], size), mask])
 
     def _key(self, index: int, size: Size) -> tuple[object, ...]:
         photo = self._photos[index]
@@ -111,12 +130,9 @@ class PhotoViews:
             return planes
         if size == base:
             planes = self._decode(index)
-        elif self._photos[index].mask is None:
-            planes = resize(self._planes(index, base), size)
         else:
-            whole = self._planes(index, base)
-            mask = coverage(Image.fromarray(whole[-1].numpy()), size)
-            planes = torch.cat([resize(whole[:-1], size), mask])
+            source = self._small_size(index) if max(size) < SMALL_SIDE < max(base) else base
+            planes = self._shrunk(index, self._planes(index, source), size)
         if self._cache is not None:
             self._cache.put(key, planes)
         return planes

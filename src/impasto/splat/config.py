@@ -37,8 +37,8 @@ class ScheduleConfig:
     coarse_until: tuple[Fraction, ...] = (0.12, 0.3)  # each halves the images until then
     min_side: Count = 96  # pixels on the longer side, below which images are not halved
     strided: tuple[Fraction, Fraction] = (0.3, 1.0)  # when to take every other pixel and row
-    rough_until: Fraction = 0.85  # until then, the CPU skips a splat where its α is under 1/64
-    sh_degree_from: tuple[Fraction, ...] = (0.1, 0.2, 0.3)  # each adds a degree
+    rough_until: Fraction = 0.95  # until then, the CPU blends roughly: see `bin_tiles`
+    sh_degree_from: tuple[Fraction, ...] = (0.15, 0.3, 0.5)  # each adds a degree
 
     def downscale(self, progress: float, longer_side: int) -> float:
         halvings = sum(progress < until for until in self.coarse_until)
@@ -56,19 +56,28 @@ class ScheduleConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizerConfig:
-    means_lr: NonNegative = 5e-4  # times the scene's typical depth, or its cameras' extent
-    scales_lr: NonNegative = 2.5e-2
+    means_lr: NonNegative = 3.5e-4  # times the scene's typical depth, or its cameras' extent
+    scales_lr: NonNegative = 2e-2
     quats_lr: NonNegative = 1e-2
-    opacities_lr: NonNegative = 0.1
+    opacities_lr: NonNegative = 0.07
     sh0_lr: NonNegative = 6e-3
     shN_lr: NonNegative = 1.7e-3
     scene_scale: Literal["depth", "extent"] = "depth"
-    means_decay: Positive = 0.02  # the factor by which its rate falls over the run, exponentially
-    decay: Positive = 0.3  # the same, for the other rates
-    cooldown: Fraction = 0.4  # the last part of the run, in which every rate also falls to zero
+    means_decay: Positive = 0.06  # the factor by which its rate falls over the run, exponentially
+    decay: Positive = 1.0  # the same, for the other rates
+    # A Gaussian that few views see takes few steps. So the rate of the means also grows as this
+    # power of the number of Gaussians over the number that a view sees.
+    visibility_power: Fraction = 0.75
+    cooldown: Fraction = 0.35  # the last part of the run, in which every rate also falls to zero
     betas: tuple[Beta, Beta] = (0.9, 0.996)
     # Sparse Adam steps only visible rows, with no bias correction. Otherwise it is torch's Adam.
     sparse: bool = True
+    # Whether sparse Adam gives a Gaussian's SH above degree 0 one second moment, and no momentum.
+    # That halves its memory.
+    pooled_sh: bool = True
+
+    def pools(self, sh_degree: int) -> bool:
+        return self.pooled_sh and self.sparse and sh_degree > 0
 
     def scaled(self, factor: float) -> Self:
         """With every learning rate multiplied."""
@@ -85,7 +94,7 @@ class RefineConfig:
     every: Count = 120  # views
     start: Fraction = 0.02
     stop: Fraction = 0.7
-    grow_until: Fraction = 0.5  # the count aims at a straight line to max_gaussians
+    grow_until: Fraction = 0.4  # the count aims at a straight line to max_gaussians
     max_growth: NonNegative = 0.45  # of the count, in one refinement
 
     def __post_init__(self) -> None:
@@ -184,6 +193,7 @@ class LevelOptimizerConfig(OptimizerConfig):
     shN_lr: NonNegative = 5e-4
     means_decay: Positive = 0.03
     decay: Positive = 0.1
+    visibility_power: Fraction = 0.0
     cooldown: Fraction = 0.2
     betas: tuple[Beta, Beta] = (0.9, 0.99)
 

@@ -4,15 +4,18 @@ import math
 from collections.abc import Sequence
 from typing import Generic
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.arrays.splats import Parameter, RasterSettings
-from impasto.core.gaussians import Learned, sh_count
+from impasto.core.arrays.splats import POOLED_WIDTH, Parameter, RasterSettings
+from impasto.core.gaussians import Learned, sh_count, sh_degree_of
 from impasto.ops.interfaces import Kernels
 from impasto.splat.config import OptimizerConfig
 from impasto.splat.gradients import SparseGradients
 from impasto.splat.table import GaussianTable
+
+LEAST_VISIBLE = 1 / 9  # a smaller share of the Gaussians raises the rate no further
 
 
 def moment_names(parameter: str) -> tuple[str, str]:
@@ -36,9 +39,15 @@ class Adam(Generic[Learned]):
         self._betas = (config.betas[0] ** batch_size, config.betas[1] ** batch_size)
 
     def step(
-        self, update: SparseGradients[Learned], progress: float, sh_degree: int, steps_taken: int
+        self,
+        update: SparseGradients[Learned],
+        progress: float,
+        sh_degree: int,
+        steps_taken: int,
+        visible: int | None = None,
     ) -> None:
-        rows, rates = update.rows, self._rates(progress, sh_degree)
+        """`visible` counts the rows that one of the step's views sees, on all ranks."""
+        rows, rates = update.rows, self._rates(progress, sh_degree, visible)
         if not self._config.sparse:
             first, second = (1 - beta ** (steps_taken + 1) for beta in self._betas)
             rates = [rate * (math.sqrt(second) / first) for rate in rates]
@@ -52,10 +61,15 @@ class Adam(Generic[Learned]):
             self._kernels.adam(parameter, rows, gradient, rate, self._betas)
 
     def step_from_splats(
-        self, raster: RasterSettings, rows: Tensor, d_splats: Tensor, progress: float
+        self,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_splats: Tensor,
+        progress: float,
+        visible: int | None = None,
     ) -> None:
         """A sparse step for one view, fused so that it never stores the Gaussians' gradients."""
-        rates = self._rates(progress, raster.sh_degree)
+        rates = self._rates(progress, raster.sh_degree, visible)
         self._kernels.project_backward_adam(
             self._parameters(), raster, rows, d_splats, rates, self._betas
         )
@@ -73,17 +87,22 @@ class Adam(Generic[Learned]):
         return self._boost * math.pow(decay, progress) * left
 
     def _parameters(self) -> list[Parameter]:
-        table = self._table
-        return [
-            Parameter(values, *(table.buffer(m, *values.shape[1:]) for m in moment_names(name)))
-            for name, values in table.gaussians._asdict().items()
-        ]
+        table, parameters = self._table, []
+        for name, values in table.gaussians._asdict().items():
+            pooled = name == "sh" and self._config.pools(sh_degree_of(table.gaussians))
+            shape = (POOLED_WIDTH,) if pooled else values.shape[1:]
+            parameters.append(
+                Parameter(values, *(table.buffer(m, *shape) for m in moment_names(name)))
+            )
+        return parameters
 
-    def _rates(self, progress: float, sh_degree: int) -> Sequence[Tensor]:
+    def _rates(self, progress: float, sh_degree: int, visible: int | None) -> Sequence[Tensor]:
         config, varying = self._config, 3 * (sh_count(sh_degree) - 1)
         axes, _, turns = (array.shape[1] for array in self._table.gaussians[:3])
         others = [config.scales_lr] * axes + [config.quats_lr] * turns + [config.opacities_lr]
         others += [config.sh0_lr] * 3 + [config.shN_lr] * varying
         factor = self._lr_factor(progress, config.decay)
-        rates = torch.tensor([self.means_lr(progress)] * axes + [factor * lr for lr in others])
+        share = 1.0 if visible is None else max(LEAST_VISIBLE, visible / max(1, self._table.total))
+        means_lr = self.means_lr(progress) / share**config.visibility_power
+        rates = torch.from_numpy(np.array([means_lr] * axes + [factor * lr for lr in others], "f4"))
         return rates.split_with_sizes([axes, axes, turns, 1, 3 + varying])

@@ -18,14 +18,14 @@ from impasto.core.gaussians import Learned
 from impasto.splat.config import SizeLimitConfig
 from impasto.splat.table import GaussianTable
 
-# A Gaussian's spacing is its mean distance from the nearest few of a sample of all the others.
-_SAMPLE, _NEAREST = 1024, 6
+# A Gaussian's spacing is its mean distance from the nearest in each of a few samples of the others.
+_SAMPLE, _GROUPS = 1024, 4
 
 LONGEST_LIFE = 30.0  # a moving Gaussian's fourth scale, in typical depths
 
 _LIMITS = "largest_log_scales"
 _MOST_CAMERAS = 128
-_ROWS_AT_ONCE = 4096  # on a CPU, to stay in cache
+_PAIRS_AT_ONCE = 1 << 19  # on a CPU, to stay in cache
 
 
 def set_size_limits(
@@ -45,7 +45,7 @@ def set_size_limits(
         _blunt_needles(log_scales, config, distances / max(camera.fx for camera in cameras))
     widths = config.crowded_width * distances
     large = (log_scales.amax(dim=1).exp() > 0.7 * widths).nonzero()[:, 0]
-    spacing = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _NEAREST)
+    spacing = _distances(means[large], means[:: 1 + len(means) // _SAMPLE], _GROUPS)
     widest = config.isolated_width * distances[large].clamp(
         max=depth
     )  # stray far points get no more
@@ -78,11 +78,13 @@ def enforce_size_limits(table: GaussianTable[Learned]) -> None:
         table.gaussians.log_scales.clamp_(max=limits)
 
 
-def _distances(points: Tensor, others: Tensor, nearest: int) -> Tensor:
-    """From each point, the mean distance of the nearest few others."""
-    count, parts = min(nearest, len(others)), []
-    for part in points.split(_ROWS_AT_ONCE if points.is_cpu else 32 * _ROWS_AT_ONCE):
-        every = torch.cdist(part, others)
-        least = every.amin(1, keepdim=True) if count == 1 else every.topk(count, largest=False)[0]
-        parts.append(least.mean(dim=1))
+def _distances(points: Tensor, others: Tensor, groups: int) -> Tensor:
+    """From each point, the mean distance of the nearest in each of that many groups of `others`."""
+    if len(points) == 0:
+        return points.new_zeros(0)
+    groups, parts = min(groups, len(others)), []
+    others = others[: len(others) // groups * groups]
+    for part in points.split(_PAIRS_AT_ONCE * (1 if points.is_cpu else 256) // len(others)):
+        every = torch.cdist(others, part).view(len(others) // groups, groups, len(part))
+        parts.append(every.amin(dim=0).mean(dim=0))
     return torch.cat(parts)

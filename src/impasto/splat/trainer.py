@@ -263,11 +263,15 @@ class Trainer(Generic[Learned]):
         plain = isinstance(model, StillModel) and batch.union is None and not posing
         on_splats = all(isinstance(regularizer, SplatRegularizer) for regularizer in regularizers)
         if plain and on_splats and self.config.optimizer.sparse:
-            self.optimizer.step_from_splats(first.raster, first.rows, first.d_splats, progress)
+            self.optimizer.step_from_splats(
+                first.raster, first.rows, first.d_splats, progress, first.visible
+            )
         else:
             update = self._backward(model.table.gaussians, batch, regularizers, posing, progress)
             with model.constraining(update.rows, self.optimizer, progress):
-                self.optimizer.step(update, progress, first.raster.sh_degree, self.steps)
+                self.optimizer.step(
+                    update, progress, first.raster.sh_degree, self.steps, first.visible
+                )
         enforce_size_limits(model.table)
 
     def _target_count(self, progress: float) -> float:

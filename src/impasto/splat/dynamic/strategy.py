@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import CENTRE
-from impasto.core.config import Count, Fraction
+from impasto.core.config import Beta, Count, Fraction
 from impasto.core.files.schema import Positive
 from impasto.core.gaussians import MovingGaussians
 from impasto.ops.reference.slicing import rotor_matrices
@@ -27,6 +27,7 @@ class DynamicStrategy(ClassicStrategy):
     name = "dynamic"
     needs = frozenset({"absgrad", "cap", "moving"})
 
+    prune_share: Beta = 0.0
     coherence: Fraction = 0.6  # of its gradient to its absgrad, above which it is split in time
     max_split_life: Positive = 0.4  # of the span; a longer life is cut to this before it is halved
     spawn_photos: Count = 8  # that each refinement looks at for what is missing

@@ -15,7 +15,7 @@ class PhotometricLoss(Loss):
     # A pixel's gradient comes from the windows that hold it, and they read as far again.
     halo = 2 * WINDOW_RADIUS
 
-    ssim_weight: Fraction = 0.2
+    ssim_weight: Fraction = 0.3
 
     def value_and_gradient(self, planes: Tensor, target: Target) -> LossAndGradient:
         kernels = self.context.setup.kernels

@@ -23,6 +23,7 @@ _OPTIMIZER = OptimizerConfig(
     decay=0.1,
     cooldown=0.0,
     betas=(0.8, 0.95),
+    pooled_sh=False,
 )
 _MAX_LR_FACTOR = 4.0  # times those rates; the more that is gone, the further the rest must move
 _MOST_ROW_STEPS, _FEWEST_STEPS = 40_000_000, 20  # large scenes get fewer steps

@@ -17,7 +17,7 @@ class OverdrawRegularizer(SplatRegularizer):
     name = "overdraw"
     only_while_refining = True
 
-    weight: NonNegative = 2e-5
+    weight: NonNegative = 1e-4
     max_share: Positive = 0.02  # of the image in 2π / (ux·vy); walls and sky need large splats
 
     def add_splat_gradient(self, frame: Frame, d_splats: Tensor) -> None:

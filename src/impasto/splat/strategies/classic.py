@@ -1,21 +1,23 @@
 """Split the Gaussians with the largest absolute gradients, and prune the transparent ones.
 
-This is the control of the original 3DGS with AbsGS's absolute gradients, changed in three ways.
+This is the control of the original 3DGS with AbsGS's absolute gradients, changed in four ways.
 Candidates are drawn by the square of their summed absgrad until a count is met, so there is no
-threshold to tune. Every split is along the longest axis. And regularizers/opacity.py replaces
-opacity resets.
+threshold to tune. Every split is along the longest axis. Those with the least absgrad make room for
+more splits. And regularizers/opacity.py replaces opacity resets.
 """
 
 import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import ABSGRAD
-from impasto.core.config import Fraction
+from impasto.core.config import Beta, Fraction
 from impasto.core.files.schema import NonNegative, Positive
 from impasto.core.random import uniform
 from impasto.ops.reference.projection import rotation_matrices
 from impasto.splat.render.renderer import Frame
 from impasto.splat.strategies.base import Step, Strategy, shared_opacity
+
+_USE = "recent_absgrad"
 
 
 class ClassicStrategy(Strategy):
@@ -24,6 +26,7 @@ class ClassicStrategy(Strategy):
     implies = {"splat.regularizers": {"opacity": {}, "mcmc": None}}
 
     prune_opacity: Fraction = 0.01
+    prune_share: Beta = 0.05  # that each refinement also removes, by absgrad; none after --init
     # Each half's place and scales, as fractions of the parent's scale along that axis.
     split_shift: NonNegative = 0.9
     split_length: Positive = 0.55
@@ -36,12 +39,27 @@ class ClassicStrategy(Strategy):
         self.table.buffer("absgrad").index_add_(0, frame.rows, absgrad, alpha=side)
 
     def refine(self, step: Step) -> None:
-        alive = self._alive()
+        alive = self._alive().index_fill_(0, self._least_used(step), False)
         (weights, directions), room = self._proposals(), self.room(step, alive)
         parents = self._draw_parents(step, torch.where(alive, weights, 0), room)
         shifts = self._halve(parents, directions[parents])
         alive[parents] = False
         self.rebuild(alive.nonzero()[:, 0], parents.repeat(2), torch.cat([shifts, -shifts]))
+
+    def _least_used(self, step: Step) -> Tensor:
+        """With many photos, not every row is seen between two refinements. So its absgrad is
+        remembered for about an epoch, and by its offspring too."""
+        context, table = self.context, self.table
+        if not self.prune_share or context.model.initial.trained:
+            return table.ids[:0]
+        photos, use = len(step.views.cameras), table.buffer("absgrad").clone()
+        if _USE in table.attributes:
+            memory = max(0.0, 1 - context.model.config.refine.every / (2 * photos))
+            use.add_(table.attributes[_USE], alpha=memory)
+        table.attributes[_USE] = use
+        if step.number * context.setup.config.batch_size < photos:
+            return table.ids[:0]
+        return self.top(1 / (use + 1e-20), int(self.prune_share * table.total))
 
     def _proposals(self) -> tuple[Tensor, Tensor]:
         """Each row's weight in the draw, and a unit direction in its own scaled axes."""

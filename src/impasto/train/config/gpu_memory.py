@@ -2,6 +2,7 @@
 
 import math
 
+from impasto.core.arrays.splats import POOLED_WIDTH
 from impasto.core.gaussians import sh_count
 from impasto.run.config import Config
 
@@ -9,7 +10,7 @@ _USABLE = 0.8  # of the free memory; the allocator leaves gaps between arrays th
 _AT_REST = 800_000_000  # kernels that load late, cuBLAS, and the distances behind the size limits
 
 # Bytes for each Gaussian.
-_STATISTICS = 52  # its id, its size limits and density control's statistics
+_STATISTICS = 56  # its id, its size limits and density control's statistics
 _CHOOSING = 150  # the weights, random numbers, sources and sort of a refinement
 _PROJECTED = 100  # geometry for every row, and the sort by depth
 _SPLAT = 100  # its row, its splat and that one's gradient, for each view of a batch
@@ -33,7 +34,9 @@ def bytes_a_gaussian(config: Config) -> int:
     assert config.splat is not None
     splat, moving, views = config.splat, config.method == "dynamic", config.batch_size
     parameters = 4 * ((17 if moving else 11) + 3 * sh_count(splat.sh_degree))
-    table = 3 * parameters + _STATISTICS  # with Adam's two moments
+    pooled = splat.optimizer.pools(splat.sh_degree)
+    moments = parameters + pooled * 4 * (POOLED_WIDTH - 3 * sh_count(splat.sh_degree))
+    table = parameters + 2 * moments + _STATISTICS
     drawing = _PROJECTED + _ENTRY * _ENTRIES_A_GAUSSIAN + views * (_SPLAT + _SLICE * moving)
     peaks = [
         table + drawing + parameters * (views + (views > 1)),  # the views' gradients, and their sum

@@ -16,6 +16,7 @@ from impasto.data.images.pixel_cache import MEMORY_BYTES
 from impasto.run.config import Config
 from impasto.run.nested import Settings
 from impasto.train.config import gpu_memory as footprint
+from impasto.train.config.core_speed import core_speed
 from impasto.train.config.request import Request
 from impasto.train.distributed.workers import local_workers
 
@@ -24,12 +25,14 @@ LARGEST_RESOLUTION = 1600
 MOST_GAUSSIANS, MOST_GAUSSIANS_ON_A_GPU = 3_000_000, 10_000_000
 _SHORT_RUN, _LONG_RUN = 15_000, 30_000  # views; the second is the field's standard run
 
-# Effort is measured in runs of a minute on two cores, which take about this many views.
+# Effort is measured in runs of a minute on two reference cores, which take about this many views.
 _VIEWS_A_MINUTE = 6000
 _THREAD_SCALING = 0.85  # speed grows as threads, or workers, to this power
-_GAUSSIANS_A_MINUTE, _MOVING_GAUSSIANS_A_MINUTE = 62_000, 50_000
+# In a given time, more Gaussians gain more than more steps do, until steps become very few.
+_GAUSSIANS_A_MINUTE, _MOVING_GAUSSIANS_A_MINUTE = 120_000, 50_000
+_MOVING_SHARE_ON_A_GPU = 0.8
 _COUNT_SCALING = 0.6  # the count grows as the effort to this power
-_RESOLUTION_A_MINUTE = 640
+_RESOLUTION_A_MINUTE, _STRIDED_RESOLUTION_A_MINUTE = 640, 800
 _PIXELS_A_GAUSSIAN = 40  # of all the photos; more Gaussians than that only memorise them
 # What a process needs on the CPU at its peak, a little over what docs/performance.md measures.
 _BYTES_AT_REST, _BYTES_A_PIXEL, _BYTES_A_GAUSSIAN = 350_000_000, 150, 1400
@@ -51,7 +54,9 @@ def choose_resolution(request: Request, gpu: GpuInfo | None = None, workers: int
         return config.data.resolution
     if config.steps is None and not _has_own_clock(config, gpu):
         # The pixels and the steps each grow as the square root of the effort.
-        side = 32 * round(_RESOLUTION_A_MINUTE / 32 * _effort(config, gpu, workers) ** 0.25)
+        strided = gpu is None and config.splat is not None and config.splat.schedule.strided[1] > 0
+        a_minute = _STRIDED_RESOLUTION_A_MINUTE if strided else _RESOLUTION_A_MINUTE
+        side = 32 * round(a_minute / 32 * _effort(config, gpu, workers) ** 0.25)
     if gpu is None:
         pixels = _spare_memory(workers) // 3 // _BYTES_A_PIXEL
     elif config.splat is None:  # a step takes rays, and no whole image
@@ -152,7 +157,7 @@ def _count_on_a_gpu(
     room: int,
 ) -> float:
     """By the clock, the count and the views depend on each other, and a few rounds settle them."""
-    share = _MOVING_GAUSSIANS_A_MINUTE / _GAUSSIANS_A_MINUTE if config.method == "dynamic" else 1
+    share = _MOVING_SHARE_ON_A_GPU if config.method == "dynamic" else 1
 
     def suiting(views: float) -> float:
         count: float = share * _GAUSSIANS_A_LONG_RUN * (views / _LONG_RUN) ** _COUNT_SCALING
@@ -178,7 +183,11 @@ def _effort(config: Config, gpu: GpuInfo | None, workers: int) -> float:
     """Of a run by the clock."""
     cores = min(torch.get_num_threads(), cpu_quota() / local_workers(workers))
     minutes = (config.time_budget or DEFAULT_SECONDS) / 60
-    speed: float = (cores / 2) ** _THREAD_SCALING if gpu is None else _GPU_SPEED * gpu.processors
+    speed = (
+        core_speed() * (cores / 2) ** _THREAD_SCALING
+        if gpu is None
+        else _GPU_SPEED * gpu.processors
+    )
     effort: float = minutes * speed * workers**_THREAD_SCALING
     return effort
 

@@ -14,7 +14,8 @@ LOW_RATES = merged(
     EVERY_PIXEL,
     nested(
         {
-            "splat.schedule.coarse_until": (0.15, 0.45),
+            "splat.schedule": {"coarse_until": (0.15, 0.45), "sh_degree_from": (0.1, 0.2, 0.3)},
+            "splat.losses.photometric": {"ssim_weight": 0.2},
             "splat.optimizer": {
                 "means_lr": 6e-4,
                 "scales_lr": 1e-2,
@@ -22,6 +23,9 @@ LOW_RATES = merged(
                 "opacities_lr": 5e-2,
                 "sh0_lr": 5e-3,
                 "shN_lr": 5e-4,
+                "means_decay": 0.02,
+                "decay": 0.3,
+                "visibility_power": 0.0,
                 "cooldown": 0.0,
                 "betas": (0.9, 0.999),
             },
@@ -80,6 +84,7 @@ PAPER = merged(
                 "scene_scale": "extent",
                 "means_decay": 0.01,
                 "decay": 1.0,
+                "visibility_power": 0.0,
                 "cooldown": 0.0,
                 "betas": (0.9, 0.999),
                 "sparse": False,
@@ -92,6 +97,7 @@ PAPER = merged(
                 "max_growth": 1.0,
             },
             "splat.strategy.name": "vanilla",
+            "splat.losses.photometric": {"ssim_weight": 0.2},
             "splat.regularizers.overdraw": None,
             "splat.size_limits": None,
             "splat.floaters": None,
