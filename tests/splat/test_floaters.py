@@ -5,7 +5,7 @@ from impasto import Camera
 from impasto.core.gaussians import Gaussians
 from impasto.ops.backend import kernels_for
 from impasto.splat.config import FloaterConfig
-from impasto.splat.floaters.clearance import find_in_the_way, stops_from
+from impasto.splat.floaters.clearance import find_in_the_way, stops_from, surface_points
 from impasto.splat.floaters.haze import find_haze
 from impasto.splat.model import Snapshot
 from impasto.splat.render.renderer import Renderer
@@ -41,7 +41,8 @@ def test_the_way_between_two_cameras_is_cleared_unless_points_show_a_surface_the
     wall = torch.cartesian_prod(
         torch.linspace(-3, 3, 20), torch.linspace(-2, 2, 20), torch.tensor([5.0])
     )
-    means = torch.cat([torch.tensor([[0, 0, 1.0], [0, -0.2, -0.1]]), wall])  # ahead, and overhead
+    ahead, overhead, below = [0, 0, 1.0], [0, -0.2, -0.1], [0, 0.55, 1.0]
+    means = torch.cat([torch.tensor([ahead, overhead, below]), wall])
     count = len(means)
     shape = torch.full((count, 3), 0.1).log(), torch.eye(4)[[0] * count]
     snapshot = Snapshot(
@@ -52,10 +53,20 @@ def test_the_way_between_two_cameras_is_cleared_unless_points_show_a_surface_the
         Renderer(kernels_for(), 0.1),
     )
 
-    def found(points):
+    def found(points, kind=0):
         parts = find_in_the_way(renderer, snapshot, stops, 2.0, points.double().numpy())
-        return {row for rows in parts for row in rows.tolist()}
+        return {row for rows in parts for row in rows[kind].tolist()}
 
+    assert 2 in found(wall, kind=1)
     assert found(wall) == {0, 1} and not stops_from(cameras, 0, 0.5, np.random.default_rng(0))
     scatter = 0.1 * noise(0, 40, 3)
     assert found(torch.cat([wall, means[:2].repeat(20, 1) + scatter])) == set()
+
+
+def test_points_count_as_a_surface_only_where_the_scene_has_kept_something():
+    points = np.array([[1.01, -2.01, 5.01], [-3.01, 0.01, 1.01], [0.01, 0.01, 0.51]])
+    means, opacities = torch.tensor(points[:2] + 0.005).float(), torch.tensor([0.3, 0.02])
+    shape = torch.zeros(2, 3), torch.eye(4)[[0, 0]]
+    gaussians = Gaussians(means, *shape, opacities.logit(), torch.zeros(2, 1, 3))
+    group = Renderer(kernels_for(), 0.1).group
+    assert surface_points(gaussians, points, 5.0, group).tolist() == points[:1].tolist()

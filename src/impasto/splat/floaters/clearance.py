@@ -13,6 +13,9 @@ from torch import Tensor
 
 from impasto.core.arrays.splats import WHITENING
 from impasto.core.camera import Array, Camera
+from impasto.core.distributed.group import Group
+from impasto.core.gaussians import Learned
+from impasto.splat.floaters.haze import centres_inside
 from impasto.splat.model import Snapshot
 from impasto.splat.render.renderer import Renderer
 
@@ -26,6 +29,8 @@ SHORT_OF_POINTS, STRAYS = 0.7, 4  # of the distance to the nearest point, or in 
 WIDER = 1.7  # a surface just out of view still reaches into it
 LEAST_ANGLE = 0.03  # a floater's size on the screen, in focal lengths
 MOST_SHARE = 0.02  # of the Gaussians; more are a surface that stands in the way
+CELL, LEAST_OPACITY = 0.01, 0.1  # in typical depths, and that of a Gaussian that bears a point out
+_BUCKETS, _PRIMES = 1 << 22, (73_856_093, 19_349_663, 83_492_791)
 
 
 def stops_from(
@@ -51,10 +56,29 @@ def clear_depth(depths: Tensor) -> float:
     return MARGIN * nearest if nearest < np.inf else 0.0
 
 
+def surface_points(gaussians: Learned, points: Array, depth: float, group: Group) -> Array:
+    """Those that share a cell of a hash grid with some Gaussian.
+
+    False matches between repeated windows or tiles put whole clusters of points in the air beside
+    the cameras. The photos leave nothing standing there, and such points must shield no floater.
+    """
+    means, cell = gaussians.means[:, :3], CELL * depth
+    primes = torch.tensor(_PRIMES).to(means.device, non_blocking=True)
+
+    def buckets(positions: Tensor) -> Tensor:
+        return ((positions / cell).floor().long() * primes).sum(dim=1) % _BUCKETS
+
+    taken = means.new_zeros(_BUCKETS, dtype=torch.uint8)
+    taken[buckets(means[gaussians.opacity_logits.sigmoid() > LEAST_OPACITY])] = 1
+    own = taken[buckets(torch.from_numpy(points).to(means, non_blocking=True))]
+    return points[group.max(own.float()).bool().numpy(force=True)]
+
+
 def find_in_the_way(
     renderer: Renderer, snapshot: Snapshot, stops: Sequence[Camera], clear: float, points: Array
-) -> Iterator[Tensor]:
-    """For each stop, the rows right beside it, and the large ones that it sees within `clear`.
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each stop, the rows right beside it with the large ones that it sees within `clear`, and
+    then the large ones that only reach into its view, as the ground below it may.
 
     The capture's points mark real surfaces, which both reaches stay short of.
     """
@@ -82,4 +106,6 @@ def find_in_the_way(
         )
         if renderer.group.total(len(close) + len(seen)) <= most:
             ux, _, vy = splats[:, WHITENING].unbind(1)
-            yield torch.cat([close, seen[ux * vy < (LEAST_ANGLE * camera.fx) ** -2]])
+            large = ux * vy < (LEAST_ANGLE * camera.fx) ** -2
+            inside = centres_inside(splats, camera)
+            yield torch.cat([close, seen[large & inside]]), seen[large & ~inside]

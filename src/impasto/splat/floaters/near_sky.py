@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import CENTRE, COLOUR, DEPTH
+from impasto.splat.floaters.haze import centres_inside
 from impasto.splat.model import Model
 from impasto.splat.sky.masks import SkyMask
 
@@ -21,9 +22,7 @@ def find_near_sky(model: Model[Any], mask: SkyMask) -> Tensor:
     raster = model.renderer.settings_for(snapshot.gaussians, camera)
     rows, splats = model.renderer.kernels.project(snapshot.gaussians, raster, snapshot.candidates)
     x, y = splats[:, CENTRE].unbind(1)
-    inside = (
-        (x > -MARGIN) & (x < camera.width + MARGIN) & (y > -MARGIN) & (y < camera.height + MARGIN)
-    )
+    inside = centres_inside(splats, camera, MARGIN)
     x, y = x.clamp(0, camera.width - 1).long(), y.clamp(0, camera.height - 1).long()
     sky = np.where(mask.sky[..., None], mask.colours, np.inf)
     differences = torch.from_numpy(sky).to(splats)[y, x] - splats[:, COLOUR].clamp(max=1)
