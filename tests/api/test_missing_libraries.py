@@ -36,6 +36,7 @@ def photos(folder):
         ("pillow_heif", heif),
         ("plyfile", lambda folder: read_point_cloud(folder / "points.ply")),
         ("pycolmap", photos),
+        ("cv2", photos),
         ("trimesh", lambda folder: api.export_mesh(folder, folder / "a.obj")),
         ("viser", api.view),
         ("websockets", api.view),
@@ -43,5 +44,6 @@ def photos(folder):
 )
 def test_the_message_names_the_package(module, use, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImpastoError, match=rf"^[^\n]*`pip install {module.replace('_', '-')}`\.$"):
+    package = {"cv2": "opencv-python-headless", "pillow_heif": "pillow-heif"}.get(module, module)
+    with pytest.raises(ImpastoError, match=rf"^[^\n]*`pip install {package}`\.$"):
         use(tmp_path)

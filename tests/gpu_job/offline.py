@@ -18,7 +18,9 @@ from impasto.demo.still_capture import make_demo_capture
 from support.device.borrowed_machine import ROOT, make_python, reusing_objects
 from support.emulator import library
 
-ABSENT = "viser av pillow_heif pycolmap plyfile trimesh websockets impasto tyro zstandard gsplat"
+ABSENT = (
+    "viser av cv2 pillow_heif pycolmap plyfile trimesh websockets impasto tyro zstandard gsplat"
+)
 ABSENT += " cachetools lazy_loader msgspec platformdirs"
 NUMBER = r"[\d,.]+"
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from impasto.data.sfm import pairs
 from impasto.data.sfm.job import RawPhoto, with_offsets
-from impasto.data.sfm.matching import match
+from impasto.data.sfm.matching import match, principal_axes
 
 
 def photo(name, **clues):
@@ -42,5 +42,6 @@ def test_matches_are_mutual_and_unambiguous():
     random = np.random.default_rng(0)
     first = descriptors(random, 900)
     second = np.vstack([descriptors(random, 700), first[:600][::-1], first[:100]])
-    assert match(first, second).tolist() == [[row, 1299 - row] for row in range(100, 600)]
-    assert match(first, second[:0]).shape == (0, 2)
+    axes = principal_axes([first, second])
+    assert match(first, second, axes).tolist() == [[row, 1299 - row] for row in range(100, 600)]
+    assert match(first, second[:0], axes).shape == (0, 2)

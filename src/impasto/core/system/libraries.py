@@ -9,6 +9,7 @@ from impasto.core.errors import ImpastoError
 
 _PURPOSES = {
     "av": "Reading or writing video",
+    "cv2": "Posing photos",
     "pillow_heif": "Reading a HEIF photo",
     "plyfile": "Reading or writing a PLY",
     "pycolmap": "Posing or undistorting photos",
@@ -22,7 +23,7 @@ def require(*modules: str) -> None:
     """Call it before importing them, or what imports them."""
     for module in modules:
         if find_spec(module) is None:
-            package = module.replace("_", "-")
+            package = "opencv-python-headless" if module == "cv2" else module.replace("_", "-")
             raise ImpastoError(
                 f"{_PURPOSES[module]} needs {package}, which is not installed. Install it with "
                 f"`pip install {package}`."

@@ -21,7 +21,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 def solve(project: Path, work: Path, source: Path, report: Report) -> Path | None:
     """Returns the model's folder within `work`, or None if the photos have no model."""
-    require("pycolmap")
+    require("pycolmap", "cv2")
     command = [*_COMMAND, str(project), str(work), str(torch.get_num_threads())]
     log_path = work / "log"
     with writing(log_path):

@@ -59,8 +59,9 @@ def largest_model(
 
 
 def finish(model: pycolmap.Reconstruction, features: Sequence[Features], threads: int) -> None:
-    solver = {"num_threads": threads, "function_tolerance": 1e-6, "max_num_iterations": 50}
-    ceres = {"loss_function_type": "SOFT_L1", "solver_options": solver}
+    solver = {"num_threads": threads, "function_tolerance": 1e-5, "max_num_iterations": 30}
+    # False matches between repeated windows or tiles miss by only a pixel or two.
+    ceres = {"loss_function_type": "CAUCHY", "loss_function_scale": 0.5, "solver_options": solver}
     pycolmap.bundle_adjustment(model, pycolmap.BundleAdjustmentOptions(ceres=ceres))
     for point in model.points3D.values():
         seen = [features[e.image_id - 1].colours[e.point2D_idx] for e in point.track.elements]

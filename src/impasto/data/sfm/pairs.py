@@ -9,11 +9,11 @@ from scipy.spatial import KDTree
 
 from impasto.core.files.naming import natural_key
 from impasto.data.sfm.job import RawPhoto
+from impasto.data.sfm.matching import sample_of
 
 Pair = tuple[int, int]  # the lower index first
 
 WORDS = 64
-_SAMPLE = 30_000  # descriptors that the words are learned from
 _ROWS_AT_ONCE = 512
 
 
@@ -42,9 +42,7 @@ def neighbours_on_the_map(photos: Sequence[RawPhoto], count: int) -> set[Pair]:
 
 def global_descriptors(descriptors: Sequence[NDArray[np.uint8]]) -> NDArray[np.float32]:
     """A unit vector for each photo, alike for photos that look alike: VLAD (Jégou et al., 2010)."""
-    each = 1 + _SAMPLE // len(descriptors)
-    sample = np.concatenate([part[:: 1 + len(part) // each] for part in descriptors])
-    sample = np.unique(sample, axis=0).astype(np.float32)
+    sample = np.unique(sample_of(descriptors), axis=0).astype(np.float32)
     if len(sample) < 2 * WORDS:
         return np.zeros((len(descriptors), 1), np.float32)
     words = kmeans2(sample, sample[:: len(sample) // WORDS][:WORDS], 6, minit="matrix")[0]

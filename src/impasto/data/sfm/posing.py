@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +13,7 @@ from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm import database, mapping, pairs
 from impasto.data.sfm.features import Detail, Features, find_features
 from impasto.data.sfm.job import RawPhoto, Report
-from impasto.data.sfm.matching import match
+from impasto.data.sfm.matching import match, principal_axes
 from impasto.data.sfm.pairs import Pair
 
 Item = TypeVar("Item")
@@ -28,11 +28,12 @@ class SfmSettings:
 
 
 ATTEMPTS = (
-    SfmSettings(Detail(side=1280, enlargement=1.35, count=4096), in_time=3, on_the_map=6, alike=10),
-    SfmSettings(Detail(side=2400, enlargement=2.5, count=8192), in_time=5, on_the_map=10, alike=16),
+    SfmSettings(Detail(side=1600, enlargement=1.5, count=4096), in_time=3, on_the_map=6, alike=10),
+    SfmSettings(Detail(side=2880, enlargement=3.0, count=8192), in_time=5, on_the_map=10, alike=16),
 )
 ALIKE_FOR_STRAYS = 50
 ALL_PAIRS_UP_TO = 20  # photos
+FEATURES_OF_MANY = 2500  # at first, for each of more photos than that, which overlap more
 ENOUGH = 0.9  # of the photos; the few that are left are seldom worth starting again for
 
 
@@ -66,7 +67,10 @@ class _Attempt:
     def run(self, settings: SfmSettings) -> pycolmap.Reconstruction | None:
         photos, everyone = self.photos, range(len(self.photos))
         self.work.mkdir()
-        found = find_features(self.project, photos, settings.detail, self.work, self.threads)
+        detail = settings.detail
+        if len(photos) > ALL_PAIRS_UP_TO and not self.again:
+            detail = replace(detail, count=FEATURES_OF_MANY)
+        found = find_features(self.project, photos, detail, self.threads)
         features = list(self._counted("Finding features", found, len(photos)))
         database.write_photos(self._database, photos, features)
         global_descriptors = pairs.global_descriptors([found.descriptors for found in features])
@@ -92,8 +96,10 @@ class _Attempt:
         return self.work / "database.db"
 
     def _match(self, stage: str, chosen: set[Pair], features: Sequence[Features]) -> None:
+        axes = principal_axes([found.descriptors for found in features])
+
         def matched(pair: Pair) -> tuple[Pair, np.ndarray]:
-            return pair, match(features[pair[0]].descriptors, features[pair[1]].descriptors)
+            return pair, match(features[pair[0]].descriptors, features[pair[1]].descriptors, axes)
 
         with ThreadPoolExecutor(self.threads) as pool:
             matches = self._counted(stage, pool.map(matched, sorted(chosen)), len(chosen))
