@@ -18,6 +18,7 @@ from impasto.data.read import read_capture
 from impasto.demo.colmap_writer import write_text_model
 from impasto.run.folder import Run
 from impasto.train.events import Notice
+from impasto.train.read_ahead import ReadAheadViews
 from support.captures import blender_capture
 
 SHORT = TrainOptions(steps=20, max_gaussians=2000, resolution=160)
@@ -202,3 +203,12 @@ def test_a_run_with_no_digests_matches_its_photos_to_its_thumbnails(walk, tmp_pa
     shutil.copy(walk / "images/01.png", capture / "images/00.png")
     with pytest.raises(ImpastoError, match=r"00\.png has changed"):
         api.train(capture, run, resume=True)
+
+
+def test_photos_that_memory_does_not_hold_are_read_ahead_to_the_same_result(
+    walk, tidy, tmp_path, monkeypatch
+):
+    ahead, prefetch = [], ReadAheadViews.prefetch
+    monkeypatch.setattr(ReadAheadViews, "prefetch", lambda *given: ahead.append(prefetch(*given)))
+    monkeypatch.setattr("impasto.train.runner.memory_for_photos", lambda workers: 100_000)
+    assert torch.equal(trained(walk, tmp_path)[1], tidy[1]) and len(ahead) == SHORT.steps

@@ -10,6 +10,7 @@ import torch
 from impasto import ImpastoError
 from impasto.core.view import SeedPoints, View
 from impasto.train.prefetch import PrefetchedViews
+from impasto.train.read_ahead import ReadAheadViews
 from support.device.device_runtime import RUNTIME
 from support.device.second_device import DEVICE, OnDevice, SecondDevice
 from support.parts import started
@@ -113,3 +114,13 @@ def test_training_asks_for_every_view_ahead_even_across_epochs(emulated_gpu, bat
             method.step(views, 0.9, None)
     assert ready == [False] + 15 * [True]
     assert len(photos.decoded) <= 16 + 3
+
+
+def test_on_the_cpu_a_thread_loads_each_photo_once_and_before_it_is_wanted():
+    with closing(ReadAheadViews(photos := Numbered())) as views:
+        views.prefetch([(3, 1.0), (1, 2.0), (3, 1.0)])
+        views.view(4)  # the loader takes its requests in order
+        assert [index for index, _ in photos.decoded] == [3, 1, 4]
+        assert (views.view(3).pixels == 3).all() and views.view(1, 2.0).camera.width == 8
+    assert len(photos.decoded) == 3
+    assert threading.current_thread() not in {thread for _, thread in photos.decoded}

@@ -98,13 +98,13 @@ ViewRequest = tuple[int, float]  # the arguments of `ViewSource.view`
 
 @runtime_checkable
 class Prefetching(Protocol):
-    """A source whose views are on a GPU, and take time to get there."""
+    """A source whose views take time to come: from the disk, or to a GPU."""
 
     def prefetch(self, requests: Sequence[ViewRequest]) -> None:
         """These are likely to be asked for next, in this order."""
 
     def give_up_memory(self) -> None:
-        """Keep no more views on the GPU."""
+        """Let go of the views that it holds, and keep no more on a GPU."""
 
 
 @dataclass(frozen=True)

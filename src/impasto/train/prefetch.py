@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from impasto.core.camera import Camera
 from impasto.core.protocols import ViewRequest, ViewSource
-from impasto.core.view import SeedPoints, View
+from impasto.core.view import View
+from impasto.train.read_ahead import ReadAheadViews
 
 
-class PrefetchedViews:
+class PrefetchedViews(ReadAheadViews):
     """Every photo is used once an epoch, so there is nothing to gain by evicting one for another.
 
     A view is decoded and pinned on a thread of its own, which alone uses `views`, and is copied
@@ -22,21 +22,14 @@ class PrefetchedViews:
     """
 
     def __init__(self, views: ViewSource, device: torch.device, room: float = math.inf) -> None:
-        self._views, self._device, self._room = views, device, room
+        self._device, self._room = device, room
         self._runtime = torch.get_device_module(device)
         self._stream = self._runtime.Stream(device)
         # A new thread would pin through GPU 0, and so take memory on another rank's card.
-        self._loader = ThreadPoolExecutor(1, "impasto photos", self._runtime.set_device, (device,))
-        self._loading: dict[ViewRequest, Future[View]] = {}
+        loader = ThreadPoolExecutor(1, "impasto photos", self._runtime.set_device, (device,))
+        super().__init__(views, loader)
         self._sent: dict[ViewRequest, tuple[View, Any]] = {}  # with the event of its arrival
         self._resident: dict[int, tuple[float, View]] = {}
-
-    @property
-    def cameras(self) -> Sequence[Camera]:
-        return self._views.cameras
-
-    def seed_points(self) -> SeedPoints | None:
-        return self._views.seed_points()
 
     def view(self, index: int, downscale: float = 1.0) -> View:
         request = index, downscale
@@ -55,11 +48,7 @@ class PrefetchedViews:
         """All of them start to load, and the first is sent."""
         wanted = dict.fromkeys(request for request in requests if not self._is_resident(request))
         self._sent = {request: self._sent[request] for request in wanted if request in self._sent}
-        self._loading = {
-            request: self._loading.get(request) or self._load(request)
-            for request in wanted
-            if request not in self._sent
-        }
+        super().prefetch([request for request in wanted if request not in self._sent])
         if requests and requests[0] in self._loading:
             self._sent[requests[0]] = self._send(requests[0])
 
@@ -67,10 +56,6 @@ class PrefetchedViews:
         self._room = 0
         self._resident.clear()
         self._sent.clear()
-
-    def close(self) -> None:
-        self.give_up_memory()
-        self._loader.shutdown(cancel_futures=True)
 
     def _is_resident(self, request: ViewRequest) -> bool:
         index, downscale = request
@@ -87,17 +72,14 @@ class PrefetchedViews:
             self._resident[index] = downscale, view
             self._room -= _bytes_of(view)
 
-    def _load(self, request: ViewRequest) -> Future[View]:
-        def pinned() -> View:
-            """A copy from pageable memory would hold up the host, non-blocking or not."""
-            view = self._views.view(*request)
-            return _with_arrays(view, [array.pin_memory() for array in _arrays_of(view)])
-
-        return self._loader.submit(pinned)
+    def _prepared(self, request: ViewRequest) -> View:
+        """A copy from pageable memory would hold up the host, non-blocking or not."""
+        view = super()._prepared(request)
+        return _with_arrays(view, [array.pin_memory() for array in _arrays_of(view)])
 
     def _send(self, request: ViewRequest) -> tuple[View, Any]:
         """torch keeps pinned memory from being used again until its copy has ended."""
-        view = (self._loading.pop(request, None) or self._load(request)).result()
+        view = super().view(*request)
         with self._runtime.stream(self._stream):
             arrays = [array.to(self._device, non_blocking=True) for array in _arrays_of(view)]
         return _with_arrays(view, arrays), self._stream.record_event()

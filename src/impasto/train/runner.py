@@ -45,6 +45,7 @@ from impasto.train.loop import fit
 from impasto.train.metrics import MetricsLog
 from impasto.train.out_of_memory import out_of_memory_outside_steps
 from impasto.train.prefetch import PrefetchedViews
+from impasto.train.read_ahead import ReadAheadViews
 from impasto.train.startup.init_run import InitRun, inherit_language_field, start_aligned
 from impasto.train.startup.opening import open_job
 from impasto.train.startup.validation import record_launchers
@@ -110,10 +111,13 @@ def _run_job(job: Job, group: Group) -> Trained:
             board = job.folder / TENSORBOARD if job.tensorboard else None
             log = stack.enter_context(closing(MetricsLog(job.folder / METRICS, start, board)))
         source: ViewSource = views
-        if gpu is not None and config.splat is not None:  # a field keeps its own pixels
-            pixels = max(camera.width * camera.height for camera in views.cameras)
-            room = room_for_photos(gpu, config, pixels, group.size)
-            source = stack.enter_context(closing(PrefetchedViews(views, device, room)))
+        if config.splat is not None:  # a field keeps its own pixels
+            pixels = [camera.width * camera.height for camera in views.cameras]
+            if gpu is not None:
+                room = room_for_photos(gpu, config, max(pixels), group.size)
+                source = stack.enter_context(closing(PrefetchedViews(views, device, room)))
+            elif 3 * sum(pixels) > memory_for_photos(group.size):
+                source = stack.enter_context(closing(ReadAheadViews(views)))
         release_freed_memory()  # what decoding and seeding left
         end = fit(
             method,

@@ -5,6 +5,7 @@ import mmap
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import IO
@@ -22,7 +23,7 @@ _LEAST_MAPPED = 1 << 15  # bytes; a process may have only so many mappings
 
 
 class PixelCache:
-    """Holds uint8 tensors, which nobody may change in place."""
+    """Holds uint8 tensors, which nobody may change in place. Any thread may use it."""
 
     def __init__(
         self, memory_bytes: int = MEMORY_BYTES, notify: Callable[[str], None] = lambda text: None
@@ -32,13 +33,14 @@ class PixelCache:
         self._in_memory: LRUCache[Hashable, Tensor] = LRUCache(math.inf, lambda p: p.nbytes)
         self._on_disk: dict[Hashable, tuple[int, torch.Size]] = {}  # offsets and shapes
         self._file: IO[bytes] | None = None
-        self._disk_failed = False
+        self._disk_failed, self._lock = False, threading.Lock()
 
     def get(self, key: Hashable) -> Tensor | None:
-        if key in self._in_memory:
-            return self._in_memory[key]
-        if key not in self._on_disk:
-            return None
+        with self._lock:
+            if key in self._in_memory:
+                return self._in_memory[key]
+            if key not in self._on_disk:
+                return None
         assert self._file is not None
         offset, shape = self._on_disk[key]
         # Not torch's memory: that is aligned, so the gap that one leaves is too small for the next.
@@ -47,11 +49,12 @@ class PixelCache:
         return torch.from_numpy(pixels)
 
     def put(self, key: Hashable, pixels: Tensor) -> None:
-        self._in_memory[key] = _in_own_pages(pixels)
-        while self._in_memory.currsize > self._limit:
-            key, pixels = self._in_memory.popitem()
-            if not self._disk_failed:
-                self._spill(key, pixels)
+        with self._lock:
+            self._in_memory[key] = _in_own_pages(pixels)
+            while self._in_memory.currsize > self._limit:
+                key, pixels = self._in_memory.popitem()
+                if not self._disk_failed:
+                    self._spill(key, pixels)
 
     def _spill(self, key: Hashable, pixels: Tensor) -> None:
         try:

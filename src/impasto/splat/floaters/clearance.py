@@ -71,7 +71,7 @@ def surface_points(gaussians: Learned, points: Array, depth: float, group: Group
     taken = means.new_zeros(_BUCKETS, dtype=torch.uint8)
     taken[buckets(means[gaussians.opacity_logits.sigmoid() > LEAST_OPACITY])] = 1
     own = taken[buckets(torch.from_numpy(points).to(means, non_blocking=True))]
-    return points[group.max(own.float()).bool().numpy(force=True)]
+    return np.compress(group.max(own.float()).numpy(force=True), points, axis=0)
 
 
 def find_in_the_way(
@@ -107,5 +107,5 @@ def find_in_the_way(
         if renderer.group.total(len(close) + len(seen)) <= most:
             ux, _, vy = splats[:, WHITENING].unbind(1)
             large = ux * vy < (LEAST_ANGLE * camera.fx) ** -2
-            inside = centres_inside(splats, camera)
-            yield torch.cat([close, seen[large & inside]]), seen[large & ~inside]
+            in_view = centres_inside(splats, camera)
+            yield torch.cat([close, seen[large & in_view]]), seen[large & ~in_view]

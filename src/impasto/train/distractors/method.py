@@ -48,7 +48,7 @@ class RobustMethod:
         self._steps, self.masks = 0, np.zeros((photos, SIDE, SIDE), bool)
         if saved is not None:
             self._steps, self.masks = saved.values[_STEPS], saved.tensors[MASKS].numpy().copy()
-        self._masked: ViewSource | None = None
+        self._masked: MaskedViews | None = None
 
     def scene(self) -> Scene:
         return self.method.scene()
@@ -66,9 +66,9 @@ class RobustMethod:
                 self._search(views)
             elif self._steps in self._reviews:
                 self._review(views)
-        if self._masked is None:
-            self._masked = MaskedViews.of(views, self.masks) if self.masks.any() else views
-        figures = self.method.step(self._masked, progress, deadline)
+        if self._masked is None or self._masked.views is not views:
+            self._masked = MaskedViews.of(views, self.masks)
+        figures = self.method.step(self._masked if self._masked.kept else views, progress, deadline)
         self._steps += 1
         return figures
 
@@ -127,7 +127,7 @@ class MaskedViews:
         return replace(view, mask=mask if view.mask is None else mask & view.mask)
 
     def prefetch(self, requests: Sequence[ViewRequest]) -> None:
-        if isinstance(self.views, Prefetching):
+        if hasattr(self.views, "prefetch"):
             self.views.prefetch(requests)
 
     def give_up_memory(self) -> None:
