@@ -59,8 +59,10 @@ def test_the_way_between_two_cameras_is_cleared_unless_points_show_a_surface_the
 
     assert 2 in found(wall, kind=1)
     assert found(wall) == {0, 1} and not stops_from(cameras, 0, 0.5, np.random.default_rng(0))
-    scatter = 0.1 * noise(0, 40, 3)
-    assert found(torch.cat([wall, means[:2].repeat(20, 1) + scatter])) == set()
+    snapshot.gaussians.opacity_logits[2] = 0.0
+    assert 2 in found(wall)
+    scatter = 0.1 * noise(0, 60, 3)
+    assert found(torch.cat([wall, means[:3].repeat(20, 1) + scatter])) == set()
 
 
 def test_points_count_as_a_surface_only_where_the_scene_has_kept_something():

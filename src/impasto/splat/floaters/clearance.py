@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.arrays.splats import WHITENING
+from impasto.core.arrays.splats import OPACITY, WHITENING
 from impasto.core.camera import Array, Camera
 from impasto.core.distributed.group import Group
 from impasto.core.gaussians import Learned
@@ -28,6 +28,7 @@ BESIDE = 0.2  # of that depth: all round the way, in view or not
 SHORT_OF_POINTS, STRAYS = 0.7, 4  # of the distance to the nearest point, or in view the fourth
 WIDER = 1.7  # a surface just out of view still reaches into it
 LEAST_ANGLE = 0.03  # a floater's size on the screen, in focal lengths
+SOLID = 0.7  # an opacity; a fainter Gaussian that was only shrunk would soon grow back
 MOST_SHARE = 0.02  # of the Gaussians; more are a surface that stands in the way
 CELL, LEAST_OPACITY = 0.01, 0.1  # in typical depths, and that of a Gaussian that bears a point out
 _BUCKETS, _PRIMES = 1 << 22, (73_856_093, 19_349_663, 83_492_791)
@@ -77,8 +78,8 @@ def surface_points(gaussians: Learned, points: Array, depth: float, group: Group
 def find_in_the_way(
     renderer: Renderer, snapshot: Snapshot, stops: Sequence[Camera], clear: float, points: Array
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each stop, the rows right beside it with the large ones that it sees within `clear`, and
-    then the large ones that only reach into its view, as the ground below it may.
+    """For each stop, the rows right beside it with the large ones that it sees within `clear`.
+    Those that are solid and only reach into its view, as the ground may, are listed apart.
 
     The capture's points mark real surfaces, which both reaches stay short of.
     """
@@ -107,5 +108,5 @@ def find_in_the_way(
         if renderer.group.total(len(close) + len(seen)) <= most:
             ux, _, vy = splats[:, WHITENING].unbind(1)
             large = ux * vy < (LEAST_ANGLE * camera.fx) ** -2
-            in_view = centres_inside(splats, camera)
-            yield torch.cat([close, seen[large & in_view]]), seen[large & ~in_view]
+            hanging = centres_inside(splats, camera) | (splats[:, OPACITY] < SOLID)
+            yield torch.cat([close, seen[large & hanging]]), seen[large & ~hanging]
