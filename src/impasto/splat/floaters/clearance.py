@@ -31,7 +31,7 @@ LEAST_ANGLE = 0.03  # a floater's size on the screen, in focal lengths
 SOLID = 0.7  # an opacity; a fainter Gaussian that was only shrunk would soon grow back
 MOST_SHARE = 0.02  # of the Gaussians; more are a surface that stands in the way
 CELL, LEAST_OPACITY = 0.01, 0.1  # in typical depths, and that of a Gaussian that bears a point out
-_BUCKETS, _PRIMES = 1 << 22, (73_856_093, 19_349_663, 83_492_791)
+_GRID = 1 << 20  # cells along an axis
 
 
 def stops_from(
@@ -58,21 +58,25 @@ def clear_depth(depths: Tensor) -> float:
 
 
 def surface_points(gaussians: Learned, points: Array, depth: float, group: Group) -> Array:
-    """Those that share a cell of a hash grid with some Gaussian.
+    """Those that share a cell of a grid with some Gaussian.
 
     False matches between repeated windows or tiles put whole clusters of points in the air beside
     the cameras. The photos leave nothing standing there, and such points must shield no floater.
     """
-    means, cell = gaussians.means[:, :3], CELL * depth
-    primes = torch.tensor(_PRIMES).to(means.device, non_blocking=True)
+    if len(points) == 0:
+        return points
+    means = gaussians.means[:, :3]
 
-    def buckets(positions: Tensor) -> Tensor:
-        return ((positions / cell).floor().long() * primes).sum(dim=1) % _BUCKETS
+    def cells(positions: Tensor) -> Tensor:
+        x, y, z = (positions / (CELL * depth)).floor().long().unbind(1)
+        return x.add(y, alpha=_GRID).add_(z, alpha=_GRID**2)
 
-    taken = means.new_zeros(_BUCKETS, dtype=torch.uint8)
-    taken[buckets(means[gaussians.opacity_logits.sigmoid() > LEAST_OPACITY])] = 1
-    own = taken[buckets(torch.from_numpy(points).to(means, non_blocking=True))]
-    return np.compress(group.max(own.float()).numpy(force=True), points, axis=0)
+    own = cells(torch.from_numpy(points).to(means, non_blocking=True))
+    ordered, theirs = own.sort().values, cells(means)
+    places = torch.searchsorted(ordered, theirs).clamp_(max=len(own) - 1)
+    there = (ordered[places] == theirs) & (gaussians.opacity_logits.sigmoid() > LEAST_OPACITY)
+    counts = group.sum(means.new_zeros(len(own)).index_add_(0, places, there.float()))
+    return np.compress(counts[torch.searchsorted(ordered, own)].numpy(force=True), points, axis=0)
 
 
 def find_in_the_way(
