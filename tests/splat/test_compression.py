@@ -70,10 +70,11 @@ def test_what_matters_less_takes_fewer_bits():
 
 
 @pytest.mark.exhaustive
-def test_each_stage_of_fine_tuning_leaves_a_better_file(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize("suffix", [".sog", ".spz"])
+def test_each_stage_of_fine_tuning_leaves_a_better_file(suffix, run, tmp_path, monkeypatch):
     def made(steps):
-        monkeypatch.setattr("impasto.export.small_sog._steps", lambda *_: steps)
-        return api.export(run, tmp_path / f"{steps}.sog", ExportOptions(max_size="22kB"))
+        monkeypatch.setattr("impasto.export.small_file._steps", lambda *_: steps)
+        return api.export(run, tmp_path / f"{steps}{suffix}", ExportOptions(max_size="22kB"))
 
     rounded, short, staged = map(made, (0, 200, 1200))
     assert rounded.psnr + 0.3 < short.psnr < staged.psnr - 0.2

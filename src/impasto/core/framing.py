@@ -95,7 +95,7 @@ class Framing:
         eyes, focal = self.target + self.distance * offsets @ self.axes(), focal_for(1.2, side)
         return [Camera.looking_at(eye, self.target, self.up, focal, side, side) for eye in eyes]
 
-    def from_within(self, count: int = 48, side: int = 512) -> list[Camera]:
+    def from_within(self, count: int = 64, side: int = 768) -> list[Camera]:
         """For a scene that surrounds this view. At about its height, half of them circle the
         target, and half stand between the two and look every way."""
         axes, offset, cameras = self.axes(), self.eye - self.target, []

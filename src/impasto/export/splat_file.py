@@ -17,17 +17,19 @@ from impasto.export.page import Page
 from impasto.export.placement import way_back
 from impasto.export.presentation import for_a_player, without_a_player
 from impasto.export.size_search import Attempt, Setting, best_within
-from impasto.export.small_sog import small_sog
+from impasto.export.small_file import small_file
 from impasto.export.source import ExportSource
 from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
 from impasto.run.viewing.opened import OpenedScene
+from impasto.splat.compression.sized_sog import SogFit
+from impasto.splat.compression.sized_spz import SpzFit
 from impasto.splat.formats import i4d, spz
 from impasto.splat.formats.file import COARSENESSES, FormatError, Packing
 from impasto.splat.formats.table import FORMATS, MOVING_FORMAT, Format
 
 PAGE = ".html"
 SUFFIXES = (*FORMATS, PAGE)
-_AMPLE = 19  # bytes for each Gaussian, from which a SOG may fit with its finest rounding
+_AMPLE = 19  # bytes for each Gaussian, from which a file may fit with its finest rounding
 
 
 @dataclass(frozen=True)
@@ -117,13 +119,14 @@ def _chosen(
         return encode(Setting(degree, 0), options.keep or 1.0)
     if limit <= 0:
         return None
-    if kind is not FORMATS[".sog"]:
+    if kind not in (FORMATS[".sog"], FORMATS[".spz"]):
         levels = range(COARSENESSES if kind.adjustable else 1)
         score = partial(_score, source, kind, packing, unit)
         return best_within(limit, range(degree + 1), levels, encode, score)
     if limit > _AMPLE * total and len((plain := encode(Setting(degree, 0), 1.0)).content) <= limit:
         return plain
-    if (made := small_sog(source, limit, degree, unit, report)) is None:
+    fit = SogFit if kind is FORMATS[".sog"] else partial(SpzFit, axes=options.spz_axes)
+    if (made := small_file(source, fit(source.teacher, limit, unit), degree, report)) is None:
         return None
     return Attempt(Setting(made.degree, 0), made.count / total, made.count, made.content)
 

@@ -43,28 +43,32 @@ _DIRECTIONS = dict(zip("RDFLUB", np.vstack([np.eye(3), -np.eye(3)]), strict=True
 _LARGEST_SH = 1.0
 # A byte holds log scales from −10 to 6. A longest axis must leave room below it for the others.
 _SHORTEST, _LONGEST, _OUTLIERS = -9.0, 5.9, (0.05, 0.999)
-_COLOUR_SCALE = 0.15
+COLOUR_SCALE = 0.15
+SCALE_LEVELS, TURN_LEVELS, SH_LEVELS = 16, 511, 128  # in a unit of each
 _LARGEST_POSITION = (1 << 23) - 1
 _ROWS_AT_ONCE = 16384  # to stay in cache
+# Each block of a stream has its own Huffman code. Neighbours share high bytes, so short ones pay.
+_BLOCK_BYTES = (4096, 1 << 20, 4096, 1 << 20, 1 << 20, 1 << 20)
 _ROTATION_SHIFTS = np.array([20, 10, 0])
 # By coarseness: the steps of opacity, colour, scale, rotation and SH.
 _STEPS = ((1, 1, 1, 1, 2), (8, 2, 2, 16, 8), (16, 3, 3, 32, 16), (16, 4, 4, 32, 32))
 
 
 def encode(
-    file: SplatFile, packing: Packing, order: Tensor | None = None, *, labelled: bool = False
+    file: SplatFile,
+    packing: Packing,
+    order: Tensor | None = None,
+    position_step: float | None = None,
+    *,
+    labelled: bool = False,
 ) -> bytes:
     """If `labelled`, axes other than the specification's are named in an extension."""
     gaussians, extensions = _within_sh_range(file.gaussians, packing), b""
     if labelled and packing.spz_axes == "ply":
         system = struct.pack("<I", 1 + _SYSTEMS.index(_PLY_SYSTEM))
         extensions = _RECORD.pack(_COORDINATE_SYSTEM, len(system)) + system
-    # As many fractional bits as the detail needs, but never so many that a position wraps.
-    reach = float(np.abs(gaussians.means.numpy()).max(initial=1e-30))
-    if reach > _LARGEST_POSITION:
-        raise FormatError(f"SPZ holds no coordinate beyond {_LARGEST_POSITION:,}")
-    step = q.position_step(gaussians.log_scales.numpy(), packing.coarseness)
-    bits = max(0, min(math.ceil(-math.log2(step)), int(math.log2(_LARGEST_POSITION / reach)), 24))
+    step = position_step or q.position_step(gaussians.log_scales.numpy(), packing.coarseness)
+    bits = fractional_bits(gaussians.means.numpy(), step)
     batches = (q.space_order(gaussians) if order is None else order).split(_ROWS_AT_ONCE)
     streams = zip(
         *(_quantised(take_rows(gaussians, rows), bits, packing) for rows in batches), strict=True
@@ -73,12 +77,21 @@ def encode(
     flags = _ANTIALIASED * file.antialiased | _EXTENDED * bool(extensions)
     degree = sh_degree_of(gaussians)
     header = _HEADER.pack(MAGIC, _WRITTEN_VERSION, len(gaussians.means), degree, bits, flags, 0)
-    # These bytes seldom repeat, so searching for matches is slow and makes the file larger.
-    packer = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_HUFFMAN_ONLY)
+    # These bytes seldom repeat except in runs, so other matches are slow and make it larger.
+    packer = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_RLE)
     parts = [packer.compress(header)]
-    for stream in streams:
-        parts += [*map(packer.compress, stream), packer.flush(zlib.Z_BLOCK)]
+    for stream, block in zip(map(b"".join, streams), _BLOCK_BYTES, strict=True):
+        for start in range(0, len(stream), block):
+            parts += [packer.compress(stream[start : start + block]), packer.flush(zlib.Z_BLOCK)]
     return b"".join([*parts, packer.compress(extensions), packer.flush()])
+
+
+def fractional_bits(means: q.Floats, step: float) -> int:
+    """As many as that step needs, but never so many that a position wraps."""
+    reach = float(np.abs(means).max(initial=1e-30))
+    if reach > _LARGEST_POSITION:
+        raise FormatError(f"SPZ holds no coordinate beyond {_LARGEST_POSITION:,}")
+    return max(0, min(math.ceil(-math.log2(step)), int(math.log2(_LARGEST_POSITION / reach)), 24))
 
 
 def unit_for(gaussians: Gaussians, wanted: float = 1.0) -> float:
@@ -108,15 +121,19 @@ def _quantised(gaussians: Gaussians, bits: int, packing: Packing) -> list[bytes]
     opacity_step, colour_step, scale_step, turn_step, sh_step = _STEPS[packing.coarseness]
     positions = np.rint(means.astype(np.float64) * 2.0**bits).astype("<i4", order="C")
     largest, others = q.smallest_three(np.roll(quats, -1, axis=1))
-    sizes = (np.rint(511 * np.abs(others) / turn_step) * turn_step).clip(max=511).astype(np.int64)
+    sizes = (
+        (np.rint(TURN_LEVELS * np.abs(others) / turn_step) * turn_step)
+        .clip(max=TURN_LEVELS)
+        .astype(np.int64)
+    )
     fields = sizes | ((others < 0) & (sizes > 0)) << 9
     streams = [
         positions.view(np.uint8).reshape(-1, 4)[:, :3],
         q.to_bytes(255 * opacities, opacity_step),
-        q.to_bytes(255 * (_COLOUR_SCALE * sh[:, 0] + 0.5), colour_step),
-        q.to_bytes(16 * (log_scales + 10), scale_step),
+        q.to_bytes(255 * (COLOUR_SCALE * sh[:, 0] + 0.5), colour_step),
+        q.to_bytes(SCALE_LEVELS * (log_scales + 10), scale_step),
         (largest << 30 | (fields << _ROTATION_SHIFTS).sum(axis=1)).astype("<u4"),
-        q.to_bytes(128 * sh[:, 1:] + 128, sh_step),
+        q.to_bytes(SH_LEVELS * (sh[:, 1:] + 1), sh_step),
     ]
     return [stream.tobytes() for stream in streams]
 
@@ -209,12 +226,12 @@ def _dequantised(streams: list[q.Bytes], bits: int) -> Gaussians:
     else:
         words = turns.view("<u4")
         fields = words >> _ROTATION_SHIFTS
-        others = (fields & 511) / 511 * np.where(fields & 512, -1, 1)
+        others = (fields & 511) / TURN_LEVELS * np.where(fields & 512, -1, 1)
         xyzw = q.from_smallest_three(words[:, 0] >> 30, others)
     sh = np.zeros((count, 1 + rest.shape[1] // 3, 3), np.float32)
     sh[:, 1:] = rest.reshape(sh[:, 1:].shape)
-    sh -= 128
-    sh /= 128
-    sh[:, 0] = (colours / 255 - 0.5) / _COLOUR_SCALE
+    sh -= SH_LEVELS
+    sh /= SH_LEVELS
+    sh[:, 0] = (colours / 255 - 0.5) / COLOUR_SCALE
     logits = q.logits_of(opacities[:, 0] / 255)
-    return gaussians_of(means, scales / 16 - 10, np.roll(xyzw, 1, axis=1), logits, sh)
+    return gaussians_of(means, scales / SCALE_LEVELS - 10, np.roll(xyzw, 1, axis=1), logits, sh)

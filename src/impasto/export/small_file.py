@@ -1,9 +1,10 @@
-"""Plans a SOG that must fit a size: its count, and how long to fine-tune it."""
+"""Plans a SOG or SPZ that must fit a size: its count, and how long to fine-tune it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from impasto.export.source import ExportSource
-from impasto.splat.compression.sized_sog import SizedSog, count_for, sized_sog
+from impasto.splat.compression.fitting import Fit, SizedFile
 from impasto.splat.compression.teacher import STRIDE
 
 # A step's work is its Gaussians, of which those out of view count a fifth, and half of its pixels.
@@ -14,18 +15,17 @@ _GAUSSIANS_A_STEP = 10  # so that a tiny scene is quick
 _SHRINK = 0.7
 
 
-def small_sog(
-    source: ExportSource, limit: int, degree: int, unit: float, report: Callable[[float], None]
-) -> SizedSog | None:
+def small_file(
+    source: ExportSource, fit: Fit[Any], degree: int, report: Callable[[float], None]
+) -> SizedFile | None:
     """None if not even one Gaussian fits."""
     total = len(source.whole.means)
-    count = min(total, count_for(limit, degree, source.teacher))
+    count = min(total, fit.count(degree))
     while True:
         student = source.scene_of(source.reduced(count / total, degree)[0].gaussians).model
         if not len(student.means):
             return None
-        steps = _steps(source, count)
-        made = sized_sog(student, source.teacher, limit, steps, unit, report)
+        made = fit.run(student, _steps(source, count), report)
         if made is not None or (count == 1 and degree == 0):
             return made
         count, degree = max(1, int(_SHRINK * count) - 100), degree if count > 1000 else 0
