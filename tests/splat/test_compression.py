@@ -3,13 +3,16 @@ import pytest
 import torch
 
 from impasto import ExportOptions, api
+from impasto.core.framing import USUAL_UP, Framing
 from impasto.core.gaussians import Gaussians
 from impasto.ops.reference.projection import factored, harmonics
+from impasto.run.viewing.covering import cameras_for
 from impasto.splat.compression import rounding
 from impasto.splat.compression.merging import merged
 from impasto.splat.compression.sh_palette import ShMetric, with_palette
 from impasto.splat.formats.table import read_splat_file
-from support.scenes import noise, random_gaussians
+from impasto.splat.scene import SplatScene
+from support.scenes import REFERENCE, noise, random_gaussians
 
 
 def covariances(gaussians):
@@ -80,3 +83,18 @@ def test_each_stage_of_fine_tuning_leaves_a_better_file(suffix, run, tmp_path, m
     assert rounded.psnr + 0.3 < short.psnr < staged.psnr - 0.2
     assert all(0.96 * 22_000 < file.size <= 22_000 for file in (rounded, short, staged))
     assert len(read_splat_file(staged.path).gaussians.means) == staged.gaussians
+
+
+@pytest.mark.parametrize("eye", [(0, -2, 0.2), (0, -0.5, 2)], ids=["survey", "street"])
+def test_a_file_is_seen_all_over_though_its_first_view_shows_little_of_it(eye):
+    ground = random_gaussians(3000)
+    ground.means[:] = (
+        24 * torch.rand(3000, 3, generator=torch.manual_seed(0)) - 12
+    ) * torch.tensor([1, 0, 0.2])
+    framing = Framing(np.array(eye, float), np.zeros(3), USUAL_UP)
+    scene = SplatScene(ground, REFERENCE, 0.01, USUAL_UP)
+    seen = [
+        c.pixels_of(ground.means.double().numpy())
+        for c in cameras_for(scene, framing, stands_alone=False)
+    ]
+    assert (np.sum([inside & (depth < 7) for _, depth, inside in seen], axis=0) >= 3).mean() > 0.97

@@ -34,6 +34,7 @@ from impasto.run.folder import THUMBNAILS, Run
 from impasto.run.pictures import THUMBNAIL_SIZE, thumbnail_name
 from impasto.run.scenes import is_splat_file, require_field_kernels, scene_of
 from impasto.run.sharded import ShardedScene
+from impasto.run.viewing.covering import cameras_for
 from impasto.run.viewing.layout import Layout, analyse_layout, framing_from_outside, stands_alone
 from impasto.splat.dynamic.scene import MovingScene
 from impasto.splat.formats.file import SplatFile
@@ -232,8 +233,8 @@ class OpenedScene:
     def sample_cameras(self) -> list[Camera]:
         """Its training cameras in order of name, or for a file some round it or in it."""
         if self.run is None:
-            framing, times = self.framing, self.scene().time_range
-            around = framing.all_round() if self.field_of_view.contain else framing.from_within()
+            scene, times = self.scene(), self.scene().time_range
+            around = cameras_for(scene, self.framing, stands_alone=self.field_of_view.contain)
             shares = np.random.default_rng(0).permutation(np.linspace(0, 1, len(around))).tolist()
             return [replace(c, time=time_at(times, s)) for c, s in zip(around, shares, strict=True)]
         cameras, photos = self.cameras(), self.run.manifest.train
