@@ -63,9 +63,8 @@ format: .venv/.dev
 	$(SET_UP) --dev
 	@touch $@ .venv/.product
 
-# Other people's programs: Open3D for meshes, readers of splat files, and checks of JavaScript.
+# Other people's programs: readers of splat files and meshes, and checks of JavaScript.
 .venv/.others: .venv/.dev Makefile | node
-	$(BIN)/python -c "import open3d" 2>/dev/null || $(BIN)/pip install -q "open3d>=0.19"
 	rm -rf build/node
 	npm install --silent --no-package-lock --prefix build/node \
 	  @playcanvas/splat-transform@3.13.1 gltf-validator@2.0.0-dev.3.10 \

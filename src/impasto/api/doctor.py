@@ -19,7 +19,8 @@ from impasto.ops.reference import ReferenceKernels
 
 _EXTRAS = {
     "gsplat": "--backend gsplat",
-    "open3d": "--mesh",
+    "fast_simplification": "--mesh --faces",
+    "xatlas": "--mesh --texture",
     "tensorboard": "--tensorboard",
     "transformers": "`embed`",
 }

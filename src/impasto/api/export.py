@@ -126,17 +126,16 @@ def export_mesh(
     overwrite: bool = False,
     listener: Listener = ignore,
 ) -> "ExportedMesh":
-    """Write the surface of a run, or of a splat file, as OBJ, PLY or GLB. It needs Open3D."""
+    """Write the surface of a run, or of a splat file, as OBJ, PLY or GLB."""
     require("trimesh")
     from impasto.export.surface import mesh_file  # splats should not wait for trimesh
 
     options = options or ExportOptions()
     without_a_player(options).check_suit_a_mesh()
-    opened = _opened(source, options, up, device, backend)
+    opened = _opened(source, options, up, device, backend, as_mesh=True)
     opened, scene = _for_a_surface(opened, options, listener)
-    report = partial(reporter(listener), "Fusing depth")
     return mesh_file.export_mesh(
-        opened, scene, Path(out), options, overwrite=overwrite, report=report
+        opened, scene, Path(out), options, overwrite=overwrite, report=reporter(listener)
     )
 
 
@@ -190,7 +189,11 @@ def _opened(
     device: DeviceName,
     backend: BackendName,
     streaming: Callable[[ShardedScene], bool] | None = None,
+    *,
+    as_mesh: bool = False,
 ) -> OpenedScene:
+    if not as_mesh and (options.texture or options.faces is not None):
+        raise ImpastoError("--texture and --faces are for a mesh. Add --mesh, or leave them out.")
     chosen = choose_device(device)
     return OpenedScene.open(
         as_path_or_splats(source), chosen, backend, up, options.spz_axes, streaming

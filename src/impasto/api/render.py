@@ -6,17 +6,17 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.framing import field_of_view
 from impasto.core.options import BackendName, DeviceName, SpzAxes, UpName, VideoOptions
-from impasto.core.protocols import RenderOptions, Scene
+from impasto.core.protocols import Scene
 from impasto.core.system.libraries import require
 from impasto.core.timing import TimeRange, moves, playing_seconds, range_of, time_at
 from impasto.core.trim import Box, Trim
+from impasto.export import orthophoto
 from impasto.export.paths.camera_path import (
     FPS,
     LONGEST_SIDE,
@@ -29,6 +29,7 @@ from impasto.export.paths.camera_path import (
 )
 from impasto.export.paths.flights import default_flight, turntable
 from impasto.export.paths.path_reader import read_path
+from impasto.export.pictures import LayerPainter, Step
 from impasto.ops.backend import choose_device
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.reframing import NothingLeftError, contents
@@ -44,6 +45,9 @@ class Rendered:
     width: int
     height: int
     fps: float
+    depth_step: Step | None = None  # of a level, in pictures of 16 bits
+    pixel_step: Step | None = None  # of an orthographic picture
+    world_file: Path | None = None
 
 
 def render(
@@ -58,18 +62,30 @@ def render(
     overwrite: bool = False,
     listener: Listener = ignore,
 ) -> Rendered:
-    """Render a flight through a run or a splat file, to a video or a folder of PNG frames."""
+    """Render a flight through a run or a splat file, to a video or a folder of PNG frames.
+
+    With `options.ortho`, it is one picture from above instead.
+    """
     require("av")
     from impasto.export import video  # it brings PyAV, which other commands should not wait for
 
     target, options = Path(out), options or VideoOptions()
-    video.check_target(target, overwrite=overwrite, transparent=options.is_transparent)
+    if options.ortho:
+        orthophoto.check_target(target, overwrite=overwrite)
+    else:
+        video.check_target(target, overwrite=overwrite, transparent=options.is_transparent)
     opened = OpenedScene.open(Path(source), choose_device(device), backend, up, spz_axes)
     name = "black" if options.is_transparent else options.background
     colour = None if name is None else parse_colour(name)
     if options.time is not None:
         opened.check_time(options.time)
     opened, scene = selected(opened, options, notifier(listener))
+    if options.ortho:
+        behind = None if options.is_transparent else colour
+        made = orthophoto.write_orthophoto(opened, scene, target, options, behind)
+        return Rendered(
+            target, 1, made.width, made.height, 0, made.level, made.pixel, made.world_file
+        )
     if options.path is None:
         path = _default_path(opened, scene, options)
     else:
@@ -79,16 +95,11 @@ def render(
     background = colour or path.background or opened.background
     path = _in_time(path, scene.time_range, options)
     width, height = _size(path.cameras[0], options, even=video.is_video(target))
+    paint = LayerPainter(opened, scene, path.cameras, options, exact=not video.is_video(target))
 
     def images() -> Iterator[Tensor]:
         for done, camera in enumerate(path.cameras, start=1):
-            drawn = scene.render(
-                _through(camera, width, height, options), RenderOptions(background)
-            )
-            if options.is_transparent:  # over black, a colour comes multiplied by its alpha
-                yield torch.cat([drawn.colour / drawn.alpha.clamp(min=1e-6), drawn.alpha[None]])
-            else:
-                yield drawn.colour
+            yield paint(_through(camera, width, height, options), background)
             listener(Working("Rendering", done / len(path.cameras)))
 
     if video.is_video(target):
@@ -96,7 +107,7 @@ def render(
     else:
         video.check_frames(target, len(path.cameras))
         video.write_frames(target, images())
-    return Rendered(target, len(path.cameras), width, height, path.fps)
+    return Rendered(target, len(path.cameras), width, height, path.fps, paint.depth_step)
 
 
 def _size(first: Camera, options: VideoOptions, *, even: bool) -> tuple[int, int]:

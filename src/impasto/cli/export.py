@@ -35,7 +35,7 @@ def main(
         source: A run folder, a splat file or a .nerf file.
         out: The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb, .html or .i4d;
             DIR/lod-meta.json for a streamed SOG; for a radiance field, .nerf.
-        mesh: Write a coloured surface instead, as .obj, .ply or .glb. It needs Open3D.
+        mesh: Write a coloured surface instead, as .obj, .ply or .glb.
         up: The axis that points up in the source, if it opens on its side.
         device: Where to render the views that rank and compare Gaussians.
         backend: Whose kernels to use on a GPU; auto means our own.
@@ -109,7 +109,11 @@ def summarise(made: "Exported | ExportedField | ExportedMesh | ExportedPoints") 
     elif isinstance(made, ExportedPoints):
         report(f"Wrote {made.path}: {made.points:,} points, {size}.")
     else:
-        report(f"Wrote {made.path}: {made.triangles:,} triangles, {size}.")
+        side = made.texture_side
+        texture = f" and a texture of {side}×{side}" if side else ""
+        report(f"Wrote {made.path}: {made.triangles:,} triangles{texture}, {size}.")
+        if made.companions:
+            report(f"Keep {' and '.join(own.name for own in made.companions)} beside it.")
 
 
 def _likeness(psnr: float, original: str) -> str:

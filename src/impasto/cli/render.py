@@ -17,11 +17,11 @@ def main(
     backend: BackendName = "auto",
     overwrite: bool = False,
 ) -> int:
-    """Render a flight through a scene.
+    """Render a flight through a scene, or a picture of it from above.
 
     Args:
         source: A run folder or a splat file.
-        out: An .mp4 or .webm file, or a folder for PNG frames.
+        out: An .mp4 or .webm file, or a folder for PNG frames. With --ortho, a .png.
         up: The axis that points up, if the scene comes out on its side.
         spz_axes: Whether an SPZ file has y up, as that format says, or a PLY's axes.
         device: auto takes an NVIDIA GPU if there is one.
@@ -43,7 +43,13 @@ def main(
             overwrite=overwrite,
             listener=display,
         )
-    report(
-        f"Wrote {out}: {made.frames:,} frames of {made.width}×{made.height}, {made.fps:g} a second."
-    )
+    size = f"{made.width}×{made.height}"
+    if made.world_file is None:
+        report(f"Wrote {out}: {made.frames:,} frames of {size}, {made.fps:g} a second.")
+    else:
+        report(f"Wrote {out}: {size}, at {made.pixel_step} a pixel.")
+        report(f"{made.world_file} places it for a GIS. That can reveal a geo-referenced site.")
+    if made.depth_step is not None:
+        measure = "height" if options.ortho else "depth"
+        report(f"A level is {made.depth_step} of {measure}, and 0 means none.")
     return 0

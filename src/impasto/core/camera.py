@@ -78,6 +78,14 @@ class Camera:
     def eye(self) -> Array:
         return -self.rotation.T @ self.camera_from_world[:, 3]
 
+    @property
+    def normalised_intrinsics(self) -> Array:
+        """[3, 3], for a picture that runs from −1 to 1 each way, as `grid_sample` has it."""
+        x, y = 2 / self.width, 2 / self.height
+        return np.array(
+            [[x * self.fx, 0, x * self.cx - 1], [0, y * self.fy, y * self.cy - 1], [0, 0, 1]]
+        )
+
     def resized(self, width: int, height: int) -> Camera:
         """The same field of view on another pixel grid."""
         x, y = width / self.width, height / self.height

@@ -15,6 +15,7 @@ MethodName = Literal["splat", "dynamic", "nerf"]
 PresetName = Literal["default", "3dgs"]
 LevelName = Literal["auto", "subpart", "part", "whole"]
 Example = tuple[str, float, float]  # a photo's name, and x and y in its pixels
+LayerName = Literal["colour", "depth", "normal"]
 SpzAxes = Literal["rub", "ply"]
 UpName = Literal["x", "y", "z", "minus-x", "minus-y", "minus-z"]
 UP_AXES = {
@@ -25,9 +26,10 @@ UP_AXES = {
 WORKER_TIMEOUT = 60.0  # seconds
 MOST_CELLS, MOST_HASH_BITS, MOST_COMPACT_BITS = 256, 22, 16
 _MOST = {"mesh_detail": 1000, "cells": MOST_CELLS, "boxes": MOST_CELLS, "hash_bits": MOST_HASH_BITS}
+_OF_FLIGHTS = "path", "seconds", "fps", "size", "fov", "arc", "elevation", "still_camera"
 _LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
           "batch_size": 1, "frames": 3, "mesh_detail": 16, "lm_cache": 0, "cells": 1, "boxes": 1,
-          "hash_bits": 6, "views": 1, "prompts": 1}  # fmt: skip
+          "hash_bits": 6, "views": 1, "prompts": 1, "faces": 100}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +81,9 @@ class TrainOptions:
 
     elastic: bool = False
     """Spend the later part of the run on smaller sizes, so that any --keep looks good."""
+
+    surface: bool = False
+    """Make the Gaussians flat and lay them on the surfaces, for a far better --mesh."""
 
     exposure: bool = True
     """Learn each photo's exposure and white balance, so that they stay out of the scene."""
@@ -265,6 +270,12 @@ class VideoOptions(Selection):
     still_camera: bool = False
     """Hold the camera where the path begins, while time runs."""
 
+    layer: LayerName = "colour"
+    """What to draw. In PNG files, depth has 16 bits and a stated unit."""
+
+    ortho: bool = False
+    """Draw one orthographic picture from above, with its scale, as a .png."""
+
     def __post_init__(self) -> None:
         if self.seconds is not None and not 0 < self.seconds < math.inf:
             raise ImpastoError(f"--seconds is {self.seconds}. Give a length above zero.")
@@ -279,6 +290,13 @@ class VideoOptions(Selection):
             raise ImpastoError("--size and --resolution both set the size. Give only one.")
         if self.size is not None and self.sides is None:
             raise ImpastoError(f"--size is {self.size!r}. Give pixels, such as 1920x1080.")
+        for name in _OF_FLIGHTS if self.ortho else ():
+            if getattr(self, name) is not getattr(VideoOptions, name):
+                raise ImpastoError(f"--ortho draws one picture from above. Leave out {flag(name)}.")
+        if self.layer != "colour" and self.background is not None:
+            raise ImpastoError(
+                f"--layer {self.layer} is black where empty. Leave out --background."
+            )
         super().__post_init__()
         _check_fields(self)
 
@@ -327,6 +345,12 @@ class ExportOptions(Selection):
 
     mesh_detail: int = 200
     """With --mesh or --points, how many voxels span the distance from a camera to the subject."""
+
+    texture: bool = False
+    """With --mesh, bake a texture in place of vertex colours."""
+
+    faces: int | None = None
+    """With --mesh, simplify to at most this many triangles. With --texture, 200,000 by default."""
 
     time: float | None = None
     """Export this moment of a moving scene, held still."""
@@ -379,7 +403,9 @@ class ExportOptions(Selection):
 
     def check_suit_a_mesh(self) -> None:
         if self.keep is not None or self.max_size is not None:
-            raise ImpastoError("--keep and --max-size are for splats. Lower --mesh-detail instead.")
+            raise ImpastoError(
+                "--keep and --max-size are for splats. For a mesh, lower --faces or --mesh-detail."
+            )
 
 
 def _check_numbers(name: str, given: tuple[float, ...] | None, count: int) -> None:

@@ -18,6 +18,10 @@ TIME = "time"  # among the controls given to `Scene.gaussians`, the moment to ta
 VELOCITY = "velocity"
 # The layers [H, W] of a scene that has been asked for something: from 0 to 1, and bool.
 RELEVANCY, MASK = "relevancy", "mask"
+# The layers of a surface. NORMAL [3, H, W] has unit normals in camera axes, or zeros.
+# PLANE_DEPTH [H, W] is where each ray meets the blend of the Gaussians' planes, and MEDIAN_DEPTH
+# where it meets that of the one which takes its light below a half. Both are 0 where there is none.
+NORMAL, PLANE_DEPTH, MEDIAN_DEPTH = "normal", "plane_depth", "median_depth"
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,12 @@ class View:
         return image
 
 
+def slopes_of(camera: Camera, device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
+    """x [W] and y [H, 1] of each pixel's ray, at a depth of one."""
+    x, y = (torch.arange(n, device=device) + 0.5 for n in (camera.width, camera.height))
+    return (x - camera.cx) / camera.fx, (y[:, None] - camera.cy) / camera.fy
+
+
 def squared_slopes(camera: Camera, device: torch.device | str = "cpu") -> Tensor:
     """[H, W]: the squared tangent of the angle between each pixel's ray and the optical axis."""
     x, y = (torch.arange(n, device=device) + 0.5 for n in (camera.width, camera.height))

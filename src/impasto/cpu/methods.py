@@ -7,13 +7,21 @@ from impasto.core.arrays.codes import CODE_WIDTH, Codes, CosineQuery
 from impasto.core.arrays.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
+    PLANE_WIDTH,
     SPLAT_WIDTH,
     Layers,
     Projected,
     RasterSettings,
     Tiles,
 )
-from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
+from impasto.core.gaussians import (
+    FORMS,
+    AnyGaussians,
+    FactoredGaussians,
+    Gaussians,
+    MovingGaussians,
+    Sliced,
+)
 from impasto.core.view import Colour
 from impasto.cpu.memory import CpuCaller, array, arrays, empty, in_place
 
@@ -86,6 +94,31 @@ class CpuMethodKernels(CpuCaller):
         pairs = empty(len(matrices), 4)
         self._run("least_eigenpairs", array(matrices), array(pairs))
         return pairs
+
+    def project_planes(
+        self, gaussians: AnyGaussians, raster: RasterSettings, rows: Tensor
+    ) -> Tensor:
+        planes, form = empty(len(rows), PLANE_WIDTH), FORMS.index(type(gaussians))
+        self._run(
+            "project_planes", form, arrays(gaussians), array(rows), raster.values(), array(planes)
+        )
+        return planes
+
+    def project_planes_backward_add(
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_planes: Tensor,
+        gradients: Gaussians,
+    ) -> None:
+        seen = arrays(gaussians), array(rows), raster.values(), array(d_planes)
+        self._run("project_planes_backward_add", *seen, in_place(gradients))
+
+    def median_splats(self, splats: Tensor, tiles: Tiles) -> Tensor:
+        found = empty(tiles.bottom - tiles.top, tiles.width, dtype=torch.int32)
+        self._run("median_splats", array(splats), tiles, array(found))
+        return found
 
     def blend_codes(self, splats: Tensor, tiles: Tiles, codes: Codes, atoms: int) -> Tensor:
         image = empty(atoms, tiles.bottom - tiles.top, tiles.width).zero_()

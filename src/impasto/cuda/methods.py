@@ -9,6 +9,7 @@ from impasto.core.arrays.codes import CODE_WIDTH, Codes, CosineQuery
 from impasto.core.arrays.splats import (
     CURVATURE_WIDTH,
     GRADIENT_WIDTH,
+    PLANE_WIDTH,
     SPLAT_WIDTH,
     SPLITTING_WIDTH,
     Layers,
@@ -17,7 +18,13 @@ from impasto.core.arrays.splats import (
     Tiles,
     check_array,
 )
-from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced
+from impasto.core.gaussians import (
+    AnyGaussians,
+    FactoredGaussians,
+    Gaussians,
+    MovingGaussians,
+    Sliced,
+)
 from impasto.core.view import Colour
 from impasto.cuda.calling import CudaCaller, checked, checked_rows, gaussian_arrays, visible_rows
 
@@ -108,6 +115,38 @@ class CudaMethodKernels(CudaCaller, ABC):
         matrices = checked("matrices", matrices, count, SPLITTING_WIDTH)
         self._launch_over("least_eigenpairs", count, matrices, count, pairs)
         return pairs
+
+    def project_planes(
+        self, gaussians: AnyGaussians, raster: RasterSettings, rows: Tensor
+    ) -> Tensor:
+        planes, seen = self._empty(len(rows), PLANE_WIDTH), (checked_rows(rows), len(rows))
+        given = gaussian_arrays(gaussians, raster)
+        self._launch_over("project_planes", len(rows), *given, *seen, raster.values(), planes)
+        return planes
+
+    def project_planes_backward_add(
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_planes: Tensor,
+        gradients: Gaussians,
+    ) -> None:
+        count = len(rows)
+        for name, array, width in zip(gradients._fields, gradients, (3, 3, 4), strict=False):
+            check_array(name, array, count, width)
+        self._launch_over(
+            "project_planes_backward_add",
+            count,
+            *(*gaussian_arrays(gaussians, raster)[1:], checked_rows(rows), count, raster.values()),
+            checked("d_planes", d_planes, count, PLANE_WIDTH),
+            *gradients[:3],
+        )
+
+    def median_splats(self, splats: Tensor, tiles: Tiles) -> Tensor:
+        found = self._empty(tiles.bottom - tiles.top, tiles.width, dtype=torch.int32)
+        self._over_tiles("median_splats", splats, tiles, found)
+        return found
 
     def blend_codes(self, splats: Tensor, tiles: Tiles, codes: Codes, atoms: int) -> Tensor:
         image = torch.zeros(atoms, tiles.bottom - tiles.top, tiles.width, device=self._device)

@@ -42,7 +42,7 @@ def placed(
     length = (1 / metres if metres else opened.unit) / (options.scale or 1)
     move = _centred(old) if options.upright else None
     if format_has_up and move is None:
-        move = _levelled(old.up, measured=bool(frame and frame.level))
+        move = levelled(old.up, measured=bool(frame and frame.level))
     up = old.up if move is None else move.turn @ old.up
     if (move := _as_asked(move, opened, options)) is None:
         return None, SplatFile(
@@ -102,7 +102,7 @@ def _centred(framing: Framing) -> ExportTransform:
     return ExportTransform(turn, -turn @ framing.target)
 
 
-def _levelled(up: Array, *, measured: bool) -> ExportTransform | None:
+def levelled(up: Array, *, measured: bool) -> ExportTransform | None:
     up = unit(up)
     up = up.round() if np.abs(up).max() > (1 - 1e-8 if measured else _ALONG_AN_AXIS) else up
     if np.array_equal(up, USUAL_UP):

@@ -17,6 +17,7 @@ from impasto.core.files.atomic import PARTIAL_SUFFIX, atomic_write, writing
 from impasto.data.files import read_bytes
 from impasto.data.images import png
 from impasto.data.poses.listing import some_of
+from impasto.export.pictures import png_pixels
 from impasto.export.target import check_absent
 from impasto.run.pictures import as_pixels
 
@@ -59,7 +60,7 @@ def write_frames(folder: Path, images: Iterable[Tensor]) -> None:
     for index, image in enumerate(images):
         _check_replaceable([path := _frame_path(folder, index)])  # a render can take hours
         content = io.BytesIO()
-        Image.fromarray(as_pixels(image)).save(content, "PNG", compress_level=1)
+        Image.fromarray(png_pixels(image)).save(content, "PNG", compress_level=1)
         body = content.getvalue().removesuffix(png.END)
         with atomic_write(path) as file:
             file.write(body + _ending(path, body))

@@ -46,7 +46,6 @@ _SWEEPS = 5  # of Jacobi's rotations
 
 @dataclass(frozen=True)
 class Intersections(ReferenceTiles):
-    rows: Tensor  # of the splats that gsplat is given
     offsets: Tensor
     flatten_ids: Tensor
 
@@ -175,6 +174,9 @@ class GsplatKernels(ReferenceKernels):
         if absgrad:
             d_splats[tiles.rows, ABSGRAD] = centres.absgrad[0]
         return d_splats
+
+    def median_splats(self, splats: Tensor, tiles: Tiles) -> Tensor:
+        raise ImpastoError("gsplat has no kernel for median depth. Leave out --backend gsplat.")
 
     def least_eigenpairs(self, matrices: Tensor) -> Tensor:
         """By Jacobi's rotations. On a GPU, `eigh` fails above some 32,000 matrices."""

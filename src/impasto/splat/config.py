@@ -26,6 +26,7 @@ class SeedingConfig:
     scale: Positive = 1.2  # of the RMS distance to the three nearest points
     scale_range: tuple[Positive, Positive] = (1e-4, 0.05)  # in typical depths
     fill_gaps: bool = True  # add points wherever a photo has none
+    ground: bool = False  # and put none of those under the plane that the capture stands on
     orient: bool = True  # turn each Gaussian's third axis to the normal of its neighbours
 
     def __post_init__(self) -> None:

@@ -49,6 +49,7 @@ class SplatGradients(NamedTuple):
     rows: Tensor
     d_splats: Tensor
     visible: int  # rows, on all ranks
+    d_planes: Tensor | None = None  # if a loss needed normals
 
 
 @dataclass(eq=False)
@@ -104,9 +105,11 @@ class StillModel(Model[Gaussians]):
 
     def backward(self, view: SplatGradients, *, pose: bool) -> tuple[Gaussians, Tensor | None]:
         gaussians = Gaussians._make(view.snapshot.gaussians)
-        return self.renderer.kernels.project_backward(
-            gaussians, view.raster, view.rows, view.d_splats, pose=pose
-        )
+        kernels, seen = self.renderer.kernels, (gaussians, view.raster, view.rows)
+        gradients, d_pose = kernels.project_backward(*seen, view.d_splats, pose=pose)
+        if view.d_planes is not None:
+            kernels.project_planes_backward_add(*seen, view.d_planes, gradients)
+        return gradients, d_pose
 
     def append(self, gaussians: Gaussians) -> None:
         self.table.append(gaussians)

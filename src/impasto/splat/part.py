@@ -1,11 +1,12 @@
 """What losses, regularizers, corrections and strategies have in common."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import Field, dataclass, fields
 from typing import Any, ClassVar, dataclass_transform
 
 from torch import Tensor
 
+from impasto.core.camera import Camera
 from impasto.core.protocols import ViewSource
 from impasto.ops.setup import Setup
 from impasto.splat.model import Model
@@ -19,6 +20,8 @@ class Context:
     setup: Setup
     model: Model[Any]
     views: ViewSource  # the training photos and the capture's points, on the host
+    # Gives one of a photo's cameras the pose that has been learned for it so far.
+    corrected: Callable[[int, Camera], Camera] = lambda photo, camera: camera
 
     @property
     def table(self) -> GaussianTable[Any]:

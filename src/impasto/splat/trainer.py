@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import RasterSettings
+from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, Learned, sh_degree_of
 from impasto.core.protocols import Scene, State, ViewSource
@@ -63,6 +64,11 @@ class _Batch:
     union: RowUnion | None  # if there are several
     figures: Tensor  # this rank's part
 
+    @property
+    def only_splats(self) -> bool:
+        """Whether no gradient reaches the Gaussians through their planes."""
+        return all(view.d_planes is None for view in self.views)
+
 
 class Trainer(Generic[Learned]):
     """Every random choice follows from the seed and the step, so there is no generator to save."""
@@ -86,7 +92,7 @@ class Trainer(Generic[Learned]):
         floaters, seed = self.config.floaters, setup.config.seed
         self._floaters = None if floaters is None else FloaterFader(model, views, floaters, seed)
         for key, part in parts.items():
-            part.context = Context(setup, model, views)
+            part.context = Context(setup, model, views, self._corrected_camera)
             part.setup()
             if saved is not None:
                 part.load_state_dict(checkpoint.part_state(saved, key))
@@ -176,11 +182,15 @@ class Trainer(Generic[Learned]):
 
     def corrected(self, target: Target, sh_degree: int) -> tuple[RasterSettings, Target]:
         """How a photo is rendered, and what that is compared with, as learned so far."""
-        camera = target.view.camera
+        camera = self._corrected_camera(target.photo, target.view.camera)
         for correction in self.parts.corrections:
-            camera = correction.camera(target.photo, camera)
             target = replace(target, view=correction.view(target))
         return self.model.renderer.settings(camera, sh_degree, target.stride), target
+
+    def _corrected_camera(self, photo: int, camera: Camera) -> Camera:
+        for correction in self.parts.corrections:
+            camera = correction.camera(photo, camera)
+        return camera
 
     def _turns(self) -> range:
         size = self.setup.config.batch_size
@@ -243,12 +253,14 @@ class Trainer(Generic[Learned]):
         snapshot = self.model.at(gaussians, raster.camera.time)
         dropout = self._dropout(snapshot, turn, progress)
         candidates = dropout.rows(gaussians.means) if dropout else snapshot.candidates
+        losses = [loss for loss in parts.losses if loss.is_due(turn, progress)]
+        needs = {need for loss in losses for need in loss.needs}
         receive = self.model.renderer.start_training_frame(
             target.photo,
             self.setup.kernels.project(snapshot.gaussians, raster, candidates),
             raster.camera,
             target.background,
-            depth=any("depth" in loss.needs for loss in parts.losses),
+            depth=bool(needs & {"depth", "normals"}),
             rough=rough,
             owner=owner,
         )
@@ -259,9 +271,16 @@ class Trainer(Generic[Learned]):
             union.add(frame.rows)
         if dropout:  # after binning, which would count changed splats again
             dropout.compensate(frame.band.splats)
-        figures, d_layers = total_loss(parts.losses, frame, target)
+        surface, d_planes = None, None
+        if "normals" in needs:
+            surface = self.model.renderer.planes(snapshot.gaussians, raster, frame)
+        figures, d_layers, d_surface = total_loss(losses, frame, target, surface)
         absgrad = refining and "absgrad" in parts.strategy.needs
-        returned = frame.band.returning(frame.band_backward(d_layers, absgrad=absgrad))
+        d_band = frame.band_backward(d_layers, absgrad=absgrad)
+        if surface is not None:
+            through_planes, d_planes = surface.backward(*d_surface)
+            d_band, d_planes = d_band.add_(through_planes), frame.band.returned(d_planes)
+        returned = frame.band.returning(d_band)
         yield None
 
         d_splats = returned()
@@ -272,8 +291,8 @@ class Trainer(Generic[Learned]):
         for regularizer in self._regularizers(refining):
             if isinstance(regularizer, SplatRegularizer):
                 regularizer.add_splat_gradient(frame, d_splats)
-        visible = frame.band.visible
-        yield SplatGradients(target.photo, snapshot, raster, frame.rows, d_splats, visible), figures
+        found = frame.rows, d_splats, frame.band.visible, d_planes
+        yield SplatGradients(target.photo, snapshot, raster, *found), figures
 
     def _dropout(self, snapshot: Snapshot, turn: int, progress: float) -> Dropout | None:
         config = self.config.dropout
@@ -291,7 +310,12 @@ class Trainer(Generic[Learned]):
         progress: float,
     ) -> SparseGradients[Learned]:
         update: SparseGradients[Any]
-        if isinstance(gaussians, Gaussians) and batch.union is not None and not posing:
+        if (
+            isinstance(gaussians, Gaussians)
+            and batch.union is not None
+            and batch.only_splats
+            and not posing
+        ):
             seen = [(view.raster, view.rows, view.d_splats) for view in batch.views]
             update = mean_from_splats(self.setup.kernels, gaussians, seen, batch.union)
         else:
@@ -323,7 +347,7 @@ class Trainer(Generic[Learned]):
         model, first = self.model, batch.views[0]
         plain = isinstance(model, StillModel) and batch.union is None and not posing
         on_splats = all(isinstance(regularizer, SplatRegularizer) for regularizer in regularizers)
-        if plain and on_splats:
+        if plain and on_splats and batch.only_splats:
             optimizer.step_from_splats(
                 first.raster, first.rows, first.d_splats, progress, self.steps, first.visible
             )

@@ -1,35 +1,25 @@
 """What a frame shows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.protocols import VELOCITY, Render, RenderOptions, Scene
+from impasto.core.camera import Camera
+from impasto.core.protocols import NORMAL, VELOCITY, Render, RenderOptions, Scene
 from impasto.core.view import View
 from impasto.data.images.decoding import resize
 from impasto.run.viewing.highlights import heat_map, spotlight
+from impasto.run.viewing.layers import depth_picture, nearness_range, normal_picture
 
-# From far to near.
-_DEPTH_COLOURS = np.array(
-    [[20, 10, 60], [110, 30, 130], [215, 70, 90], [250, 160, 50], [255, 250, 200]]
-)
-_DEPTH_TABLE = torch.from_numpy(
-    np.array([np.interp(np.linspace(0, 4, 256), range(5), c) for c in _DEPTH_COLOURS.T]) / 255
-).float()
 _MARGIN = 0.1  # the grey around a photo
 
 
 def _depth(render: Render) -> Tensor:
     """Nearness, over the range that this frame holds."""
-    nearness = 1 / render.depth.clamp(min=1e-20)
-    sample = nearness[::4, ::4][render.alpha[::4, ::4] > 0.5]
-    if len(sample) == 0:
-        return torch.zeros_like(render.colour)
-    far, near = np.quantile(sample.numpy(force=True), [0.02, 0.98]).tolist()
-    levels = ((nearness - far) / max(near - far, 1e-3 * near)).clamp(0, 1).mul(255).long()
-    return _DEPTH_TABLE.to(nearness)[:, levels] * render.alpha
+    solid = render.depth * (render.alpha > 0.5)
+    return depth_picture(render.depth, *nearness_range(solid)) * render.alpha
 
 
 def _velocity(render: Render) -> Tensor:
@@ -38,14 +28,21 @@ def _velocity(render: Render) -> Tensor:
     return render.alpha * (0.5 + 0.5 * (velocities / render.depth.clamp(min=1e-20)).tanh())
 
 
-MOVING_MODE = "Velocity"
-MODES: dict[str, Callable[[Render], Tensor]] = {
+MOVING_MODE, NORMAL_MODE = "Velocity", "Normals"
+OF_RENDERS: dict[str, Callable[[Render], Tensor]] = {
     "Colour": lambda render: render.colour,
     "Depth": _depth,
     "Alpha": lambda render: render.alpha.expand(3, -1, -1),
     MOVING_MODE: _velocity,
 }
 HIGHLIGHTS = {"Mask": spotlight, "Heat map": heat_map}  # in place of colour, after a search
+MODES = "Colour", "Depth", NORMAL_MODE, "Alpha", MOVING_MODE
+
+
+def picture_of(scene: Scene, camera: Camera, options: RenderOptions, mode: str) -> Tensor:
+    if mode == NORMAL_MODE:
+        return normal_picture(scene.render(camera, replace(options, layers=(NORMAL,))), camera)
+    return (OF_RENDERS | HIGHLIGHTS)[mode](scene.render(camera, options))
 
 
 def comparison(
@@ -54,7 +51,7 @@ def comparison(
     """The photo up to `wipe` of the way across, then the render from its camera, within `size`."""
     camera = photo.camera
     camera = camera.downscaled(max(camera.width / size[0], camera.height / size[1]))
-    picture = (MODES | HIGHLIGHTS)[mode](scene.render(camera, options)).cpu().clone()
+    picture = picture_of(scene, camera, options, mode).cpu().clone()
     fitted = View(photo.name, camera, resize(photo.pixels, (camera.width, camera.height)))
     edge = round(min(1.0, max(0.0, wipe)) * camera.width)
     picture[..., :edge] = fitted.over(options.background)[..., :edge]

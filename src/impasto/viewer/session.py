@@ -20,7 +20,7 @@ from impasto.viewer.pacing import Resolution
 from impasto.viewer.panels.display import DisplayPanel
 from impasto.viewer.panels.photos import PhotosPanel
 from impasto.viewer.panels.time import TimePanel
-from impasto.viewer.pictures import HIGHLIGHTS, MODES, comparison
+from impasto.viewer.pictures import comparison, picture_of
 from impasto.viewer.state import Client, ViewerState
 
 REST_SECONDS = 0.1  # without a change, before the frame is drawn in full
@@ -142,7 +142,7 @@ class Session:
     def _picture(self, request: _Request, camera: Camera) -> Tensor:
         scene, size = self._state.scene, (camera.width, camera.height)
         if request.photo is None:
-            return (MODES | HIGHLIGHTS)[request.mode](scene.render(camera, request.options))
+            return picture_of(scene, camera, request.options, request.mode)
         return comparison(scene, request.photo, request.options, request.mode, request.wipe, size)
 
     def _leave_to_browser(self, request: _Request) -> bool:

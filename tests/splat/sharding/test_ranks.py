@@ -90,7 +90,7 @@ def one_view(group, shares, cuts):
     frame = Frame(raster.camera, rows, splats, band, BACKGROUND, with_depth=True)
     losses = [attached(PhotometricLoss(ssim_weight=0.5), GaussianTable.of(gaussians))]
     losses += [WholeImageLoss(), NeighbourLoss(weight=0.3), PixelLoss()]
-    figures, d_layers = total_loss(losses, frame, Target(0, view, raster.camera, BACKGROUND, 0))
+    figures, d_layers, _ = total_loss(losses, frame, Target(0, view, raster.camera, BACKGROUND, 0))
     d_splats = frame.backward(d_layers, absgrad=True)
     gradients = kernels.project_backward(gaussians, raster, rows, d_splats)[0]
     there, back = noise(3, len(splats), 2).double(), noise(4, len(band.splats), 2).double()

@@ -27,6 +27,7 @@ DEPTH = 9
 SPLAT_WIDTH = 10
 ABSGRAD = slice(10, 12)
 GRADIENT_WIDTH = 12
+PLANE_WIDTH = 4  # a normal and a distance, which are blended in place of colour and depth
 
 # Symmetric matrices are packed as the rows of their lower triangles.
 CURVATURE_WIDTH = 45  # 9×9, over a splat's columns before its depth

@@ -73,6 +73,15 @@ IMPASTO_INLINE Share<S> share_of(const Kind& sample, S shade, S& transmittance, 
   return {weight, sample.unless_capped(weight * shade - sample.odds * behind)};
 }
 
+// Whether this splat takes the pixel's light below a half. The pixel then has no more use for any.
+template <class S>
+IMPASTO_INLINE auto passes_median(const Sample<S>& sample, S& transmittance) {
+  const S left = transmittance - sample.alpha * transmittance;
+  const auto passes = (transmittance > 0.f) & (left < 0.5f);
+  transmittance = select(passes, S(0.f), left);
+  return passes;
+}
+
 // Sums over the pixels of one splat. g is ∂L/∂(ln α); u and v carry kExponentScale.
 template <class S>
 struct Moments {

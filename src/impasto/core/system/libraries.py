@@ -10,6 +10,7 @@ from impasto.core.errors import ImpastoError
 _PURPOSES = {
     "av": "Reading or writing video",
     "cv2": "Posing photos",
+    "fast_simplification": "Simplifying a mesh",
     "lzfse": "Reading Record3D's depth",
     "OpenEXR": "Reading an EXR depth map",
     "pillow_heif": "Reading a HEIF photo",
@@ -18,7 +19,9 @@ _PURPOSES = {
     "trimesh": "Exporting a mesh",
     "viser": "The viewer",
     "websockets": "The viewer",
+    "xatlas": "Texturing a mesh",
 }
+_OF_MESHES = "fast_simplification", "xatlas"
 
 
 def require(*modules: str) -> None:
@@ -26,7 +29,8 @@ def require(*modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             package = "opencv-python-headless" if module == "cv2" else module.replace("_", "-")
+            wanted = "'impasto[mesh]'" if module in _OF_MESHES else package
             raise ImpastoError(
                 f"{_PURPOSES[module]} needs {package}, which is not installed. Install it with "
-                f"`pip install {package}`."
+                f"`pip install {wanted}`."
             )

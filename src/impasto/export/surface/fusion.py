@@ -1,39 +1,42 @@
-"""A surface from any Scene, by fusing its rendered depth into a signed distance field."""
+"""A surface from depth maps, through a truncated signed distance field (Curless and Levoy, 1996).
+
+Distances are across the surface and not along the ray, so ground that is seen at a slant stays
+whole. Views that see past a voxel vote against it, and do not move the surface.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 import scipy
 import torch
-from numpy.typing import NDArray
-from torch.nn.functional import max_pool2d
+from torch import Tensor
 
-from impasto.core.camera import Array, Camera, spread_indices
-from impasto.core.errors import ImpastoError
 from impasto.core.options import ExportOptions
-from impasto.core.protocols import RenderOptions, Scene
-from impasto.core.srgb import Levels
-from impasto.core.trim import Trim
+from impasto.core.sampling import projected
+from impasto.core.trim import Box, Trim
+from impasto.export.surface.depth_maps import REACH, DepthMap
+from impasto.export.surface.mesh import NO_MESH, Indices, Mesh, with_holes_filled, without_scraps
+from impasto.export.surface.voxels import (
+    CORNERS,
+    cells_of,
+    dilated,
+    distinct,
+    keys_of,
+    smoothed,
+    surface_nets,
+)
 
-SIDE, MOST_VIEWS = 640, 150
-REACH = 2.5  # in distances to the subject; what lies further from a camera is backdrop
 COARSENING = 4  # a backdrop is fused in bands of depth, each with voxels this many times larger
-LEAST_ALPHA = 0.7
-STEEPEST = 8.0  # change of depth for a sideways step; beyond it, a pixel mixes two surfaces
-TRUNCATION = 4.0  # voxels
-LEAST_VIEWS = 3  # that must agree on a voxel
+TRUNCATION = 3.0  # voxels
+LEAST_VIEWS = 2  # that must agree on a voxel
+AGAINST = 0.5  # what a view that sees past a voxel weighs, beside one that sees a surface there
+# Where the views of a voxel differ by more than this many voxels, its neighbours count for more.
+DISAGREEMENT, SMOOTHING_ROUNDS = 0.25, 8
 LEAST_PIECE = 0.002  # of all the triangles
-_BLOCK = 8  # voxels along a side
-
-
-class Mesh(NamedTuple):
-    vertices: Array  # [V, 3]
-    faces: NDArray[np.int64]  # [F, 3]
-    colours: Levels  # [V, 3], sRGB
-
-
-_NO_MESH = Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int64), np.zeros((0, 3)))
+WIDEST_HOLE = 0.2  # its radius, in distances to the subject
+_SLANTED = 0.15  # a cosine; no view's truncation reaches further along its ray than at this one
+_BLOCKS_AT_ONCE = 1 << 15  # of eight voxels
 
 
 def is_whole(options: ExportOptions, trim: Trim) -> bool:
@@ -41,120 +44,112 @@ def is_whole(options: ExportOptions, trim: Trim) -> bool:
     return not options.trim or trim.crop is not None or options.has_shape
 
 
-def require_open3d() -> Any:
-    try:
-        import open3d
-    except (ImportError, OSError) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "open3d":
-            raise ImpastoError(
-                "--mesh needs Open3D. Install it with `pip install open3d`."
-            ) from error
-        raise ImpastoError(
-            f"--mesh needs Open3D, which is installed but does not load: {error}. On Debian or "
-            "Ubuntu: sudo apt install libgl1 libegl1 libgomp1 libusb-1.0-0 libx11-6"
-        ) from error
-    return open3d
-
-
 def fuse(
-    scene: Scene,
-    cameras: Sequence[Camera],
-    centre: Array,
+    maps: Sequence[DepthMap],
     distance: float,
     detail: int,
     report: Callable[[float], None],
     *,
     whole: bool = False,
+    box: Box | None = None,
 ) -> Mesh:
-    """A voxel is `distance` / `detail`. If `whole`, the backdrop is fused too, more coarsely."""
-    chosen = [
-        cameras[index].downscaled(max(cameras[index].width, cameras[index].height) / SIDE)
-        for index in spread_indices(len(cameras), MOST_VIEWS)
-    ]
-    bands, done = _bands_seen(scene, chosen, distance) if whole else [0], 0
+    """A voxel is `distance` / `detail`. If `whole`, the backdrop is fused too, more coarsely.
+    With `box`, only what is inside that is."""
+    mesh, bands = NO_MESH, _bands_seen(maps, distance) if whole else [0]
 
-    def advance() -> None:
-        nonlocal done
-        done += 1
-        report(done / (len(bands) * len(chosen)))
+    def advance(done: int, share: float) -> None:
+        report((done + share) / len(bands))
 
-    mesh = _NO_MESH
-    for band in bands:
-        unit, nearest = distance * COARSENING**band, REACH / COARSENING if band else 0
-        part = _fused(scene, chosen, centre, unit, nearest, detail, advance)
-        mesh = _joined(mesh, part, unit / detail)
+    for done, band in enumerate(bands):
+        unit = distance * COARSENING**band
+        depths, voxel = (REACH * unit / COARSENING if band else 0, REACH * unit), unit / detail
+        part = _fused(maps, depths, voxel, box, partial(advance, done))
+        part = with_holes_filled(without_scraps(part, LEAST_PIECE), WIDEST_HOLE * unit)
+        mesh = mesh.joined(_beyond(part, mesh, voxel))
     return mesh
 
 
-def _bands_seen(scene: Scene, cameras: Sequence[Camera], distance: float) -> list[int]:
+def _bands_seen(maps: Sequence[DepthMap], distance: float) -> list[int]:
     bands = {0}
-    for camera in cameras:
-        depth = surface_seen(scene, camera, distance, REACH, np.inf)[0]
-        beyond = np.log(depth[depth > 0] / REACH) / np.log(COARSENING)
-        bands.update(np.unique(1 + beyond.astype(int)).tolist())
+    for _, (nearness, _) in maps:
+        beyond = (REACH * distance * nearness[nearness * REACH * distance <= 1]).log()
+        bands.update((1 - beyond / np.log(COARSENING)).int().unique().tolist())
     return sorted(bands)
 
 
-def _joined(fine: Mesh, coarse: Mesh, voxel: float) -> Mesh:
+def _beyond(coarse: Mesh, fine: Mesh, voxel: float) -> Mesh:
     """What one camera sees from afar another may see from near, and then the finer surface wins."""
     if len(fine.faces) == 0:
         return coarse
     gaps = scipy.spatial.KDTree(fine.vertices).query(coarse.vertices, distance_upper_bound=voxel)[0]
-    faces = coarse.faces[np.isinf(gaps)[coarse.faces].any(axis=1)]
-    used, renumbered = np.unique(faces, return_inverse=True)
-    return Mesh(
-        np.vstack([fine.vertices, coarse.vertices[used]]),
-        np.vstack([fine.faces, len(fine.vertices) + renumbered.reshape(-1, 3)]),
-        np.vstack([fine.colours, coarse.colours[used]]),
-    )
+    return coarse.of_faces(np.isinf(gaps)[coarse.faces].any(axis=1))
 
 
 def _fused(
-    scene: Scene,
-    cameras: Sequence[Camera],
-    centre: Array,
-    distance: float,
-    nearest: float,
-    detail: int,
-    advance: Callable[[], None],
+    maps: Sequence[DepthMap],
+    depths: tuple[float, float],
+    voxel: float,
+    box: Box | None,
+    report: Callable[[float], None],
 ) -> Mesh:
-    """Of depths from `nearest` to REACH. Open3D has float32, so its origin is put at `centre`."""
-    open3d = require_open3d()
-    core, voxel = open3d.core, 1 / detail
-    layers = ("tsdf", "weight", "color"), (core.float32,) * 3, ((1,), (1,), (3,))
-    grid = open3d.t.geometry.VoxelBlockGrid(*layers, voxel, _BLOCK, 10_000)
-    used = 0
-    for camera in cameras:
-        depth, colour = surface_seen(scene, camera, distance, nearest, REACH)
-        if depth[::4, ::4].any():  # Open3D looks at only these for blocks, and fails on none
-            pose = np.vstack([camera.relative_to(centre).camera_from_world, [0, 0, 0, 1]])
-            pose[:3, 3] /= distance
-            lens = [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]
-            images = [open3d.t.geometry.Image(core.Tensor(image)) for image in (depth, colour)]
-            view = core.Tensor(np.array(lens)), core.Tensor(pose), 1.0, REACH, TRUNCATION
-            grid.integrate(grid.compute_unique_block_coordinates(images[0], *view), *images, *view)
-            used += 1
-        advance()
-    if not used:
-        return _NO_MESH
-    mesh = grid.extract_triangle_mesh(min(LEAST_VIEWS, used / 2) - 0.5).to_legacy()
-    if len(mesh.triangles):
-        pieces, sizes, _ = map(np.asarray, mesh.cluster_connected_triangles())
-        mesh.remove_triangles_by_mask(sizes[pieces] < LEAST_PIECE * len(pieces))
-        mesh.remove_unreferenced_vertices()
-    vertices = centre + distance * np.asarray(mesh.vertices)
-    return Mesh(vertices, np.array(mesh.triangles, np.int64), np.array(mesh.vertex_colors))
+    """Voxels are counted from the first camera, so that float32 holds their places."""
+    origin, least = maps[0].camera.eye, min(LEAST_VIEWS, len(maps))
+    maps = [DepthMap(camera.relative_to(origin), planes) for camera, planes in maps]
+    blocks, keys, distances = _blocks(maps, depths, 2 * voxel, least), [], []
+    if box is not None:
+        blocks = blocks[
+            box.contains(torch.from_numpy(origin + 2 * voxel * cells_of(blocks))).numpy()
+        ]
+    if not len(blocks):
+        return NO_MESH
+    for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
+        cells = 2 * cells_of(blocks[start : start + _BLOCKS_AT_ONCE])[:, None] + CORNERS
+        points = torch.from_numpy(voxel * cells).float()
+        sums = torch.zeros(len(cells), 5, len(CORNERS))
+        for depth_map in maps:
+            _integrate(depth_map, points, depths, voxel, sums)
+        weighted, squares, weights, views, against = sums.numpy().transpose(1, 0, 2)
+        known = (views >= least) & (weights > AGAINST * against)
+        keys.append(keys_of(cells[known]))
+        distances.append(np.array([weighted[known], squares[known]]) / weights[known])
+        report(min(1, (start + _BLOCKS_AT_ONCE) / len(blocks)))
+    order = (every := np.concatenate(keys)).argsort()
+    every, (means, squares) = every[order], np.hstack(distances)[:, order]
+    variances = (squares - means**2).clip(min=0) * TRUNCATION**2
+    means = smoothed(every, means, variances / (variances + DISAGREEMENT**2), SMOOTHING_ROUNDS)
+    vertices, faces = surface_nets(every, means)
+    return Mesh(origin + voxel * vertices, faces)
 
 
-def surface_seen(
-    scene: Scene, camera: Camera, distance: float, nearest: float, furthest: float
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Depth [H, W] in units of `distance`, zero where it is doubtful or not between
-    `nearest` and `furthest`, and colour [H, W, 3]."""
-    render = scene.render(camera, RenderOptions())
-    depth = render.depth[None] / distance
-    change = max_pool2d(depth, 3, 1, 1) + max_pool2d(-depth, 3, 1, 1)
-    sure = (render.alpha > LEAST_ALPHA) & (change < 2 * STEEPEST * depth / camera.fx)
-    sure &= (depth >= nearest) & (depth < furthest)
-    colour = (render.colour / render.alpha.clamp(min=LEAST_ALPHA)).clamp(0, 1).permute(1, 2, 0)
-    return torch.where(sure, depth, 0)[0].numpy(force=True), colour.contiguous().numpy(force=True)
+def _blocks(
+    maps: Sequence[DepthMap], depths: tuple[float, float], side: float, least: int
+) -> Indices:
+    """The sorted keys of those that lie beside the surface in at least that many maps."""
+    near = [
+        dilated(distinct(keys_of(np.floor(own.points(*depths)[0] / side + 0.25).astype(np.int64))))
+        for own in maps
+    ]
+    every = np.sort(np.concatenate(near))
+    return distinct(every[least - 1 :][every[least - 1 :] == every[: len(every) - least + 1]])
+
+
+def _integrate(
+    depth_map: DepthMap, points: Tensor, depths: tuple[float, float], voxel: float, sums: Tensor
+) -> None:
+    """Adds to each block's voxels, for a weight w and a distance d: w·d, w·d², w and one view; or
+    else the weight of seeing past them."""
+    camera = depth_map.camera
+    places, z = projected(points[:, 0], camera)
+    shown = ((places.abs().amax(dim=1) < 1) & (z > 0) & (z < depths[1])).nonzero()[:, 0]
+    if not len(shown):
+        return
+    places, z = projected(points[shown].flatten(0, 1), camera)
+    depth, cosines = depth_map.at(places)
+    distances = (depth - z) * cosines.clamp(min=_SLANTED) / (TRUNCATION * voxel)
+    weights = cosines * (depths[1] / z).square()
+    near = (distances.abs() < 1) & (depth >= depths[0])
+    # Near the limit the weight falls away, so that no step shows where a view drops out.
+    own = (weights * (1 - distances.square()).clamp(min=0.01)).where(near, 0)
+    weighted = (own * distances).where(near, 0), (own * distances.square()).where(near, 0)
+    terms = *weighted, own, near.float(), weights.where(distances >= 1, 0)
+    sums.index_add_(0, shown, torch.stack([term.view(len(shown), -1) for term in terms], dim=1))

@@ -1,27 +1,34 @@
-"""Writes a scene's surface as OBJ, PLY or GLB, with vertex colours."""
+"""Writes a scene's surface as OBJ, PLY or GLB, with vertex colours or a texture."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import trimesh
 
-from impasto.core import srgb
-from impasto.core.camera import distinct_poses
+from impasto.core.camera import distinct_poses, spread_cameras
 from impasto.core.errors import ImpastoError
+from impasto.core.files.atomic import atomic_write
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
+from impasto.core.system.libraries import require
 from impasto.core.trim import Box, Trim
 from impasto.core.world_frame import Vector
 from impasto.export.placement import placed, way_back
-from impasto.export.surface.fusion import fuse, is_whole, require_open3d
-from impasto.export.target import check_vacant, write_with_sidecar
+from impasto.export.surface import encoding
+from impasto.export.surface.baking import Baker
+from impasto.export.surface.depth_maps import DepthMap
+from impasto.export.surface.fusion import fuse, is_whole
+from impasto.export.surface.mesh import Mesh, simplified
+from impasto.export.surface.unwrapping import unwrapped
+from impasto.export.target import check_absent, check_vacant, write_with_sidecar
 from impasto.run.viewing.layout import Layout
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.gltf_writer import HALF_TURN
-from impasto.splat.formats.quantising import to_bytes
 
+SIDE, MOST_VIEWS = 800, 120  # of the depth maps
+TEXTURED_FACES = 200_000  # unless the user says
 KINDS = ("obj", "ply", "glb")
 SUBJECT_SIDE = 1.4  # of the box around a subject, in the cameras' distances from it
 
@@ -34,6 +41,8 @@ class ExportedMesh:
     size: int  # in bytes
     offset: Vector  # these two are as for splats
     sidecar: Path | None
+    texture_side: int | None = None
+    companions: tuple[Path, ...] = ()  # an OBJ's material and texture
 
 
 def export_mesh(
@@ -43,43 +52,68 @@ def export_mesh(
     options: ExportOptions,
     *,
     overwrite: bool,
-    report: Callable[[float], None],
+    report: Callable[[str, float], None],
 ) -> ExportedMesh:
-    kind, framing = path.suffix.lower().removeprefix("."), opened.framing
+    kind = path.suffix.lower().removeprefix(".")
     if kind not in KINDS:
         raise ImpastoError(
             f"Cannot export a mesh to {path}: its name must end in .obj, .ply or .glb."
         )
+    if options.texture and kind == "ply":
+        raise ImpastoError(f"Cannot export a texture to {path}: its name must end in .obj or .glb.")
+    companions = encoding.companions_of(path) if options.texture else []
     check_vacant(path, overwrite=overwrite)
-    require_open3d()
-    whole = is_whole(options, opened.saved_trim())
-    if opened.layout is Layout.AROUND and not whole:
-        # A backdrop is seen too poorly to mesh, and shows through the subject enough to dent it.
-        side = np.full(3, SUBJECT_SIDE * framing.distance)
-        scene = scene.trimmed(Trim(Box(framing.target, framing.axes(), side)))
-    vertices, faces, colours = fuse(
-        scene,
-        distinct_poses(opened.sample_cameras()),
-        framing.target,
-        framing.distance,
-        options.mesh_detail,
-        report,
-        whole=whole,
-    )
-    if len(faces) == 0:
+    check_absent(companions, overwrite=overwrite)
+    most = options.faces or (TEXTURED_FACES if options.texture else None)
+    require(*["fast_simplification"] * bool(most), *["xatlas", "cv2"] * options.texture)
+    move, placement = placed(opened, options, format_has_up=kind == "glb")
+    mesh, baker = _surface(opened, scene, options, most, report)
+    vertices = (mesh.vertices if move is None else move.of_points(mesh.vertices)) / placement.unit
+    stored, side = Mesh(vertices @ HALF_TURN if kind == "glb" else vertices, mesh.faces), None
+    if options.texture:
+        report("Unwrapping", 0)
+        atlas = unwrapped(mesh, side := baker.texture_side())
+        texture = baker.texture(atlas, partial(report, "Baking the texture"))
+        contents = encoding.textured(path, stored, atlas, texture)
+    else:
+        contents = [
+            encoding.coloured(path, stored, baker.vertex_colours(partial(report, "Colouring")))
+        ]
+    for companion, content in zip(companions, contents[1:], strict=True):
+        with atomic_write(companion) as file:
+            file.write(content)
+    sidecar = write_with_sidecar(path, contents[0], way_back(placement))
+    figures = len(vertices), len(mesh.faces), sum(map(len, contents))
+    return ExportedMesh(path, *figures, placement.offset, sidecar, side, tuple(companions))
+
+
+def _surface(
+    opened: OpenedScene,
+    scene: Scene,
+    options: ExportOptions,
+    most: int | None,
+    report: Callable[[str, float], None],
+) -> tuple[Mesh, Baker]:
+    framing, whole = opened.framing, is_whole(options, opened.saved_trim())
+    box = None
+    if opened.layout is Layout.AROUND and not whole:  # a backdrop is seen too poorly to mesh
+        box = Box(framing.target, framing.axes(), np.full(3, SUBJECT_SIDE * framing.distance))
+        if scene.gaussians() is None:  # and what shows through a field would dent its mean depth
+            scene = scene.trimmed(Trim(box))
+    cameras, maps = spread_cameras(distinct_poses(opened.sample_cameras()), MOST_VIEWS), []
+    for camera in cameras:
+        maps.append(
+            DepthMap.rendered(scene, camera.downscaled(max(camera.width, camera.height) / SIDE))
+        )
+        report("Rendering depth", len(maps) / len(cameras))
+    fusing = partial(report, "Fusing depth")
+    mesh = fuse(maps, framing.distance, options.mesh_detail, fusing, whole=whole, box=box)
+    if most is not None:
+        report("Simplifying", 0)
+        mesh = simplified(mesh, most, framing.distance / options.mesh_detail)
+    if len(mesh.faces) == 0:
         raise ImpastoError(
             f"{opened.name} has no solid surface that several cameras agree on, so its mesh is "
             "empty. Widen any crop, train it for longer, or lower --mesh-detail."
         )
-    move, placement = placed(opened, options, format_has_up=kind == "glb")
-    vertices = (vertices if move is None else move.of_points(vertices)) / placement.unit
-    if kind == "glb":
-        vertices, colours = vertices @ HALF_TURN, srgb.to_light(colours)
-    mesh = trimesh.Trimesh(
-        vertices, faces, vertex_colors=to_bytes(255 * np.asarray(colours)), process=False
-    )
-    encoded = mesh.export(file_type=kind)
-    content = encoded.encode() if isinstance(encoded, str) else encoded
-    assert isinstance(content, bytes)
-    sidecar = write_with_sidecar(path, content, way_back(placement))
-    return ExportedMesh(path, len(vertices), len(faces), len(content), placement.offset, sidecar)
+    return mesh, Baker(scene, cameras, maps, mesh)

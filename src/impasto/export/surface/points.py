@@ -14,7 +14,8 @@ from impasto.core.view import SeedPoints
 from impasto.core.world_frame import Vector
 from impasto.data.poses.point_cloud import encode_point_cloud
 from impasto.export.placement import placed, way_back
-from impasto.export.surface.fusion import REACH, is_whole, surface_seen
+from impasto.export.surface.depth_maps import REACH, SURFACE, DepthMap, surface_colours
+from impasto.export.surface.fusion import is_whole
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.quantising import to_bytes
@@ -50,10 +51,9 @@ def export_points(
     reach = np.inf if is_whole(options, opened.saved_trim()) else REACH
     for camera in (cameras[index] for index in chosen):
         camera = camera.downscaled(max(camera.width, camera.height) / (PIXELS_A_DETAIL * side))
-        depth, colour = surface_seen(scene, camera, distance, 0, reach)
-        y, x = depth.nonzero()
-        offsets = camera.rays_through(np.column_stack([x, y]) + 0.5) * depth[y, x, None]
-        found.append(np.column_stack([camera.eye + distance * offsets, colour[y, x]]))
+        render = scene.render(camera, SURFACE)
+        points, pixels = DepthMap.of(camera, render).points(0, reach * distance)
+        found.append(np.column_stack([points, surface_colours(render)[:, pixels].T.numpy()]))
         report(len(found) / len(chosen))
     seen = np.concatenate(found)
     if len(seen) == 0:

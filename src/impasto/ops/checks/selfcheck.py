@@ -10,7 +10,9 @@ from torch import Tensor
 from impasto.core.arrays.codes import Codes, CosineQuery
 from impasto.core.arrays.splats import (
     CURVATURE_WIDTH,
+    DEPTH,
     GRADIENT_WIDTH,
+    PLANE_WIDTH,
     POOLED_WIDTH,
     SPLAT_WIDTH,
     SPLITTING_WIDTH,
@@ -32,6 +34,7 @@ from impasto.ops.interfaces import (
     SlicingKernels,
     SplatKernels,
     SplittingKernels,
+    SurfaceKernels,
 )
 
 TOLERANCE = 5e-3  # allows for splats that flip at α = 1/255, and for stopping early
@@ -47,7 +50,7 @@ class CheckSize:
     sh_degree: int = 3
     antialiased: bool = True
     seed: int = 0
-    curvature: bool = True  # and codes and fields, all of which the gsplat backend lacks
+    curvature: bool = True  # and surfaces, codes and fields, all of which the gsplat backend lacks
 
 
 class _Scene:
@@ -143,6 +146,17 @@ def _splitting_results(scene: _Scene) -> _Results:
     yield "splitting_add", [splitting]
 
 
+def _surface_results(scene: _Scene) -> _Results:
+    kernels, (rows, splats) = scene.kernels, scene.visible
+    seen = scene.gaussians, scene.raster, rows
+    yield "project_planes", list(kernels.project_planes(*seen).T)
+    gradients = Gaussians._make(map(torch.zeros_like, take_rows(scene.gaussians, rows)))
+    kernels.project_planes_backward_add(*seen, scene.of_splats(PLANE_WIDTH), gradients)
+    yield "project_planes_backward_add", list(gradients[:3])
+    # By depth, which differs little if a pixel with just half of its light takes the next splat.
+    yield "median_splats", [splats[kernels.median_splats(splats, scene.tiles).long(), DEPTH]]
+
+
 def _slicing_results(scene: _Scene) -> _Results:
     kernels, noise, n, time = scene.kernels, scene.noise, scene.trial.count, 0.3
     moving = MovingGaussians(noise(n, 4), noise(n, 4) / 2 - 1, noise(n, 8), *scene.gaussians[-2:])
@@ -189,6 +203,7 @@ _RESULTS: dict[type, Callable[[_Scene], _Results]] = {
     SplatKernels: _splat_results,
     SplittingKernels: _splitting_results,
     SlicingKernels: _slicing_results,
+    SurfaceKernels: _surface_results,
     CodeKernels: _code_results,
     CurvatureKernels: _curvature_results,
     FieldKernels: lambda scene: field_results(scene.kernels, scene.noise),

@@ -8,6 +8,7 @@ from impasto.ops.interfaces.field import FieldKernels
 from impasto.ops.interfaces.slicing import SlicingKernels
 from impasto.ops.interfaces.splat import SplatKernels
 from impasto.ops.interfaces.splitting import SplittingKernels
+from impasto.ops.interfaces.surface import SurfaceKernels
 
 __all__ = [
     "CodeKernels",
@@ -17,6 +18,7 @@ __all__ = [
     "SlicingKernels",
     "SplatKernels",
     "SplittingKernels",
+    "SurfaceKernels",
 ]
 
 
@@ -25,6 +27,7 @@ class Kernels(
     CodeKernels,
     CurvatureKernels,
     SplittingKernels,
+    SurfaceKernels,
     SlicingKernels,
     FieldKernels,
     Protocol,

@@ -20,11 +20,18 @@ from impasto.core.arrays.splats import (
     RasterSettings,
     Tiles,
 )
-from impasto.core.gaussians import FactoredGaussians, Gaussians, MovingGaussians, Sliced, take_rows
+from impasto.core.gaussians import (
+    AnyGaussians,
+    FactoredGaussians,
+    Gaussians,
+    MovingGaussians,
+    Sliced,
+    take_rows,
+)
 from impasto.core.view import Colour
-from impasto.ops.reference.blending import composite, depth_order, pixel_offsets
-from impasto.ops.reference.pipeline import ReferencePipeline, has_colour, pose_of
-from impasto.ops.reference.projection import LEAST_ALPHA, jacobians_of, splats_of
+from impasto.ops.reference.blending import alphas_of, composite, pixel_offsets
+from impasto.ops.reference.pipeline import ReferencePipeline, has_colour, order_in, pose_of
+from impasto.ops.reference.projection import LEAST_ALPHA, jacobians_of, planes_of, splats_of
 from impasto.ops.reference.slicing import slices_of
 
 _BLACK = (0.0, 0.0, 0.0)
@@ -90,7 +97,7 @@ class ReferenceMethodKernels(ReferencePipeline):
                 0
             ]
 
-        order = depth_order(splats)
+        order = order_in(tiles)
         change: Tensor = jvp(colours, splats[order], changes[order])[1]
         return change
 
@@ -105,7 +112,7 @@ class ReferenceMethodKernels(ReferencePipeline):
         self, splats: Tensor, tiles: Tiles, background: Colour, image: Tensor, weights: Tensor
     ) -> Tensor:
         """Each pixel gets its own copy of the splats, so one gradient holds all their Jacobians."""
-        order, result = depth_order(splats), splats.new_zeros(len(splats), CURVATURE_WIDTH)
+        order, result = order_in(tiles), splats.new_zeros(len(splats), CURVATURE_WIDTH)
         copies = splats.detach()[order].expand(*image.shape[1:], -1, -1).clone().requires_grad_()
         with torch.enable_grad():
             colours = composite(
@@ -141,6 +148,33 @@ class ReferenceMethodKernels(ReferencePipeline):
         return torch.cat([values[:, :1], vectors[:, :, 0]], dim=1)
 
     @torch.no_grad()
+    def project_planes(
+        self, gaussians: AnyGaussians, raster: RasterSettings, rows: Tensor
+    ) -> Tensor:
+        return planes_of(take_rows(gaussians, rows), pose_of(gaussians, raster)).detach()
+
+    def project_planes_backward_add(
+        self,
+        gaussians: Gaussians,
+        raster: RasterSettings,
+        rows: Tensor,
+        d_planes: Tensor,
+        gradients: Gaussians,
+    ) -> None:
+        shown = take_rows(gaussians, rows)
+        leaves = [array.detach().requires_grad_() for array in shown[:3]]
+        with torch.enable_grad():
+            planes = planes_of(Gaussians._make([*leaves, *shown[3:]]), pose_of(gaussians, raster))
+        for total, own in zip(
+            gradients, torch.autograd.grad(planes, leaves, d_planes), strict=False
+        ):
+            total.add_(own)
+
+    def median_splats(self, splats: Tensor, tiles: Tiles) -> Tensor:
+        order = order_in(tiles)
+        light = (1 - alphas_of(splats[order], pixel_offsets(splats[order], tiles))).cumprod(dim=2)
+        return pad(order, (0, 1), value=-1)[(light >= 0.5).sum(dim=2)].int()
+
     def blend_codes(self, splats: Tensor, tiles: Tiles, codes: Codes, atoms: int) -> Tensor:
         dense = codes.weights.new_zeros(len(splats), 3 * math.ceil(atoms / 3))
         dense = dense.scatter_add(1, codes.indices.long(), codes.weights)

@@ -39,6 +39,13 @@ class ReferenceTiles:
     width: int
     top: int
     bottom: int
+    rows: Tensor  # of the sound splats, nearest first
+
+
+def order_in(tiles: Tiles) -> Tensor:
+    """As they were binned, whatever has been put in their depths' place since."""
+    assert isinstance(tiles, ReferenceTiles)
+    return tiles.rows
 
 
 def has_colour(gaussians: AnyGaussians, raster: RasterSettings) -> Tensor:
@@ -87,13 +94,13 @@ class ReferencePipeline:
         self, splats: Tensor, width: int, top: int, bottom: int, *, rough: bool = False
     ) -> Tiles:
         check_band(top, bottom)
-        return ReferenceTiles(width, top, bottom)
+        return ReferenceTiles(width, top, bottom, depth_order(splats))
 
     @torch.no_grad()
     def blend(
         self, splats: Tensor, tiles: Tiles, background: Colour, *, depth: bool = False
     ) -> Layers:
-        ordered = splats[depth_order(splats)]
+        ordered = splats[order_in(tiles)]
         planes = composite(ordered, pixel_offsets(ordered, tiles), splats.new_tensor(background))
         return Layers(*planes) if depth else Layers(*planes[:2])
 
@@ -107,7 +114,7 @@ class ReferencePipeline:
         *,
         absgrad: bool = False,
     ) -> Tensor:
-        order = depth_order(splats)
+        order = order_in(tiles)
         ordered = splats.detach()[order].requires_grad_()
         with torch.enable_grad():
             offsets = pixel_offsets(ordered, tiles)

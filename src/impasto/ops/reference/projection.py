@@ -32,6 +32,19 @@ def factored(gaussians: AnyGaussians) -> FactoredGaussians:
     return FactoredGaussians(means, rotation_matrices(quats) * scales[:, None], opacities, sh)
 
 
+def planes_of(gaussians: AnyGaussians, pose: Tensor) -> Tensor:
+    """[N, 4], as `project_planes` has them. Cofactors stand in for the inverse of each factor."""
+    means, factors, *_ = factored(gaussians)
+    factors = factors / factors.norm(dim=(1, 2), keepdim=True)
+    cofactors = torch.linalg.cross(factors.roll(-1, 1), factors.roll(-2, 1))
+    offsets = means + pose[:, 3] @ pose[:, :3]
+    whitened = (cofactors * torch.nn.functional.normalize(offsets)[..., None]).sum(dim=1)
+    away = (cofactors * whitened[:, None]).sum(dim=2)
+    normals = -away * (away.square().sum(dim=1, keepdim=True) + 1e-30).rsqrt()
+    turned = (pose[:, :3] * normals[:, None]).sum(dim=2)
+    return torch.column_stack([turned, -(normals * offsets).sum(dim=1)])
+
+
 def harmonics(directions: Tensor) -> Tensor:
     """The 16 real spherical harmonics of unit vectors, with the signs that 3DGS files assume."""
     x, y, z = directions.unbind(1)

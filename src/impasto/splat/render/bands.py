@@ -31,6 +31,9 @@ class Band:
     def blend(self, background: Colour, *, depth: bool = False) -> Layers:
         return self._kernels.blend(self.splats, self.tiles, background, depth=depth)
 
+    def median_splats(self) -> Tensor:
+        return self._kernels.median_splats(self.splats, self.tiles)
+
     def loss(self, loss: RowLoss, image: Tensor, halo: int | None) -> LossAndGradient:
         """Its part of the whole image's figures, and their gradient by its own pixels."""
         return loss(image, 0)
@@ -108,6 +111,11 @@ class ShardedBand(Band):
             return super().blend(background, depth=depth)
         nothing = self.splats.new_zeros(3, 0, self._camera.width)
         return Layers(nothing, nothing[0], nothing[0])
+
+    def median_splats(self) -> Tensor:
+        if self._top < self._bottom:
+            return super().median_splats()
+        return self.splats.new_zeros(0, self._camera.width, dtype=torch.int32)
 
     def loss(self, loss: RowLoss, image: Tensor, halo: int | None) -> LossAndGradient:
         if halo is None:

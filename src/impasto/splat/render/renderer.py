@@ -1,7 +1,7 @@
 """Chains project, bin and blend, for all training, viewing and export."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import torch
@@ -19,11 +19,20 @@ from impasto.core.arrays.splats import (
 from impasto.core.camera import Camera
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.gaussians import AnyGaussians, sh_degree_of
-from impasto.core.protocols import SH_DEGREE, VELOCITY, Render, RenderOptions
+from impasto.core.protocols import (
+    MEDIAN_DEPTH,
+    NORMAL,
+    PLANE_DEPTH,
+    SH_DEGREE,
+    VELOCITY,
+    Render,
+    RenderOptions,
+)
 from impasto.core.view import Colour
 from impasto.ops.interfaces import Kernels
 from impasto.splat.render.balancing import LoadBalancer, band_of
 from impasto.splat.render.bands import Band
+from impasto.splat.render.planes import PlaneBand, plane_depth, unit_normals
 from impasto.splat.render.whole_views import WholeViewBand
 
 BLACK = (0.0, 0.0, 0.0)
@@ -148,10 +157,31 @@ class Renderer:
     ) -> Render:
         raster = self.settings_for(gaussians, camera, options)
         frame = self.frame(gaussians, raster, options.background, candidates=candidates, depth=True)
-        if velocities is None or VELOCITY not in options.layers:
-            return frame.render(sky=self.sky)
-        turn = torch.from_numpy(velocity_scale * camera.rotation).to(velocities)
-        return frame.render({VELOCITY: velocities[frame.rows] @ turn.T}, sky=self.sky)
+        surface, features = self._surface(gaussians, raster, frame, options.layers), {}
+        if velocities is not None and VELOCITY in options.layers:
+            turn = torch.from_numpy(velocity_scale * camera.rotation).to(velocities)
+            features[VELOCITY] = velocities[frame.rows] @ turn.T
+        render = frame.render(features, sky=self.sky)
+        return replace(render, layers={**render.layers, **surface})
+
+    def planes(self, gaussians: AnyGaussians, raster: RasterSettings, frame: Frame) -> PlaneBand:
+        return PlaneBand(frame.band, self.kernels.project_planes(gaussians, raster, frame.rows))
+
+    def _surface(
+        self, gaussians: AnyGaussians, raster: RasterSettings, frame: Frame, wanted: Sequence[str]
+    ) -> dict[str, Tensor]:
+        if not {NORMAL, PLANE_DEPTH, MEDIAN_DEPTH}.intersection(wanted):
+            return {}
+        planes, layers = self.planes(gaussians, raster, frame), {}
+        if NORMAL in wanted or PLANE_DEPTH in wanted:
+            blended = frame.band.whole(planes.blended())
+            layers = {
+                NORMAL: unit_normals(blended),
+                PLANE_DEPTH: plane_depth(blended, frame.camera),
+            }
+        if MEDIAN_DEPTH in wanted:
+            layers[MEDIAN_DEPTH] = planes.median_depth(frame.camera)
+        return layers
 
     @cached_property
     def _balancer(self) -> LoadBalancer:

@@ -50,6 +50,11 @@ class WholeViewBand(Band):
         nothing = self.splats.new_zeros(3, 0, self._camera.width)
         return Layers(nothing, nothing[0], nothing[0])
 
+    def median_splats(self) -> Tensor:
+        if self._is_owner:
+            return super().median_splats()
+        return self.splats.new_zeros(0, self._camera.width, dtype=torch.int32)
+
     def loss(self, loss: RowLoss, image: Tensor, halo: int | None) -> LossAndGradient:
         if self._is_owner:
             return loss(image, 0)

@@ -15,6 +15,7 @@ from impasto.core.protocols import ViewSource, view_within
 from impasto.core.view import SeedPoints, View
 from impasto.splat.config import SeedingConfig
 from impasto.splat.seeding.discs import discs, facing
+from impasto.splat.seeding.ground import find_ground
 from impasto.splat.seeding.stereo import points_from_photos
 from impasto.splat.sky.masks import MOST_PHOTOS, SkyMask
 
@@ -32,15 +33,17 @@ def starting_points(
     *,
     fill_gaps: bool = True,
     skies: Mapping[int, SkyMask] | None = None,
+    up: Array | None = None,
 ) -> SeedPoints:
-    """No gap is filled where `skies`, which has masks by their photos' indices, shows sky."""
+    """No gap is filled where `skies`, which has masks by their photos' indices, shows sky. With
+    `up`, none is filled under the ground."""
     seeds = views.seed_points()
     if seeds is None or len(seeds.positions) < FEWEST_SEEDS:
         return _at_most(points_from_photos(views, random), most, random)
     seeds = _at_most(seeds, most, random)
     if not fill_gaps:
         return seeds
-    return _at_most(_with_gaps_filled(seeds, views, skies or {}), most, random)
+    return _at_most(_with_gaps_filled(seeds, views, skies or {}, up), most, random)
 
 
 def gaussians_at(
@@ -76,13 +79,14 @@ def _at_most(points: SeedPoints, most: int, random: np.random.Generator) -> Seed
 
 
 def _with_gaps_filled(
-    seeds: SeedPoints, views: ViewSource, skies: Mapping[int, SkyMask]
+    seeds: SeedPoints, views: ViewSource, skies: Mapping[int, SkyMask], up: Array | None
 ) -> SeedPoints:
     """Structure from motion finds no points on plain walls, and splitting is slow to reach
     them. Wherever a photo has no point, add one at the depth of the nearest that it has."""
     positions, colours = seeds.positions, seeds.colours
     eyes = np.array([camera.eye for camera in views.cameras])
     path = scipy.spatial.KDTree(np.linspace(eyes, np.roll(eyes, 1, axis=0), 5).reshape(-1, 3))
+    ground = None if up is None else find_ground(positions, eyes, up)
     measured = scipy.spatial.KDTree(positions)
     for index in spread_indices(len(views.cameras), MOST_PHOTOS):
         view = view_within(views, index, GAP_CELLS)
@@ -103,9 +107,29 @@ def _with_gaps_filled(
         found = _clear_of_cameras(
             view.camera.eye, offsets, path, measured, np.median(depths[inside])
         )
+        found = found if ground is None else ground.stopped(view.camera.eye, found)
         positions = np.concatenate([positions, found])
         colours = np.concatenate([colours, view.pixels.numpy()[:3, gaps[:, 1], gaps[:, 0]].T])
+    if ground is not None:
+        more = _coloured(ground.grid, views)
+        positions, colours = (
+            np.vstack([positions, more.positions]),
+            np.vstack([colours, more.colours]),
+        )
     return SeedPoints(positions, colours)
+
+
+def _coloured(points: Array, views: ViewSource) -> SeedPoints:
+    """Those that are in a photo, each with its colour in the nearest such."""
+    nearest, colours = np.full(len(points), np.inf), np.zeros((len(points), 3), np.uint8)
+    for index in spread_indices(len(views.cameras), MOST_PHOTOS):
+        view = view_within(views, index, 4 * GAP_CELLS)
+        pixels, depths, inside = view.camera.pixels_of(points)
+        rows = np.flatnonzero(inside & (depths < nearest))
+        x, y = pixels[rows].astype(int).T
+        rows, x, y = np.array([rows, x, y])[:, view.opaque().numpy()[y, x]]
+        nearest[rows], colours[rows] = depths[rows], view.pixels.numpy()[:3, y, x].T
+    return SeedPoints(points[nearest < np.inf], colours[nearest < np.inf])
 
 
 def _clear_of_cameras(

@@ -81,7 +81,8 @@ def _seeded(
     if directions >= FEWEST_DIRECTIONS and (skies := find_sky(views, np.array(setup.frame.up))):
         most = min(most, cap - (1 + SKY_DENSITY) * directions)
     random = np.random.default_rng(setup.config.seed)
-    points = starting_points(views, most, random, fill_gaps=seeding.fill_gaps, skies=skies)
+    up = np.array(setup.frame.up) if seeding.ground else None
+    points = starting_points(views, most, random, fill_gaps=seeding.fill_gaps, skies=skies, up=up)
     if (depth := _agreed(typical_depth(views.cameras, points.positions), group)) is None:
         raise ImpastoError(
             "No camera of the capture sees any of its points, or its photos are all "

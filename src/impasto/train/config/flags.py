@@ -6,6 +6,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.options import PresetName, TrainOptions, flag
 from impasto.nerf.config import NerfConfig
 from impasto.run.nested import Settings, nested
+from impasto.train.config.presets import NO_SURFACE, SURFACE
 
 KEYS = {
     **{name: name for name in ("method", "time_budget", "steps", "seed", "batch_size", "init")},
@@ -14,6 +15,7 @@ KEYS = {
     "density": "splat.strategy.name",
     "optimizer": "splat.lm",
     "lm_cache": "splat.lm.cache_mb",
+    "surface": "splat.losses.normal",
     "exposure": "splat.corrections.exposure",
     "refine_poses": "splat.corrections.pose",
     **{name: f"nerf.{name}" for name in ("compact", "cells", "boxes", "hash_bits")},
@@ -36,6 +38,8 @@ def flag_settings(
         settings["data.bundle_adjustment"] = False
     if method == "nerf" and "exposure" in given:
         settings["nerf.exposure_lr"] = NerfConfig.exposure_lr * given.pop("exposure")
+    if method != "nerf" and "surface" in given:
+        settings |= SURFACE if given.pop("surface") else NO_SURFACE
     if given.get("exposure"):
         given["exposure"] = {"min_spread": 0}
     if method == "dynamic" and given.get("density") == "classic":

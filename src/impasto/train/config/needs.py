@@ -10,6 +10,7 @@ from impasto.ops.interfaces import (
     SlicingKernels,
     SplatKernels,
     SplittingKernels,
+    SurfaceKernels,
 )
 from impasto.run.config import Config
 from impasto.splat.losses.photometric import PhotometricLoss
@@ -23,13 +24,15 @@ NEEDS = {
     "end_of_run": "the end of the run",
     "gauss_newton": "Gauss-Newton weights",
     "field": "the kernels of radiance fields",
-    # Any run of Gaussians can have these, and computes them only on request.
+    # A run computes these only on request.
     "absgrad": "absolute gradients",
     "depth": "rendered depth and alpha",
+    "normals": "rendered normals and plane depth",
     "splitting_matrix": "splitting matrices",
 }
 _KERNELS = {
     "field": FieldKernels,
+    "normals": SurfaceKernels,
     "moving": SlicingKernels,
     "gauss_newton": CurvatureKernels,
     "splitting_matrix": SplittingKernels,
@@ -79,6 +82,7 @@ def _lacking(
     lacking = {}
     if config.method == "dynamic":
         lacking["still"] = "the method is dynamic. Leave one of the two out"
+        lacking["normals"] = lacking["still"]
     else:
         lacking["moving"] = f"the method is {config.method}. Add --method dynamic"
     if workers > 1:
@@ -86,7 +90,7 @@ def _lacking(
         lacking["one_process"] = f"there are {workers} workers. Train without them, or {later}"
     if backend == "gsplat":
         reason = "gsplat has no kernels for it. Leave out --backend gsplat"
-        lacking |= {"field": reason, "gauss_newton": reason}
+        lacking |= dict.fromkeys(("field", "gauss_newton", "normals"), reason)
     if config.splat is not None:
         parts = registry.parts_of(config.splat)
         others = [loss.name for loss in parts.losses if type(loss) is not PhotometricLoss]

@@ -17,7 +17,10 @@ from impasto.splat.corrections.pose import PoseCorrection
 from impasto.splat.dynamic.strategy import DynamicStrategy
 from impasto.splat.losses.base import Loss
 from impasto.splat.losses.depth_map import DepthMapLoss
+from impasto.splat.losses.patches import PatchLoss
 from impasto.splat.losses.photometric import PhotometricLoss
+from impasto.splat.losses.surface import NormalLoss
+from impasto.splat.losses.tie_points import TiePointLoss
 from impasto.splat.part import Part
 from impasto.splat.regularizers.base import Regularizer
 from impasto.splat.regularizers.mcmc import McmcRegularizer
@@ -35,6 +38,9 @@ from impasto.train.config.plugins import Plugin
 BUILT_IN: tuple[type[Part], ...] = (
     PhotometricLoss,
     DepthMapLoss,
+    NormalLoss,
+    PatchLoss,
+    TiePointLoss,
     McmcRegularizer,
     OpacityRegularizer,
     OverdrawRegularizer,

@@ -5,7 +5,7 @@
 namespace impasto {
 namespace {
 
-constexpr int kCurvatureWidth = triangular(9), kSplittingWidth = triangular(3);
+constexpr int kCurvatureWidth = triangular(9), kSplittingWidth = triangular(3), kPlaneWidth = 4;
 
 // What every product with projection's Jacobian is given. `dense` is the shape of the Gaussians.
 struct Linearised {
@@ -85,6 +85,31 @@ void bound_least_eigenpairs(const Array& matrices, const Array& pairs, int threa
   const int64_t count = length(matrices);
   least_eigenpairs(data(matrices, "matrices", {count, kSplittingWidth}), count,
                    data(pairs, "pairs", {count, 4}), threads);
+}
+
+void bound_project_planes(int form, const Arrays& arrays, const Array& rows,
+                          const RasterValues& raster, const Array& planes, int threads) {
+  const GaussianArrays gaussians = gaussians_of(form, arrays);
+  const RowList visible = rows_of(rows, gaussians.count);
+  project_planes(gaussians, visible, std::bit_cast<RasterSettings>(raster),
+                 data(planes, "planes", {visible.count, kPlaneWidth}), threads);
+}
+
+void bound_project_planes_backward_add(const Arrays& arrays, const Array& rows,
+                                       const RasterValues& raster, const Array& d_planes,
+                                       const Arrays& sums, int threads) {
+  const GaussianArrays gaussians = gaussians_of(int(Form::kStored), arrays),
+                       gradients = gaussians_of(int(Form::kStored), sums);
+  const RowList visible = rows_of(rows, gaussians.count);
+  require(gradients.count == visible.count, "gradients must have a row for each of rows");
+  project_planes_backward_add(gaussians, visible, std::bit_cast<RasterSettings>(raster),
+                              data(d_planes, "d_planes", {visible.count, kPlaneWidth}), gradients,
+                              threads);
+}
+
+void bound_median_splats(const Array& splats, const Tiles& tiles, const Array& found, int threads) {
+  median_splats(splats_of(splats, tiles), tiles,
+                data<int32_t>(found, "found", {tiles.bottom - tiles.top, tiles.width}), threads);
 }
 
 using FourArrays = std::array<Array, 4>;
@@ -169,6 +194,9 @@ void define_method_kernels(nb::module_& m) {
   m.def("blend_curvature", bound_blend_curvature, unlocked);
   m.def("splitting_add", bound_splitting_add, unlocked);
   m.def("least_eigenpairs", bound_least_eigenpairs, unlocked);
+  m.def("project_planes", bound_project_planes, unlocked);
+  m.def("project_planes_backward_add", bound_project_planes_backward_add, unlocked);
+  m.def("median_splats", bound_median_splats, unlocked);
   m.def("blend_codes", bound_blend_codes, unlocked);
   m.def("blend_cosines", bound_blend_cosines, unlocked);
   m.def("blend_codes_backward", bound_blend_codes_backward, unlocked);

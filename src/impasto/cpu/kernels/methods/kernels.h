@@ -32,6 +32,16 @@ void splitting_add(const float* means, RowList visible, const RasterSettings& ra
 
 void least_eigenpairs(const float* matrices, int64_t count, float* pairs, int threads);
 
+void project_planes(const GaussianArrays& gaussians, RowList visible, const RasterSettings& raster,
+                    float* planes, int threads);
+
+// `gradients` has a row for each of `visible`.
+void project_planes_backward_add(const GaussianArrays& gaussians, RowList visible,
+                                 const RasterSettings& raster, const float* d_planes,
+                                 const GaussianArrays& gradients, int threads);
+
+void median_splats(const float* splats, const Tiles& tiles, int32_t* found, int threads);
+
 constexpr int kCodeWidth = 4, kMostChannels = 512, kMostCosines = 8;
 constexpr float kLeastSquare = 1e-12f;
 

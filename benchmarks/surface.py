@@ -1,0 +1,126 @@
+"""How near a textured mesh lies to a capture's points, its holes, and what --surface costs.
+
+    python benchmarks/surface.py SCENE --runs FOLDER
+
+SCENE is a COLMAP capture. Run it with nothing else on the machine. docs/performance.md explains
+each figure.
+"""
+
+import json
+from pathlib import Path
+from statistics import fmean
+
+import cv2
+import numpy as np
+import pycolmap
+import trimesh
+import tyro
+from common.commands import TEST_EVERY, time_python
+from scipy.spatial import KDTree
+
+from impasto import api
+from impasto.core.camera import Array
+from impasto.core.files.sidecar import sidecar_of
+from impasto.run.viewing.opened import OpenedScene
+
+HELD_OUT = 10  # one point in so many
+GRID = 600
+
+
+def without_a_tenth(scene: Path, copy: Path) -> tuple[Array, Array]:
+    """Writes that capture. Returns all the points, and how many photos each was found in."""
+    model = pycolmap.Reconstruction(next(scene.glob("sparse/**/cameras.*")).parent)
+    ids = sorted(model.points3D)
+    table = np.array([[*model.points3D[i].xyz, model.points3D[i].track.length()] for i in ids])
+    if not copy.exists():
+        for number in ids[::HELD_OUT]:
+            model.delete_point3D(number)
+        (copy / "sparse" / "0").mkdir(parents=True)
+        model.write(copy / "sparse" / "0")
+        (copy / "images").symlink_to((scene / "images").resolve())
+    return table[:, :3], table[:, 3]
+
+
+def triangles_of(glb: Path) -> Array:
+    """[F, 3, 3], in the capture's coordinates."""
+    corners = trimesh.load(glb, force="mesh", process=False).triangles * [-1, -1, 1]
+    if not sidecar_of(glb).exists():
+        return corners
+    back = json.loads(sidecar_of(glb).read_text())
+    return back.get("scale", 1) * corners @ np.transpose(back["rotation"]) + back["offset"]
+
+
+def distances(points: Array, triangles: Array) -> Array:
+    """To the nearest of the triangles whose centres are nearest, so never too little."""
+    near = KDTree(triangles.mean(axis=1)).query(points, 100)[1]
+    found = (trimesh.triangles.closest_point(triangles[rows], points) for rows in near.T)
+    return np.nanmin([np.linalg.norm(closest - points, axis=1) for closest in found], axis=0)
+
+
+def holes(opened: OpenedScene, points: Array, triangles: Array) -> float:
+    """From above, the share of the ground in three training photos that has no triangle."""
+    axes = opened.framing.axes()
+    points, triangles = ((own - opened.origin) @ axes.T for own in (points, triangles))
+    low, high = np.quantile(points[:, :2], [0.001, 0.999], axis=0)
+    step, covered = (high - low) / GRID, np.zeros((GRID, GRID), np.uint8)
+    for corners in np.rint(16 * (triangles[..., :2] - low) / step).astype(np.int32):
+        cv2.fillConvexPoly(covered, corners, (1,), shift=4)
+    spots = low + step * np.indices((GRID, GRID))[::-1].reshape(2, -1).T
+    heights = np.median(points[KDTree(points[:, :2]).query(spots, 9)[1], 2], axis=1)
+    ground = np.column_stack([spots, heights]) @ axes
+    seen = sum(camera.pixels_of(ground)[2].astype(int) for camera in opened.sample_cameras()) >= 3
+    return float(1 - covered.ravel()[seen].mean())
+
+
+def train(scene: Path, run: Path, *flags: object) -> float:
+    given = "--out", run, "--test-every", TEST_EVERY, "--overwrite", *flags
+    return time_python("-m", "impasto", "train", scene, *map(str, given)).seconds
+
+
+def main(
+    scene: tyro.conf.Positional[Path],
+    runs: Path,
+    budget: float = 120,
+    faces: int = 200_000,
+    ordinary: bool = False,
+    steps: int = 3000,
+    seeds: int = 0,
+) -> None:
+    """Benchmark meshes, with every eighth photo and every tenth point held out.
+
+    Args:
+        scene: A capture with a COLMAP model.
+        runs: A folder to keep the runs and meshes in, or that holds them already.
+        budget: Seconds for the run that is meshed. With 0, none is.
+        faces: Of its mesh.
+        ordinary: Mesh a run without --surface.
+        steps: Of the runs that compare PSNR and time with and without --surface.
+        seeds: How many pairs of those to train.
+    """
+    capture, run = runs / "capture", runs / ("ordinary" if ordinary else "surface")
+    points, photos = without_a_tenth(scene, capture)
+    if budget:
+        if not run.exists():
+            train(capture, run, "--time-budget", budget, *["--surface"] * (not ordinary))
+        flags = "--mesh", "--texture", "--faces", str(faces), "--overwrite"
+        cost = time_python("-m", "impasto", "export", run, glb := run.with_suffix(".glb"), *flags)
+        triangles = triangles_of(glb)
+        print(f"{len(triangles):,} triangles: {cost}")
+        gaps, held = distances(points, triangles), np.arange(len(points)) % HELD_OUT == 0
+        groups = {"All": photos > 0, "Held out": held, "In three photos or more": photos > 2}
+        for name, rows in (groups | {"Held out, and in three": held & (photos > 2)}).items():
+            median, most = np.quantile(gaps[rows], [0.5, 0.9])
+            print(f"{name}: {rows.sum():,} points, median {median:.4f}, nine tenths {most:.4f}")
+        print(f"Holes, for a survey: {holes(OpenedScene.open(run), points, triangles):.3%}")
+    results: dict[str, list[tuple[float, float]]] = {"--no-surface": [], "--surface": []}
+    for seed in range(seeds):
+        for flag, own in results.items():
+            seconds = train(scene, runs / "fixed", "--steps", steps, "--seed", seed, flag)
+            own.append((api.evaluate(runs / "fixed").psnr, seconds))
+            print(f"Seed {seed}, {flag}: {own[-1][0]:.2f} dB, {seconds:.1f} s", flush=True)
+    for flag, own in results.items() if seeds else ():
+        print("{}: {:.2f} dB, {:.1f} s".format(flag, *map(fmean, zip(*own, strict=True))))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
