@@ -31,8 +31,6 @@ from impasto.splat.formats.table import read_splat_file
 from impasto.train.evaluation.exposure import ExposurePredictor
 from impasto.train.evaluation.scores import score_views
 
-RATIOS = (15, 40)
-
 
 class Scorer:
     def __init__(self, scene: Path, run: Path) -> None:
@@ -47,20 +45,22 @@ class Scorer:
 
 def formats(run: Path, score: Scorer, work: Path) -> None:
     opened = OpenedScene.open(run)
-    whole, full = score(opened.scene()), api.export(run, work / "a.ply", overwrite=True).size
+    whole, bare = score(opened.scene()), api.export(run, work / "bare.ply", overwrite=True)
     print(
         "\n| File | Gaussians | Size | Times smaller | Held-out loss | Time |\n" + "|---" * 6 + "|"
     )
-    cases = [(suffix, None) for suffix in SUFFIXES if suffix != ".html"]
-    for suffix, size in cases + [(".sog", str(full // ratio)) for ratio in RATIOS]:
-        began = time.perf_counter()
-        made = api.export(run, work / f"a{suffix}", ExportOptions(max_size=size), overwrite=True)
+    cases = [(run, suffix, None) for suffix in SUFFIXES if suffix != ".html"]
+    cases += [(run, ".sog", 15), (run, ".sog", 40), (run, ".spz", 40), (bare.path, ".sog", 40)]
+    for source, suffix, ratio in cases:
+        began, size = time.perf_counter(), ratio and str(bare.size // ratio)
+        made = api.export(source, work / f"a{suffix}", ExportOptions(max_size=size), overwrite=True)
         seconds = time.perf_counter() - began
         back = read_splat_file(made.path).relative_to(opened.origin).gaussians
         loss = whole - score(opened.scene().with_model(back))
         print(
-            f"| {suffix}{' --max-size' * bool(size)} | {made.gaussians:,} "
-            f"| {made.size / 1e6:.2f} MB | {full / made.size:.1f} "
+            f"| {suffix}{' --max-size' * bool(size)}{', from the PLY' * (source != run)} "
+            f"| {made.gaussians:,} "
+            f"| {made.size / 1e6:.2f} MB | {bare.size / made.size:.1f} "
             f"| {loss:.2f} dB | {seconds:.1f} s |",
             flush=True,
         )
@@ -93,8 +93,8 @@ def main(
             ordinary = trained(scene, runs / scene.name / "ordinary", *flags)
             score = Scorer(scene, ordinary)
             formats(ordinary, score, work)
-        large = split_to(ordinary, many, work / "many.ply")
-        for suffix in (".spz", ".sog"):
+        for suffix in (".spz", ".sog") if many else ():
+            large = split_to(ordinary, many, work / "many.ply")
             cost = time_python("-m", "impasto", "export", large, work / f"many{suffix}")
             print(f"{many:,} Gaussians to {suffix}: {cost.seconds:.1f} s")
         if site:

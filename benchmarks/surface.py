@@ -15,10 +15,11 @@ import numpy as np
 import pycolmap
 import trimesh
 import tyro
-from common.commands import TEST_EVERY, time_python
+from common.commands import time_python, time_training
+from scipy.ndimage import binary_fill_holes
 from scipy.spatial import KDTree
 
-from impasto import api
+from impasto import ExportOptions, api
 from impasto.core.camera import Array
 from impasto.core.files.sidecar import sidecar_of
 from impasto.run.viewing.opened import OpenedScene
@@ -57,8 +58,9 @@ def distances(points: Array, triangles: Array) -> Array:
     return np.nanmin([np.linalg.norm(closest - points, axis=1) for closest in found], axis=0)
 
 
-def holes(opened: OpenedScene, points: Array, triangles: Array) -> float:
-    """From above, the share of the ground in three training photos that has no triangle."""
+def holes(opened: OpenedScene, points: Array, triangles: Array) -> tuple[float, float]:
+    """From above, the shares of the ground in three training photos that have no triangle: in
+    holes, and beyond the mesh's rim."""
     axes = opened.framing.axes()
     points, triangles = ((own - opened.origin) @ axes.T for own in (points, triangles))
     low, high = np.quantile(points[:, :2], [0.001, 0.999], axis=0)
@@ -69,12 +71,12 @@ def holes(opened: OpenedScene, points: Array, triangles: Array) -> float:
     heights = np.median(points[KDTree(points[:, :2]).query(spots, 9)[1], 2], axis=1)
     ground = np.column_stack([spots, heights]) @ axes
     seen = sum(camera.pixels_of(ground)[2].astype(int) for camera in opened.sample_cameras()) >= 3
-    return float(1 - covered.ravel()[seen].mean())
+    within = binary_fill_holes(covered).ravel()[seen]
+    return (within & (covered.ravel()[seen] == 0)).mean(), 1 - within.mean()
 
 
 def train(scene: Path, run: Path, *flags: object) -> float:
-    given = "--out", run, "--test-every", TEST_EVERY, "--overwrite", *flags
-    return time_python("-m", "impasto", "train", scene, *map(str, given)).seconds
+    return time_training(scene, run, "--overwrite", *map(str, flags)).seconds
 
 
 def main(
@@ -82,6 +84,7 @@ def main(
     runs: Path,
     budget: float = 120,
     faces: int = 200_000,
+    detail: int = ExportOptions.mesh_detail,
     ordinary: bool = False,
     steps: int = 3000,
     seeds: int = 0,
@@ -93,6 +96,7 @@ def main(
         runs: A folder to keep the runs and meshes in, or that holds them already.
         budget: Seconds for the run that is meshed. With 0, none is.
         faces: Of its mesh.
+        detail: Its --mesh-detail.
         ordinary: Mesh a run without --surface.
         steps: Of the runs that compare PSNR and time with and without --surface.
         seeds: How many pairs of those to train.
@@ -102,16 +106,25 @@ def main(
     if budget:
         if not run.exists():
             train(capture, run, "--time-budget", budget, *["--surface"] * (not ordinary))
-        flags = "--mesh", "--texture", "--faces", str(faces), "--overwrite"
+        flags = (
+            "--mesh",
+            "--texture",
+            "--faces",
+            str(faces),
+            "--mesh-detail",
+            str(detail),
+            "--overwrite",
+        )
         cost = time_python("-m", "impasto", "export", run, glb := run.with_suffix(".glb"), *flags)
         triangles = triangles_of(glb)
-        print(f"{len(triangles):,} triangles: {cost}")
+        print(f"{len(triangles):,} faces: {cost.seconds:.0f} s, {cost.peak_bytes / 1e9:.1f} GB")
         gaps, held = distances(points, triangles), np.arange(len(points)) % HELD_OUT == 0
         groups = {"All": photos > 0, "Held out": held, "In three photos or more": photos > 2}
         for name, rows in (groups | {"Held out, and in three": held & (photos > 2)}).items():
             median, most = np.quantile(gaps[rows], [0.5, 0.9])
             print(f"{name}: {rows.sum():,} points, median {median:.4f}, nine tenths {most:.4f}")
-        print(f"Holes, for a survey: {holes(OpenedScene.open(run), points, triangles):.3%}")
+        shares = holes(OpenedScene.open(run), points, triangles)
+        print("Of a survey's ground, {:.3%} is holes, and {:.2%} is off the rim".format(*shares))
     results: dict[str, list[tuple[float, float]]] = {"--no-surface": [], "--surface": []}
     for seed in range(seeds):
         for flag, own in results.items():

@@ -90,6 +90,12 @@ def test_files_are_scored_as_eval_scores_them(capture, run, tmp_path):
     assert 0 < numbers(printed("demo_mesh.py", run), r"Mean distance\D*([\d.]*\d)")[0] < 1
 
 
+def test_a_mesh_is_measured_in_the_captures_coordinates(capture, run, tmp_path):
+    shutil.copytree(run, tmp_path / "surface")
+    text = printed("surface.py", capture, "--runs", tmp_path, "--faces", "2000", "--detail", "40")
+    assert 0 < numbers(text, r"Held out:.* median ([\d.]+)")[0] < 0.3
+
+
 def test_each_size_is_scored_as_eval_scores_it(capture, run, tmp_path):
     for name in ("elastic", "10"):
         shutil.copytree(run, tmp_path / f"{capture.name}-{name}")

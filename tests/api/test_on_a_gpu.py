@@ -165,13 +165,15 @@ def test_an_elastic_run_trains_and_shrinks_on_the_device(tmp_path, request, monk
     )
 
 
-@pytest.mark.parametrize(("name", "size"), [("a.sog", "12kB"), ("lod-meta.json", None)])
+@pytest.mark.parametrize(
+    ("name", "size"), [("a.sog", "12kB"), ("a.spz", "9kB"), ("lod-meta.json", None)]
+)
 def test_small_and_streamed_files_are_made_on_the_device(
     tmp_path, request, monkeypatch, name, size
 ):
-    monkeypatch.setattr("impasto.splat.compression.sized_sog.STAGED_FROM", 0)
+    monkeypatch.setattr("impasto.splat.compression.fitting.STAGED_FROM", 0)
     monkeypatch.setattr("impasto.splat.compression.levels.MOST_STEPS", 3)
-    monkeypatch.setattr("impasto.export.small_sog._steps", lambda *_: 12)
+    monkeypatch.setattr("impasto.export.small_file._steps", lambda *_: 12)
     monkeypatch.setattr("impasto.core.framing.Framing.all_round", lambda f: [f.camera(24, 24)] * 2)
     request.getfixturevalue("emulated_gpu")
     gaussians, options = random_gaussians(1100, degree=1), ExportOptions(max_size=size)
@@ -179,6 +181,38 @@ def test_small_and_streamed_files_are_made_on_the_device(
         export(gaussians, tmp_path / d / name, options, device=d) for d in ("cuda", "cpu")
     )
     assert ours.gaussians == theirs.gaussians and ours.size == pytest.approx(theirs.size, rel=0.05)
+
+
+def test_a_surface_is_trained_and_meshed_on_the_device(capture, tmp_path, request, monkeypatch):
+    monkeypatch.setattr("impasto.export.surface.mesh_file.SIDE", 32)
+    monkeypatch.setattr("impasto.export.surface.mesh_file.MOST_VIEWS", 6)
+    request.getfixturevalue("emulated_gpu")
+    options, losses = replace(OPTIONS, steps=16, surface=True), {}
+    pixels = {"splat.schedule": {"strided": (0, 0), "rough_until": 0}}
+    for device in ("cuda", "cpu"):
+        events = []
+        train(
+            capture,
+            tmp_path / device,
+            options,
+            overrides=pixels,
+            device=device,
+            listener=events.append,
+        )
+        losses[device] = losses_of(events)
+    assert losses["cuda"] == pytest.approx(losses["cpu"], rel=0.05)
+    ours, theirs = (
+        api.export_mesh(
+            tmp_path / "cpu", tmp_path / f"{d}.ply", ExportOptions(mesh_detail=20), device=d
+        )
+        for d in ("cuda", "cpu")
+    )
+    assert ours.triangles == pytest.approx(theirs.triangles, rel=0.05)
+    for layer in ("colour", "depth", "normal"):
+        above = VideoOptions(ortho=True, layer=layer, resolution=16)
+        assert api.render(
+            tmp_path / "cpu", tmp_path / f"{layer}.png", above, device="cuda"
+        ).pixel_step
 
 
 def test_levenberg_marquardt_follows_the_cpus(tmp_path, request):

@@ -161,7 +161,7 @@ def test_photos_with_an_alpha_that_hides_nothing_are_unbounded(capture, tmp_path
 
 @pytest.mark.exhaustive
 def test_a_field_has_a_mesh(field_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("impasto.export.surface.fusion.SIDE", 96)
+    monkeypatch.setattr("impasto.export.surface.mesh_file.SIDE", 96)
     assert (
         api.export_mesh(field_run, tmp_path / "a.obj", ExportOptions(mesh_detail=40)).triangles
         > 500

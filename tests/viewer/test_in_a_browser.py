@@ -17,7 +17,7 @@ from impasto.run.viewing.highlights import heat_map, spotlight
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.search import Search
 from impasto.splat.formats.table import read_splat_file
-from impasto.viewer.pictures import OF_RENDERS
+from impasto.viewer.pictures import OF_RENDERS, picture_of
 from support.cropping import NOWHERE, aside, cropped
 from support.viewer.browser import psnr_between, screen, until
 from support.viewer.viewing import training, viewing
@@ -243,6 +243,10 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
         until(page, lambda: not page.get_by_role("checkbox", name="Play").is_checked())
         still = read_splat_file(downloaded(page, "Download")).gaussians
         assert torch.equal(still.means, opened.scene().gaussians({TIME: 1}).means)
+        choose(page, "Show", "Normals")
+        camera = replace(opened.first_view(WIDTH, HEIGHT), time=1)
+        normals = as_pixels(picture_of(opened.scene(), camera, RenderOptions(), "Normals"))
+        until(page, lambda: psnr_between(screen(page), normals) > 28)
         choose(page, "Show", "Velocity")
         until(
             page, lambda: psnr_between(screen(page), as_pixels(OF_RENDERS["Velocity"](last))) > 38

@@ -125,10 +125,14 @@ def _photographed(camera: Camera, depth: Tensor, cameras: Sequence[Camera]) -> T
     depths = interpolate(
         depth[None, None], (small.height, small.width), mode="nearest-exact"
     ).ravel()
-    depths = depths.where(depths > 0, depths[depths > 0].median()).double().numpy()
-    points = camera.eye + small.rays_through(small.pixel_centres()) * depths[:, None]
+    points = camera.eye + small.rays_through(small.pixel_centres()) * depths.numpy()[:, None]
     views = sum(own.pixels_of(points)[2].astype(float) for own in spread_cameras(cameras, 1000))
-    counts = torch.tensor(views).float().view(1, 1, small.height, small.width).clamp(max=1)
+    counts = (
+        (torch.tensor(views) * (depths > 0))
+        .float()
+        .view(1, 1, small.height, small.width)
+        .clamp(max=1)
+    )
     return interpolate(counts, depth.shape, mode="bilinear")[0, 0] > 0.5
 
 

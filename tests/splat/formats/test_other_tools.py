@@ -1,8 +1,6 @@
 """Our files in other people's programs, which `make test-all` installs with npm."""
 
-import json
 import subprocess
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,15 +9,11 @@ from impasto import ExportOptions, api
 from impasto.ops.reference.projection import factored
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.formats.table import read_splat_file
+from support.other_tools import PACKAGES, gltf_faults
 from support.scenes import random_gaussians
 from support.splat_files import worst_differences, write_splats
 
 pytestmark = pytest.mark.exhaustive
-PACKAGES = Path(__file__).parents[3] / "build/node"
-VALIDATE = """
-const bytes = new Uint8Array(require("fs").readFileSync(process.argv[1]));
-require("gltf-validator").validateBytes(bytes).then((r) => console.log(JSON.stringify(r.issues)));
-"""
 
 
 def splat_transform(source, target, *options):
@@ -66,20 +60,15 @@ def test_we_read_what_splat_transform_writes(tmp_path, suffix):
 @pytest.mark.parametrize("degree", [0, 3])
 def test_the_khronos_validator_passes_the_glb(tmp_path, degree):
     """It is older than the extension, and takes the names of its attributes for errors."""
-
-    def faults(path):
-        issues = json.loads(subprocess.check_output(["node", "-e", VALIDATE, path], cwd=PACKAGES))
-        return [message for message in issues["messages"] if message["severity"] < 2]
-
     path = write_splats(tmp_path / "a.glb", SplatFile(random_gaussians(100, degree=degree), True))
-    for fault in faults(path):
+    for fault in gltf_faults(path):
         assert fault["code"] == "MESH_PRIMITIVE_INVALID_ATTRIBUTE"
         assert "/attributes/KHR_gaussian_splatting:" in fault["pointer"]
     # Under names that mark them as an application's own, it checks their data too.
     path.write_bytes(
         path.read_bytes().replace(b"KHR_gaussian_splatting:", b"_HR_GAUSSIAN_SPLATTING_")
     )
-    assert faults(path) == []
+    assert gltf_faults(path) == []
 
 
 def test_splat_transform_reads_a_sized_sog_and_a_streamed_one(run, tmp_path, monkeypatch):
@@ -104,3 +93,9 @@ def test_we_read_its_streamed_sog_as_it_does(tmp_path):
     given = zip(*(read_splat_file(path).gaussians for path in (fine, sky)), strict=True)
     found = worst_differences(ours, type(ours)._make(map(torch.cat, given)))
     assert len(ours.means) == 3040 and (found < [0.01, 0.1, 0.03, 0.01, 0.05, 1e-6]).all()
+
+
+def test_splat_transform_reads_an_spz_that_was_fitted_to_a_size(run, tmp_path):
+    path = api.export(run, tmp_path / "a.spz", ExportOptions(max_size="20kB", spz_axes="ply")).path
+    theirs = splat_transform(path, tmp_path / "b.ply")
+    assert (worst_differences(theirs, read_splat_file(path, "ply").gaussians) < 1e-3).all()

@@ -10,7 +10,7 @@ from torch.nn.functional import avg_pool2d
 
 from impasto.core.distributed.group import SINGLE_PROCESS
 from impasto.core.gaussians import take_rows
-from impasto.core.protocols import VELOCITY, RenderOptions, State
+from impasto.core.protocols import NORMAL, VELOCITY, RenderOptions, State
 from impasto.core.view import View
 from impasto.data.views import PhotoViews
 from impasto.nerf.training.method import FieldMethod
@@ -130,7 +130,7 @@ def one_step(group, folder, shares, options):
     method = splat_method(
         model_of(state, setup.config.splat, setup), Registry(), setup, views, state
     )
-    render = method.scene().render(views.cameras[1], RenderOptions(layers=(VELOCITY,)))
+    render = method.scene().render(views.cameras[1], RenderOptions(layers=(VELOCITY, NORMAL)))
     loss, tensors = method.step(views, 0.5, None)["loss"], method.state().tensors
     gradients = [tensors[n] for n in sorted(tensors) if n.endswith((".first", "absgrad"))]
     corrections = [
@@ -184,6 +184,8 @@ def everything(group, runs):
     corrections = {"pose": {"min_shift": 0}, "exposure": {"lr": 0, "weight_decay": 0}}
     corrected_batch = {"batch_size": 2, "splat.corrections": corrections}
     settings = (runs[0], {}), (runs[0], corrected_batch), (runs[1], {})
+    surface = {f"splat.losses.{name}": {"every": 1} for name in ("normal", "patch", "tie_points")}
+    settings += (runs[0], surface), (runs[0], {**surface, **corrected_batch})
     return {
         "views": [one_view(group, share, cut) for share in shares for cut in cuts],
         "steps": [[one_step(group, run, share, o) for share in shares] for run, o in settings],
@@ -228,10 +230,12 @@ def test_any_shards_and_bands_give_one_image_loss_and_gradient(ranks, alone):
     assert sum(rank["views"][0][4] for rank in ranks) < 0.8 * visible * len(ranks)
 
 
-@pytest.mark.parametrize("setting", range(3), ids=["still", "corrected batch", "moving"])
+@pytest.mark.parametrize(
+    "setting", range(5), ids=["still", "corrected batch", "moving", "surface", "surface batch"]
+)
 def test_a_step_is_one_processs(ranks, alone, setting):
     planes, loss, gradients, corrections = alone["steps"][setting][0]
-    assert len(corrections) == 1 + (setting == 1)
+    assert len(corrections) == 1 + (setting in (1, 4))
     for case in zip(*(rank["steps"][setting] for rank in ranks), strict=True):
         for own_planes, own_loss, _, own_corrections in case:
             assert own_loss == pytest.approx(loss, rel=1e-4)

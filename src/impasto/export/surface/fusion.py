@@ -16,7 +16,8 @@ from impasto.core.options import ExportOptions
 from impasto.core.sampling import projected
 from impasto.core.trim import Box, Trim
 from impasto.export.surface.depth_maps import REACH, DepthMap
-from impasto.export.surface.mesh import NO_MESH, Indices, Mesh, with_holes_filled, without_scraps
+from impasto.export.surface.holes import with_holes_filled
+from impasto.export.surface.mesh import NO_MESH, Indices, Mesh, without_scraps
 from impasto.export.surface.voxels import (
     CORNERS,
     cells_of,
@@ -34,7 +35,6 @@ AGAINST = 0.5  # what a view that sees past a voxel weighs, beside one that sees
 # Where the views of a voxel differ by more than this many voxels, its neighbours count for more.
 DISAGREEMENT, SMOOTHING_ROUNDS = 0.25, 8
 LEAST_PIECE = 0.002  # of all the triangles
-WIDEST_HOLE = 0.2  # its radius, in distances to the subject
 _SLANTED = 0.15  # a cosine; no view's truncation reaches further along its ray than at this one
 _BLOCKS_AT_ONCE = 1 << 15  # of eight voxels
 
@@ -64,7 +64,7 @@ def fuse(
         unit = distance * COARSENING**band
         depths, voxel = (REACH * unit / COARSENING if band else 0, REACH * unit), unit / detail
         part = _fused(maps, depths, voxel, box, partial(advance, done))
-        part = with_holes_filled(without_scraps(part, LEAST_PIECE), WIDEST_HOLE * unit)
+        part = with_holes_filled(without_scraps(part, LEAST_PIECE), maps, unit)
         mesh = mesh.joined(_beyond(part, mesh, voxel))
     return mesh
 

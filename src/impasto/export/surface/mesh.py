@@ -61,30 +61,6 @@ def without_scraps(mesh: Mesh, share: float) -> Mesh:
     return mesh.of_faces(np.bincount(pieces)[pieces] >= share * len(pieces))
 
 
-def with_holes_filled(mesh: Mesh, radius: float) -> Mesh:
-    """Each hole that lies within `radius` of its own centre gets a fan of faces round that."""
-    edges, count = mesh.edges(), len(mesh.vertices)
-    keys = edges.min(axis=1) * count + edges.max(axis=1)
-    _, firsts, uses = np.unique(keys, return_index=True, return_counts=True)
-    rim = edges[firsts[uses == 1]]
-    if not len(rim):
-        return mesh
-    holes = np.unique(components(count, rim)[rim[:, 0]], return_inverse=True)[1]
-    starts, ends = mesh.vertices[rim.T]
-
-    def summed(values: Array) -> Array:
-        return np.column_stack([np.bincount(holes, column) for column in values.T])
-
-    centres = summed(starts) / np.bincount(holes)[:, None]
-    too_far = np.linalg.norm(starts - centres[holes], axis=1) > radius
-    # The outer edge of a piece is no hole: its fan would face the other way from the piece.
-    fans = summed(np.cross(ends - centres[holes], starts - centres[holes]))
-    agree = (fans * summed(mesh.vertex_normals()[rim[:, 0]])).sum(axis=1) > 0
-    filled = (agree & (np.bincount(holes, too_far) == 0))[holes]
-    faces = np.vstack([mesh.faces, np.column_stack([rim[:, ::-1], count + holes])[filled]])
-    return Mesh(np.vstack([mesh.vertices, centres]), faces).of_faces(np.ones(len(faces), bool))
-
-
 def simplified(mesh: Mesh, faces: int, voxel: float) -> Mesh:
     """To that many faces at most, by quadric error (Garland and Heckbert, 1997)."""
     if len(mesh.faces) <= faces:

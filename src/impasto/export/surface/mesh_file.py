@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from impasto.core.camera import distinct_poses, spread_cameras
 from impasto.core.errors import ImpastoError
@@ -18,18 +19,20 @@ from impasto.core.world_frame import Vector
 from impasto.export.placement import placed, way_back
 from impasto.export.surface import encoding
 from impasto.export.surface.baking import Baker
-from impasto.export.surface.depth_maps import DepthMap
+from impasto.export.surface.depth_maps import SURFACE, DepthMap, surface_colours
 from impasto.export.surface.fusion import fuse, is_whole
 from impasto.export.surface.mesh import Mesh, simplified
+from impasto.export.surface.sky import with_sky_mended
 from impasto.export.surface.unwrapping import unwrapped
 from impasto.export.target import check_absent, check_vacant, write_with_sidecar
-from impasto.run.viewing.layout import Layout
+from impasto.run.viewing.layout import Layout, small_renders
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.gltf_writer import HALF_TURN
 
 SIDE, MOST_VIEWS = 800, 120  # of the depth maps
 TEXTURED_FACES = 200_000  # unless the user says
 KINDS = ("obj", "ply", "glb")
+LEAST_SUBJECT = 0.7  # of the middles of the pictures
 SUBJECT_SIDE = 1.4  # of the box around a subject, in the cameras' distances from it
 
 
@@ -95,15 +98,16 @@ def _surface(
     report: Callable[[str, float], None],
 ) -> tuple[Mesh, Baker]:
     framing, whole = opened.framing, is_whole(options, opened.saved_trim())
-    box = None
-    if opened.layout is Layout.AROUND and not whole:  # a backdrop is seen too poorly to mesh
-        box = Box(framing.target, framing.axes(), np.full(3, SUBJECT_SIDE * framing.distance))
-        if scene.gaussians() is None:  # and what shows through a field would dent its mean depth
-            scene = scene.trimmed(Trim(box))
+    box = None if whole else _subject(opened, scene)
+    if box is not None and scene.gaussians() is None:
+        scene = scene.trimmed(Trim(box))  # what shows through a field would dent its mean depth
     cameras, maps = spread_cameras(distinct_poses(opened.sample_cameras()), MOST_VIEWS), []
     for camera in cameras:
+        small = camera.downscaled(max(camera.width, camera.height) / SIDE)
+        render = scene.render(small, SURFACE)
+        own = DepthMap.of(small, render)
         maps.append(
-            DepthMap.rendered(scene, camera.downscaled(max(camera.width, camera.height) / SIDE))
+            own if whole else with_sky_mended(own, surface_colours(render), framing.distance)
         )
         report("Rendering depth", len(maps) / len(cameras))
     fusing = partial(report, "Fusing depth")
@@ -117,3 +121,17 @@ def _surface(
             "empty. Widen any crop, train it for longer, or lower --mesh-detail."
         )
     return mesh, Baker(scene, cameras, maps, mesh)
+
+
+def _subject(opened: OpenedScene, scene: Scene) -> Box | None:
+    """A box round what the cameras circle, since its backdrop is seen too poorly to mesh. Cameras
+    also circle the middle of a yard or a room, but then their pictures are mostly of the walls."""
+    if opened.layout is not Layout.AROUND:
+        return None
+    framing, inside = opened.framing, []
+    box = Box(framing.target, framing.axes(), np.full(3, SUBJECT_SIDE * framing.distance))
+    for camera, render in small_renders(scene, opened.sample_cameras()):
+        points = DepthMap.of(camera, render).points(0, np.inf)[0]
+        off_centre = np.abs(camera.pixels_of(points)[0] / camera.width - 0.5).max(axis=1)
+        inside += box.contains(torch.from_numpy(points[off_centre < 0.25])).tolist()
+    return box if sum(inside) >= LEAST_SUBJECT * len(inside) else None

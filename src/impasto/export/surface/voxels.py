@@ -34,7 +34,7 @@ def dilated(keys: Indices) -> Indices:
 def distinct(keys: Indices) -> Indices:
     """Sorted. `unique` takes many times as long, since it hashes them first."""
     keys = np.sort(keys)
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return keys.compress(np.diff(keys, prepend=-1) != 0)
 
 
 def smoothed(keys: Indices, values: Array, shares: Array, rounds: int) -> Array:

@@ -151,7 +151,7 @@ class ReferenceMethodKernels(ReferencePipeline):
     def project_planes(
         self, gaussians: AnyGaussians, raster: RasterSettings, rows: Tensor
     ) -> Tensor:
-        return planes_of(take_rows(gaussians, rows), pose_of(gaussians, raster)).detach()
+        return planes_of(gaussians, pose_of(gaussians, raster))[rows].detach()
 
     def project_planes_backward_add(
         self,

@@ -50,6 +50,6 @@ def _eye_for(target: Array, framing: Framing) -> Array:
     """As high and as far back as the first view is from its target, and on that view's side."""
     level, offset = framing.axes()[:2], framing.eye - framing.target
     towards = level @ (framing.eye - target)
-    back = np.linalg.norm(level @ offset) / max(np.linalg.norm(towards), 1e-30) * towards @ level
+    back = np.linalg.norm(level @ offset) / (np.linalg.norm(towards) + 1e-30) * towards @ level
     eye: Array = target + offset @ framing.up * framing.up + back
     return eye

@@ -81,7 +81,8 @@ def neighbours_of(own: Camera, cameras: Sequence[Camera], points: Array) -> list
 
     def sights(camera: Camera) -> Array:
         offsets: Array = points - camera.eye
-        return offsets / np.linalg.norm(offsets, axis=1, keepdims=True).clip(1e-300)
+        offsets /= np.linalg.norm(offsets, axis=1, keepdims=True).clip(1e-300)
+        return offsets
 
     ours, scores = sights(own), {}
     # Nearness in baseline to the best one picks out candidates from a large capture.

@@ -20,7 +20,7 @@ class SurfaceLoss(Loss):
     needs = frozenset({"normals"})
 
     start: Fraction = 0.3
-    every: Count = 4  # views
+    every: Count = 5  # views
 
     def is_due(self, turn: int, progress: float) -> bool:
         return progress >= self.start and turn % self.every == 0
@@ -31,7 +31,7 @@ class NormalLoss(SurfaceLoss):
 
     name = "normal"
 
-    weight: NonNegative = 0.12
+    weight: NonNegative = 0.14
     distortion: NonNegative = 10.0  # the weight of the second, beside the first
 
     def forward(self, render: Render, target: Target) -> Tensor:

@@ -20,7 +20,7 @@ class TiePointLoss(SurfaceLoss):
 
     name = "tie_points"
 
-    weight: NonNegative = 0.04
+    weight: NonNegative = 0.05
 
     def setup(self) -> None:
         seeds = self.context.views.seed_points()

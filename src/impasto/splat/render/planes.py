@@ -83,7 +83,7 @@ def plane_depth(planes: Tensor, camera: Camera) -> Tensor:
     normals, distances = planes.split([3, 1])
     towards = facing(normals, camera)
     meets = towards.square() > _GRAZING**2 * normals.detach().square().sum(dim=0) + 1e-30
-    return distances.squeeze(0) / towards.where(meets & (towards > 0), torch.inf)
+    return torch.div(distances.squeeze(0), towards.where(meets & (towards > 0), torch.inf))
 
 
 def unit_normals(planes: Tensor) -> Tensor:

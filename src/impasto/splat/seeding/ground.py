@@ -28,7 +28,8 @@ class Ground(NamedTuple):
     def stopped(self, eye: Array, points: Array) -> Array:
         """Any that are under it come back along their rays from `eye`, to where those meet it."""
         above, heights = eye @ self.normal - self.offset, points @ self.normal - self.offset
-        return eye + (points - eye) * (above / (above - heights.clip(max=0)))[:, None]
+        moved: Array = eye + (points - eye) * (above / (above - heights.clip(max=0)))[:, None]
+        return moved
 
 
 def find_ground(points: Array, eyes: Array, up: Array) -> Ground | None:

@@ -1,0 +1,54 @@
+"""Fills the holes of a mesh that are small or flat, unless the cameras see through them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from impasto.core.camera import Array
+from impasto.core.sampling import projected, sampled
+from impasto.export.surface.depth_maps import REACH, DepthMap
+from impasto.export.surface.mesh import Mesh, components
+
+SMALL, WIDEST = 0.1, 0.45  # radii, in distances to the subject; between them a hole must be flat
+FLAT = 0.06  # the root mean square distance of its rim from a plane, over its radius
+PINHOLE = 0.02  # a radius that is always filled
+
+
+def with_holes_filled(mesh: Mesh, maps: Sequence[DepthMap], distance: float) -> Mesh:
+    """Each gets a fan of faces round its centre."""
+    edges, count = mesh.edges(), len(mesh.vertices)
+    keys = edges.min(axis=1) * count + edges.max(axis=1)
+    _, firsts, uses = np.unique(keys, return_index=True, return_counts=True)
+    rim = edges[firsts[uses == 1]]
+    if not len(rim):
+        return mesh
+    holes = np.unique(components(count, rim)[rim[:, 0]], return_inverse=True)[1]
+
+    def mean(values: Array) -> Array:
+        return np.column_stack([np.bincount(holes, own) / np.bincount(holes) for own in values.T])
+
+    centres = mean(mesh.vertices[rim[:, 0]])
+    starts, ends = mesh.vertices[rim.T] - centres[holes]
+    normals, radii = mean(np.cross(ends, starts)), np.zeros(len(centres))
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
+    np.maximum.at(radii, holes, np.linalg.norm(starts, axis=1))
+    bends = np.sqrt(mean((starts * normals[holes]).sum(axis=1, keepdims=True) ** 2))[:, 0]
+    wanted = radii < distance * np.where(bends < FLAT * radii, WIDEST, SMALL)
+    wanted &= (radii < PINHOLE * distance) | ~_seen_through(centres, maps, REACH * distance)
+    # The outer edge of a piece is no hole: its fan would face the other way from the piece.
+    wanted &= (normals * mean(mesh.vertex_normals()[rim[:, 0]])).sum(axis=1) > 0
+    faces = np.vstack([mesh.faces, np.column_stack([rim[:, ::-1], count + holes])[wanted[holes]]])
+    return Mesh(np.vstack([mesh.vertices, centres]), faces).of_faces(np.ones(len(faces), bool))
+
+
+def _seen_through(centres: Array, maps: Sequence[DepthMap], reach: float) -> NDArray[np.bool_]:
+    """Whether most views of each show the sky or a backdrop there, as through an arch."""
+    votes = torch.zeros(len(centres))
+    for camera, planes in maps:
+        places, z = projected(torch.from_numpy(centres), camera)
+        depths = 1 / sampled(planes[:1], places.clamp(-1, 1).float(), "nearest")[0]
+        shown = (places.abs().amax(dim=1) < 1) & (z > 0) & (z < reach) & (depths > 0.9 * z)
+        votes += shown * torch.where(depths > reach, 1, -1)
+    return votes.numpy() > 0
