@@ -30,7 +30,7 @@ OPTIONS = {
     "--density steep": (None, STILL, GAUSSIANS),
     "--antialiased --exposure --refine-poses": (None, None, GAUSSIANS),
     "--surface --elastic --refine-poses --batch-size 2": (None, STILL, GAUSSIANS),
-    "--surface --preset 3dgs --density mcmc --max-gaussians 900": (None, STILL, GAUSSIANS),
+    "--surface --density mcmc --max-gaussians 900": (None, STILL, GAUSSIANS),
     "--surface --init {stored}/splat": (None, "is dynamic", GAUSSIANS),
     "--surface --optimizer lm": ("normal has none", STILL, GAUSSIANS),
     "--max-gaussians 50": (None, None, GAUSSIANS),

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from impasto import ImpastoError, VideoOptions, api
+from impasto import ExportOptions, ImpastoError, VideoOptions, api
+from impasto.core.files.sidecar import CaptureTransform, write_sidecar
 from impasto.core.framing import Framing
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.seeding.discs import discs
@@ -40,6 +41,18 @@ def test_an_orthophoto_is_true_to_its_world_file_and_its_scale_bar(field, tmp_pa
     assert rise * heights.depth_step.length == pytest.approx(0.5, abs=0.005)
     with pytest.raises(ImpastoError, match="already exists"):
         api.render(field, tmp_path / "map.png", VideoOptions(ortho=True))
+
+
+def test_a_small_part_of_a_turned_file_keeps_its_place_on_the_map(field, tmp_path):
+    write_sidecar(field, CaptureTransform((5e5, 4e6, 100)))
+    turned = api.export(field, tmp_path / "turned.ply", ExportOptions(upright=True)).path
+    options = VideoOptions(ortho=True, resolution=64, sphere=(5e5 + 2, 4e6 + 1, 100.5, 0.3))
+    made = api.render(turned, tmp_path / "map.png", options)
+    (along, down, first) = np.loadtxt(made.world_file).reshape(3, 2)
+    middle = first + along * (made.width - 1) / 2 + down * (made.height - 1) / 2
+    assert middle - [5e5, 4e6] == pytest.approx([2, 1], abs=0.05) and along[0] == pytest.approx(
+        -down[1]
+    )
 
 
 def test_frames_hold_depth_in_their_unit_and_normals_as_opengl_has_them(field, tmp_path):

@@ -17,7 +17,7 @@ from impasto.data.poses.point_cloud import read_point_cloud
 from impasto.demo.still_life import still_life
 from impasto.export.surface import encoding
 from impasto.export.surface.baking import Baker
-from impasto.export.surface.depth_maps import DepthMap
+from impasto.export.surface.depth_maps import DepthMap, chosen_views
 from impasto.export.surface.fusion import fuse
 from impasto.export.surface.mesh import simplified
 from impasto.export.surface.sky import with_sky_mended
@@ -104,11 +104,21 @@ def wall_maps(patch):
         yield DepthMap(camera, planes)
 
 
-@pytest.mark.parametrize(("patch", "filled"), [(torch.nan, True), (0.01, False)])
-def test_a_hole_is_filled_unless_the_sky_shows_through_it(patch, filled):
+@pytest.mark.parametrize(
+    ("patch", "filled"), [(torch.nan, True), (0.01, False), (0, False), (0.6, False)]
+)
+def test_a_hole_is_filled_unless_the_cameras_see_through_it(patch, filled):
     mesh = fuse([*wall_maps(patch)], 1, 50, lambda _: None)
+    mesh = mesh.of_faces(mesh.vertices[mesh.faces, 2].max(axis=1) < 1.5)
     assert np.abs(mesh.vertices[:, 2] - 1).max() < 0.01 and (mesh.face_normals()[:, 2] <= 0).all()
     assert (np.abs(mesh.vertices[:, :2]).max(axis=1).min() < 0.05) == filled
+
+
+def test_views_are_chosen_from_every_face_of_many_panoramas():
+    faces = [
+        Camera.looking_at((n, 0, 0), (n, 0, 1), (0, 1, 0), 1 + n % 6, 4, 4) for n in range(720)
+    ]
+    assert len({camera.fx for camera in chosen_views(faces, 120)}) == 6
 
 
 def test_a_fringe_goes_back_to_the_sky_and_sky_inside_a_wall_has_no_depth():

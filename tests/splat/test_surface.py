@@ -60,9 +60,11 @@ def test_patches_pull_depth_to_a_textured_wall_at_any_exposure(gain):
         camera = cameras[index]
         x, y, _ = (camera.eye + 2 * camera.rays_through(camera.pixel_centres())).T
         grey = (128 + 60 * np.sin(23 * x + 5 * y) + 50 * np.sin(11 * x - 17 * y)) * gain**index
-        return View("", camera, torch.tensor(grey).view(48, 60).byte().expand(3, -1, -1))
+        return View(
+            "", camera, torch.tensor(grey).view(48, 60).byte().expand(3, -1, -1), masks.get(index)
+        )
 
-    cameras, loss = [camera_at(0), camera_at(0.5)], PatchLoss()
+    cameras, loss, masks = [camera_at(0), camera_at(0.5)], PatchLoss(), {}
     views = SimpleNamespace(cameras=cameras, view=view, seed_points=lambda: None)
     loss.context = SimpleNamespace(views=views, depth=2, corrected=lambda _, camera: camera)
     loss.setup()
@@ -75,6 +77,10 @@ def test_patches_pull_depth_to_a_textured_wall_at_any_exposure(gain):
 
     near, right, far = map(at, (1.93, 2.0, 2.07))
     assert right[0] < 0.5 * min(near[0], far[0]) and near[1] < 0 < far[1]
+    for masked in (0, 1):
+        masks = {masked: torch.zeros(48, 60, dtype=torch.bool)}
+        loss.setup()
+        assert at(1.93) == (0, 0)
 
 
 def test_the_ground_is_found_under_walls_despite_false_points():

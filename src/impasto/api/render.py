@@ -79,10 +79,11 @@ def render(
     colour = None if name is None else parse_colour(name)
     if options.time is not None:
         opened.check_time(options.time)
+    whole = opened
     opened, scene = selected(opened, options, notifier(listener))
     if options.ortho:
         behind = None if options.is_transparent else colour
-        made = orthophoto.write_orthophoto(opened, scene, target, options, behind)
+        made = orthophoto.write_orthophoto(whole, scene, target, options, behind)
         return Rendered(
             target, 1, made.width, made.height, 0, made.level, made.pixel, made.world_file
         )

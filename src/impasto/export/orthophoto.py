@@ -11,10 +11,10 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from impasto.core.camera import Array, Camera, spread_cameras
+from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
-from impasto.core.options import VideoOptions
+from impasto.core.options import Selection, VideoOptions
 from impasto.core.protocols import MEDIAN_DEPTH, NORMAL, RenderOptions, Scene
 from impasto.core.timing import time_at
 from impasto.core.trim import Box, Trim
@@ -22,15 +22,19 @@ from impasto.core.view import Colour
 from impasto.export.paths.camera_path import LONGEST_SIDE
 from impasto.export.pictures import DEPTH_LEVELS, Step, png_pixels, with_alpha
 from impasto.export.placement import levelled
-from impasto.export.surface.depth_maps import REACH, DepthMap
+from impasto.export.surface.depth_maps import REACH, DepthMap, chosen_views
+from impasto.export.surface.fusion import is_whole
+from impasto.export.surface.sky import SKY_FROM
 from impasto.export.target import check_absent, nothing_to_export
 from impasto.run.viewing.layers import normal_picture, surface_depth
 from impasto.run.viewing.opened import OpenedScene
 
-# A camera this many sides away shifts nothing by over a 2000th of its height above the middle.
-FAR = 1000
+# A camera this many sides away shifts nothing by over a 1000th of its height above the middle.
+# From any further, float32 would hold its depths too coarsely.
+FAR = 500
+_UPRIGHT = 0.9  # a cosine
 USUAL_SIDES, _COVERAGE_SIDE = (256, 4096), 384
-_VIEWS, _SIDE, _STRAY, _MARGIN = 60, 64, 0.002, 0.03  # for the bounds; a share of points, of size
+_VIEWS, _SIDE, _STRAY, _MARGIN = 60, 128, 0.002, 0.03  # for the bounds; a share of points, of size
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def write_orthophoto(
         raise ImpastoError(f"--resolution is {options.resolution}. Use {LONGEST_SIDE} or less.")
     time = time_at(scene.time_range, 0.5) if options.time is None else options.time
     axes = _level_axes(opened)
-    low, high, finest = _bounds(opened, scene, axes)
+    low, high, finest = _bounds(opened, scene, axes, options)
     size, centre = high - low, (low + high) / 2 @ axes
     longer = size[:2].max()
     pixel = longer / (options.resolution or round(np.clip(longer / finest, *USUAL_SIDES)))
@@ -77,7 +81,7 @@ def write_orthophoto(
     shown = _photographed(camera, depth, opened.sample_cameras())
     scale, level = Step.of(pixel, opened), None
     if options.layer == "depth":
-        level = Step.of(size[2] / (DEPTH_LEVELS - 1), opened).rounded_up()
+        level = Step.of(max(size[2] / DEPTH_LEVELS, FAR * longer * 2**-24), opened).rounded_up()
         levels = (FAR * longer + size[2] / 2 - depth) * (Step.of(1, opened).length / level.length)
         picture = Image.fromarray(
             png_pixels(torch.where(shown & (depth > 0), levels.round().clamp(1, DEPTH_LEVELS), 0))
@@ -91,27 +95,43 @@ def write_orthophoto(
         picture = _with_scale_bar(Image.fromarray(png_pixels(colours)), scale)
     with atomic_write(path) as file:
         picture.save(file, "PNG")
-    # ESRI's six numbers: a pixel's steps along and down, and the middle of the first.
-    x, y = axes[:2] @ (centre + opened.origin) / pixel + [(1 - width) / 2, (height - 1) / 2]
+    corner = centre + pixel * np.array([1 - width, height - 1]) / 2 @ axes[:2]
     with atomic_write(world_file := path.with_suffix(".pgw")) as file:
-        file.write("".join(f"{scale.length * n:.15g}\n" for n in (1, 0, 0, -1, x, y)).encode())
+        file.write(_world_file(opened, axes, pixel, corner))
     return Orthophoto(width, height, scale, level, world_file)
 
 
+def _world_file(opened: OpenedScene, axes: Array, pixel: float, corner: Array) -> bytes:
+    """ESRI's six numbers: a pixel's steps along and down, and the middle of the first. They are in
+    the capture's x and y if its z is up, and otherwise along the picture's own axes."""
+    to_capture = _to_capture(opened)
+    axes = axes @ to_capture.T
+    plan = np.eye(3)[:2] if axes[2, 2] > _UPRIGHT else axes[:2]
+    vectors = pixel * axes[0], -pixel * axes[1], to_capture @ corner + opened.origin
+    return "".join(f"{n:.15g}\n" for vector in vectors for n in plan @ vector).encode()
+
+
+def _to_capture(opened: OpenedScene) -> Array:
+    return np.eye(3) if opened.rotation is None else opened.rotation
+
+
 def _level_axes(opened: OpenedScene) -> Array:
-    """Rows: right, towards the picture's top, and up. If z is up, they are x, y and z."""
-    move = levelled(
-        opened.framing.up, measured=bool(opened.run and opened.run.manifest.frame.level)
-    )
+    """Rows: right, towards the top, and up. If the capture's z is up, they are its x, y and z."""
+    measured = bool(opened.run and opened.run.manifest.frame.level)
+    move = levelled(_to_capture(opened) @ opened.framing.up, measured=measured)
     right, down, ahead = np.eye(3) if move is None else move.turn
-    return np.array([right, ahead, -down])
+    axes: Array = np.array([right, ahead, -down]) @ _to_capture(opened)
+    return axes
 
 
-def _bounds(opened: OpenedScene, scene: Scene, axes: Array) -> tuple[Array, Array, float]:
+def _bounds(
+    opened: OpenedScene, scene: Scene, axes: Array, options: Selection
+) -> tuple[Array, Array, float]:
     """Corners along `axes`, round what the cameras see; and the size of their pixels there."""
-    cameras, distance = spread_cameras(opened.sample_cameras(), _VIEWS), opened.framing.distance
+    cameras, distance = chosen_views(opened.sample_cameras(), _VIEWS), opened.framing.distance
+    reach = distance * (SKY_FROM if is_whole(options, opened.saved_trim()) else REACH)
     maps = (DepthMap.rendered(scene, camera.within(_SIDE)) for camera in cameras)
-    points = np.vstack([own.points(0, REACH * distance)[0] for own in maps]) @ axes.T
+    points = np.vstack([own.points(0, reach)[0] for own in maps]) @ axes.T
     if len(points) < 2:
         raise nothing_to_export(opened.name)
     low, high = np.quantile(points, [_STRAY, 1 - _STRAY], axis=0)
@@ -126,7 +146,7 @@ def _photographed(camera: Camera, depth: Tensor, cameras: Sequence[Camera]) -> T
         depth[None, None], (small.height, small.width), mode="nearest-exact"
     ).ravel()
     points = camera.eye + small.rays_through(small.pixel_centres()) * depths.numpy()[:, None]
-    views = sum(own.pixels_of(points)[2].astype(float) for own in spread_cameras(cameras, 1000))
+    views = sum(own.pixels_of(points)[2].astype(float) for own in chosen_views(cameras, 1000))
     counts = (
         (torch.tensor(views) * (depths > 0))
         .float()

@@ -28,6 +28,7 @@ class Target:
     background: Colour
     progress: float
     stride: int = 1
+    turn: int = 0  # as `ViewSampler` counts them
 
     def of_rows(self, top: int, bottom: int) -> "Target":
         whole = (top, bottom) == (0, self.view.camera.height)
@@ -65,7 +66,7 @@ class ViewSampler:
         stride = min(self.schedule.stride(progress, max(sides)), *sides)
         if stride > 1:
             view = view.strided(stride, *_CORNERS[(epoch + photo) % len(_CORNERS)])
-        return Target(photo, view, camera, self.background(view, turn), progress, stride)
+        return Target(photo, view, camera, self.background(view, turn), progress, stride, turn)
 
     def background(self, view: View, turn: int) -> Colour:
         if not self.config.data.is_background_random(view.has_alpha):

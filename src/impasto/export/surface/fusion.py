@@ -12,7 +12,7 @@ import scipy
 import torch
 from torch import Tensor
 
-from impasto.core.options import ExportOptions
+from impasto.core.options import Selection
 from impasto.core.sampling import projected
 from impasto.core.trim import Box, Trim
 from impasto.export.surface.depth_maps import REACH, DepthMap
@@ -30,7 +30,7 @@ from impasto.export.surface.voxels import (
 
 COARSENING = 4  # a backdrop is fused in bands of depth, each with voxels this many times larger
 TRUNCATION = 3.0  # voxels
-LEAST_VIEWS = 2  # that must agree on a voxel
+LEAST_VIEWS, SUPPORT = 2, 3.0  # that must see a surface within so many truncations of a voxel
 AGAINST = 0.5  # what a view that sees past a voxel weighs, beside one that sees a surface there
 # Where the views of a voxel differ by more than this many voxels, its neighbours count for more.
 DISAGREEMENT, SMOOTHING_ROUNDS = 0.25, 8
@@ -39,7 +39,7 @@ _SLANTED = 0.15  # a cosine; no view's truncation reaches further along its ray 
 _BLOCKS_AT_ONCE = 1 << 15  # of eight voxels
 
 
-def is_whole(options: ExportOptions, trim: Trim) -> bool:
+def is_whole(options: Selection, trim: Trim) -> bool:
     """Whether a surface keeps its backdrop, because the user has said what to leave out."""
     return not options.trim or trim.crop is not None or options.has_shape
 
@@ -72,7 +72,9 @@ def fuse(
 def _bands_seen(maps: Sequence[DepthMap], distance: float) -> list[int]:
     bands = {0}
     for _, (nearness, _) in maps:
-        beyond = (REACH * distance * nearness[nearness * REACH * distance <= 1]).log()
+        beyond = (
+            REACH * distance * nearness[(nearness > 0) & (nearness * REACH * distance <= 1)]
+        ).log()
         bands.update((1 - beyond / np.log(COARSENING)).int().unique().tolist())
     return sorted(bands)
 
@@ -95,7 +97,7 @@ def _fused(
     """Voxels are counted from the first camera, so that float32 holds their places."""
     origin, least = maps[0].camera.eye, min(LEAST_VIEWS, len(maps))
     maps = [DepthMap(camera.relative_to(origin), planes) for camera, planes in maps]
-    blocks, keys, distances = _blocks(maps, depths, 2 * voxel, least), [], []
+    blocks, keys, distances = _blocks(maps, depths, 2 * voxel), [], []
     if box is not None:
         blocks = blocks[
             box.contains(torch.from_numpy(origin + 2 * voxel * cells_of(blocks))).numpy()
@@ -121,16 +123,10 @@ def _fused(
     return Mesh(origin + voxel * vertices, faces)
 
 
-def _blocks(
-    maps: Sequence[DepthMap], depths: tuple[float, float], side: float, least: int
-) -> Indices:
-    """The sorted keys of those that lie beside the surface in at least that many maps."""
-    near = [
-        dilated(distinct(keys_of(np.floor(own.points(*depths)[0] / side + 0.25).astype(np.int64))))
-        for own in maps
-    ]
-    every = np.sort(np.concatenate(near))
-    return distinct(every[least - 1 :][every[least - 1 :] == every[: len(every) - least + 1]])
+def _blocks(maps: Sequence[DepthMap], depths: tuple[float, float], side: float) -> Indices:
+    """The sorted keys of those that lie beside the surface in any map."""
+    cells = (np.floor(own.points(*depths)[0] / side + 0.25).astype(np.int64) for own in maps)
+    return dilated(distinct(np.concatenate([distinct(keys_of(own)) for own in cells])))
 
 
 def _integrate(
@@ -151,5 +147,5 @@ def _integrate(
     # Near the limit the weight falls away, so that no step shows where a view drops out.
     own = (weights * (1 - distances.square()).clamp(min=0.01)).where(near, 0)
     weighted = (own * distances).where(near, 0), (own * distances.square()).where(near, 0)
-    terms = *weighted, own, near.float(), weights.where(distances >= 1, 0)
+    terms = *weighted, own, (distances.abs() < SUPPORT).float(), weights.where(distances >= 1, 0)
     sums.index_add_(0, shown, torch.stack([term.view(len(shown), -1) for term in terms], dim=1))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
 
@@ -14,6 +15,7 @@ from impasto.export.surface.mesh import Mesh, components
 SMALL, WIDEST = 0.1, 0.45  # radii, in distances to the subject; between them a hole must be flat
 FLAT = 0.06  # the root mean square distance of its rim from a plane, over its radius
 PINHOLE = 0.02  # a radius that is always filled
+BEHIND = 0.15  # of its depth
 
 
 def with_holes_filled(mesh: Mesh, maps: Sequence[DepthMap], distance: float) -> Mesh:
@@ -36,19 +38,26 @@ def with_holes_filled(mesh: Mesh, maps: Sequence[DepthMap], distance: float) -> 
     np.maximum.at(radii, holes, np.linalg.norm(starts, axis=1))
     bends = np.sqrt(mean((starts * normals[holes]).sum(axis=1, keepdims=True) ** 2))[:, 0]
     wanted = radii < distance * np.where(bends < FLAT * radii, WIDEST, SMALL)
-    wanted &= (radii < PINHOLE * distance) | ~_seen_through(centres, maps, REACH * distance)
+    wanted &= (radii < PINHOLE * distance) | ~_seen_through(centres, mesh, maps, distance)
     # The outer edge of a piece is no hole: its fan would face the other way from the piece.
     wanted &= (normals * mean(mesh.vertex_normals()[rim[:, 0]])).sum(axis=1) > 0
     faces = np.vstack([mesh.faces, np.column_stack([rim[:, ::-1], count + holes])[wanted[holes]]])
     return Mesh(np.vstack([mesh.vertices, centres]), faces).of_faces(np.ones(len(faces), bool))
 
 
-def _seen_through(centres: Array, maps: Sequence[DepthMap], reach: float) -> NDArray[np.bool_]:
-    """Whether most views of each show the sky or a backdrop there, as through an arch."""
-    votes = torch.zeros(len(centres))
+def _seen_through(
+    centres: Array, mesh: Mesh, maps: Sequence[DepthMap], distance: float
+) -> NDArray[np.bool_]:
+    """Whether most views of each show the sky there, or another part of the mesh well behind it,
+    as through a door. A depth that is behind it and on no surface is only a wrong one."""
+    votes, tree = np.zeros(len(centres)), scipy.spatial.KDTree(mesh.vertices, balanced_tree=False)
     for camera, planes in maps:
         places, z = projected(torch.from_numpy(centres), camera)
         depths = 1 / sampled(planes[:1], places.clamp(-1, 1).float(), "nearest")[0]
-        shown = (places.abs().amax(dim=1) < 1) & (z > 0) & (z < reach) & (depths > 0.9 * z)
-        votes += shown * torch.where(depths > reach, 1, -1)
-    return votes.numpy() > 0
+        shown = (places.abs().amax(dim=1) < 1) & (z > 0) & (depths > (1 - BEHIND) * z)
+        rows, ratios = shown.nonzero()[:, 0].numpy(), (depths / z)[shown].numpy()
+        seen = camera.eye + ratios.clip(max=1e6)[:, None] * (centres[rows] - camera.eye)
+        solid = np.isfinite(tree.query(seen, distance_upper_bound=PINHOLE * distance)[0])
+        beyond = depths[shown].numpy() > REACH * distance
+        votes[rows] += np.where((ratios > 1 + BEHIND) & (solid | beyond), 1, -1)
+    return votes > 0

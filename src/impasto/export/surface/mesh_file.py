@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from impasto.core.camera import distinct_poses, spread_cameras
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.options import ExportOptions
@@ -19,7 +18,7 @@ from impasto.core.world_frame import Vector
 from impasto.export.placement import placed, way_back
 from impasto.export.surface import encoding
 from impasto.export.surface.baking import Baker
-from impasto.export.surface.depth_maps import SURFACE, DepthMap, surface_colours
+from impasto.export.surface.depth_maps import SURFACE, DepthMap, chosen_views, surface_colours
 from impasto.export.surface.fusion import fuse, is_whole
 from impasto.export.surface.mesh import Mesh, simplified
 from impasto.export.surface.sky import with_sky_mended
@@ -101,7 +100,7 @@ def _surface(
     box = None if whole else _subject(opened, scene)
     if box is not None and scene.gaussians() is None:
         scene = scene.trimmed(Trim(box))  # what shows through a field would dent its mean depth
-    cameras, maps = spread_cameras(distinct_poses(opened.sample_cameras()), MOST_VIEWS), []
+    cameras, maps = chosen_views(opened.sample_cameras(), MOST_VIEWS), []
     for camera in cameras:
         small = camera.downscaled(max(camera.width, camera.height) / SIDE)
         render = scene.render(small, SURFACE)

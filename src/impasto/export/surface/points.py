@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from impasto.core.camera import distinct_poses, spread_indices
 from impasto.core.errors import ImpastoError
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
@@ -14,7 +13,13 @@ from impasto.core.view import SeedPoints
 from impasto.core.world_frame import Vector
 from impasto.data.poses.point_cloud import encode_point_cloud
 from impasto.export.placement import placed, way_back
-from impasto.export.surface.depth_maps import REACH, SURFACE, DepthMap, surface_colours
+from impasto.export.surface.depth_maps import (
+    REACH,
+    SURFACE,
+    DepthMap,
+    chosen_views,
+    surface_colours,
+)
 from impasto.export.surface.fusion import is_whole
 from impasto.export.target import check_vacant, write_with_sidecar
 from impasto.run.viewing.opened import OpenedScene
@@ -46,10 +51,10 @@ def export_points(
     if path.suffix.lower() != ".ply":
         raise ImpastoError(f"Cannot export points to {path}: its name must end in .ply.")
     check_vacant(path, overwrite=overwrite)
-    cameras, distance = distinct_poses(opened.sample_cameras()), opened.framing.distance
-    chosen, side, found = spread_indices(len(cameras), MOST_VIEWS), options.mesh_detail, []
+    chosen, distance = chosen_views(opened.sample_cameras(), MOST_VIEWS), opened.framing.distance
+    side, found = options.mesh_detail, []
     reach = np.inf if is_whole(options, opened.saved_trim()) else REACH
-    for camera in (cameras[index] for index in chosen):
+    for camera in chosen:
         camera = camera.downscaled(max(camera.width, camera.height) / (PIXELS_A_DETAIL * side))
         render = scene.render(camera, SURFACE)
         points, pixels = DepthMap.of(camera, render).points(0, reach * distance)

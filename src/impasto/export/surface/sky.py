@@ -11,7 +11,7 @@ from torch import Tensor
 
 from impasto.export.surface.depth_maps import DepthMap
 
-FAR = 10.0  # distances to the subject, beyond which the sky's shell lies
+SKY_FROM = 10.0  # distances to the subject, beyond which the sky's shell lies
 LIKENESS, FRINGE = 0.08, 0.03  # in colour to the nearest sky; of the picture's longer side
 _BLEND = 2  # pixels
 
@@ -19,7 +19,10 @@ _BLEND = 2  # pixels
 def with_sky_mended(depth_map: DepthMap, colours: Tensor, distance: float) -> DepthMap:
     """A fringe goes back to the sky, and a patch of sky with surface all round it has no depth."""
     planes, image = depth_map.planes.numpy().copy(), colours.numpy()
-    far, edges = planes[0] * FAR * distance < 1, np.ones(planes[0].shape, bool)
+    far, edges = (
+        (planes[0] > 0) & (planes[0] * SKY_FROM * distance < 1),
+        np.ones(planes[0].shape, bool),
+    )
     edges[1:-1, 1:-1] = False
     sky = scipy.ndimage.binary_propagation(far & edges, mask=far)
     planes[:, far & ~sky] = np.nan

@@ -37,23 +37,31 @@ class PatchLoss(SurfaceLoss):
         views, first = self.context.views, self.context.views.cameras[0]
         self._neighbours_of = cache(self._ranked)
         self._grey = lru_cache(1 + _KEPT_PIXELS // (first.width * first.height))(
-            lambda photo: _grey(views.view(photo)).mul_(255).round_().byte()
+            lambda photo: _stored(views.view(photo))
         )
 
     def forward(self, render: Render, target: Target) -> Tensor:
         context, depth = self.context, render.layers[MEDIAN_DEPTH]
         if not (others := self._neighbours_of(target.photo)) or min(depth.shape) < 2 * self.side:
             return depth.new_zeros(())
-        random = np.random.default_rng([target.photo, int(1e9 * target.progress)])
+        random = np.random.default_rng([target.photo, target.turn])
         other, (top, left) = int(random.choice(others)), random.integers(self.side, size=2)
         places, shown = _warp(
             depth,
             context.corrected(target.photo, target.view.camera),
             context.corrected(other, context.views.cameras[other]),
         )
-        photo = self._grey(other).to(depth.device, non_blocking=True)[None, None] / 255
+        photo = self._grey(other).to(depth.device, non_blocking=True)[None] / 255
+        if photo.shape[1] > 1:
+            shown &= (
+                grid_sample(photo[:, 1:], places[None].detach(), "nearest", "border", False)[0, 0]
+                > 0
+            )
+        if target.view.mask is not None:
+            shown &= target.view.mask
         theirs = (
-            grid_sample(photo, places[None], "bilinear", "border", False)[0, 0, top:, left:] - 0.5
+            grid_sample(photo[:, :1], places[None], "bilinear", "border", False)[0, 0, top:, left:]
+            - 0.5
         )
         ours = _grey(target.view)[top:, left:] - 0.5
 
@@ -97,6 +105,12 @@ def neighbours_of(own: Camera, cameras: Sequence[Camera], points: Array) -> list
 
 def _grey(view: View) -> Tensor:
     return view.over((0.0, 0.0, 0.0)).mean(dim=0)
+
+
+def _stored(view: View) -> Tensor:
+    """uint8: its grey levels, and then its mask if it has one."""
+    planes = [_grey(view).mul_(255).round_(), *([] if view.mask is None else [view.mask])]
+    return torch.stack([plane.byte() for plane in planes])
 
 
 def _warp(depth: Tensor, own: Camera, other: Camera) -> tuple[Tensor, Tensor]:

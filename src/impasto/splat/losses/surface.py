@@ -37,6 +37,8 @@ class NormalLoss(SurfaceLoss):
     def forward(self, render: Render, target: Target) -> Tensor:
         depth, median = render.layers[PLANE_DEPTH], render.layers[MEDIAN_DEPTH].detach()
         solid = (depth > 0) & (median > 0)
+        if target.view.mask is not None:
+            solid &= target.view.mask
         nearness = self.context.depth / depth.where(solid, self.context.depth)
         cosines = (normals_from(nearness, target.view.camera) * render.layers[NORMAL]).sum(dim=0)
         around = pad(solid, (1, 1, 1, 1))

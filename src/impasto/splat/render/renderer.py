@@ -179,7 +179,7 @@ class Renderer:
                 NORMAL: unit_normals(blended),
                 PLANE_DEPTH: plane_depth(blended, frame.camera),
             }
-        if MEDIAN_DEPTH in wanted:
+        if MEDIAN_DEPTH in wanted and self.kernels.name != "gsplat":  # which has no such kernel
             layers[MEDIAN_DEPTH] = planes.median_depth(frame.camera)
         return layers
 

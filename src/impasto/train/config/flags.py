@@ -6,7 +6,8 @@ from impasto.core.errors import ImpastoError
 from impasto.core.options import PresetName, TrainOptions, flag
 from impasto.nerf.config import NerfConfig
 from impasto.run.nested import Settings, nested
-from impasto.train.config.presets import NO_SURFACE, SURFACE
+from impasto.splat.config import SizeLimitConfig
+from impasto.train.config.presets import NO_SURFACE, SURFACE, THICKNESS
 
 KEYS = {
     **{name: name for name in ("method", "time_budget", "steps", "seed", "batch_size", "init")},
@@ -39,7 +40,8 @@ def flag_settings(
     if method == "nerf" and "exposure" in given:
         settings["nerf.exposure_lr"] = NerfConfig.exposure_lr * given.pop("exposure")
     if method != "nerf" and "surface" in given:
-        settings |= SURFACE if given.pop("surface") else NO_SURFACE
+        thick = {} if preset == "3dgs" else {THICKNESS: SizeLimitConfig.thickness}
+        settings |= SURFACE if given.pop("surface") else NO_SURFACE | thick
     if given.get("exposure"):
         given["exposure"] = {"min_spread": 0}
     if method == "dynamic" and given.get("density") == "classic":

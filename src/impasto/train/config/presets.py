@@ -54,8 +54,9 @@ TRAINED = nested(
 )
 _SURFACE_LOSSES = [f"splat.losses.{name}" for name in ("normal", "patch", "tie_points")]
 SURFACE: Settings = {key: {} for key in _SURFACE_LOSSES}
-SURFACE |= {"splat.size_limits.thickness": 2e-4, "splat.seeding.ground": True}
-NO_SURFACE: Settings = dict.fromkeys(_SURFACE_LOSSES)
+SURFACE |= {f"splat.seeding.{name}": True for name in ("fill_gaps", "ground", "orient")}
+SURFACE[THICKNESS := "splat.size_limits.thickness"] = 2e-4
+NO_SURFACE: Settings = dict.fromkeys(_SURFACE_LOSSES) | {"splat.seeding.ground": False}
 # Instant-NGP's sizes. Its 2,048 vertices across come to about two for each pixel.
 NERF_ON_A_GPU = {"hash_bits": 19, "finest": 2.0, "hidden": 64}
 FIELD_DISTRACTORS = DistractorConfig(first_views=600)  # a field's steps are smaller than a view
