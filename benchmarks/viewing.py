@@ -54,6 +54,26 @@ def frame_rate(source: Path, label: str, seconds: float, rounds: int) -> None:
     print(f"| {label} | {figures} |", flush=True)
 
 
+def edits(source: Path, rounds: int) -> None:
+    """From each press until its first frame has arrived."""
+    waits: dict[str, list[float]] = {"Tool": [], "Delete": [], "Undo": [], "Redo": []}
+    with serving("view", source) as (address, _), closing(StandIn(address, *WINDOW)) as client:
+        client.orbit(1)
+        for label in ["Tool", "Delete", *["Undo", "Redo"] * rounds]:
+            time.sleep(0.5)
+            while time.monotonic() < client.frames[-1].arrived + 0.5:
+                time.sleep(0.1)
+            known = (m for m in client.messages if m.get("props", {}).get("label") == label)
+            value, began = "Sphere" if label == "Tool" else True, time.monotonic()
+            client.send("GuiUpdateMessage", uuid=next(known)["uuid"], updates={"value": value})
+            while client.frames[-1].arrived < began and time.monotonic() < began + 30:
+                time.sleep(0.01)
+            waits[label].append(time.monotonic() - began)
+    print(
+        "\nEdits, at worst:", ", ".join(f"{name} {max(own):.2f} s" for name, own in waits.items())
+    )
+
+
 def cost_to_training(scene: Path, work: Path, steps: int, rounds: int) -> None:
     flags = "--steps", str(steps), "--max-gaussians", "50000", "--overwrite"
 
@@ -127,6 +147,7 @@ def main(
         print("|---" * 5 + "|")
         frame_rate(run, run.name, seconds, rounds)
         frame_rate(split_to(run, many, work / "many.ply"), f"{many:,} Gaussians", seconds, rounds)
+        edits(work / "many.ply", rounds)
         if steps:
             cost_to_training(scene, work, steps, rounds)
             crowds(scene, work, seconds / 2, 3 * rounds)

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -15,6 +16,7 @@ from impasto.run.folder import Run
 from impasto.run.pictures import as_pixels
 from impasto.run.viewing.highlights import heat_map, spotlight
 from impasto.run.viewing.opened import OpenedScene
+from impasto.run.viewing.picking import point_at
 from impasto.run.viewing.search import Search
 from impasto.splat.formats.table import read_splat_file
 from impasto.viewer.pictures import OF_RENDERS, picture_of
@@ -186,6 +188,9 @@ def test_a_click_on_a_camera_compares_its_photo(page, own_run):
         assert photo["name"] in page.get_by_label("Go to").first.input_value()
         drag(page, 60)
         page.get_by_text("Photo | render").wait_for(state="hidden")
+        choose(page, "Go to", photo["name"])
+        page.get_by_text("Photo | render").wait_for()
+        assert page.evaluate("document.activeElement.tagName") != "INPUT"
 
 
 def test_a_saved_path_renders_from_its_first_keyframe(page, own_run, tmp_path):
@@ -197,6 +202,16 @@ def test_a_saved_path_renders_from_its_first_keyframe(page, own_run, tmp_path):
             until(page, lambda count=count: page.get_by_label("Keyframes").input_value() == count)
             drag(page, 60)
         saved = downloaded(page, "Save path")
+    with viewing(own_run) as served:
+        visit(page, served)
+        page.get_by_text("Camera path", exact=True).click()
+        assert page.get_by_label("Keyframes").input_value() == "2"
+        page.locator("input[type=file]").set_input_files(saved)
+        until(page, lambda: page.get_by_label("Keyframes").input_value() == "17")
+        page.get_by_label("Seconds").fill("0.5")
+        until(page, lambda: '"seconds": 0.5' in (own_run / "viewer.json").read_text())
+        with av.open(downloaded(page, "Render video")) as video:
+            assert video.streams.video[0].frames == 15
     assert saved.read_bytes() == (own_run / "paths/path-1.json").read_bytes()
     api.render(own_run, tmp_path / "frames", VideoOptions(path=saved, seconds=0.1))
     first, _, last = (np.asarray(Image.open(p)) for p in sorted((tmp_path / "frames").iterdir()))
@@ -208,7 +223,7 @@ def test_pause_stops_training_and_stop_saves_it(page, capture, tmp_path):
     with training(capture, tmp_path) as served:
         visit(page, served)
         until(page, lambda: page.evaluate(CURVES_IN_VIEW) == [True, True])
-        page.get_by_role("button", name="Pause").click()
+        page.get_by_role("button", name="Pause").dblclick(delay=40)
         page.get_by_text("Paused").wait_for()
         step, before = served.step, screen(page)
         drag(page, 120)
@@ -236,6 +251,13 @@ def test_a_moving_scene_plays_to_its_end_and_shows_velocities(page, moving_run, 
         visit(page, served)
         until(page, lambda: psnr_between(screen(page), as_pixels(first.colour)) > 38)
         assert psnr_between(screen(page), as_pixels(last.colour)) < 32
+        page.get_by_role("checkbox", name="Play").click()
+        page.get_by_role("slider").first.hover()
+        page.mouse.down()
+        until(page, lambda: not page.get_by_role("checkbox", name="Play").is_checked())
+        page.mouse.up()
+        until(page, page.get_by_role("checkbox", name="Play").is_checked)
+        page.get_by_role("checkbox", name="Play").click()
         choose(page, "Speed", "4×")
         page.get_by_role("checkbox", name="Loop").first.click()
         page.get_by_role("checkbox", name="Play").click()
@@ -296,3 +318,66 @@ def test_a_radiance_field_shows_and_downloads(page, field_run):
         right = as_pixels(direct(field_run).colour)
         until(page, lambda: psnr_between(screen(page), right) > 30)
         assert OpenedScene.open(downloaded(page, "Download")).scene().model.architecture.voxels > 0
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_an_outline_is_deleted_undone_and_redone(page, own_run, tmp_path):
+    opened, before = OpenedScene.open(own_run), (own_run / "checkpoint.safetensors").read_bytes()
+    means = opened.scene().gaussians().means
+    pixels, _, shown = opened.first_view(WIDTH, HEIGHT).pixels_of(means.double().numpy())
+    inside = shown & (pixels > [200, 150]).all(axis=1) & (pixels.sum(axis=1) < 650)
+    with viewing(own_run) as served:
+        visit(page, served)
+        assert page.title() == "run · impasto"
+        page.get_by_text("Select", exact=True).click()
+        choose(page, "Tool", "Outline")
+        page.get_by_text("Click round a shape").wait_for()
+        for corner in ((200, 150), (500, 150), (200, 450)):
+            page.mouse.click(*corner, delay=120)  # viser drops all but the last of quick ones
+        page.get_by_text("Gaussians are selected").wait_for()
+        for button, cuts in (("Delete", 1), ("Undo", 0), ("Redo", 1)):
+            press(page, button)
+            until(page, lambda cuts=cuts: len(Run.open(own_run).load_edits().cuts) == cuts)
+        page.get_by_label("Most MB").fill("0.05")
+        small = downloaded(page, "Download")
+    left = read_splat_file(api.export(own_run, tmp_path / "a.ply").path).gaussians.means
+    assert len(means) - len(left) == pytest.approx(inside.sum(), rel=0.03) and inside.sum() > 100
+    assert 40_000 < small.stat().st_size <= 50_000 and served.notices == []
+    assert (own_run / "checkpoint.safetensors").read_bytes() == before
+
+
+def test_marks_give_exports_a_scale_a_level_and_an_origin(page, own_run, tmp_path):
+    opened = OpenedScene.open(own_run)
+    spots, camera = ((200, 420), (480, 450), (400, 250)), opened.first_view(WIDTH, HEIGHT)
+    marks = np.array([point_at(opened.scene(), camera, *spot) for spot in spots])
+    with viewing(own_run) as served:
+        visit(page, served)
+        page.get_by_text("Measure", exact=True).click()
+        page.get_by_role("checkbox", name="Click to mark").click()
+        page.wait_for_timeout(300)
+        for spot in spots:
+            page.mouse.click(*spot, delay=120)
+        until(page, page.get_by_role("button", name="Level the ground").is_enabled)
+        page.get_by_label("True length (m)").fill("20")
+        for button in ("Set scale", "Set origin", "Level the ground"):
+            press(page, button)
+        page.get_by_text("Distance 20 m").wait_for()
+        drag(page, 60)
+        press(page, "Set first view")
+        until(page, lambda: Run.open(own_run).load_edits().first_view)
+    back = json.loads(api.export(own_run, tmp_path / "a.ply").sidecar.read_text())
+    placed = (marks - back["offset"]) @ back["rotation"] / back["scale"]
+    assert np.abs(placed[2]).max() < 0.3 and np.abs(placed[:, 1]).max() < 0.3
+    assert np.linalg.norm(placed[1]) == pytest.approx(20, rel=0.02) and served.notices == []
+    assert np.linalg.norm(OpenedScene.open(own_run).framing.eye - camera.eye) > 0.1
+
+
+def test_on_a_phone_the_panel_starts_folded(page, run):
+    page.set_viewport_size({"width": 390, "height": 800})
+    with viewing(run) as served:
+        page.goto(served.address)
+        page.get_by_text("Display", exact=True).wait_for(state="attached")
+        page.get_by_text("Display", exact=True).wait_for(state="hidden")

@@ -150,9 +150,9 @@ def test_nonsense_from_a_browser_harms_nothing(capture, tmp_path, monkeypatch):
         client.look(1, image_width=10**9, image_height=10**7)
         eventually(lambda: client.frames and client.frames[-1].open().width == 2560)
         put(client, "Go to", "../../elsewhere")
-        put(client, "Size", [math.nan] * 3)
+        put(client, "Size (units)", [math.nan] * 3)
         put(client, "Show", "<b>")
-        eventually(lambda: len(served.notices) == 2)
+        eventually(lambda: len(served.notices) == 1)
         put(client, "Show", "Alpha")
         step = served.step
         eventually(lambda: served.step > step + 20)

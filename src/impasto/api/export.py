@@ -1,7 +1,6 @@
 """`impasto export`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -24,7 +23,7 @@ from impasto.export.target import check_vacant
 from impasto.ops.backend import choose_device
 from impasto.run.sharded import ShardedScene
 from impasto.run.viewing.opened import OpenedScene
-from impasto.run.viewing.reframing import contents
+from impasto.run.viewing.reframing import contents, framed_for_a_surface
 from impasto.run.viewing.selection import selected
 from impasto.splat.dynamic.scene import held_at
 from impasto.train.events import Listener, Notice, Working, ignore, notifier, reporter
@@ -230,10 +229,10 @@ def _streamed(
 def _for_a_surface(
     opened: OpenedScene, options: ExportOptions, listener: Listener
 ) -> tuple[OpenedScene, Scene]:
-    """Held still. The first view keeps the photos' distance, which sets a surface's detail."""
+    """Held still."""
     framed, scene = _chosen(opened, options, listener)
     time = _moment(opened, scene, options, listener, may_move=False)
-    opened = replace(opened, framing=framed.framing.at(opened.framing.distance))
+    opened = framed_for_a_surface(opened, framed)
     return opened, scene if time is None else held_at(scene, time)
 
 

@@ -151,7 +151,7 @@ def _given_path(file: Path, opened: OpenedScene, options: VideoOptions) -> Camer
     if frames == len(cameras) or len(cameras) == 1:
         return replace(path, cameras=[*cameras] * (frames // len(cameras)), fps=fps)
     size = first.width, first.height
-    resampled = path_through(cameras, opened.scene().up, frames, fps, size, loop=False)
+    resampled = path_through(cameras, opened.framing.up, frames, fps, size, loop=False)
     return replace(path, cameras=resampled.cameras, fps=fps)
 
 

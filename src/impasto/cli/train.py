@@ -132,7 +132,11 @@ def main(
             plugins = (word for source in plugin for word in ("--plugin", source))
             again = command("train", data, "--out", out, "--resume", *plugins)
             report(f"Stopped and saved at step {trained.steps:,}. To finish: {again}")
-            return 0 if viewer is not None and viewer.stopped_training else INTERRUPTED
+            if viewer is None or not viewer.stopped_training:
+                return INTERRUPTED
+            if is_attended():
+                viewer.serve()
+            return 0
         for line in trained.advice:
             say(line)
         report(f"Trained {out} in {trained.steps:,} steps. To see it: {command('view', out)}")

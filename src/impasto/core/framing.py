@@ -74,6 +74,13 @@ class Framing:
             forward = np.cos(STEEPEST) * level + np.copysign(np.sin(STEEPEST), rise) * up
         return cls(camera.eye, camera.eye + depth * forward, up)
 
+    @classmethod
+    def towards(cls, eye: Array, target: Array, up: Array) -> Framing:
+        """Likewise, for a view that is given by two points."""
+        top = np.eye(3)[np.abs(target - eye).argmin()]  # only a view along `up` needs its own top
+        camera = Camera.looking_at(eye, target, up + 1e-6 * top, 1, 1, 1)
+        return cls.along(camera, float(np.linalg.norm(target - eye)), up)
+
     def at(self, distance: float) -> Framing:
         """The same view of the target, from nearer or further."""
         eye = self.eye + (1 - distance / self.distance) * (self.target - self.eye)
@@ -89,10 +96,13 @@ class Framing:
         return Camera.looking_at(self.eye, self.target, self.up, focal, width, height)
 
     def all_round(self, count: int = 48, side: int = 512) -> list[Camera]:
-        """A spiral of wide cameras at this distance, from below the target to nearly above it."""
+        """A spiral of cameras at this distance, from below the target to nearly above it."""
         x, y, z = golden_spiral(np.linspace(-0.5, 0.95, count)).T
         offsets = np.column_stack([y, -x, z])
-        eyes, focal = self.target + self.distance * offsets @ self.axes(), focal_for(1.2, side)
+        eyes, focal = (
+            self.target + self.distance * offsets @ self.axes(),
+            focal_for(FIELD_OF_VIEW, side),
+        )
         return [Camera.looking_at(eye, self.target, self.up, focal, side, side) for eye in eyes]
 
     def from_within(self, count: int = 64, side: int = 768) -> list[Camera]:

@@ -181,7 +181,7 @@ class Selection:
     """Which part of a scene to use."""
 
     trim: bool = True
-    """Apply the crop and the floater removal that were set in the viewer."""
+    """Apply the crop, the deletions and the floater removal that were set in the viewer."""
 
     box: tuple[float, float, float, float, float, float] | None = None
     """Keep only what is between these two corners, in the capture's coordinates."""

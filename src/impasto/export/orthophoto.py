@@ -117,8 +117,7 @@ def _to_capture(opened: OpenedScene) -> Array:
 
 def _level_axes(opened: OpenedScene) -> Array:
     """Rows: right, towards the top, and up. If the capture's z is up, they are its x, y and z."""
-    measured = bool(opened.run and opened.run.manifest.frame.level)
-    move = levelled(_to_capture(opened) @ opened.framing.up, measured=measured)
+    move = levelled(_to_capture(opened) @ opened.framing.up, measured=opened.is_level)
     right, down, ahead = np.eye(3) if move is None else move.turn
     axes: Array = np.array([right, ahead, -down]) @ _to_capture(opened)
     return axes
@@ -128,7 +127,7 @@ def _bounds(
     opened: OpenedScene, scene: Scene, axes: Array, options: Selection
 ) -> tuple[Array, Array, float]:
     """Corners along `axes`, round what the cameras see; and the size of their pixels there."""
-    cameras, distance = chosen_views(opened.sample_cameras(), _VIEWS), opened.framing.distance
+    cameras, distance = chosen_views(opened.sample_cameras(), _VIEWS), opened.photo_distance
     reach = distance * (SKY_FROM if is_whole(options, opened.saved_trim()) else REACH)
     maps = (DepthMap.rendered(scene, camera.within(_SIDE)) for camera in cameras)
     points = np.vstack([own.points(0, reach)[0] for own in maps]) @ axes.T

@@ -31,15 +31,19 @@ class Step:
 
     @classmethod
     def of(cls, length: float, opened: OpenedScene) -> "Step":
-        metres = opened.run.manifest.frame.metres if opened.run else None
+        metres = opened.metres
         return cls(length * metres if metres else length / opened.unit, bool(metres))
 
     def rounded_up(self) -> "Step":
         """To a power of ten."""
         return replace(self, length=10.0 ** math.ceil(math.log10(self.length)))
 
+    @property
+    def name(self) -> str:
+        return "m" if self.in_metres else "units"
+
     def __str__(self) -> str:
-        return f"{self.length:.4g} {'m' if self.in_metres else 'units'}"
+        return f"{self.length:.4g} {self.name}"
 
 
 class LayerPainter:

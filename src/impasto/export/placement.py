@@ -34,15 +34,15 @@ def placed(
     --upright puts −y up and the subject at the origin, with the first view along +z. Otherwise a
     format that says which way is up gets only the least turn that makes it true. Both are then in
     metres, if the run knows its unit. The move is rigid: writers divide by the file's `unit` last.
+    A level, an origin or a scale that was set in the viewer reaches every format.
     """
     none = gaussians_of(*(np.zeros((0, *shape)) for shape in ((3,), (3,), (4,), (), (1, 3))))
     old, rotation, stands = opened.framing, opened.rotation, options.upright or format_has_up
-    frame = opened.run and opened.run.manifest.frame
-    metres = frame.metres if frame and stands else None
+    metres = opened.metres if stands else None
     length = (1 / metres if metres else opened.unit) / (options.scale or 1)
     move = _centred(old) if options.upright else None
-    if format_has_up and move is None:
-        move = levelled(old.up, measured=bool(frame and frame.level))
+    if move is None and (stands := stands or opened.edits.up is not None):
+        move = levelled(old.up, measured=opened.is_level)
     up = old.up if move is None else move.turn @ old.up
     if (move := _as_asked(move, opened, options)) is None:
         return None, SplatFile(
@@ -72,8 +72,9 @@ def way_back(placement: SplatFile, stored_in: float = 1.0) -> CaptureTransform:
 def _as_asked(
     move: ExportTransform | None, opened: OpenedScene, options: ExportOptions
 ) -> ExportTransform | None:
-    """With --origin, and then --rotate about it."""
-    if options.origin is None and options.rotate is None:
+    """With --origin or the viewer's, and then --rotate about it."""
+    edited = None if options.upright else opened.edits.origin
+    if options.origin is None and edited is None and options.rotate is None:
         return move
     turn, shift = move or (np.eye(3), np.zeros(3))
     if options.origin is not None:
@@ -87,6 +88,8 @@ def _as_asked(
                 "Give a point near it, in the capture's coordinates."
             )
         shift = -turn @ point
+    elif edited is not None:
+        shift = -turn @ edited
     angles = options.rotate or (0, 0, 0)
     extra = (
         scipy.spatial.transform.Rotation.from_euler("xyz", angles, degrees=True)

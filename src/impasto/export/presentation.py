@@ -50,8 +50,7 @@ def for_a_player(options: ExportOptions, opened: OpenedScene) -> ExportOptions:
         raise ImpastoError(
             "A page or a site has no coordinates to set. Leave out --scale, --rotate and --origin."
         )
-    metres = opened.run and opened.run.manifest.frame.metres
-    distance = opened.framing.distance * (metres or 1 / opened.unit)
+    distance = opened.framing.distance * (opened.metres or 1 / opened.unit)
     return replace(options, upright=True, scale=float(np.clip(_DISTANCE / distance, 1e-9, 1e9)))
 
 

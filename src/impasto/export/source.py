@@ -77,7 +77,7 @@ class ExportSource:
 
     @cached_property
     def teacher(self) -> Teacher:
-        distance = self.opened.framing.distance
+        distance = self.opened.photo_distance
         return Teacher(self.estimator.renderer, self.whole, self.cameras, distance)
 
     def keeping(self, fraction: float, degree: int) -> tuple[SplatFile, LazyUsage]:

@@ -24,6 +24,7 @@ from impasto.core.arrays.rays import (
 from impasto.core.arrays.splats import mean_depth
 from impasto.core.camera import Array, Camera
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
+from impasto.core.errors import ImpastoError
 from impasto.core.protocols import Control, Render, RenderOptions
 from impasto.core.trim import Trim
 from impasto.nerf.compositing import RayTrace
@@ -68,6 +69,8 @@ class FieldScene:
 
     def trimmed(self, trim: Trim) -> FieldScene:
         """Floaters are counted in voxels."""
+        if trim.cuts:
+            raise ImpastoError("A radiance field can only be cropped. Remove its edits.json.")
         scene = self
         if trim.floaters:
             fields = _without_floaters(self.model.fields, trim.floaters)

@@ -8,13 +8,14 @@ import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 import safetensors.numpy
 
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
+from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import (
     PARTIAL_SUFFIX,
@@ -25,6 +26,7 @@ from impasto.core.files.atomic import (
     try_lock,
     writing,
 )
+from impasto.core.files.schema import convert, to_builtins
 from impasto.core.protocols import State
 from impasto.core.trim import Trim
 from impasto.core.view import SeedPoints
@@ -42,7 +44,7 @@ METRICS = "metrics.jsonl"
 THUMBNAILS = "thumbnails"
 TENSORBOARD = "tensorboard"
 EVALUATION, SCORES, COMPARISON = "eval", "scores.json", "compare.html"
-TRIM = "trim.json"
+TRIM, EDITS, DRAFTS = "trim.json", "edits.json", "viewer.json"
 CAMERA_PATHS = "paths"
 LANGUAGE, LANGUAGE_CACHE, QUERIES = "language.safetensors", "language-cache", "queries"
 LAUNCHERS = "launchers.json"
@@ -101,6 +103,8 @@ class Run:
             POINTS,
             METRICS,
             TRIM,
+            EDITS,
+            DRAFTS,
             LAUNCHERS,
             LANGUAGE,
             *(f"{EVALUATION}/{n}" for n in (SCORES, COMPARISON)),
@@ -164,13 +168,32 @@ class Run:
             file.write(json.dumps(trim.to_json()).encode())
 
     def load_trim(self) -> Trim:
+        """With the cuts among its edits."""
         path = self.folder / TRIM
         try:
-            return Trim.from_json(json.loads(path.read_bytes())) if path.exists() else Trim()
+            trim = Trim.from_json(json.loads(path.read_bytes())) if path.exists() else Trim()
         except (OSError, ValueError, KeyError, TypeError, OverflowError) as error:
             raise ImpastoError(
                 f"Cannot read {path}: {error}. Remove it, and trim the scene again in the viewer."
             ) from error
+        return replace(trim, cuts=self.load_edits().cuts)
+
+    def save_edits(self, edits: Edits) -> None:
+        with atomic_write(self.folder / EDITS) as file:
+            file.write(json.dumps(to_builtins(edits)).encode())
+
+    def load_edits(self) -> Edits:
+        path = self.folder / EDITS
+        try:
+            given = json.loads(path.read_bytes()) if path.exists() else {}
+            edits = convert(given, Edits)
+            if unknown := given.keys() - vars(edits).keys():  # a misspelt one would undo an edit
+                raise ValueError(f"it has an unknown key, {min(unknown)!r}")
+        except (OSError, ValueError) as error:
+            raise ImpastoError(
+                f"Cannot read {path}: {error}. Remove it, and edit the scene again in the viewer."
+            ) from error
+        return edits
 
     def save_camera_path(self, content: bytes) -> Path:
         """Under the next free name."""

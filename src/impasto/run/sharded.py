@@ -30,7 +30,7 @@ class ShardedScene:
     sizes: tuple[int, ...]  # of the shards
     saved: Position
     time_range: tuple[float, float]
-    trim: Trim = field(default_factory=Trim)  # a crop alone, as floaters cross shards
+    trim: Trim = field(default_factory=Trim)  # with no floaters, as those cross shards
 
     @classmethod
     def of(cls, run: Run, device: torch.device, backend: BackendName) -> ShardedScene | None:

@@ -63,6 +63,8 @@ class SplatScene:
         kept = torch.ones_like(self.model.opacity_logits, dtype=torch.bool)
         if trim.crop is not None:
             kept &= trim.crop.contains(self.model.means)
+        for cut in trim.cuts:
+            kept &= cut.contains(self.model.means) == cut.keep
         if trim.floaters:
             kept &= self._cluster_sizes > trim.floaters
         return kept

@@ -13,6 +13,7 @@ from impasto.data.images.decoding import resize
 from impasto.run.viewing.highlights import heat_map, spotlight
 from impasto.run.viewing.layers import depth_picture, nearness_range, normal_picture
 
+_SELECTED = (1.0, 0.2, 0.8)
 _MARGIN = 0.1  # the grey around a photo
 
 
@@ -43,6 +44,11 @@ def picture_of(scene: Scene, camera: Camera, options: RenderOptions, mode: str) 
     if mode == NORMAL_MODE:
         return normal_picture(scene.render(camera, replace(options, layers=(NORMAL,))), camera)
     return (OF_RENDERS | HIGHLIGHTS)[mode](scene.render(camera, options))
+
+
+def tinted(picture: Tensor, selected: Render) -> Tensor:
+    """Even where the selection is hidden, since that would go too."""
+    return picture.lerp(picture.new_tensor(_SELECTED)[:, None, None], 0.55 * selected.alpha)
 
 
 def comparison(

@@ -18,6 +18,7 @@ import websockets.asyncio.server
 from impasto.core.errors import ImpastoError
 from impasto.core.options import ServerOptions
 from impasto.viewer.access import Access
+from impasto.viewer.page import serve_page
 
 _PORTS_TRIED = 100
 _NO_HOST = "impasto..invalid"  # its empty label fails to encode, before any look-up
@@ -37,10 +38,10 @@ class Server(viser.ViserServer):
     puts the real one in its place. So a viser that goes around the wrapper never opens a port.
     """
 
-    def __init__(self, options: ServerOptions) -> None:
+    def __init__(self, options: ServerOptions, title: str = "impasto") -> None:
         port, self._host = free_port(options), options.host
         self.access = Access(options.host)
-        with _STARTING, _quietly(), _guarding(options.host, self.access):
+        with _STARTING, _quietly(), _guarding(options.host, self.access, title):
             _start(partial(super().__init__, _NO_HOST, port, verbose=False))
         # A browser may go at any moment, with a frame on its way.
         warnings.filterwarnings("ignore", r"Queued a \w+ on a closed connection")
@@ -80,13 +81,14 @@ def free_port(options: ServerOptions) -> int:
 
 
 @contextmanager
-def _guarding(real_host: str, access: Access) -> Iterator[None]:
+def _guarding(real_host: str, access: Access, title: str) -> Iterator[None]:
     serve = websockets.asyncio.server.serve
 
     def guarded(handler: Any, host: Any = None, *arguments: Any, **options: Any) -> Any:
         if host == _NO_HOST:  # any other server belongs to the program that called impasto
             host, options["logger"] = real_host, _LOGGER
-            options["process_request"] = partial(access.process_request, options["process_request"])
+            page = partial(serve_page, options["process_request"], title)
+            options["process_request"] = partial(access.process_request, page)
         return serve(handler, host, *arguments, **options)
 
     vars(websockets.asyncio.server)["serve"] = guarded

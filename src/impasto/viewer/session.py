@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,7 +21,7 @@ from impasto.viewer.pacing import Resolution
 from impasto.viewer.panels.display import DisplayPanel
 from impasto.viewer.panels.photos import PhotosPanel
 from impasto.viewer.panels.time import TimePanel
-from impasto.viewer.pictures import comparison, picture_of
+from impasto.viewer.pictures import comparison, picture_of, tinted
 from impasto.viewer.state import Client, ViewerState
 
 REST_SECONDS = 0.1  # without a change, before the frame is drawn in full
@@ -58,9 +59,20 @@ class Session:
             state.woken.set()
 
         client.camera.on_update(wake)
+        self._display.home.on_click(state.later(self._go_home))
+        self._up = state.coordinates.axes[2]
+        if state.trim or state.can_step(-1):
+            self._go_home(client)
+
+    def _go_home(self, client: Client) -> None:
+        framing = self._state.opened.framing
         with suppress(NothingLeftError):  # the usual view is the one to put such a crop right from
-            if (framing := state.reframed().framing) is not state.opened.framing:
-                state.coordinates.orbit(client, framing)
+            framing = self._state.reframed().framing
+        self._state.coordinates.orbit(client, framing)
+
+    @property
+    def options(self) -> RenderOptions:
+        return self._display.options
 
     @property
     def is_moving(self) -> bool:
@@ -82,6 +94,8 @@ class Session:
     def camera(self) -> Camera | None:
         if (camera := self._state.coordinates.camera_of(self.client)) is None:
             return None
+        if not np.allclose(self._up, up := self._state.opened.framing.up):
+            self._up, self.client.camera.up_direction = up, self._state.coordinates.axes @ up
         focal = self._state.opened.field_of_view.focal(camera.width, camera.height)
         camera = replace(camera, fx=focal, fy=focal, time=self._time.now())
         if abs(self.client.camera.fov - field_of_view(camera)) > 1e-4:
@@ -105,7 +119,9 @@ class Session:
         request, began = self._request(), time.monotonic()
         if request is None:
             return False
-        if self._display.in_browser and request.photo is None and self._state.answer is None:
+        state = self._state  # the browser's splats would hide handles, and cannot be tinted
+        plain = not state.handles and state.answer is None and state.selection is None
+        if self._display.in_browser and request.photo is None and plain:
             return self._leave_to_browser(request)
         self._splats.remove()
         if request.key != self._drawn:
@@ -142,7 +158,13 @@ class Session:
     def _picture(self, request: _Request, camera: Camera) -> Tensor:
         scene, size = self._state.scene, (camera.width, camera.height)
         if request.photo is None:
-            return picture_of(scene, camera, request.options, request.mode)
+            picture = picture_of(scene, camera, request.options, request.mode)
+            selected = self._state.selected
+            return (
+                picture
+                if selected is None
+                else tinted(picture, selected.render(camera, request.options))
+            )
         return comparison(scene, request.photo, request.options, request.mode, request.wipe, size)
 
     def _leave_to_browser(self, request: _Request) -> bool:

@@ -1,21 +1,26 @@
 """What all clients share: the scene as it is trimmed, and the queue of things to do."""
 
+import html
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import viser
 
+from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
 from impasto.core.protocols import Scene
-from impasto.core.trim import Trim
+from impasto.core.trim import Cut, Trim
+from impasto.export.pictures import Step
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.reframing import reframed
 from impasto.train.events import Listener, Notice
 from impasto.viewer.coordinates import ViewerCoordinates
+from impasto.viewer.drafts import DraftStore
 
 _LEAST_AGE = 0.5  # seconds before a training scene is taken again
 _MOST_SHARE = 0.05  # of the time, on trimming it
@@ -32,6 +37,13 @@ class ViewerState:
             listener,
         )
         self.trim = opened.saved_trim()
+        self.drafts = DraftStore(opened.run)
+        self.selection: Cut | None = None
+        self.selected: Scene | None = None  # what that holds of the scene
+        self.handles: set[str] = set()  # the names of whatever the browser is drawing on top
+        self.release_clicks: Callable[[], None] | None = None  # of the panel that has them
+        self.on_edit: list[Callable[[], None]] = []
+        self._history, self._place = [opened.edits], 0
         self.answer: Scene | None = None  # to a search; it is shown in place of the opened scene
         self.highlight = ""
         self.trim_number = 0  # these two count changes
@@ -47,6 +59,7 @@ class ViewerState:
         self._due = began + _LEAST_AGE
         with self.attempting(None):
             self.scene = (self.answer or self.opened.scene()).trimmed(self.trim)
+            self._select()
             self.scene_number += 1
         self._due = max(self._due, began + (time.monotonic() - began) / _MOST_SHARE)
 
@@ -61,6 +74,42 @@ class ViewerState:
     def set_trim(self, trim: Trim) -> None:
         self.trim, self.trim_number = trim, self.trim_number + 1
         self.refresh()
+
+    def edit(self, **changes: Any) -> None:
+        edits = replace(self.opened.edits, **changes)
+        self._use(edits, [*self._history[: self._place + 1], edits], self._place + 1)
+
+    def can_step(self, steps: int) -> bool:
+        return 0 <= self._place + steps < len(self._history)
+
+    def step(self, steps: int) -> None:
+        """Back through the edits to undo them, or forwards to redo them."""
+        if self.can_step(steps):
+            self._use(self._history[self._place + steps], self._history, self._place + steps)
+
+    def _use(self, edits: Edits, history: list[Edits], place: int) -> None:
+        if self.opened.run is not None:
+            self.opened.run.save_edits(edits)
+        self._history, self._place, self.opened = history, place, self.opened.with_edits(edits)
+        if edits.cuts != self.trim.cuts:
+            self.set_trim(replace(self.trim, cuts=edits.cuts))
+        for listener in self.on_edit:
+            listener()
+
+    def select(self, selection: Cut | None) -> None:
+        self.selection, self.trim_number = selection, self.trim_number + 1
+        self._select()
+
+    def _select(self) -> None:
+        cut = self.selection
+        self.selected = (
+            None if cut is None else self.scene.trimmed(Trim(cuts=(replace(cut, keep=True),)))
+        )
+
+    @property
+    def unit(self) -> Step:
+        """What the user reads for a length of one in the scene."""
+        return Step.of(1, self.opened)
 
     def set_answer(self, answer: Scene | None, highlight: str) -> None:
         self.answer, self.highlight = answer, highlight
@@ -104,11 +153,15 @@ class ViewerState:
                 tell(client, text, failed=True)
 
 
-def tell(client: Client | None, text: str, *, failed: bool = False) -> None:
+def tell(client: Client | None, text: str, *, failed: bool = False, title: str = "Done") -> None:
     """The browser shows this as plain text."""
-    title, colour = ("That did not work", (200, 60, 50)) if failed else ("Done", None)
+    title, colour = ("That did not work", (200, 60, 50)) if failed else (title, None)
     if client is not None:
         client.add_notification(title, printable(text), auto_close_seconds=12, color=colour)
+
+
+def paragraph(text: str) -> str:
+    return f'<p style="margin: 0 0.8em 0.5em; font-size: 0.85em">{html.escape(text)}</p>'
 
 
 def set_value(handle: Any, value: object) -> None:

@@ -8,15 +8,19 @@ from collections.abc import Callable, Mapping, Sequence
 from impasto.core.framing import FIELD_OF_VIEW
 from impasto.core.options import ServerOptions
 from impasto.core.protocols import Scene
+from impasto.nerf.scene import FieldScene
 from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.search import is_embedded
 from impasto.train.events import Listener, Notice, Serving, Stepped
 from impasto.train.interrupt import stop_on_signal
 from impasto.viewer.pacing import FRAME_SECONDS, FrameBudget
+from impasto.viewer.panels.history import HistoryPanel
+from impasto.viewer.panels.measure import MeasurePanel
 from impasto.viewer.panels.path import PathPanel
 from impasto.viewer.panels.save import SavePanel
 from impasto.viewer.panels.search import SearchPanel
+from impasto.viewer.panels.select import SelectPanel
 from impasto.viewer.panels.training import TrainingPanel
 from impasto.viewer.panels.trim import TrimPanel
 from impasto.viewer.server import Server, free_port
@@ -44,12 +48,16 @@ class Viewer:
     def show(self, opened: OpenedScene, *, searchable: bool = True) -> None:
         assert self._server is None, "a viewer shows one scene"
         self._state = state = ViewerState(opened, self._listener)
-        self._server = server = Server(self._options)
+        self._server = server = Server(self._options, f"{printable(opened.name)} · impasto")
         server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         server.gui.set_panel_label(printable(opened.name))
         server.initial_camera.position = state.coordinates.from_scene(opened.framing.eye)
         server.initial_camera.look_at, server.initial_camera.fov = (0, 0, 0), FIELD_OF_VIEW
         self._trim = TrimPanel(server, state)
+        if not isinstance(state.scene, FieldScene):
+            SelectPanel(server, state)
+        MeasurePanel(server, state)
+        HistoryPanel(server.gui, state)
         if is_embedded(opened) and searchable:
             SearchPanel(server, state)
         SavePanel(server.gui, state, self._sessions)

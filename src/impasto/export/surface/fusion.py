@@ -41,7 +41,8 @@ _BLOCKS_AT_ONCE = 1 << 15  # of eight voxels
 
 def is_whole(options: Selection, trim: Trim) -> bool:
     """Whether a surface keeps its backdrop, because the user has said what to leave out."""
-    return not options.trim or trim.crop is not None or options.has_shape
+    keeps = trim.crop is not None or any(cut.keep for cut in trim.cuts)
+    return not options.trim or keeps or options.has_shape
 
 
 def fuse(

@@ -10,6 +10,7 @@ from impasto.splat.sky.distance import is_distant
 
 LEAST_VIEWS, LEFT_OUT, MOST_ADDED = 6, 0.02, 200  # all but that share of the Gaussians get so many
 REACH = 3.0  # first views' distances, beyond which a camera shows too little of a Gaussian's detail
+SUBJECT = 0.6  # of that distance; half of the Gaussians so near its target make a subject
 _SCATTER = 0.2  # of that distance, so that neighbouring views have parallax
 _SAMPLE = 2000
 
@@ -33,7 +34,10 @@ def cameras_for(scene: Scene, framing: Framing, *, stands_alone: bool) -> list[C
         _, depths, inside = camera.pixels_of(points)
         return (inside & (depths < REACH * framing.distance)).astype(float)
 
-    views, lens = np.sum([*map(shown_by, cameras)], axis=0), cameras[0]
+    lens, gaps = cameras[0], np.linalg.norm(points - framing.target, axis=1)
+    if 2 * np.sum(gaps < SUBJECT * framing.distance) > len(points):
+        cameras += [_close_up(random.choice(points), framing, lens, random) for _ in cameras]
+    views = np.sum([*map(shown_by, cameras)], axis=0)
     for _ in range(MOST_ADDED):
         if len(wanting := points[views < LEAST_VIEWS]) <= LEFT_OUT * len(points):
             break
@@ -44,6 +48,13 @@ def cameras_for(scene: Scene, framing: Framing, *, stands_alone: bool) -> list[C
         cameras.append(Camera.looking_at(eye, target, framing.up, lens.fx, lens.width, lens.height))
         views += shown_by(cameras[-1])
     return cameras
+
+
+def _close_up(target: Array, framing: Framing, lens: Camera, random: np.random.Generator) -> Camera:
+    """Gaussians crowd where photos came close, so a random one is likely to be on the subject."""
+    away = unit(unit(framing.eye - target) + 0.5 * random.normal(size=3))
+    eye = target + random.uniform(0.5, 1) * np.linalg.norm(framing.eye - target) * away
+    return Camera.looking_at(eye, target, framing.up, lens.fx, lens.width, lens.height)
 
 
 def _eye_for(target: Array, framing: Framing) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from impasto.core.camera import Array, Camera, distinct_poses
+from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
 from impasto.core.files.cache_folder import cache_folder
 from impasto.core.files.naming import natural_key
@@ -61,6 +62,8 @@ class OpenedScene:
     unit: float = 1.0
     unsound: int = 0  # rows that were left out on reading it
     from_nerfstudio: bool = False  # and so in the coordinates of the paths that it saves
+    edits: Edits = field(default_factory=Edits)
+    unedited: OpenedScene | None = None  # itself before those, if they have been applied
 
     @classmethod
     def open(
@@ -89,7 +92,10 @@ class OpenedScene:
         sharded = None if streaming is None else ShardedScene.of(run, device, backend)
         streams = streaming is not None and sharded is not None and streaming(sharded)
         scene = sharded if sharded is not None and streams else scene_of(run, device, backend)
-        return replace(cls.of_run(run, lambda: scene), notes=run.notes())
+        opened = cls.of_run(run, lambda: scene)
+        if chosen is not None:
+            opened = opened.with_edits(replace(opened.edits, up=None))
+        return replace(opened, notes=run.notes())
 
     @classmethod
     def of_run(cls, run: Run, scene: Callable[[], Scene]) -> OpenedScene:
@@ -103,7 +109,8 @@ class OpenedScene:
         opened = cls(run.folder.resolve().name, scene, *place, run.config.data.background, run)
         in_order = sorted(ahead, key=lambda photo: natural_key(photo.name))
         route = tuple(distinct_poses([photo.camera.relative_to(origin) for photo in in_order]))
-        return replace(opened, field_of_view=found.field_of_view, route=route)
+        opened = replace(opened, field_of_view=found.field_of_view, route=route)
+        return opened.with_edits(run.load_edits())
 
     @classmethod
     def _of_file(
@@ -153,6 +160,34 @@ class OpenedScene:
             angles = FieldOfView(_WIDEST, FIELD_OF_VIEW, contain=False)
         place = framing, Layout.AROUND, file.offset
         return cls(path.stem, lambda: scene, *place, file.background, field_of_view=angles)
+
+    def with_edits(self, edits: Edits) -> OpenedScene:
+        """In place of any that it has. Their cuts are applied with the trim."""
+        base = self.unedited or self
+        framing, up = (
+            base.framing,
+            base.framing.up if edits.up is None else unit(np.array(edits.up)),
+        )
+        if edits.first_view is not None or edits.up is not None:
+            eye, target = np.array(edits.first_view or (framing.eye, framing.target))
+            framing = Framing.towards(eye, target, up)
+        length = 1 / edits.metres if edits.metres else base.unit
+        return replace(base, framing=framing, unit=length, edits=edits, unedited=base)
+
+    @property
+    def metres(self) -> float | None:
+        """In one of the scene's units, if that is known."""
+        return self.edits.metres or (self.run.manifest.frame.metres if self.run else None)
+
+    @property
+    def is_level(self) -> bool:
+        """Whether its up was measured or set, and not guessed."""
+        return self.edits.up is not None or bool(self.run and self.run.manifest.frame.level)
+
+    @property
+    def photo_distance(self) -> float:
+        """From a typical photo to its subject, wherever the first view has been put."""
+        return (self.unedited or self).framing.distance
 
     def first_view(self, width: int, height: int) -> Camera:
         return self.framing.camera(width, height, self.field_of_view)

@@ -35,6 +35,8 @@ def reframed(opened: OpenedScene, left: Scene, crop: Box | None) -> OpenedScene:
     if left is whole:
         return opened
     points, size = contents(opened, left, crop)
+    if opened.edits.first_view is not None:
+        return opened
     kept = (
         bool(after.alpha.sum() >= LEAST_KEPT * before.alpha.sum())
         for cameras in ([opened.first_view(1, 1)], opened.route)
@@ -65,6 +67,16 @@ def reframed(opened: OpenedScene, left: Scene, crop: Box | None) -> OpenedScene:
     return replace(
         opened, framing=framing, layout=Layout.AROUND, field_of_view=FieldOfView(), route=route
     )
+
+
+def framed_for_a_surface(opened: OpenedScene, framed: OpenedScene) -> OpenedScene:
+    """Its first view has `framed`'s target, and the photos' distance, which sets a mesh's detail.
+
+    One that the user chose says nothing of where the subject is.
+    """
+    chosen = (opened.unedited or opened) if opened.edits.first_view else framed
+    framing = replace(chosen.framing.at(opened.photo_distance), up=opened.framing.up)
+    return replace(opened, framing=framing)
 
 
 def contents(

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 import torch
 
+from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.protocols import Method, ViewSource
@@ -54,6 +55,7 @@ class InitRun:
     # To the new capture's coordinates. With None, they can only be taken to be the same.
     alignment: Similarity | None
     trim: Trim  # read early, so that a damaged one stops the job before a run is replaced
+    edits: Edits
 
     @classmethod
     def of(cls, config: Config, photos: Sequence[Photo]) -> InitRun | None:
@@ -62,7 +64,7 @@ class InitRun:
         pairs = common_photos(run.manifest.train + run.manifest.test, photos)
         if (alignment := align(pairs)) is None:  # then a shared name is a coincidence
             pairs = [(old, new) for old, new in pairs if old.digest and old.digest == new.digest]
-        return cls(run, pairs, alignment, run.load_trim())
+        return cls(run, pairs, alignment, run.load_trim(), run.load_edits())
 
     def split(self, capture: Capture, config: Config, notify: Notify) -> Capture:
         """What it held out stays held out, and what it was fitted to can never be."""
@@ -100,7 +102,10 @@ class InitRun:
         return replace(capture, metres=capture.metres or metres, up=capture.up or up)
 
     def copy_edits_to(self, run: Run, notify: Notify) -> None:
-        """The trim and the camera paths, in the new run's coordinates."""
+        """The trim, the edits and the camera paths, in the new run's coordinates."""
+        if self.edits != Edits():
+            move = self._to_scene(run)
+            run.save_edits(self.edits.moved(move.scale, move.rotation, move.shift))
         if trim := self.trim:
             run.save_trim(replace(trim, crop=trim.crop and self._to_scene(run).of_box(trim.crop)))
         for path in sorted((self.run.folder / CAMERA_PATHS).glob("*.json")):

@@ -30,6 +30,7 @@ class DisplayPanel:
                 visible=not moves(scene.time_range) and scene.gaussians() is not None,
                 hint="On this browser's own GPU, with no view-dependent colour",
             )
+            self.home = gui.add_button("Reset view")
         handles: list[Any] = [self._mode, self._background, self._in_browser]
         for handle in (*handles, *self._sliders.values()):
             handle.on_update(state.later(lambda client: None))  # which wakes the viewer

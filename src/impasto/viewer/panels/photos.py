@@ -11,7 +11,7 @@ from impasto.core.framing import field_of_view
 from impasto.core.timing import fraction_of
 from impasto.core.view import View
 from impasto.viewer.coordinates import DISTANCE
-from impasto.viewer.state import Client, ViewerState, printable, set_value
+from impasto.viewer.state import Client, ViewerState, printable, set_value, tell
 
 MOST_FRUSTUMS = 300
 _TRAINED, _HELD_OUT = (70, 150, 255), (255, 150, 40)
@@ -60,6 +60,8 @@ class PhotosPanel:
             times = self._state.scene.time_range
             later = abs(fraction_of(times, camera.time) - fraction_of(times, photo.camera.time))
             photo = photo if off + turned < _AT_THE_PHOTO and later < 1e-6 else None
+        if photo is None and self._wipe.visible:  # so that the same photo can be chosen again
+            set_value(self._chosen, "")
         self._wipe.visible = photo is not None
         self._frustums.visible = self._shown.value and photo is None
         if self._frustums.visible and self._nodes:
@@ -100,3 +102,9 @@ class PhotosPanel:
         self._stop_at(self._cameras[index].time)
         set_value(self._chosen, list(self._labels)[index])
         self._photo = self._state.opened.photo(index, _RESOLUTION)
+        if self._photo.camera.width < self._cameras[index].within(_RESOLUTION).width:
+            tell(
+                client,
+                "That photo is no longer where it was, so this is its thumbnail.",
+                title="Note",
+            )

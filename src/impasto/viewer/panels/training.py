@@ -8,11 +8,11 @@ import numpy as np
 import viser
 
 from impasto.train.events import Stepped, describe_step
-from impasto.viewer.state import Client, ViewerState, set_value
+from impasto.viewer.state import Client, ViewerState, paragraph, set_value
 
 _CURVES = {"loss": ("Loss", "#f08c28"), "psnr": ("Training PSNR", "#4696ff")}
 _MOST_POINTS = 200
-_SECONDS_AN_UPDATE = 1.0
+_SECONDS_AN_UPDATE, _DOUBLE_CLICK = 1.0, 0.5
 
 
 class TrainingPanel:
@@ -23,7 +23,7 @@ class TrainingPanel:
         history: Sequence[Mapping[str, float]],
         stop: threading.Event,
     ) -> None:
-        self.paused = False
+        self.paused, self._paused_at = False, 0.0
         self.stopped = False  # by the button
         self._history, self._stop, self._due = history, stop, 0.0
         self._last: Stepped | None = None
@@ -62,7 +62,10 @@ class TrainingPanel:
         self._draw("Finished and saved" if finished else "Stopped and saved")
 
     def _set_paused(self, paused: bool) -> None:
-        self.paused = paused
+        # Resume appears where Pause was, so the second of a double click would land on it.
+        if not paused and time.monotonic() < self._paused_at + _DOUBLE_CLICK:
+            return
+        self.paused, self._paused_at = paused, time.monotonic()
         self._pause.visible, self._resume.visible = not paused, paused
         self._draw("Paused" if paused else "")
 
@@ -76,9 +79,7 @@ class TrainingPanel:
         if self._last is not None:
             set_value(self._bar, 100 * min(1.0, self._last.progress))
             parts += describe_step(self._last)
-        self._status.content = (
-            f'<p style="margin: 0 0.8em 0.5em; font-size: 0.85em">{" · ".join(parts)}</p>'
-        )
+        self._status.content = paragraph(" · ".join(parts))
         if len(self._history) > 1:
             each = 1 + len(self._history) // _MOST_POINTS
             lines = self._history[(len(self._history) - 1) % each :: each]
