@@ -10,9 +10,12 @@ from impasto import ExportOptions, ImpastoError, TrainOptions, api
 from impasto.core.edits import Edits
 from impasto.core.framing import golden_spiral
 from impasto.core.trim import Box, Cut, Sphere
+from impasto.core.world_frame import as_vector
 from impasto.run.folder import Run
+from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.picking import object_at
 from impasto.splat.formats.table import read_splat_file
+from impasto.viewer.state import ViewerState
 from support.scenes import noise, random_gaussians
 from support.storing import STORED
 
@@ -92,3 +95,34 @@ def test_damaged_edits_are_named(run, tmp_path, text):
     (shutil.copytree(run, tmp_path / "a") / "edits.json").write_text(text)
     with pytest.raises(ImpastoError, match=r"edits\.json"):
         api.export(tmp_path / "a", tmp_path / "a.ply")
+
+
+def test_edits_change_no_score(capture, run, tmp_path):
+    Run.open(shutil.copytree(run, tmp_path / "a")).save_edits(Edits(up=(1, 0, 0), origin=(1, 2, 3)))
+    ours, theirs = (api.evaluate(own, keep=0.5, sheets=False).psnr for own in (tmp_path / "a", run))
+    assert ours == theirs
+
+
+def test_neither_another_viewer_nor_another_up_loses_an_edit(run, tmp_path):
+    Run.open(folder := shutil.copytree(run, tmp_path / "a")).save_edits(Edits(up=(1, 0, 0)))
+    first, second = (ViewerState(OpenedScene.open(folder, up=up), print) for up in ("y", None))
+    assert first.opened.framing.up.tolist() == [0, 1, 0]
+    first.edit(cuts=(CUTS[1],))
+    with pytest.raises(ImpastoError, match="Another viewer"):
+        second.edit(metres=2.0)
+    second.edit(metres=2.0)
+    assert Run.open(folder).load_edits() == Edits(cuts=(CUTS[1],), up=(1, 0, 0), metres=2.0)
+
+
+def test_a_first_view_gives_way_if_it_shows_nothing_of_a_part(run, tmp_path):
+    framing = OpenedScene.open(run).framing
+    away = as_vector(framing.eye), as_vector(2 * framing.eye - framing.target)
+    Run.open(folder := shutil.copytree(run, tmp_path / "a")).save_edits(Edits(first_view=away))
+    whole, part = (
+        read_splat_file(
+            api.export(folder, tmp_path / f"{s}.ply", ExportOptions(subject=s)).path
+        ).framing
+        for s in (False, True)
+    )
+    assert whole.target == pytest.approx(away[1], abs=1e-4)
+    assert np.linalg.norm(part.target - framing.target) < 0.5 * framing.distance

@@ -232,7 +232,7 @@ def _for_a_surface(
     """Held still."""
     framed, scene = _chosen(opened, options, listener)
     time = _moment(opened, scene, options, listener, may_move=False)
-    opened = framed_for_a_surface(opened, framed)
+    opened = framed_for_a_surface(opened, framed, scene)
     return opened, scene if time is None else held_at(scene, time)
 
 

@@ -41,7 +41,7 @@ def placed(
     metres = opened.metres if stands else None
     length = (1 / metres if metres else opened.unit) / (options.scale or 1)
     move = _centred(old) if options.upright else None
-    if move is None and (stands := stands or opened.edits.up is not None):
+    if move is None and (stands := stands or opened.is_levelled):
         move = levelled(old.up, measured=opened.is_level)
     up = old.up if move is None else move.turn @ old.up
     if (move := _as_asked(move, opened, options)) is None:

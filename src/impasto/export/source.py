@@ -8,6 +8,7 @@ from torch import Tensor
 
 from impasto.core.camera import Camera, spread_cameras
 from impasto.core.distributed.group import SINGLE_PROCESS
+from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
 from impasto.core.gaussians import Gaussians, count_kept, on_device, sh_degree_of
 from impasto.core.options import ExportOptions
@@ -170,6 +171,7 @@ class ExportSource:
 
 
 def scene_keeping(opened: OpenedScene, options: ExportOptions) -> Scene:
+    opened = opened.with_edits(Edits())  # which would move it away from its cameras
     export_source = ExportSource(opened, opened.scene(), {}, ExportOptions())
     file, _ = export_source.keeping(options.keep or 1.0, options.sh_degree)
     return export_source.scene_of(file.gaussians, file.motion)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from impasto.core.camera import Camera
+from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.files.schema import Positive, convert, to_builtins
 from impasto.core.trim import Box
@@ -31,5 +32,5 @@ class DraftStore:
     def change(self, **changes: Any) -> None:
         self.now = replace(self.now, **changes)
         if self._path is not None:
-            with atomic_write(self._path) as file:
+            with suppress(ImpastoError), atomic_write(self._path) as file:  # a run may be read-only
                 file.write(json.dumps(to_builtins(self.now)).encode())

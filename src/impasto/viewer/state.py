@@ -43,7 +43,7 @@ class ViewerState:
         self.handles: set[str] = set()  # the names of whatever the browser is drawing on top
         self.release_clicks: Callable[[], None] | None = None  # of the panel that has them
         self.on_edit: list[Callable[[], None]] = []
-        self._history, self._place = [opened.edits], 0
+        self._history, self._place, self._stored = [opened.edits], 0, opened.edits
         self.answer: Scene | None = None  # to a search; it is shown in place of the opened scene
         self.highlight = ""
         self.trim_number = 0  # these two count changes
@@ -88,8 +88,18 @@ class ViewerState:
             self._use(self._history[self._place + steps], self._history, self._place + steps)
 
     def _use(self, edits: Edits, history: list[Edits], place: int) -> None:
-        if self.opened.run is not None:
-            self.opened.run.save_edits(edits)
+        """They hold for this viewer and its downloads even if the run cannot be written."""
+        run = self.opened.run
+        if run is not None and (stored := run.load_edits()) != self._stored:
+            self._stored = stored
+            self._show(stored, [stored], 0)
+            raise ImpastoError("Another viewer has edited this run, as you now see. Try again.")
+        self._show(edits, history, place)
+        if run is not None:
+            run.save_edits(edits)
+            self._stored = edits
+
+    def _show(self, edits: Edits, history: list[Edits], place: int) -> None:
         self._history, self._place, self.opened = history, place, self.opened.with_edits(edits)
         if edits.cuts != self.trim.cuts:
             self.set_trim(replace(self.trim, cuts=edits.cuts))

@@ -15,6 +15,7 @@ from impasto.run.viewing.opened import OpenedScene
 def default_flight(
     opened: OpenedScene, scene: Scene, lens: Camera, frames: int, fps: float
 ) -> CameraPath:
+    opened = opened.without_first_view()
     path = default_path(opened.framing, opened.layout, opened.route, lens, frames, fps)
     surrounded = opened.layout is Layout.AROUND and not opened.field_of_view.contain
     return cleared(path, scene, opened.framing.target) if surrounded and opened.route else path

@@ -62,6 +62,7 @@ class OpenedScene:
     unit: float = 1.0
     unsound: int = 0  # rows that were left out on reading it
     from_nerfstudio: bool = False  # and so in the coordinates of the paths that it saves
+    up_is_given: bool = False  # by --up, which overrules a level among the edits
     edits: Edits = field(default_factory=Edits)
     unedited: OpenedScene | None = None  # itself before those, if they have been applied
 
@@ -94,7 +95,7 @@ class OpenedScene:
         scene = sharded if sharded is not None and streams else scene_of(run, device, backend)
         opened = cls.of_run(run, lambda: scene)
         if chosen is not None:
-            opened = opened.with_edits(replace(opened.edits, up=None))
+            opened = replace(opened.unedited or opened, up_is_given=True).with_edits(opened.edits)
         return replace(opened, notes=run.notes())
 
     @classmethod
@@ -164,15 +165,19 @@ class OpenedScene:
     def with_edits(self, edits: Edits) -> OpenedScene:
         """In place of any that it has. Their cuts are applied with the trim."""
         base = self.unedited or self
-        framing, up = (
-            base.framing,
-            base.framing.up if edits.up is None else unit(np.array(edits.up)),
-        )
-        if edits.first_view is not None or edits.up is not None:
+        framing, level = base.framing, None if base.up_is_given else edits.up
+        if edits.first_view is not None or level is not None:
             eye, target = np.array(edits.first_view or (framing.eye, framing.target))
-            framing = Framing.towards(eye, target, up)
+            framing = Framing.towards(
+                eye, target, framing.up if level is None else unit(np.array(level))
+            )
         length = 1 / edits.metres if edits.metres else base.unit
         return replace(base, framing=framing, unit=length, edits=edits, unedited=base)
+
+    def without_first_view(self) -> OpenedScene:
+        """One that the user chose says nothing of where the subject is."""
+        chosen = self.edits.first_view is not None
+        return self.with_edits(replace(self.edits, first_view=None)) if chosen else self
 
     @property
     def metres(self) -> float | None:
@@ -180,9 +185,14 @@ class OpenedScene:
         return self.edits.metres or (self.run.manifest.frame.metres if self.run else None)
 
     @property
+    def is_levelled(self) -> bool:
+        """In the viewer."""
+        return self.edits.up is not None and not self.up_is_given
+
+    @property
     def is_level(self) -> bool:
         """Whether its up was measured or set, and not guessed."""
-        return self.edits.up is not None or bool(self.run and self.run.manifest.frame.level)
+        return self.is_levelled or bool(self.run and self.run.manifest.frame.level)
 
     @property
     def photo_distance(self) -> float:

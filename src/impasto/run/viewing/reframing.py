@@ -19,6 +19,7 @@ from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.dynamic.scene import held_at
 
 LEAST_KEPT = 0.5  # of each photo's alpha, for the photos' own views to suit what is left
+LEAST_SHOWN = 0.02  # of a first view that the user chose, for it to stay
 LEAST_OPACITY = 1 / 255  # of a Gaussian that is ever drawn
 LEAST_ALPHA = 0.1  # of a pixel that shows something
 _MOST_POINTS = 100_000  # from one shard
@@ -36,7 +37,9 @@ def reframed(opened: OpenedScene, left: Scene, crop: Box | None) -> OpenedScene:
         return opened
     points, size = contents(opened, left, crop)
     if opened.edits.first_view is not None:
-        return opened
+        if next(small_renders(left, [opened.first_view(1, 1)]))[1].alpha.mean() > LEAST_SHOWN:
+            return opened
+        opened = replace(opened.without_first_view(), background=opened.background)
     kept = (
         bool(after.alpha.sum() >= LEAST_KEPT * before.alpha.sum())
         for cameras in ([opened.first_view(1, 1)], opened.route)
@@ -69,12 +72,11 @@ def reframed(opened: OpenedScene, left: Scene, crop: Box | None) -> OpenedScene:
     )
 
 
-def framed_for_a_surface(opened: OpenedScene, framed: OpenedScene) -> OpenedScene:
-    """Its first view has `framed`'s target, and the photos' distance, which sets a mesh's detail.
-
-    One that the user chose says nothing of where the subject is.
-    """
-    chosen = (opened.unedited or opened) if opened.edits.first_view else framed
+def framed_for_a_surface(opened: OpenedScene, framed: OpenedScene, left: Scene) -> OpenedScene:
+    """With `framed`'s view of the subject, from the photos' distance, which sets a mesh's detail."""
+    chosen = (
+        reframed(opened.without_first_view(), left, None) if framed.edits.first_view else framed
+    )
     framing = replace(chosen.framing.at(opened.photo_distance), up=opened.framing.up)
     return replace(opened, framing=framing)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from impasto.core.camera import Array, Camera
 from impasto.core.distributed.group import SINGLE_PROCESS, Group, WorkerLostError
+from impasto.core.files.schema import convert, to_builtins
 from impasto.core.protocols import Control, Render, RenderOptions, Scene
 from impasto.core.trim import Trim
 
@@ -69,7 +70,7 @@ class DistributedViewing:
     def render(self, camera: Camera, options: RenderOptions, trim: Trim) -> Render:
         wanted = [options.background, dict(options.controls), options.layers]
         with self._lock:
-            request = self._group.broadcast([camera.to_json(), trim.to_json(), *wanted])
+            request = self._group.broadcast([camera.to_json(), to_builtins(trim), *wanted])
             try:
                 return self._draw(request)
             except Exception as error:
@@ -79,11 +80,11 @@ class DistributedViewing:
     def _draw(self, request: list[Any]) -> Render:
         camera, trim, background, controls, layers = request
         options = RenderOptions(tuple(background), controls, tuple(layers))
-        return self._scene().trimmed(Trim.from_json(trim)).render(Camera.from_json(camera), options)
+        return self._scene().trimmed(convert(trim, Trim)).render(Camera.from_json(camera), options)
 
 
 def is_spread(scene: Scene) -> bool:
-    """While it is, no rank can tell which of its parts float, so a trim can only crop it."""
+    """While it is, no rank can tell which of its parts float, so a trim can only crop and cut it."""
     return isinstance(scene, _LedScene) and scene.viewing.is_present
 
 
@@ -116,7 +117,7 @@ class _LedScene:
 
     def render(self, camera: Camera, options: RenderOptions) -> Render:
         if self.viewing.is_present:
-            return self.viewing.render(camera, options, Trim(self.trim.crop))
+            return self.viewing.render(camera, options, replace(self.trim, floaters=0))
         return self._saved.render(camera, options)
 
     @cached_property

@@ -10,7 +10,7 @@ from impasto.viewer.state import Client, ViewerState, tell
 class HistoryPanel:
     def __init__(self, gui: viser.GuiApi, state: ViewerState) -> None:
         self._state = state
-        first = gui.add_button("Set first view", order=3.3, hint="Exports and videos start here")
+        first = gui.add_button("Set first view", order=3.3, hint="The viewer and exports open here")
         self._undo, self._redo = (
             gui.add_button("Undo", order=3.4),
             gui.add_button("Redo", order=3.5),

@@ -96,7 +96,7 @@ class SavePanel:
         limited = self._takes_a_limit and self._limit.value > 0
         size = str(max(1, round(1e6 * self._limit.value))) if limited else None
         options, advance = ExportOptions(max_size=size), partial(report, "Exporting")
-        whole = framed_for_a_surface(self._state.opened, opened)
+        whole = framed_for_a_surface(self._state.opened, opened, self._state.scene)
         if kind in (_MESH, _OBJ):
             require("trimesh")
             from impasto.export.surface.mesh_file import export_mesh

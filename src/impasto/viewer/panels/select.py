@@ -113,7 +113,9 @@ class SelectPanel:
         if tool == "None":
             return None
         if (gaussians := self._state.scene.gaussians()) is None:
-            raise ImpastoError("Not until training ends: each worker has only a part of the scene.")
+            raise ImpastoError(
+                "Each worker has only a part of the scene. Select in `impasto view`."
+            )
         if tool in ("Box", "Sphere"):
             return Cut.of_box(box if tool == "Box" else Sphere.of(box.centre, radius))
         if self._camera is not None and len(self._corners) > 2:
