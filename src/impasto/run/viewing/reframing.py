@@ -73,7 +73,7 @@ def reframed(opened: OpenedScene, left: Scene, crop: Box | None) -> OpenedScene:
 
 
 def framed_for_a_surface(opened: OpenedScene, framed: OpenedScene, left: Scene) -> OpenedScene:
-    """With `framed`'s view of the subject, from the photos' distance, which sets a mesh's detail."""
+    """`framed`'s view of the subject, from the photos' distance, which sets a mesh's detail."""
     chosen = (
         reframed(opened.without_first_view(), left, None) if framed.edits.first_view else framed
     )

@@ -84,7 +84,7 @@ class DistributedViewing:
 
 
 def is_spread(scene: Scene) -> bool:
-    """While it is, no rank can tell which of its parts float, so a trim can only crop and cut it."""
+    """While it is, no rank can tell which of its parts float, so floaters are left in."""
     return isinstance(scene, _LedScene) and scene.viewing.is_present
 
 
