@@ -19,7 +19,7 @@ from impasto.export.surface import encoding
 from impasto.export.surface.baking import Baker
 from impasto.export.surface.depth_maps import DepthMap, chosen_views
 from impasto.export.surface.fusion import fuse
-from impasto.export.surface.mesh import simplified
+from impasto.export.surface.mesh import Mesh, simplified
 from impasto.export.surface.sky import with_sky_mended
 from impasto.export.surface.unwrapping import unwrapped
 from impasto.splat.formats.file import SplatFile
@@ -82,6 +82,17 @@ def test_a_texture_lies_where_it_belongs(tmp_path, suffix):
     reds = back.visual.material.to_color(back.visual.uv[back.faces].mean(axis=1))[:, 0]
     heights = back.triangles_center[:, 2]
     assert reds[heights > 0.1].min() > 220 and reds[heights < -0.1].max() < 35
+
+
+def test_a_mesh_that_resists_collapse_stays_whole_at_few_faces():
+    """A sheet with 400 holes, each of whose rims must keep some vertices."""
+    corners = np.arange(61 * 61).reshape(61, 61)[:-1, :-1][
+        (np.indices((60, 60)) % 3 != 1).any(axis=0)
+    ]
+    faces = (corners[:, None] + [0, 1, 62, 0, 62, 61]).reshape(-1, 3)
+    sheet = Mesh(np.indices((61, 61, 1)).reshape(3, -1).T.astype(float), faces)
+    few = simplified(sheet, 100, 1.0)
+    assert len(few.faces) <= 100 and np.abs(few.face_normals()).sum() / 2 > 0.7 * 3600
 
 
 def test_a_backdrop_is_fused_if_the_whole_is_asked_for():

@@ -68,9 +68,22 @@ def simplified(mesh: Mesh, faces: int, voxel: float) -> Mesh:
     from fast_simplification import simplify
 
     # Its thresholds on the error are absolute, so it gets the same unit for every scene.
-    centre, unit = mesh.vertices.mean(axis=0), 30 * voxel
-    points, triangles = simplify((mesh.vertices - centre) / unit, mesh.faces, target_count=faces)
-    mesh = Mesh(centre + unit * points, triangles.astype(np.int64))
-    # It stops short where every collapse would flip a face. The smallest faces then go.
-    areas = np.linalg.norm(mesh.face_normals(), axis=1)
-    return mesh.of_faces(np.sort(np.argsort(-areas)[: min(faces, np.count_nonzero(areas))]))
+    centre, unit, cell = mesh.vertices.mean(axis=0), 30 * voxel, voxel
+    while len(mesh.faces) > faces:
+        points, triangles = simplify(
+            (mesh.vertices - centre) / unit, mesh.faces, target_count=faces
+        )
+        mesh = Mesh(centre + unit * points, triangles.astype(np.int64))
+        # It stops short where every collapse would flip a face or close a hole.
+        if len(mesh.faces) > faces:
+            mesh = _clustered(mesh, cell := 1.3 * cell)
+    return mesh.of_faces(mesh.face_normals().any(axis=1))
+
+
+def _clustered(mesh: Mesh, cell: float) -> Mesh:
+    """The vertices in each cube of that side become one (Rossignac and Borrel, 1993)."""
+    labels = np.unique(mesh.vertices // cell, axis=0, return_inverse=True)[1].ravel()
+    means = [np.bincount(labels, own) / np.bincount(labels) for own in mesh.vertices.T]
+    corners, firsts = np.unique(np.sort(labels[mesh.faces]), axis=0, return_index=True)
+    merged = Mesh(np.column_stack(means), labels[mesh.faces])
+    return merged.of_faces(firsts[np.diff(corners).all(axis=1)])
