@@ -119,8 +119,9 @@ def main(
         triangles = triangles_of(glb)
         print(f"{len(triangles):,} faces: {cost.seconds:.0f} s, {cost.peak_bytes / 1e9:.1f} GB")
         gaps, held = distances(points, triangles), np.arange(len(points)) % HELD_OUT == 0
-        groups = {"All": photos > 0, "Held out": held, "In three photos or more": photos > 2}
-        for name, rows in (groups | {"Held out, and in three": held & (photos > 2)}).items():
+        groups = {"All": photos >= 0, "Held out": held, "In three photos or more": photos > 2}
+        groups["Held out, and in three"] = held & (photos > 2)
+        for name, rows in ((name, rows) for name, rows in groups.items() if rows.any()):
             median, most = np.quantile(gaps[rows], [0.5, 0.9])
             print(f"{name}: {rows.sum():,} points, median {median:.4f}, nine tenths {most:.4f}")
         shares = holes(OpenedScene.open(run), points, triangles)
