@@ -77,7 +77,7 @@ def simplified(mesh: Mesh, faces: int, voxel: float) -> Mesh:
         # It stops short where every collapse would flip a face or close a hole.
         if len(mesh.faces) > faces:
             mesh = _clustered(mesh, cell := 1.3 * cell)
-    return mesh.of_faces(mesh.face_normals().any(axis=1))
+    return mesh.of_faces(np.flatnonzero(mesh.face_normals().any(axis=1)))
 
 
 def _clustered(mesh: Mesh, cell: float) -> Mesh:
