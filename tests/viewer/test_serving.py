@@ -7,6 +7,7 @@ import shutil
 import socket
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -44,11 +45,6 @@ def next_picture(client, unlike=None):
         return [picture] if new else None
 
     return eventually(arrived)[0]
-
-
-def sessions():
-    gc.collect()
-    return sum(type(thing) is Session for thing in gc.get_objects())
 
 
 def test_each_client_has_its_own_camera_and_display(run):
@@ -115,7 +111,7 @@ def test_watching_changes_no_bit_of_training(capture, tmp_path):
     assert all(torch.equal(alone[name], watched[name]) for name in alone)
 
 
-def test_crowds_neither_stall_training_nor_leave_anything(capture, tmp_path):
+def test_crowds_neither_stall_training_nor_leave_anything(capture, tmp_path, monkeypatch):
     def visit(address):
         client = StandIn(address, *SIZE)
         eventually(lambda: client.orbit(0.05) and len(client.frames) > 2)
@@ -125,7 +121,17 @@ def test_crowds_neither_stall_training_nor_leave_anything(capture, tmp_path):
         """Not those of viser's pool, which grows to its limit whenever it is busy."""
         return sum("ThreadPoolExecutor" not in thread.name for thread in threading.enumerate())
 
-    before = sessions()
+    def admitted(*arguments):
+        sessions.append(weakref.ref(session := Session(*arguments)))
+        return session
+
+    def all_freed():
+        gc.collect()
+        return not any(session() for session in sessions)
+
+    # gc.get_objects would also hold a tuple that training is still building, which breaks it.
+    sessions = []
+    monkeypatch.setattr("impasto.viewer.viewer.Session", admitted)
     with training(capture, tmp_path) as served:
         idle = threads()
         for _ in range(2):
@@ -133,9 +139,9 @@ def test_crowds_neither_stall_training_nor_leave_anything(capture, tmp_path):
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(visit, [served.address] * 8))
             assert served.step > step
-            eventually(lambda: sessions() == before)
+            eventually(all_freed)
             eventually(lambda: threads() <= idle)
-    assert served.notices == []
+    assert served.notices == [] and len(sessions) == 16
 
 
 def test_nonsense_from_a_browser_harms_nothing(capture, tmp_path, monkeypatch):

@@ -52,7 +52,7 @@ def _on_a_thread(work):
             yield served
         finally:
             stop.set()
-    served.outcome.result()
+            served.outcome.result()  # if the work has failed, that is why the test did
 
 
 def viewing(source, server=ANY_PORT):
