@@ -47,7 +47,8 @@ lint: .venv/.dev
 	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
 
 lint-player: .venv/.others
-	build/node/node_modules/.bin/oxlint --deny-warnings src/impasto/export/player src/impasto/viewer
+	build/node/node_modules/.bin/oxlint --deny-warnings src/impasto/export/player src/impasto/viewer \
+	  src/impasto/studio
 	build/node/node_modules/.bin/tsc --project scripts/tsconfig.json
 
 format: .venv/.dev

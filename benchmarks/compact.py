@@ -19,8 +19,8 @@ from common.commands import TEST_EVERY, time_python, trained
 from common.scenes import split_to
 
 from impasto import ExportOptions, api
-from impasto.cli.process import tune_process
 from impasto.core.protocols import Scene
+from impasto.core.system.process import tune_process
 from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews

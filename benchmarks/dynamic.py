@@ -20,8 +20,8 @@ from compact import Scorer, trained
 from torch import Tensor
 
 from impasto import RenderOptions, api
-from impasto.cli.process import tune_process
 from impasto.core.protocols import Scene
+from impasto.core.system.process import tune_process
 from impasto.core.view import View, psnr_of
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews

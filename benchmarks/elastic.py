@@ -15,7 +15,7 @@ from common.commands import trained
 from matplotlib.figure import Figure
 
 from impasto import api
-from impasto.cli.process import tune_process
+from impasto.core.system.process import tune_process
 
 # On, just below and between the sizes at which an elastic model changes level.
 PERCENTAGES = (1, 1.9, 2, 3, 4.9, 5, 7, 9.9, 10, 17, 24.9, 25, 35, 49.9, 50, 75, 99, 100)

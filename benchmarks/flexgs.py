@@ -19,9 +19,9 @@ from torch import Tensor, nn
 from torch.nn.functional import grid_sample, gumbel_softmax, normalize
 
 from impasto import api
-from impasto.cli.process import tune_process
 from impasto.core.arrays.splats import RasterSettings
 from impasto.core.gaussians import Gaussians, count_kept, sh_degree_of, take_rows
+from impasto.core.system.process import tune_process
 from impasto.core.view import View
 from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.read import read_capture

@@ -131,7 +131,7 @@ def cost(run: tyro.conf.Positional[Path], encoder: str = EmbedOptions.encoder) -
 
 
 if __name__ == "__main__":
-    from impasto.cli.process import tune_process
+    from impasto.core.system.process import tune_process
 
     tune_process()
     tyro.extras.subcommand_cli_from_dict({"demo": demo, "cost": cost})

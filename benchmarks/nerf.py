@@ -27,7 +27,7 @@ from tyro.conf import Positional
 from viewing import frame_rate
 
 from impasto import RenderOptions, api
-from impasto.cli.process import tune_process
+from impasto.core.system.process import tune_process
 from impasto.data.poses.nerfstudio import write_nerfstudio_project
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews

@@ -21,9 +21,9 @@ import tyro
 from common.scenes import split_to
 
 from impasto import TrainOptions
-from impasto.cli.process import tune_process
 from impasto.core.arrays.splats import Layers, RasterSettings
 from impasto.core.camera import Camera, spread_cameras
+from impasto.core.system.process import tune_process
 from impasto.core.view import View
 from impasto.ops.backend import CPU
 from impasto.ops.reference.blending import alphas_of, depth_order

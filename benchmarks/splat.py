@@ -15,7 +15,7 @@ from common.stages import profile_step
 from peers import opensplat as peer
 
 from impasto.api import evaluate, export
-from impasto.cli.process import tune_process
+from impasto.core.system.process import tune_process
 from impasto.ops.backend import kernels_for
 from impasto.run.folder import Run
 

@@ -165,3 +165,7 @@ def test_depth_maps_bring_the_scene_to_their_scale(tmp_path):
     text = printed("depth.py", tmp_path, *words)
     without, with_maps = (row(text, case) for case in ("No depth", "Seed points and loss"))
     assert with_maps[3] == pytest.approx(1, abs=0.02) and with_maps[4] < without[4]
+
+
+def test_an_upload_is_stored_whole():
+    assert numbers(printed("studio.py", "--megabytes", "3"), r"(\d+) MB stored") == [3]

@@ -15,8 +15,8 @@ import websockets.asyncio.server
 from common.viewer_client import StandIn
 
 from impasto import ImpastoError, ServerOptions
+from impasto.core.system.access import Access
 from impasto.splat.formats.file import SplatFile
-from impasto.viewer.access import Access
 from impasto.viewer.server import Server
 from support.scenes import random_gaussians
 from support.splat_files import write_splats

@@ -21,7 +21,7 @@ from impasto.run.viewing.search import Search
 from impasto.splat.formats.table import read_splat_file
 from impasto.viewer.pictures import OF_RENDERS, picture_of
 from support.cropping import NOWHERE, aside, cropped
-from support.viewer.browser import psnr_between, screen, until
+from support.viewer.browser import guarded, psnr_between, screen, until
 from support.viewer.viewing import training, viewing
 
 WIDTH, HEIGHT = 900, 600
@@ -31,20 +31,8 @@ CURVES_IN_VIEW = """Object.values(window.__viserTestpoints?.uplots ?? {}).map(
 
 @pytest.fixture
 def page(browser):
-    """It fails the test if it asks for anything from another machine, or runs into an error."""
-    with browser.new_context(viewport={"width": WIDTH, "height": HEIGHT}) as context:
-        page, problems = context.new_page(), []
-
-        def guard(route):
-            if route.request.url.startswith("http://127.0.0.1:"):
-                return route.continue_()
-            problems.append(route.request.url)
-            route.abort()
-
-        context.route("http*://**", guard)
-        page.on("pageerror", lambda error: problems.append(error))
+    with guarded(browser, WIDTH, HEIGHT) as page:
         yield page
-    assert problems == []
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from impasto.cli.process import tune_process
+from impasto.core.system.process import tune_process
 
 tune_process()  # so that the trainer is timed as the command runs it
 answers = os.fdopen(os.dup(1), "w")

@@ -19,13 +19,20 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_viewer(
-    server: ServerOptions | None = None, listener: Listener = ignore
+    server: ServerOptions | None = None,
+    listener: Listener = ignore,
+    *,
+    poster: str | PathLike[str] | None = None,
 ) -> Iterator["Viewer"]:
-    """A viewer to give to `train`. It starts to listen when training starts."""
+    """A viewer to give to `train`. It starts to listen when training starts.
+
+    It keeps the file `poster` as a JPEG of the first view, as the scene is trained or edited.
+    """
     require("viser", "websockets")
     from impasto.viewer.viewer import Viewer  # it brings viser, which only viewing should wait for
 
-    with closing(Viewer(server or ServerOptions(), listener)) as viewer:
+    path = None if poster is None else Path(poster)
+    with closing(Viewer(server or ServerOptions(), listener, path)) as viewer:
         yield viewer
 
 
@@ -39,11 +46,12 @@ def view(
     backend: BackendName = "auto",
     listener: Listener = ignore,
     stop: threading.Event | None = None,
+    poster: str | PathLike[str] | None = None,
 ) -> None:
     """Serve a run or a splat file until `stop` is set, or Ctrl-C on the main thread.
 
     `listener` gets the address in a `Serving` event.
     """
-    with open_viewer(server, listener) as viewer:
+    with open_viewer(server, listener, poster=poster) as viewer:
         viewer.show(OpenedScene.open(Path(source), choose_device(device), backend, up, spz_axes))
         viewer.serve(stop)

@@ -17,13 +17,14 @@ from impasto.cli import (
     prepare,
     query,
     render,
+    studio,
     train,
     view,
 )
 from impasto.cli.console import INTERRUPTED, say
-from impasto.cli.process import tune_process
 from impasto.core.errors import ImpastoError
 from impasto.core.system.out_of_memory import is_out_of_memory
+from impasto.core.system.process import tune_process
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
@@ -31,6 +32,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         status: int = tyro.extras.subcommand_cli_from_dict(
             {
+                "studio": studio.main,
                 "demo": demo.main,
                 "prepare": prepare.main,
                 "train": train.main,

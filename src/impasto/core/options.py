@@ -166,10 +166,10 @@ class EmbedOptions:
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions:
     host: str = "127.0.0.1"
-    """The viewer's address. With any other, only those who have the printed address get in."""
+    """The address to listen on. With any other, only those who have the printed address get in."""
 
     port: int = 8080
-    """The viewer's port. If it is busy, the next free one is taken; 0 takes any."""
+    """The port to listen on. If it is busy, the next free one is taken; 0 takes any."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.port < 65536:

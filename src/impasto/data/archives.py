@@ -11,7 +11,8 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import writing
-from impasto.core.files.cache_folder import FOLDER_VARIABLE, cache_folder
+from impasto.core.files.cache_folder import FOLDER_VARIABLE
+from impasto.core.files.confinement import capture_cache
 from impasto.data.files import IMAGE_FOLDERS, is_file, reading
 from impasto.data.limits import MAX_ZIP_FILES, MAX_ZIP_GROWTH, require_at_most
 from impasto.data.prepare.staging import commit, staging
@@ -89,7 +90,7 @@ def _are_wrapped(names: Sequence[tuple[str, ...]]) -> bool:
 
 
 def _folder_for(path: Path, members: Mapping[str, ZipInfo]) -> Path:
-    if (cache := cache_folder()) is None:
+    if (cache := capture_cache()) is None:
         raise ImpastoError(
             f"There is nowhere to unpack {path}. Set {FOLDER_VARIABLE} to a folder of your own, or "
             "unzip it and give the folder."

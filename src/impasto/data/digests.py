@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from impasto.core.files.confinement import require_readable
 from impasto.data.capture import Mask
 
 
@@ -12,6 +13,7 @@ def digest_of(path: Path, mask: Mask | None) -> str:
 
 
 def _sha256(path: Path) -> str:
+    require_readable(path)
     if not path.is_file():  # a broken link, which is skipped later, or a pipe, which never ends
         return f"no file at {path}"
     with path.open("rb") as file:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.confinement import may_read, require_readable
 from impasto.data.limits import MAX_PHOTOS, require_at_most
 from impasto.data.sfm.job import CONTENTS
 
@@ -30,6 +31,7 @@ _OUR_OWN_FOLDERS = (RUN_MANIFEST, CONTENTS)  # by a file that marks them
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn a failure to read `path`, or anything in it, into a message for the user."""
+    require_readable(path)
     try:
         yield
     except OSError as error:
@@ -41,7 +43,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def is_file(path: Path) -> bool:
     """Unlike `Path.is_file`, false rather than an exception for an over-long or forbidden name."""
-    return os.path.isfile(path)  # noqa: PTH113
+    return os.path.isfile(path) and may_read(path)  # noqa: PTH113
 
 
 def find_file(folder: Path, name: str, suffixes: Sequence[str] = ()) -> Path | None:
@@ -88,7 +90,7 @@ def files_under(root: Path, suffixes: Sequence[str] = PHOTO_SUFFIXES) -> list[st
     for place, folders, files in os.walk(root, followlinks=True):
         folder = Path(place)
         ours = folder != root and any(mark in files for mark in _OUR_OWN_FOLDERS)
-        if ours or folder.resolve() in visited:
+        if ours or folder.resolve() in visited or not may_read(folder):
             folders.clear()
             continue
         visited.add(folder.resolve())

@@ -6,8 +6,9 @@ import json
 import math
 import os
 import shlex
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -48,6 +49,16 @@ TRIM, EDITS, DRAFTS = "trim.json", "edits.json", "viewer.json"
 CAMERA_PATHS = "paths"
 LANGUAGE, LANGUAGE_CACHE, QUERIES = "language.safetensors", "language-cache", "queries"
 LAUNCHERS = "launchers.json"
+_OWN_FILES = CHECKPOINT, POINTS, METRICS, TRIM, EDITS, DRAFTS, LAUNCHERS, LANGUAGE
+_OWN_FOLDERS = (
+    THUMBNAILS,
+    TENSORBOARD,
+    EVALUATION,
+    CAMERA_PATHS,
+    LANGUAGE_CACHE,
+    QUERIES,
+    checkpoints.SHARDS,
+)
 
 
 @dataclass(frozen=True)
@@ -98,17 +109,7 @@ class Run:
     def _own_files(self) -> list[str]:
         """What would be wrong for another run. Camera paths may still suit it, and stay."""
         train, test = self.manifest.train, self.manifest.test
-        names = [
-            CHECKPOINT,
-            POINTS,
-            METRICS,
-            TRIM,
-            EDITS,
-            DRAFTS,
-            LAUNCHERS,
-            LANGUAGE,
-            *(f"{EVALUATION}/{n}" for n in (SCORES, COMPARISON)),
-        ]
+        names = [*_OWN_FILES, *(f"{EVALUATION}/{n}" for n in (SCORES, COMPARISON))]
         names += [f"{EVALUATION}/{sheet_name(i, p.name)}" for i, p in enumerate(test or train)]
         for split, photos in (("train", train), ("test", test)):
             names += [f"{THUMBNAILS}/{thumbnail_name(split, i)}" for i in range(len(photos))]
@@ -135,13 +136,16 @@ class Run:
         except checkpoints.FAULTS as error:
             raise damaged(self.folder / CHECKPOINT, error) from error
 
-    def notes(self) -> tuple[str, ...]:
-        """What anyone who uses the checkpoint should hear: that the run is unfinished."""
+    def position(self) -> Position:
+        """Of the last checkpoint."""
         try:
-            position = checkpoints.position_of(self.folder / CHECKPOINT)
+            return checkpoints.position_of(self.folder / CHECKPOINT)
         except checkpoints.FAULTS as error:
             raise damaged(self.folder / CHECKPOINT, error) from error
-        if position.finished:
+
+    def notes(self) -> tuple[str, ...]:
+        """What anyone who uses the checkpoint should hear: that the run is unfinished."""
+        if (position := self.position()).finished:
             return ()
         words = ["impasto", "train", str(self.manifest.capture), "--out", str(self.folder)]
         return (
@@ -216,6 +220,19 @@ def check_vacant(folder: Path, *, overwrite: bool) -> None:
         Run.open(folder)
     elif folder.exists() and not (folder.is_dir() and all(map(_is_partial, folder.iterdir()))):
         raise ImpastoError(f"{folder} is not a run, and is not empty. Choose another --out.")
+
+
+def remove_run(folder: Path) -> None:
+    """Even a damaged one. The folder stays if the user has put files of their own in it."""
+    if not (folder / MANIFEST).exists():
+        return
+    with exclusive(folder), writing(folder):
+        for name in _OWN_FOLDERS:
+            if (folder / name).is_dir() and not (folder / name).is_symlink():
+                shutil.rmtree(folder / name)
+        remove_own(folder, [*_OWN_FILES, MANIFEST])
+    with suppress(OSError):
+        folder.rmdir()
 
 
 @contextmanager

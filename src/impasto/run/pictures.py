@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from impasto.core.files.atomic import writing
+from impasto.core.files.atomic import atomic_write, writing
 from impasto.core.protocols import ViewSource, view_within
 from impasto.core.view import Colour
 
@@ -28,6 +28,12 @@ def save_picture(path: Path, image: Tensor) -> None:
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(path, quality=85, compress_level=1)
+
+
+def save_poster(path: Path, picture: Image.Image) -> None:
+    """As a JPEG, which another process may read at any moment."""
+    with atomic_write(path) as file:
+        picture.save(file, "JPEG", quality=88)
 
 
 def save_thumbnails(folder: Path, split: str, views: ViewSource, background: Colour) -> None:

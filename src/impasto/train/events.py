@@ -1,8 +1,9 @@
 """What training tells its caller. Only the command line prints."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from impasto.core.camera import Array
 from impasto.core.config import Plan
 
 
@@ -19,6 +20,14 @@ class Working:
 
     stage: str
     progress: float  # of this stage
+
+
+@dataclass(frozen=True, eq=False)
+class Posed:
+    """What posing has found so far. Its coordinates may change from one event to the next."""
+
+    poses: Array = field(repr=False)  # [N, 3, 4], camera from world
+    points: Array = field(repr=False)  # [M, 3], a sample
 
 
 @dataclass(frozen=True)
@@ -42,11 +51,16 @@ class Stepped:
 
 
 @dataclass(frozen=True)
+class Paused:
+    """From the viewer, until the next step."""
+
+
+@dataclass(frozen=True)
 class Serving:
     address: str  # of the viewer
 
 
-Event = Notice | Working | Started | Stepped | Serving
+Event = Notice | Working | Posed | Started | Stepped | Paused | Serving
 Listener = Callable[[Event], None]
 
 

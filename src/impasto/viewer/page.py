@@ -1,17 +1,39 @@
-"""viser's page, with our title and page.js."""
+"""Answers HTTP requests: with a refusal, or viser's page with our title and page.js."""
 
 import html
+from collections.abc import Callable
 from dataclasses import replace
+from http import HTTPStatus
 from pathlib import Path
 
 from websockets.asyncio.server import ServerConnection
 from websockets.datastructures import Headers
 from websockets.http11 import Request, Response
 
-from impasto.viewer.access import ProcessRequest
+from impasto.core.system.access import Access, page_headers
+
+ProcessRequest = Callable[[ServerConnection, Request], Response | None]
 
 
-def serve_page(
+def answer(
+    access: Access,
+    theirs: ProcessRequest,
+    title: str,
+    connection: ServerConnection,
+    request: Request,
+) -> Response | None:
+    """None lets a WebSocket open."""
+    hosts, origins = (request.headers.get_all(name) for name in ("Host", "Origin"))
+    if refusal := access.refusal(hosts, origins, request.path):
+        return connection.respond(HTTPStatus.FORBIDDEN, f"{refusal}\n")
+    path = request.path.removeprefix(f"/{access.secret}") if access.secret else request.path
+    response = _page(theirs, title, connection, replace(request, path=path))
+    if response is not None:
+        response.headers.update(page_headers(hosts[0]))
+    return response
+
+
+def _page(
     theirs: ProcessRequest, title: str, connection: ServerConnection, request: Request
 ) -> Response | None:
     if request.path.partition("?")[0] not in ("", "/") or "Upgrade" in request.headers:

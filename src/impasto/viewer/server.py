@@ -1,8 +1,6 @@
 """viser's server: guarded from its first request, and silent."""
 
-import errno
 import logging
-import socket
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,10 +15,9 @@ import websockets.asyncio.server
 
 from impasto.core.errors import ImpastoError
 from impasto.core.options import ServerOptions
-from impasto.viewer.access import Access
-from impasto.viewer.page import serve_page
+from impasto.core.system.access import Access, free_port
+from impasto.viewer.page import answer
 
-_PORTS_TRIED = 100
 _NO_HOST = "impasto..invalid"  # its empty label fails to encode, before any look-up
 _START_SECONDS = 60.0
 _STARTING = threading.Lock()
@@ -61,25 +58,6 @@ class Server(viser.ViserServer):
             super().stop()
 
 
-def free_port(options: ServerOptions) -> int:
-    """The first from the one asked for. viser would hang on a host that it cannot listen on."""
-    try:
-        family = socket.getaddrinfo(options.host, None, type=socket.SOCK_STREAM)[0][0]
-        for port in range(options.port, min(options.port + _PORTS_TRIED, 65536)):
-            try:
-                socket.create_server((options.host, port), family=family).close()
-                return port
-            except OSError as error:
-                if error.errno != errno.EADDRINUSE:
-                    raise
-        raise OSError("it is busy, and so are those after it")
-    except (OSError, UnicodeError) as error:
-        raise ImpastoError(
-            f"Cannot listen on {options.host}, port {options.port}: {error}. Give --host an "
-            "address of this machine, or choose another --port."
-        ) from error
-
-
 @contextmanager
 def _guarding(real_host: str, access: Access, title: str) -> Iterator[None]:
     serve = websockets.asyncio.server.serve
@@ -87,8 +65,7 @@ def _guarding(real_host: str, access: Access, title: str) -> Iterator[None]:
     def guarded(handler: Any, host: Any = None, *arguments: Any, **options: Any) -> Any:
         if host == _NO_HOST:  # any other server belongs to the program that called impasto
             host, options["logger"] = real_host, _LOGGER
-            page = partial(serve_page, options["process_request"], title)
-            options["process_request"] = partial(access.process_request, page)
+            options["process_request"] = partial(answer, access, options["process_request"], title)
         return serve(handler, host, *arguments, **options)
 
     vars(websockets.asyncio.server)["serve"] = guarded

@@ -4,15 +4,17 @@ import gc
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from impasto.core.framing import FIELD_OF_VIEW
 from impasto.core.options import ServerOptions
 from impasto.core.protocols import Scene
+from impasto.core.system.access import free_port
 from impasto.nerf.scene import FieldScene
 from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.search import is_embedded
-from impasto.train.events import Listener, Notice, Serving, Stepped
+from impasto.train.events import Listener, Notice, Paused, Serving, Stepped
 from impasto.train.interrupt import stop_on_signal
 from impasto.viewer.pacing import FRAME_SECONDS, FrameBudget
 from impasto.viewer.panels.history import HistoryPanel
@@ -23,20 +25,25 @@ from impasto.viewer.panels.search import SearchPanel
 from impasto.viewer.panels.select import SelectPanel
 from impasto.viewer.panels.training import TrainingPanel
 from impasto.viewer.panels.trim import TrimPanel
-from impasto.viewer.server import Server, free_port
+from impasto.viewer.poster import Poster
+from impasto.viewer.server import Server
 from impasto.viewer.session import Session
 from impasto.viewer.state import Client, ViewerState, printable
 
 _BUSY_WAIT, _IDLE_WAIT = 0.01, 0.25  # seconds; anything that a browser sends ends the wait
+_OCHRE = 176, 112, 24
 _LAST_WORDS = 0.3  # seconds for messages to leave before the server closes
 
 
 class Viewer:
     """Only the thread that calls these methods reads the scene, so it is never seen mid-step."""
 
-    def __init__(self, options: ServerOptions, listener: Listener) -> None:
+    def __init__(
+        self, options: ServerOptions, listener: Listener, poster: Path | None = None
+    ) -> None:
         free_port(options)  # so that a bad address is refused before anything slow
         self._options, self._listener = options, listener
+        self._poster = Poster(poster)
         self._server: Server | None = None
         self._sessions: dict[int, Session] = {}  # the one that has waited longest comes first
         self._training: TrainingPanel | None = None
@@ -49,7 +56,9 @@ class Viewer:
         assert self._server is None, "a viewer shows one scene"
         self._state = state = ViewerState(opened, self._listener)
         self._server = server = Server(self._options, f"{printable(opened.name)} · impasto")
-        server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
+        server.gui.configure_theme(
+            dark_mode=True, brand_color=_OCHRE, show_logo=False, show_share_button=False
+        )
         server.gui.set_panel_label(printable(opened.name))
         server.initial_camera.position = state.coordinates.from_scene(opened.framing.eye)
         server.initial_camera.look_at, server.initial_camera.fov = (0, 0, 0), FIELD_OF_VIEW
@@ -76,6 +85,7 @@ class Viewer:
                     "--host and use an SSH tunnel."
                 )
             )
+        self._poster.update(state)
         for note in opened.notes:
             self._listener(Notice(note))
         self._listener(Serving(server.address))
@@ -111,6 +121,7 @@ class Viewer:
         state, training, self._last_step = self._state, self._training, event
         assert training is not None
         self._budget.accrue(time.monotonic() - self._left)
+        self._poster.update(state, training=True)
         jobs = 0.0  # what a user asks for, such as a download, is a pause too
         if self._sessions or state.has_jobs:
             training.update(event)
@@ -126,6 +137,7 @@ class Viewer:
                 self._budget.seconds -= time.monotonic() - began
         paused = self._left = time.monotonic()
         if training.paused:
+            self._listener(Paused())
             state.refresh()
             self._serve_while(lambda: training.paused and not self._stop.is_set())
             self._left = time.monotonic()
@@ -134,6 +146,7 @@ class Viewer:
     def training_ends(self, finished: bool) -> None:
         assert self._training is not None
         self._state.refresh()
+        self._poster.update(self._state, last=True)
         self._trim.offer_floaters()
         self._training.finish(finished, self._last_step)
 
@@ -142,6 +155,7 @@ class Viewer:
         while wanted():
             state.woken.clear()
             state.do_jobs()
+            self._poster.update(state)
             if not self._draw_next() and wanted():
                 moving = any(session.is_moving for session in self._sessions.values())
                 state.woken.wait(_BUSY_WAIT if moving else _IDLE_WAIT)

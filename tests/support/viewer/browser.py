@@ -1,6 +1,8 @@
 """Looking at a page in headless Chromium."""
 
 import io
+import re
+from contextlib import contextmanager
 
 import numpy as np
 from PIL import Image
@@ -23,3 +25,19 @@ def psnr_between(first, second):
 
 def until(page, condition):
     return eventually(condition, lambda seconds: page.wait_for_timeout(1000 * seconds))
+
+
+@contextmanager
+def guarded(browser, width, height):
+    """A page that fails the test if it asks another machine for anything, or runs into an error."""
+    with browser.new_context(viewport={"width": width, "height": height}) as context:
+        page, problems = context.new_page(), []
+
+        def refuse(route):
+            problems.append(route.request.url)
+            route.abort()
+
+        context.route(re.compile(r"^http(?!://127\.0\.0\.1:)"), refuse)
+        context.on("weberror", lambda error: problems.append(error.error))
+        yield page
+    assert problems == []

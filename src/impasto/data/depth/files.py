@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.confinement import require_readable
 from impasto.core.system.libraries import require
 from impasto.data.capture import DepthMap
 from impasto.data.files import IMAGE_FOLDERS, SHRUNK_FOLDERS, find_file
@@ -56,6 +57,7 @@ def _find(root: Path, folders: tuple[str, ...], name: str, ending: str) -> Path 
 def read_values(path: Path, portrait: bool) -> Values:
     """[H, W], in the file's own type. `portrait` says how its photo lies."""
     suffix = path.suffix.lower()
+    require_readable(path)
     try:
         if suffix in _RECORD3D:
             values = _record3d(path, _RECORD3D[suffix], portrait)

@@ -18,6 +18,7 @@ from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, TiffImagePlugin
 from torch import Tensor
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.confinement import require_readable
 from impasto.core.system.libraries import require
 from impasto.data.images import heif, jpeg
 from impasto.data.images.colour_profiles import conversion_to_srgb
@@ -59,6 +60,7 @@ class Header(NamedTuple):
 @contextmanager
 def decoding(path: Path) -> Iterator[ImageFile.ImageFile]:
     _raise_pillows_limit()
+    require_readable(path)
     try:
         with Image.open(path, formats=_formats_for(path)) as file:
             require_at_most(MAX_IMAGE_PIXELS, file.width * file.height, "pixels", path)

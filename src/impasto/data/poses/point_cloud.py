@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
+from impasto.core.files.confinement import require_readable
 from impasto.core.files.ply import read_ply_elements
 from impasto.core.system.libraries import require
 from impasto.core.view import SeedPoints
@@ -21,6 +22,7 @@ _COLOURS = ("red", "green", "blue")
 
 
 def read_point_cloud(path: Path) -> SeedPoints | None:
+    require_readable(path)
     try:
         vertices = read_ply_elements(path, MAX_POINTS)["vertex"].data
         positions = np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=np.float64)

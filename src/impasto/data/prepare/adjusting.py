@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.files.atomic import atomic_write
-from impasto.core.files.cache_folder import cache_folder
+from impasto.core.files.confinement import capture_cache
 from impasto.core.files.naming import natural_key
 from impasto.core.view import SeedPoints, intrinsics_values
 from impasto.data.capture import Capture, Photo
@@ -71,7 +71,7 @@ def adjustment_of(capture: Capture, task: Task, report: Report) -> Adjustment:
 
 def _cached(keyframes: Mapping[int, Photo], task: Task, root: Path, report: Report) -> _Solution:
     """So every run on a capture has the same poses, and a file of one can be scored on it."""
-    if (cache := cache_folder()) is None:
+    if (cache := capture_cache()) is None:
         return _solved(keyframes, task, root, report)
     described = [(place, p.digest, p.camera.to_json(), p.lens) for place, p in keyframes.items()]
     key = hashlib.sha256(json.dumps([_REVISION, task, described]).encode()).hexdigest()[:24]
@@ -93,7 +93,7 @@ def _solved(keyframes: Mapping[int, Photo], task: Task, root: Path, report: Repo
             return replace(raw, radial=square and photo.lens is None)
         return None
 
-    with staging(cache_folder() or Path(tempfile.gettempdir())) as project:
+    with staging(capture_cache() or Path(tempfile.gettempdir())) as project:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             photos = list(filter(None, pool.map(copied, keyframes)))
         Contents(photos, []).write(project)

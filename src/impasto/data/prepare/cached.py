@@ -6,10 +6,12 @@ import shutil
 from pathlib import Path
 
 from impasto.core.errors import ImpastoError
-from impasto.core.files.cache_folder import FOLDER_VARIABLE, cache_folder
+from impasto.core.files.cache_folder import FOLDER_VARIABLE
+from impasto.core.files.confinement import capture_cache
 from impasto.core.options import PrepareOptions
 from impasto.data.depth.files import DEPTHS
 from impasto.data.digests import digest_of
+from impasto.data.prepare.child import OnModel
 from impasto.data.prepare.project import (
     Prepared,
     describe,
@@ -39,7 +41,7 @@ def key_of(source: Source, options: PrepareOptions) -> str:
 
 
 def project_folder(key: str, source: Path) -> Path:
-    cache = cache_folder()
+    cache = capture_cache()
     if cache is None:
         raise ImpastoError(
             f"There is nowhere to keep the prepared photos of {source}. Set {FOLDER_VARIABLE} to a "
@@ -49,7 +51,7 @@ def project_folder(key: str, source: Path) -> Path:
 
 
 def cached_project(
-    source: Source, options: PrepareOptions, report: Report, beside: Path
+    source: Source, options: PrepareOptions, report: Report, beside: Path, on_model: OnModel
 ) -> Prepared:
     """Posing that loses most of the photos is not cached. Its project goes next to `beside`."""
     project = project_folder(key_of(source, options), source.path)
@@ -57,7 +59,7 @@ def cached_project(
         with staging(project.parent) as staged:
             gather(source, staged, options, report)
             if not is_posed(staged):
-                pose(source, staged, report)
+                pose(source, staged, report, on_model)
             require_most_posed(source, staged, beside)
             if not (has_its_photos(project) and is_posed(project)):
                 shutil.rmtree(project, ignore_errors=True)  # whatever a cache cleaner left of it

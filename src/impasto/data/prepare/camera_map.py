@@ -1,4 +1,4 @@
-"""A picture of a project whose posing fell short: its cameras from above, and what was left out."""
+"""Pictures of cameras from above: as posing finds them, or with the photos that it left out."""
 
 import posixpath
 import textwrap
@@ -22,6 +22,7 @@ _WIDTH, _MAP_HEIGHT, _MARGIN = 1200, 720, 48
 _COLUMNS, _MOST_SHOWN, _CELL = 5, 20, (240, 200)
 _MOST_NAMED, _MOST_POINTS = 40, 20_000
 _PAPER, _INK, _POSED, _BESIDE_A_GAP = "#f7f6f3", "#222222", "#2563c9", "#d9480f"
+_NIGHT, _GROWING = "#0e0d0c", "#f0a83c"
 
 
 def draw_cameras(project: Path, failures: Mapping[str, str]) -> None:
@@ -54,35 +55,53 @@ def draw_cameras(project: Path, failures: Mapping[str, str]) -> None:
     save_image(project / PICTURE, picture)
 
 
+def draw_model(poses: Array, points: Array) -> Image.Image:
+    """A model that is still growing, on a dark ground."""
+    picture = Image.new("RGB", (_WIDTH, _MAP_HEIGHT), _NIGHT)
+    draw = ImageDraw.Draw(picture)
+    for triangle in _draw_points(draw, poses, points, size=2):
+        draw.polygon(triangle, _GROWING)
+    return picture
+
+
 def _draw_map(
     draw: ImageDraw.ImageDraw,
     poses: Mapping[str, Array],
     seeds: SeedPoints | None,
     lost: Sequence[str],
 ) -> None:
-    rotations = np.array([pose[:, :3] for pose in poses.values()])
-    eyes, up = np.array([-pose[:, :3].T @ pose[:, 3] for pose in poses.values()]), up_of(rotations)
-    ahead = unit(heading_of(rotations[0], up))
-    plane = np.array([np.cross(ahead, up), -ahead]).T
-    step = 1 + (0 if seeds is None else len(seeds.positions)) // _MOST_POINTS
-    points = (eyes if seeds is None else seeds.positions[::step]) @ plane
-    corners = np.vstack([eyes @ plane, np.quantile(points, [0.05, 0.95], axis=0)])
-    size, middle = np.array([_WIDTH, _MAP_HEIGHT]), (corners.min(axis=0) + corners.max(axis=0)) / 2
-    scale = ((size - 3 * _MARGIN) / np.ptp(corners, axis=0).clip(1e-12)).min()
-    dots = (points - middle) * scale + size / 2
-    for x, y in dots[((dots > _MARGIN) & (dots < size - 2)).all(axis=1)].tolist():
-        draw.rectangle((x, y, x + 1, y + 1), "#9a9a94")
+    points = np.zeros((0, 3)) if seeds is None else seeds.positions
+    triangles = _draw_points(draw, np.array([*poses.values()]), points, size=1)
     order = sorted([*poses, *lost], key=natural_key)
     beside = {a for pair in pairwise(order) for a, b in (pair, pair[::-1]) if b not in poses}
-    for name, rotation, eye in zip(poses, rotations, eyes, strict=True):
-        tip, sight = (
-            (eye @ plane - middle) * scale + size / 2,
-            unit(heading_of(rotation, up)) @ plane,
-        )
-        wings = (tip + 18 * sight + side * sight[::-1] * [1, -1] for side in (-8, 8))
-        draw.polygon([tuple(tip), *map(tuple, wings)], _BESIDE_A_GAP if name in beside else _POSED)
+    for name, triangle in zip(poses, triangles, strict=True):
+        draw.polygon(triangle, _BESIDE_A_GAP if name in beside else _POSED)
         if len(poses) <= _MOST_NAMED or (name in beside and len(beside) <= _MOST_NAMED):
-            _write(draw, tuple(tip + 4), posixpath.splitext(name)[0][-20:], 11)
+            x, y = triangle[0]
+            _write(draw, (x + 4, y + 4), posixpath.splitext(name)[0][-20:], 11)
+
+
+def _draw_points(
+    draw: ImageDraw.ImageDraw, poses: Array, points: Array, size: int
+) -> list[list[tuple[float, float]]]:
+    """From above. Returns a triangle for each camera, whose first corner is its eye."""
+    rotations = poses[:, :, :3]
+    eyes, up = np.array([-pose[:, :3].T @ pose[:, 3] for pose in poses]), up_of(rotations)
+    ahead = unit(heading_of(rotations[0], up))
+    plane = np.array([np.cross(ahead, up), -ahead]).T
+    points = (points[:: 1 + len(points) // _MOST_POINTS] if len(points) else eyes) @ plane
+    corners = np.vstack([eyes @ plane, np.quantile(points, [0.05, 0.95], axis=0)])
+    page, middle = np.array([_WIDTH, _MAP_HEIGHT]), (corners.min(axis=0) + corners.max(axis=0)) / 2
+    scale = ((page - 3 * _MARGIN) / np.ptp(corners, axis=0).clip(1e-12)).min()
+    dots = (points - middle) * scale + page / 2
+    for x, y in dots[((dots > _MARGIN) & (dots < page - 2)).all(axis=1)].tolist():
+        draw.rectangle((x, y, x + size, y + size), "#9a9a94")
+    triangles = []
+    for rotation, tip in zip(rotations, (eyes @ plane - middle) * scale + page / 2, strict=True):
+        sight = unit(heading_of(rotation, up)) @ plane
+        wings = (tip + 18 * sight + side * sight[::-1] * [1, -1] for side in (-8, 8))
+        triangles.append([(x, y) for x, y in (tip, *wings)])
+    return triangles
 
 
 def _write(draw: ImageDraw.ImageDraw, place: tuple[float, float], text: str, size: int) -> None:

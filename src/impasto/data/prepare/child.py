@@ -5,14 +5,20 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 
+from impasto.core.camera import Array
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import writing
 from impasto.core.system.libraries import require
 from impasto.data.sfm.job import FAILURES, MODEL, Report, Task
+
+# It gets the poses so far, [N, 3, 4] camera from world, and some of the points, [M, 3].
+OnModel = Callable[[Array, Array], None]
 
 _COMMAND = (sys.executable, "-P", "-m", "impasto.data.sfm")
 # It spreads photos and pairs over threads itself.
@@ -20,7 +26,12 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 def solve(
-    project: Path, work: Path, source: Path, report: Report, task: Task = "pose"
+    project: Path,
+    work: Path,
+    source: Path,
+    report: Report,
+    task: Task = "pose",
+    on_model: OnModel | None = None,
 ) -> tuple[Path | None, dict[str, str]]:
     """The model's folder within `work`, if the photos have one, and why any has no pose."""
     require("pycolmap", "cv2")
@@ -38,6 +49,8 @@ def solve(
             for line in child.stdout:
                 if line.startswith(b'["'):
                     report(*json.loads(line))
+                elif line.startswith(b'{"poses"') and on_model is not None:
+                    on_model(*map(np.array, json.loads(line).values()))
         except BaseException:
             child.kill()
             raise

@@ -16,7 +16,7 @@ from impasto.data.poses.blender import LONE_FILE
 from impasto.data.poses.colmap_binary import read_images
 from impasto.data.poses.listing import MOST_NAMED, some_of
 from impasto.data.prepare.camera_map import PICTURE, draw_cameras
-from impasto.data.prepare.child import solve
+from impasto.data.prepare.child import OnModel, solve
 from impasto.data.prepare.depths import DEPTH_PARTS
 from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.remaking import frame_folders
@@ -170,9 +170,9 @@ def gather(
     Contents(photos, notes, masks, sorted(depths), digests=digests).write(project)
 
 
-def pose(source: Source, project: Path, report: Report) -> None:
+def pose(source: Source, project: Path, report: Report, on_model: OnModel | None = None) -> None:
     with staging(project) as work:
-        model, failures = solve(project, work, source.path, report)
+        model, failures = solve(project, work, source.path, report, on_model=on_model)
         if model is None:
             raise ImpastoError(
                 f"Cannot pose {source.path}: no {FEWEST_PHOTOS} of its photos overlap enough, from "

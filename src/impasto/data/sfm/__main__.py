@@ -1,8 +1,8 @@
 """python -m impasto.data.sfm PROJECT WORK THREADS TASK
 
 Poses the photos that PROJECT lists, and writes their model, if they have one, to WORK/model, and
-why any were left out to WORK/failures.json. Progress goes to
-standard output as lines of JSON.
+why any were left out to WORK/failures.json. Progress goes to standard output as lines of JSON:
+a list for a stage, and an object for the model so far.
 
 This is a process of its own because pycolmap brings its own OpenMP, and aborts on what it does not
 expect.
@@ -10,23 +10,44 @@ expect.
 
 import json
 import sys
+import time
 from pathlib import Path
 from typing import cast
 
 from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.adjustment import from_given_poses
 from impasto.data.sfm.job import FAILURES, MODEL, Contents, Task
+from impasto.data.sfm.mapping import Model
 from impasto.data.sfm.posing import pose_photos
+
+_LEAST_PAUSE, _MOST_SHARE = 1.0, 0.01  # seconds between models; of the time
+_MOST_POINTS = 4000
+
+
+def _sample_of(model: Model) -> dict[str, list[object]]:
+    images, ids = sorted(model.reg_image_ids()), sorted(model.point3D_ids())
+    return {
+        "poses": [model.image(own).cam_from_world().matrix().tolist() for own in images],
+        "points": [model.point3D(own).xyz.tolist() for own in ids[:: 1 + len(ids) // _MOST_POINTS]],
+    }
 
 
 def main(project: Path, work: Path, threads: int, task: Task) -> None:
     def report(stage: str, done: float) -> None:
         print(json.dumps([stage, done]), flush=True)
 
+    due = 0.0
+
+    def show(model: Model) -> None:
+        nonlocal due
+        if (began := time.monotonic()) >= due:
+            print(json.dumps(_sample_of(model)), flush=True)
+            due = began + max(_LEAST_PAUSE, (time.monotonic() - began) / _MOST_SHARE)
+
     pycolmap.logging.logtostderr = True  # and not to files in the temporary folder
     photos = Contents.read(project).photos
     if task == "pose":
-        model, failures = pose_photos(project, photos, work, threads, report)
+        model, failures = pose_photos(project, photos, work, threads, report, show)
     else:
         model, failures = from_given_poses(project, photos, work, threads, report, task), {}
     (work / FAILURES).write_text(json.dumps(failures))

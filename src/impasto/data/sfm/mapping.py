@@ -32,7 +32,7 @@ def models_of(
     database: Path,
     start: Model | None,
     threads: int,
-    on_posed: Callable[[], None],
+    on_posed: Callable[[Model], None],
     *,
     lenient: bool,
     fixed: bool = False,
@@ -43,18 +43,20 @@ def models_of(
         options.mapper.mergedict(_LENIENT)
     if fixed and start is not None:
         options.fix_existing_frames, options.constant_cameras = True, set(start.cameras)
-    with tempfile.TemporaryDirectory(dir=database.parent) as folder:
-        if start is not None:
+    manager = pycolmap.ReconstructionManager()
+    if start is not None:
+        with tempfile.TemporaryDirectory(dir=database.parent) as folder:
             start.write(folder)
-        models = pycolmap.incremental_mapping(
-            database,
-            folder,
-            folder,
-            options,
-            input_path="" if start is None else folder,
-            next_image_callback=on_posed,
-        )
-    usable = (model for model in models.values() if model.num_reg_images() >= FEWEST_PHOTOS)
+            manager.read(folder)
+    with pycolmap.Database.open(database) as opened:
+        pipeline = pycolmap.IncrementalPipeline(options, opened, manager)
+    pipeline.add_callback(
+        pycolmap.IncrementalPipelineCallback.NEXT_IMAGE_REG_CALLBACK,
+        lambda: on_posed(manager.get(manager.size() - 1)),
+    )
+    pipeline.run()
+    models = map(manager.get, range(manager.size()))
+    usable = (model for model in models if model.num_reg_images() >= FEWEST_PHOTOS)
     return sorted(usable, key=lambda model: -model.num_reg_images())
 
 

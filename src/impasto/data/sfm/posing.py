@@ -1,7 +1,7 @@
 """From photos to one model: quickly first, and then in the way that suits whatever went wrong."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -28,9 +28,14 @@ class Posing(NamedTuple):
 
 
 def pose_photos(
-    project: Path, photos: Sequence[RawPhoto], work: Path, threads: int, report: Report
+    project: Path,
+    photos: Sequence[RawPhoto],
+    work: Path,
+    threads: int,
+    report: Report,
+    on_model: Callable[[Model], None],
 ) -> Posing:
-    """Photos that have a pose keep it."""
+    """Photos that have a pose keep it. `on_model` sees each model as it grows."""
     first = FIRST if len(photos) <= ALL_PAIRS_UP_TO else FIRST_OF_MANY
     given = sum(photo.pose is not None for photo in photos)
 
@@ -40,7 +45,7 @@ def pose_photos(
     results: list[Posing] = []
     for search, tell in ((first, report), (SECOND, again)):
         found = Correspondences(project, photos, search, work / str(len(results)), threads, tell)
-        results.append(_Attempt(project, photos, found, threads, tell).run())
+        results.append(_Attempt(project, photos, found, threads, tell, on_model).run())
         if len(results[-1].failures) <= (1 - ENOUGH) * (len(photos) - given) + 1e-9:
             break
     return min(results, key=lambda result: len(result.failures))
@@ -61,7 +66,9 @@ class _Attempt:
         found: Correspondences,
         threads: int,
         report: Report,
+        on_model: Callable[[Model], None],
     ) -> None:
+        self._on_model = on_model
         self.project, self.photos, self.threads, self.report = project, photos, threads, report
         self._found, self._given = found, coordinates.given_poses(photos)
 
@@ -140,9 +147,10 @@ class _Attempt:
     def _map(self, stage: str, start: Model | None, *, lenient: bool) -> list[Model]:
         count = 0 if start is None else start.num_reg_images()
 
-        def on_posed() -> None:
+        def on_posed(model: Model) -> None:
             nonlocal count
             count += 1
+            self._on_model(model)
             self.report(stage, min(1.0, count / len(self.photos)))
 
         self.report(stage, min(1.0, count / len(self.photos)))

@@ -13,7 +13,7 @@ import torch
 from impasto.core.camera import Array, Camera, distinct_poses
 from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
-from impasto.core.files.cache_folder import cache_folder
+from impasto.core.files.confinement import capture_cache
 from impasto.core.files.naming import natural_key
 from impasto.core.framing import FIELD_OF_VIEW, USUAL_UP, FieldOfView, Framing, unit
 from impasto.core.gaussians import on_device
@@ -295,4 +295,4 @@ def _last_photo_root(run: Run) -> Path:
         return run.manifest.capture
     from impasto.data.prepare.cached import PROJECTS
 
-    return (cache_folder() or run.folder) / PROJECTS / run.manifest.prepared
+    return (capture_cache() or run.folder) / PROJECTS / run.manifest.prepared

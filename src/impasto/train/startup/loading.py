@@ -17,7 +17,7 @@ from impasto.run.config import Config
 from impasto.run.folder import Run
 from impasto.run.thumbnail_check import as_first_decoded
 from impasto.train.config.planning import has_no_times
-from impasto.train.events import Listener, Notice, reporter
+from impasto.train.events import Listener, Notice, Posed, reporter
 from impasto.train.startup.locating import (
     below,
     digests_of,
@@ -66,7 +66,13 @@ def load_new_capture(data: Path, folder: Path, config: Config, listener: Listene
         return LoadedCapture(
             capture, added.folder, None, time.monotonic() - began, len(added.left_out)
         )
-    prepared = cached_project(source, preparation_for(config), reporter(listener), folder)
+    prepared = cached_project(
+        source,
+        preparation_for(config),
+        reporter(listener),
+        folder,
+        lambda *model: listener(Posed(*model)),
+    )
     capture = read_capture(prepared.folder, config.data.test_every, prepared.left_out)
     files = sources_of(source, names_in_project(relative_to(capture.root, capture.photos)))
     capture = _with_digests(capture, [file.digest if file else None for file in files])

@@ -1,19 +1,17 @@
-"""Who may use the viewer: the checks that every request passes, for the page or its WebSocket."""
+"""Where the viewer and the studio listen, and the checks that every request to them passes."""
 
+import errno
 import ipaddress
 import re
 import secrets
 import socket
-from collections.abc import Callable
-from dataclasses import replace
-from http import HTTPStatus
+from collections.abc import Sequence
 from urllib.parse import parse_qsl
 
-from websockets.asyncio.server import ServerConnection
-from websockets.http11 import Request, Response
+from impasto.core.errors import ImpastoError
+from impasto.core.options import ServerOptions
 
-ProcessRequest = Callable[[ServerConnection, Request], Response | None]
-
+_PORTS_TRIED = 100
 _SECRET_BYTES = 16
 _HOST_HEADER = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::[0-9]{1,5})?")
 # viser's page runs any script that its `websocket` or `playbackPath` sends it, and that script
@@ -38,27 +36,16 @@ class Access:
         path = f"/{self.secret}" if self.secret else ""
         return f"http://{f'[{host}]' if ':' in host else host}:{port}{path}"
 
-    def process_request(
-        self, serve_page: ProcessRequest, connection: ServerConnection, request: Request
-    ) -> Response | None:
-        """A refusal, or else the answer of `serve_page`, where None lets a WebSocket open."""
-        if refusal := self._refusal(request):
-            return connection.respond(HTTPStatus.FORBIDDEN, f"{refusal}\n")
-        path = request.path.removeprefix(f"/{self.secret}") if self.secret else request.path
-        response = serve_page(connection, replace(request, path=path))
-        if response is not None:
-            response.headers.update(_page_headers(request.headers["Host"]))
-        return response
-
-    def _refusal(self, request: Request) -> str | None:
+    def refusal(self, hosts: Sequence[str], origins: Sequence[str], target: str) -> str | None:
+        """Of a request with these Host and Origin headers, for this path and query."""
         # A header that was sent twice is joined, and then matches nothing.
-        host, origin = (",".join(request.headers.get_all(h)).lower() for h in ("Host", "Origin"))
-        path, _, query = request.path.partition("?")
+        host, origin = (",".join(values).lower() for values in (hosts, origins))
+        path, _, query = target.partition("?")
         if not self._answers_to(host):
-            return "The viewer does not answer to this name. Open the address that impasto printed."
+            return "impasto does not answer to this name. Open the address that it printed."
         # Browsers give every WebSocket an Origin, so a request without one is not another page's.
-        if "Origin" in request.headers and origin != f"http://{host}":
-            return "Only the viewer's own page may connect to it."
+        if origins and origin != f"http://{host}":
+            return "Only impasto's own page may connect to it."
         if self.secret and not secrets.compare_digest(
             path.removeprefix("/").partition("/")[0].encode(errors="replace"), self.secret.encode()
         ):
@@ -98,12 +85,41 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def _page_headers(host: str) -> dict[str, str]:
-    """The page may not be framed, may talk to its own server alone, and tells none its address."""
-    policy = f"frame-ancestors 'none'; connect-src 'self' ws://{host} blob: data:"
+def free_port(options: ServerOptions) -> int:
+    """viser would hang on a host that it cannot listen on."""
+    with listen(options) as listening:
+        port: int = listening.getsockname()[1]
+        return port if options.port else 0
+
+
+def listen(options: ServerOptions) -> socket.socket:
+    """On the first free port from the one asked for."""
+    try:
+        family = socket.getaddrinfo(options.host, None, type=socket.SOCK_STREAM)[0][0]
+        for port in range(options.port, min(options.port + _PORTS_TRIED, 65536)):
+            try:
+                return socket.create_server((options.host, port), family=family)
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+        raise OSError("it is busy, and so are those after it")
+    except (OSError, UnicodeError) as error:
+        raise ImpastoError(
+            f"Cannot listen on {options.host}, port {options.port}: {error}. Give --host an "
+            "address of this machine, or choose another --port."
+        ) from error
+
+
+def page_headers(host: str, *, framed: bool = False) -> dict[str, str]:
+    """The page may talk to its own server alone, and tells none its address.
+
+    No other page may show it in a frame, but for one from the same server if it is `framed`.
+    """
+    ancestors = "'self'" if framed else "'none'"
+    policy = f"frame-ancestors {ancestors}; connect-src 'self' ws://{host} blob: data:"
     return {
         "Content-Security-Policy": policy,
-        "X-Frame-Options": "DENY",
+        "X-Frame-Options": "SAMEORIGIN" if framed else "DENY",
         "Referrer-Policy": "no-referrer",
         "Cache-Control": "no-store",
     }

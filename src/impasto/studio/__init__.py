@@ -1,0 +1,1 @@
+"""The browser app for projects and jobs. It calls `api`, and nothing lower."""

@@ -1,0 +1,36 @@
+"""Keeps a file as a picture of the scene's first view, through training and edits."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from PIL import Image
+
+from impasto.core.protocols import RenderOptions
+from impasto.run.pictures import as_pixels, save_poster
+from impasto.run.viewing.reframing import NothingLeftError
+from impasto.viewer.state import ViewerState
+
+SIZE = 768, 512
+_LEAST_AGE = 3.0  # seconds
+_MOST_SHARE = 0.01  # of the time
+
+
+class Poster:
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._due = path, 0.0
+        self._drawn: tuple[object, ...] = ()
+
+    def update(self, state: ViewerState, *, training: bool = False, last: bool = False) -> None:
+        began, now = time.monotonic(), (state.trim, state.opened.edits)
+        edited = any(a is not b for a, b in zip(now, self._drawn or (None, None), strict=True))
+        if self._path is None or not (last or (began >= self._due and (training or edited))):
+            return
+        self._drawn = now
+        if training:
+            state.refresh_if_due()
+        with state.attempting(None), suppress(NothingLeftError):
+            opened = state.reframed()
+            render = state.scene.render(opened.first_view(*SIZE), RenderOptions(opened.background))
+            save_poster(self._path, Image.fromarray(as_pixels(render.colour)))
+        self._due = began + max(_LEAST_AGE, (time.monotonic() - began) / _MOST_SHARE)
