@@ -111,6 +111,7 @@ def test_from_a_video_to_an_edited_download_past_a_killed_server(page, walk, tmp
         assert not (folder / name).exists() and children_of(studio.process.pid) == []
         (copy,) = (folder / ".studio").glob("*/upload/walk.mp4")
         assert copy.read_bytes() == video.read_bytes()
+        assert [*copy.parents[1].glob("cache/prepared/*/sparse/0/images.bin")]
 
 
 def test_a_folder_is_chosen_stopped_and_continued_by_keyboard(page, capture, tmp_path):

@@ -85,7 +85,7 @@ def test_a_file_of_another_size_than_was_declared_is_never_trained_on(studio, se
     name = declare(studio, "a.mp4", size=5)["name"]
     assert b"changed in size" in studio.request("PUT", f"projects/{name}/files/0", sent)[1]
     assert (studio.folder / ".studio" / name / "upload/a.mp4").stat().st_size <= 5
-    assert "interrupted" in studio.projects()[name]["error"]
+    assert "changed in size" in studio.projects()[name]["error"]
     assert "arrived" in studio.ask("POST", f"projects/{name}/start")["error"]
 
 
@@ -152,13 +152,42 @@ def test_a_run_of_the_command_line_is_a_project(studio, run):
     with pytest.raises(InvalidStatus, match="403"):
         connect(socket, origin="http://127.0.0.1:1", proxy=None)
     with exclusive(own):
-        assert "is training" in studio.ask("DELETE", f"projects/{own.name}")["error"]
+        said = studio.ask("DELETE", f"projects/{own.name}")["error"]
+    assert said == "Another process is training My run #1. Wait for it to finish."
     assert Run.open(own).position().finished
-    (own / "run.json").write_text("{")
+    (own / "run.json").write_bytes((run / "run.json").read_bytes()[:200])
     assert "Cannot read My run #1/run.json" in studio.projects()[own.name]["error"]
     studio.ask("DELETE", f"projects/{own.name}")
     assert own.name not in studio.projects()
     assert [path.name for path in own.iterdir()] == ["letter.txt"]
+
+
+def test_another_programs_run_is_no_project(studio):
+    (studio.folder / "theirs").mkdir()
+    (studio.folder / "theirs/run.json").write_text('{"format": "other"}')
+    assert studio.request("DELETE", "projects/theirs")[0].status == 404
+
+
+def test_the_upload_of_a_deleted_project_does_not_start_its_namesake(studio):
+    def body():
+        yield b"1"
+        wait_for((studio.folder / ".studio/twice/upload/a.mp4").exists)
+        studio.ask("DELETE", "projects/twice")
+        declare(studio, "a.mp4", size=2, title="twice")
+        yield b"2"
+
+    declare(studio, "a.mp4", size=2, title="twice")
+    assert studio.request("PUT", "projects/twice/files/0", body())[0].status == 200
+    assert studio.projects()["twice"]["state"] == "uploading"
+
+
+def test_the_queue_outlives_a_shutdown(tmp_path):
+    with closing(RunningStudio(tmp_path)) as studio:
+        names = [studio.upload(title, {"a.mp4": b"no video"}) for title in "ba"]
+        studio.process.terminate()
+        studio.process.wait()
+    with closing(RunningStudio(tmp_path)) as studio:
+        assert [studio.projects()[name]["state"] for name in names] == ["posing", "queued"]
 
 
 def test_a_folder_has_one_studio_and_a_run_has_none(studio, run, capsys):

@@ -6,21 +6,20 @@ from pathlib import Path
 
 from impasto.core.files.atomic import atomic_write, require_utf8, writing
 from impasto.core.files.confinement import confine
+from impasto.core.files.naming import printable
 from impasto.core.system.access import Access, listen, page_headers
 from impasto.core.system.out_of_memory import is_out_of_memory
 from impasto.data.archives import SUFFIXES as ARCHIVE_SUFFIXES
 from impasto.data.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 from impasto.data.prepare.camera_map import draw_model
-from impasto.run.folder import CHECKPOINT, MANIFEST, THUMBNAILS, Run, remove_run
+from impasto.run.folder import CHECKPOINT, MANIFEST, THUMBNAILS, Run, is_run, remove_run
 from impasto.run.pictures import save_poster, thumbnail_name
 from impasto.train.events import (
     Event,
-    Listener,
     Notice,
     Paused,
     Posed,
     Serving,
-    Started,
     Stepped,
     Working,
 )
@@ -31,13 +30,11 @@ __all__ = [
     "VIDEO_SUFFIXES",
     "Access",
     "Event",
-    "Listener",
     "Notice",
     "Paused",
     "Posed",
     "RunSummary",
     "Serving",
-    "Started",
     "Stepped",
     "Working",
     "atomic_write",
@@ -46,6 +43,7 @@ __all__ = [
     "is_run",
     "listen",
     "page_headers",
+    "printable",
     "remove_run",
     "require_utf8",
     "save_map",
@@ -65,10 +63,6 @@ class RunSummary:
     @property
     def finished(self) -> bool:
         return (self.progress or 0) >= 1
-
-
-def is_run(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
 
 
 def summary_of(folder: Path) -> RunSummary:

@@ -1,3 +1,4 @@
+import signal
 import sys
 from pathlib import Path
 
@@ -28,6 +29,9 @@ def main(server: ServerOptions, folder: Positional[Path] = Path("runs")) -> int:
 
 
 if __name__ == "__main__":  # the studio's children: train|view FOLDER NAME
+    # A shutdown sends it to every process. The server must be the one to say when to stop, or it
+    # would take the job for one that the user had ended.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     tune_process()  # before torch is imported
     from impasto.studio import projects, worker
 

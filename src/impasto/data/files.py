@@ -88,9 +88,9 @@ def files_under(root: Path, suffixes: Sequence[str] = PHOTO_SUFFIXES) -> list[st
     names: list[str] = []
     visited = set()
     for place, folders, files in os.walk(root, followlinks=True):
-        folder = Path(place)
+        require_readable(folder := Path(place))
         ours = folder != root and any(mark in files for mark in _OUR_OWN_FOLDERS)
-        if ours or folder.resolve() in visited or not may_read(folder):
+        if ours or folder.resolve() in visited:
             folders.clear()
             continue
         visited.add(folder.resolve())

@@ -222,9 +222,16 @@ def check_vacant(folder: Path, *, overwrite: bool) -> None:
         raise ImpastoError(f"{folder} is not a run, and is not empty. Choose another --out.")
 
 
+def is_run(folder: Path) -> bool:
+    """Even one whose manifest is cut short. Other programs write a run.json too."""
+    with suppress(OSError), (folder / MANIFEST).open("rb") as file:
+        return f'"{FORMAT_NAME}"'.encode() in file.read(100)
+    return False
+
+
 def remove_run(folder: Path) -> None:
     """Even a damaged one. The folder stays if the user has put files of their own in it."""
-    if not (folder / MANIFEST).exists():
+    if not is_run(folder):
         return
     with exclusive(folder), writing(folder):
         for name in _OWN_FOLDERS:

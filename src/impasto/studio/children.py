@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
@@ -20,10 +21,14 @@ _LONGEST_LINE = 1 << 24
 
 
 class Child:
-    def __init__(self, task: Literal["train", "view"], project: Project) -> None:
-        self.project, self.progress = project, Progress()
+    def __init__(
+        self,
+        task: Literal["train", "view"],
+        project: Project,
+        on_note: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self.project, self.progress, self._on_note = project, Progress(), on_note
         self.port: int | None = None  # of its viewer
-        self.notes: list[str] = []
         self._stop = asyncio.Event()
         self.ended = asyncio.create_task(self._run(task))
 
@@ -72,7 +77,7 @@ class Child:
                     case Listening():
                         self.port = message.port
                     case Note():
-                        self.notes.append(message.text)
+                        self._on_note(message.text)
                     case Ended():
                         ended = message
         self.port = None

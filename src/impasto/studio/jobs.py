@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 from impasto import ImpastoError
 from impasto.studio.children import Child
@@ -50,8 +51,12 @@ class Jobs:
     def _advance(self) -> None:
         if self._running is None and self.waiting and not self._closing:
             self._viewers.close(project := self.waiting.pop(0))
-            self._running = Child("train", project)
+            self._running = Child("train", project, partial(self._note, project))
             self._running.ended.add_done_callback(self._finish)
+
+    def _note(self, project: Project, text: str) -> None:
+        """At once, since a run that is resumed does not say it again."""
+        self._record(project, notes=tuple(dict.fromkeys([*project.record().notes, text])))
 
     def _finish(self, task: asyncio.Task[Ended]) -> None:
         child, ended, self._running = self._running, task.result(), None
@@ -61,7 +66,6 @@ class Jobs:
             child.project,
             queued=record.queued if self._closing else None,
             error=None if child.is_stopping and self._closing else ended.error,
-            notes=tuple(dict.fromkeys([*record.notes, *child.notes])),
             advice=ended.advice or record.advice,
         )
         self._advance()

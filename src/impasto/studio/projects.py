@@ -102,7 +102,7 @@ class Project:
 
 def projects_in(root: Path) -> dict[str, Project]:
     """By name. A browser's names are only ever looked up here, and never joined to a path."""
-    names = {path.name for path in root.iterdir() if is_plain(path) and _holds_a_run(path)}
+    names = {path.name for path in root.iterdir() if is_plain(path) and is_run(path)}
     names |= {path.parent.name for path in (root / HOME).glob("*/project.json")}
     return {name: Project(root, name) for name in names if is_plain(root / name)}
 
@@ -117,9 +117,3 @@ def new_project(root: Path, title: str) -> Project:
 def is_plain(path: Path) -> bool:
     """Not hidden, not a link, and with a name that is UTF-8."""
     return not (re.search(r"^\.|[\udc80-\udcff]", path.name) or path.is_symlink())
-
-
-def _holds_a_run(path: Path) -> bool:
-    with suppress(PermissionError):
-        return is_run(path)
-    return False

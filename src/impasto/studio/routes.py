@@ -10,10 +10,12 @@ from starlette.staticfiles import StaticFiles
 from starlette.websockets import WebSocket
 
 from impasto import ImpastoError
+from impasto.api.hosting import printable
 from impasto.studio import folders, proxy
 from impasto.studio.projects import Project
 from impasto.studio.status import picture_of, status_of
 from impasto.studio.studio import NewProject, Studio, UnknownProjectError
+from impasto.studio.wording import reworded
 
 _MOST_JSON = 32_000_000  # bytes, which is room for the names of the most files
 
@@ -108,7 +110,9 @@ async def no_socket(socket: WebSocket) -> None:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    said = str(error).encode(errors="replace").decode()
+    said = printable(str(error))
+    if project := _studio(request).projects().get(request.path_params.get("name", "")):
+        said = reworded(said, project)
     return _json({"error": said}, 404 if isinstance(error, UnknownProjectError) else 400)
 
 

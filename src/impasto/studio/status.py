@@ -52,10 +52,9 @@ def status_of(studio: Studio, project: Project) -> Status:
         summary = project.summary()
     except (ImpastoError, OSError) as error:
         damage = str(error)
-    job = studio.jobs.child_of(project)
     notes, advice = (
         [text for text in dict.fromkeys(reworded(line, project) for line in lines) if text]
-        for lines in ([*record.notes, *(job.notes if job else ())], record.advice)
+        for lines in (record.notes, record.advice)
     )
     made = record.made or (summary.saved if summary else 0.0)
     status = Status(
@@ -64,7 +63,8 @@ def status_of(studio: Studio, project: Project) -> Status:
     if summary is not None:
         status.photos, status.done = summary.photos, summary.progress
         status.has_scene = summary.progress is not None
-    status.has_capture = not record.uploading
+    inside = record.source is not None or (summary and summary.capture.is_relative_to(studio.root))
+    status.has_capture = bool(inside) and not record.uploading
     if picture := picture_of(project):
         with suppress(OSError):
             status.poster = picture.stat().st_mtime_ns // 1_000_000
@@ -105,7 +105,7 @@ def _add_state(
     elif project in studio.copying:
         status.state = "uploading"
     elif record.uploading:
-        status.state, status.error = "failed", _INTERRUPTED
+        status.state, status.error = "failed", reworded(record.error or _INTERRUPTED, project)
     elif summary is not None and summary.finished:
         status.state = "done"
     elif error := damage or jobs.unsaved.get(project) or record.error:

@@ -1,6 +1,7 @@
 """All that a browser can ask of the studio, apart from how it asks."""
 
 import asyncio
+import os
 import shutil
 import time
 from collections.abc import AsyncIterator
@@ -93,12 +94,18 @@ class Studio:
             raise ImpastoError("That project takes no more files. Add them as a new one.")
         try:
             await upload.receive(index, chunks)
-        except Exception:
-            self.uploads.pop(project, None)
+        except Exception as error:
+            if self._end(project, upload) and isinstance(error, ImpastoError):
+                project.change(error=str(error))
             raise
-        if upload.is_complete and project in self.uploads:
-            del self.uploads[project]
+        if upload.is_complete and self._end(project, upload):
             self.jobs.add(project)
+
+    def _end(self, project: Project, upload: Upload) -> bool:
+        """False if it has ended. A new project may since have taken a deleted one's name."""
+        if current := self.uploads.get(project) is upload:
+            del self.uploads[project]
+        return current
 
     def start(self, project: Project) -> None:
         self.jobs.add(self._whole(project))
@@ -137,9 +144,19 @@ class Studio:
             for old, new in ((original.upload, project.upload), (original.cache, project.cache)):
                 with writing(new), suppress(FileNotFoundError):
                     staged = shutil.ignore_patterns(".*.partial")
-                    await asyncio.to_thread(shutil.copytree, old, new, ignore=staged)
+                    await asyncio.to_thread(
+                        shutil.copytree, old, new, ignore=staged, copy_function=_link_or_copy
+                    )
         except ImpastoError:
             project.remove()
             raise
         finally:
             self.copying.discard(project)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A hard link takes no time and no room, but memory cards and some drives have none."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)

@@ -4,8 +4,8 @@ import re
 
 from impasto.studio.projects import Project
 
-_OF_THE_COMMAND_LINE = re.compile(r"(?<!\S)--[a-z]|`impasto ")
-_SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z`-])")
+_OF_THE_COMMAND_LINE = re.compile(r"(?<!\S)--[a-z]|`impasto |cameras\.png shows")
+_SENTENCE_END = re.compile(r"(?<=[.?]) (?=[A-Z`-]|cameras\.png)")
 _LONGER = "Choose Train again, with a longer wait."
 _SMALLER = "Close other programs and try again, or choose Train again with a shorter wait."
 # The first that matches a sentence replaces it. Any other that names an option is left out.
@@ -19,6 +19,7 @@ _SENTENCES = {
     r"Check that there is memory and disk.*": "Free some memory and disk, or add fewer photos.",
     r"Stop it, or choose another --out.*": "Wait for it to finish.",
     r"Choose another --out.*": "Choose Train again, with another name.",
+    r"Give the same capture, or start a new run.": "Put it back, or choose Train again.",
     r"Set IMPASTO_CACHE.*": "Free some disk space, and try again.",
     r"(To train on those \d+ all the same), give .* the project (.*)": (
         r"\1, make a new project from \2, which is in the studio's folder."

@@ -43,7 +43,7 @@ class Reporter:
         now = time.monotonic()
         match event:
             case hosting.Notice():
-                self.send(Note(_as_text(event.text)))
+                self.send(Note(hosting.printable(event.text)))
             case hosting.Serving():
                 self.send(Listening(urlsplit(event.address).port or 0))
             case hosting.Paused():
@@ -91,17 +91,12 @@ def train(project: Project, reporter: Reporter) -> Ended:
                 listener=reporter,
                 viewer=viewer,
             )
-    return Ended(advice=tuple(map(_as_text, trained.advice)))
+    return Ended(advice=tuple(map(hosting.printable, trained.advice)))
 
 
 def view(project: Project, reporter: Reporter) -> Ended:
     api.view(project.run, _ANY_PORT, listener=reporter, poster=project.poster)
     return Ended()
-
-
-def _as_text(text: str) -> str:
-    """A file's name may not be valid Unicode."""
-    return text.encode(errors="replace").decode()
 
 
 def _interrupt_when_alone() -> None:
@@ -122,7 +117,7 @@ def main(task: str, project: Project) -> None:
     except KeyboardInterrupt:
         ended = Ended()
     except ImpastoError as error:
-        ended = Ended(_as_text(str(error)))
+        ended = Ended(hosting.printable(str(error)))
     except (MemoryError, RuntimeError) as error:
         if not hosting.is_out_of_memory(error):
             raise

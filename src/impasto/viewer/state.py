@@ -13,6 +13,7 @@ import viser
 
 from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
+from impasto.core.files.naming import printable
 from impasto.core.protocols import Scene
 from impasto.core.trim import Cut, Trim
 from impasto.export.pictures import Step
@@ -177,8 +178,3 @@ def paragraph(text: str) -> str:
 def set_value(handle: Any, value: object) -> None:
     """viser declares this setter in a way that mypy takes for read-only."""
     handle.value = value
-
-
-def printable(text: str) -> str:
-    """A file's name may not be valid Unicode, which would end the connection."""
-    return text.encode(errors="replace").decode()

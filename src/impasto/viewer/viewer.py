@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from impasto.core.files.naming import printable
 from impasto.core.framing import FIELD_OF_VIEW
 from impasto.core.options import ServerOptions
 from impasto.core.protocols import Scene
@@ -28,7 +29,7 @@ from impasto.viewer.panels.trim import TrimPanel
 from impasto.viewer.poster import Poster
 from impasto.viewer.server import Server
 from impasto.viewer.session import Session
-from impasto.viewer.state import Client, ViewerState, printable
+from impasto.viewer.state import Client, ViewerState
 
 _BUSY_WAIT, _IDLE_WAIT = 0.01, 0.25  # seconds; anything that a browser sends ends the wait
 _OCHRE = 176, 112, 24

@@ -14,10 +14,12 @@ import { counted, day, size } from "./words.js";
  */
 
 const AT_ONCE = 3;
-let sending = 0;
+
+/** @type {Map<string, AbortController>} The uploads that are under way, by project. */
+export const sending = new Map();
 
 addEventListener("beforeunload", (event) => {
-  if (sending) event.preventDefault();
+  if (sending.size) event.preventDefault();
 });
 
 /** @param {string} name */
@@ -83,15 +85,19 @@ function captureOf(given) {
  */
 export async function send(project, files) {
   const waiting = files.entries();
+  const upload = new AbortController();
   const sender = async () => {
     for (const [index, { file }] of waiting) {
-      await ask("PUT", addressOf(project, `/files/${index}`), file);
+      await ask("PUT", addressOf(project, `/files/${index}`), file, upload.signal);
     }
   };
-  sending += 1;
+  sending.set(project, upload);
   try {
     await Promise.all(Array.from({ length: AT_ONCE }, sender));
+  } catch (error) {
+    if (!upload.signal.aborted) throw error;
   } finally {
-    sending -= 1;
+    upload.abort(); // once one file has failed, the others are of no use
+    if (sending.get(project) === upload) sending.delete(project);
   }
 }

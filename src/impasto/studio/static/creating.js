@@ -19,9 +19,6 @@ const problem = find("p", "#creating-error");
 /** @type {Capture | null} */
 let capture = null;
 
-/** Projects whose uploads the user has ended, by deleting them. */
-export const abandoned = new Set();
-
 /**
  * @param {Capture | null} chosen With none, it asks for one.
  * @param {string} [itsKind]
@@ -61,8 +58,7 @@ async function create({ files, path, like }) {
   });
   dialog.close();
   location.hash = `#/${encodeURIComponent(made.name)}`;
-  abandoned.delete(made.name);
-  send(made.name, files ?? []).catch((error) => abandoned.has(made.name) || showProblem(error));
+  send(made.name, files ?? []).catch(showProblem);
 }
 
 form.onchange = offerMinutes;

@@ -1,6 +1,7 @@
 // The page of one project: its progress, or what went wrong, or the scene in the viewer.
 
-import { abandoned, newProject } from "./creating.js";
+import { sending } from "./capture.js";
+import { newProject } from "./creating.js";
 import { find, make, showPicture, showProblem, write } from "./dom.js";
 import { addressOf, ask, posterOf } from "./server.js";
 import { isBusy, STATES, work } from "./words.js";
@@ -29,6 +30,9 @@ export function showProject(project) {
   if (!project) return;
   shown = project;
   const { state, hasScene, hasCapture } = project;
+  const failedLate = state === "failed" && hasScene; // what it had saved can still be used
+  find("p", "#failure").hidden = !failedLate;
+  write(find("p", "#failure"), project.error ?? "");
   const notes = project.notes.length + project.advice.length;
   write(find("h1", "#title"), project.title);
   write(find("span", "#badge"), STATES[state]);
@@ -37,14 +41,14 @@ export function showProject(project) {
   button("#show-notes").hidden = !notes;
   button("#show-guide").hidden = !framed;
   button("#stop").hidden = !["queued", "posing", "training"].includes(state);
-  button("#continue").hidden = state !== "stopped";
+  button("#continue").hidden = !(hasCapture && (state === "stopped" || failedLate));
   button("#again").hidden = isBusy(project) || !hasCapture;
-  button("#retry").hidden = !((state === "failed" && hasCapture) || project.viewerError);
+  button("#retry").hidden = !((state === "failed" && hasCapture && !hasScene) || project.viewerError);
   button("#other-photos").hidden = state !== "failed" || hasScene;
   showPicture(find("img", "#poster"), posterOf(project));
   showWork(project);
   showMessage(project);
-  const wanted = hasScene && (state === "done" || state === "stopped") && !project.viewerError;
+  const wanted = hasScene && !isBusy(project) && !project.viewerError;
   if (!wanted || project.viewer !== null) opening = "";
   else if (!project.isOpening && opening !== project.name) {
     opening = project.name;
@@ -82,7 +86,7 @@ function showWork(project) {
  */
 function words(project) {
   const { state, hasScene } = project;
-  if (state === "failed") return ["This project did not finish", project.error ?? ""];
+  if (state === "failed" && !hasScene) return ["This project did not finish", project.error ?? ""];
   if (framed) return [];
   if (project.viewerError) return ["The scene did not open", project.viewerError];
   if (state === "uploading") return ["Copying your files", "Keep this tab open until they are in."];
@@ -103,14 +107,15 @@ function words(project) {
 function showMessage(project) {
   const [title = "", text = ""] = words(project);
   message.hidden = !title;
-  message.classList.toggle("failed", project.state === "failed" || project.viewerError !== null);
+  const failed = project.viewerError !== null || (project.state === "failed" && !project.hasScene);
+  message.classList.toggle("failed", failed);
   write(find("h2", "#message-title"), title);
   write(find("p", "#message-text"), text);
 }
 
 button("#stop").onclick = () => act("stop");
 button("#continue").onclick = () => act("start");
-button("#retry").onclick = () => act(shown.state === "failed" ? "start" : "open");
+button("#retry").onclick = () => act(shown.hasScene ? "open" : "start");
 button("#show-guide").onclick = () => find("dialog", "#guide").showModal();
 button("#again").onclick = () => {
   const { title, name, kind } = shown;
@@ -127,7 +132,7 @@ button("#delete").onclick = () => {
   write(find("h2", "#deleting-title"), `Delete “${title}”?`);
   button("#really-delete").onclick = () => {
     dialog.close();
-    abandoned.add(name);
+    sending.get(name)?.abort();
     ask("DELETE", addressOf(name)).catch(showProblem);
     location.hash = "#/";
   };

@@ -41,10 +41,11 @@ export const posterOf = ({ name, poster }) =>
  * @param {string} method
  * @param {string} address
  * @param {unknown} [body] A file, or a value to send as JSON.
+ * @param {AbortSignal} [signal]
  */
-export async function ask(method, address, body) {
+export async function ask(method, address, body, signal) {
   const content = body instanceof Blob ? body : JSON.stringify(body);
-  const response = await fetch(address, { method, body: content }).catch(() => {
+  const response = await fetch(address, { method, body: content, signal }).catch(() => {
     throw new Error(
       body instanceof File
         ? `${body.name} could not be sent. Check that it is still there, and the studio running.`

@@ -7,11 +7,12 @@ import numpy as np
 import viser
 
 from impasto.core.camera import Camera, spread_indices
+from impasto.core.files.naming import printable
 from impasto.core.framing import field_of_view
 from impasto.core.timing import fraction_of
 from impasto.core.view import View
 from impasto.viewer.coordinates import DISTANCE
-from impasto.viewer.state import Client, ViewerState, printable, set_value, tell
+from impasto.viewer.state import Client, ViewerState, set_value, tell
 
 MOST_FRUSTUMS = 300
 _TRAINED, _HELD_OUT = (70, 150, 255), (255, 150, 40)
