@@ -7,6 +7,7 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from gpu_job.part import FAILED, SHARING, Part, side_by_side
@@ -62,6 +63,8 @@ def plan(scenes: list[dict], sizes: Sizes, gpus: int, has_gsplat: bool) -> list[
     first, largest = next(s for s in scenes if not s["moves"]), largest_still(scenes)
     moving, short = next(s for s in scenes if s["moves"]), sizes.splat_run
     dynamic, nerf = (*short, "--method", "dynamic"), (*sizes.field_run, "--method", "nerf")
+    if find_spec("cv2") is None:  # the bundle has no room for it; the report shows the option
+        dynamic += "--set", "splat.dynamic.flow_weight=0"
     unbuilt = None if has_gsplat else "gsplat is not built"
     return [
         Run("default", first, sizes.default_run, longest=90),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +59,13 @@ class Video:
                     f"impasto has no decoder for {path}. Convert it to H.264 or HEVC."
                 )
             self.seconds: float = (container.duration or 0) / av.time_base
+            self.rate = float(stream.guessed_rate or _USUAL_RATE)  # frames a second
             self._stretch = float(stream.sample_aspect_ratio or 1)
             require_at_most(MAX_VIDEO_SECONDS, self.seconds, "seconds", path)
             codec = stream.codec_context
             require_at_most(MAX_IMAGE_PIXELS, codec.width * codec.height, "pixels", path)
             first = next(self._decode(container, stream), None)
+        self._began = (first and first.time) or 0.0
         kinds = Type.DISPLAYMATRIX, Type.SPHERICAL
         display_matrix, mapping = (None, None) if first is None else side_data(first, *kinds)
         self._orientation = _orientation(display_matrix)
@@ -108,6 +111,25 @@ class Video:
         An interlaced frame gives one frame too, which shows the moment of its first field.
         """
         return deinterlaced(self._timed_frames())
+
+    def sound(self, rate: int, seconds: float) -> NDArray[np.float32]:
+        """In mono, for at most that long from the first frame. It is empty if there is none."""
+        parts: list[NDArray[np.float32]] = [np.zeros(0, np.float32)]
+        resampler, began = av.AudioResampler("flt", "mono", rate), None
+        with self._open() as container, suppress(av.FFmpegError, ValueError):
+            stream = container.streams.best("audio")
+            for frame in container.decode(stream) if stream and stream.codec_context else ():
+                began = (frame.time or 0.0) if began is None else began
+                parts += [own.to_ndarray()[0] for own in resampler.resample(frame)]
+                if (frame.time or 0.0) - began > seconds:
+                    break
+        late = round(
+            np.clip((self._began if began is None else began) - self._began, -seconds, seconds)
+            * rate
+        )
+        return np.pad(np.concatenate(parts), (max(0, late), 0))[
+            max(0, -late) : round(seconds * rate)
+        ]
 
     def _timed_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
         with self._open() as container:

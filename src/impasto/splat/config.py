@@ -160,10 +160,12 @@ class DynamicConfig:
     # would never be trained, and one that only one photo saw could be anywhere along its ray.
     min_life_gaps: Positive = 0.5
     min_life_photos: Positive = 2.0
-    first_life: Positive = 1.0  # of the whole time range
-    velocity_lr: NonNegative = 0.4  # times the rate of the means
+    velocity_lr: NonNegative = 0.3  # times the rate of the means
     entropy_weight: NonNegative = 0.001  # these two weigh means over the visible Gaussians
-    consistency_weight: NonNegative = 0.005
+    consistency_weight: NonNegative = 0.1
+    flow_weight: NonNegative = (
+        0.5  # times each splat's absgrad; with 0, no optical flow is computed
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

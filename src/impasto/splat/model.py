@@ -11,7 +11,7 @@ from torch import Tensor
 from impasto.core.arrays.splats import RasterSettings
 from impasto.core.camera import Array, Camera
 from impasto.core.gaussians import AnyGaussians, Gaussians, Learned
-from impasto.core.protocols import Scene
+from impasto.core.protocols import Scene, ViewSource
 from impasto.splat.config import SplatConfig
 from impasto.splat.optimizer import Adam
 from impasto.splat.render.renderer import Renderer
@@ -50,6 +50,7 @@ class SplatGradients(NamedTuple):
     d_splats: Tensor
     visible: int  # rows, on all ranks
     d_planes: Tensor | None = None  # if a loss needed normals
+    has_absgrad: bool = False
 
 
 @dataclass(eq=False)
@@ -72,6 +73,9 @@ class Model(ABC, Generic[Learned]):
 
     @abstractmethod
     def scene(self) -> Scene: ...
+
+    def setup(self, views: ViewSource) -> None:
+        """Called with the training photos before the first step, and again when a run resumes."""
 
     def values(self) -> dict[str, Any]:
         """What a checkpoint must hold beside the table."""

@@ -89,6 +89,7 @@ class Trainer(Generic[Learned]):
         self._readback, self._photos = Readback(), len(views.cameras)
         self._ran_out = False  # of a GPU's memory
         model.table.share(setup.group)
+        model.setup(views)
         floaters, seed = self.config.floaters, setup.config.seed
         self._floaters = None if floaters is None else FloaterFader(model, views, floaters, seed)
         for key, part in parts.items():
@@ -291,7 +292,7 @@ class Trainer(Generic[Learned]):
         for regularizer in self._regularizers(refining):
             if isinstance(regularizer, SplatRegularizer):
                 regularizer.add_splat_gradient(frame, d_splats)
-        found = frame.rows, d_splats, frame.band.visible, d_planes
+        found = frame.rows, d_splats, frame.band.visible, d_planes, absgrad
         yield SplatGradients(target.photo, snapshot, raster, *found), figures
 
     def _dropout(self, snapshot: Snapshot, turn: int, progress: float) -> Dropout | None:

@@ -12,8 +12,8 @@ _SMALLER = "Close other programs and try again, or choose Train again with a sho
 _SENTENCES = {
     r"Give --time-budget.*": _LONGER,
     r"Out of memory.*": f"The computer ran out of memory. {_SMALLER}",
-    r"--method dynamic needs.*": "A moving scene needs a single video.",
-    r"Give one video, synchronised.*": "Add one video, or choose Train again as a still scene.",
+    r"--method dynamic needs.*": "A moving scene needs a video.",
+    r"Give a video, a folder of videos.*": "Add a video, or choose Train again as a still scene.",
     r"If anything in them moves.*": "If anything in them moves, train again as a moving scene.",
     r"Check the capture's poses.*": "Add the photos without their pose files.",
     r"Check that there is memory and disk.*": "Free some memory and disk, or add fewer photos.",

@@ -9,7 +9,7 @@ from impasto.core.errors import ImpastoError
 
 _PURPOSES = {
     "av": "Reading or writing video",
-    "cv2": "Posing photos",
+    "cv2": "Posing photos, or following what moves in them,",
     "fast_simplification": "Simplifying a mesh",
     "lzfse": "Reading Record3D's depth",
     "OpenEXR": "Reading an EXR depth map",

@@ -29,6 +29,10 @@ ADVICE = (
     "Move your feet between photos instead of only turning, let each share two thirds of its view "
     "with the last, keep the subject still and sharp, and keep something textured in the picture."
 )
+_ADVICE_FOR_CLIPS = (
+    "Use three cameras or more, each within about 40° of the next, and carry something with a bold "
+    "pattern through the scene as they film."
+)
 _MODEL_FILES = ("cameras.bin", "images.bin", "points3D.bin")
 _RIG_FILES = ("rigs.bin", "frames.bin")  # COLMAP writes these too
 
@@ -94,7 +98,13 @@ def moved_beside(project: Path, run: Path) -> Path:
 
 def _explained(project: Path) -> str:
     causes = by_cause(Contents.read(project).failures)
-    return f"{causes} {project / PICTURE} shows them, and the cameras. {ADVICE}"
+    return f"{causes} {project / PICTURE} shows them, and the cameras. {_advice_for(project)}"
+
+
+def _advice_for(project: Path) -> str:
+    contents = Contents.read(project)
+    several = contents.moving and len({photo.device for photo in contents.photos}) > 1
+    return _ADVICE_FOR_CLIPS if several else ADVICE
 
 
 def _files_in(folder: Path) -> set[str]:
@@ -141,11 +151,12 @@ def gather(
 ) -> None:
     """The same source and options always give the same photos."""
     # The readers of video bring PyAV, which is slow to import.
-    if source.rig is not None:
+    moving = options.dynamic and bool(source.videos) and not source.photos
+    if source.rig is not None or (moving and len(source.videos) > 1):
         require("av")
-        from impasto.data.prepare.rig import gather_rig
+        from impasto.data.prepare.rig import gather_clips
 
-        photos, notes = gather_rig(
+        photos, notes = gather_clips(
             source, project, options, lambda done: report("Reading videos", done)
         )
     else:
@@ -167,7 +178,7 @@ def gather(
         f"{folder}/{name}" for folder, _ in DEPTH_PARTS for name in _files_in(project / folder)
     ]
     masks, digests = sorted(_files_in(project / MASKS)), sorted(source.digests)
-    Contents(photos, notes, masks, sorted(depths), digests=digests).write(project)
+    Contents(photos, notes, masks, sorted(depths), digests=digests, moving=moving).write(project)
 
 
 def pose(source: Source, project: Path, report: Report, on_model: OnModel | None = None) -> None:
@@ -176,7 +187,7 @@ def pose(source: Source, project: Path, report: Report, on_model: OnModel | None
         if model is None:
             raise ImpastoError(
                 f"Cannot pose {source.path}: no {FEWEST_PHOTOS} of its photos overlap enough, from "
-                f"places far enough apart. {by_cause(failures)} {ADVICE}"
+                f"places far enough apart. {by_cause(failures)} {_advice_for(project)}"
             )
         with writing(project):
             (project / SPARSE).mkdir(exist_ok=True)

@@ -16,6 +16,7 @@ from typing import cast
 
 from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.adjustment import from_given_poses
+from impasto.data.sfm.clips import pose_clips
 from impasto.data.sfm.job import FAILURES, MODEL, Contents, Task
 from impasto.data.sfm.mapping import Model
 from impasto.data.sfm.posing import pose_photos
@@ -45,9 +46,10 @@ def main(project: Path, work: Path, threads: int, task: Task) -> None:
             due = began + max(_LEAST_PAUSE, (time.monotonic() - began) / _MOST_SHARE)
 
     pycolmap.logging.logtostderr = True  # and not to files in the temporary folder
-    photos = Contents.read(project).photos
+    contents = Contents.read(project)
+    photos, pose = contents.photos, pose_clips if contents.moving else pose_photos
     if task == "pose":
-        model, failures = pose_photos(project, photos, work, threads, report, show)
+        model, failures = pose(project, photos, work, threads, report, show)
     else:
         model, failures = from_given_poses(project, photos, work, threads, report, task), {}
     (work / FAILURES).write_text(json.dumps(failures))

@@ -26,6 +26,14 @@ class Posing(NamedTuple):
     model: Model | None
     failures: dict[str, str]  # by the photo's name
 
+    def is_enough(self, wanted: int) -> bool:
+        """Of that many photos."""
+        return len(self.failures) <= (1 - ENOUGH) * wanted + 1e-9
+
+
+def in_more_detail(report: Report) -> Report:
+    return lambda stage, done: report(f"{stage}, in more detail", done)
+
 
 def pose_photos(
     project: Path,
@@ -38,15 +46,11 @@ def pose_photos(
     """Photos that have a pose keep it. `on_model` sees each model as it grows."""
     first = FIRST if len(photos) <= ALL_PAIRS_UP_TO else FIRST_OF_MANY
     given = sum(photo.pose is not None for photo in photos)
-
-    def again(stage: str, done: float) -> None:
-        report(f"{stage}, in more detail", done)
-
     results: list[Posing] = []
-    for search, tell in ((first, report), (SECOND, again)):
+    for search, tell in ((first, report), (SECOND, in_more_detail(report))):
         found = Correspondences(project, photos, search, work / str(len(results)), threads, tell)
-        results.append(_Attempt(project, photos, found, threads, tell, on_model).run())
-        if len(results[-1].failures) <= (1 - ENOUGH) * (len(photos) - given) + 1e-9:
+        results.append(Attempt(project, photos, found, threads, tell, on_model).run())
+        if results[-1].is_enough(len(photos) - given):
             break
     return min(results, key=lambda result: len(result.failures))
 
@@ -56,7 +60,7 @@ def _posed(models: Sequence[Model]) -> set[int]:
     return {image_id - 1 for model in models[:1] for image_id in model.reg_image_ids()}
 
 
-class _Attempt:
+class Attempt:
     """With one set of features. Lists of models have the largest first, and may be empty."""
 
     def __init__(

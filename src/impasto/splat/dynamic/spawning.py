@@ -12,23 +12,30 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import Camera
 from impasto.core.gaussians import SH_CONSTANT, MovingGaussians, take_rows
 from impasto.core.protocols import RenderOptions, ViewSource, view_within
 from impasto.core.random import random_key, uniform
 from impasto.core.view import Colour, View
+from impasto.splat.dynamic.flow import Flows
+from impasto.splat.dynamic.pinhole import projected, projection_of, sent
 from impasto.splat.dynamic.scene import RotorScene
+from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.seeding import stereo
 
 LEAST_ERROR = 0.07  # of a pixel's colour, on average over its channels
-MOST_A_PHOTO = 60
+MOST_A_PHOTO = 120
 WORST_MISMATCH = 25.0  # of 255, on average over the other photos; less than not being seen costs
 DEPTH_RANGE = (0.25, 2.0)  # of the typical depth
+IN_FRONT, NEAREST = 0.97, 0.8  # of the surface's depth and of the typical one, with no stereo
 OPACITY, WIDTH = 0.3, 1.0  # the width is in pixels of the small photos
 
 
 class Spawner:
-    def __init__(self, views: ViewSource, depth: float, background: Colour) -> None:
+    def __init__(
+        self, views: ViewSource, depth: float, background: Colour, flows: Flows | None
+    ) -> None:
+        self._flows = flows
         self._views, self._depth, self._background = views, depth, background
         self._eyes = np.array([camera.eye for camera in views.cameras])
         self._times = np.array([camera.time for camera in views.cameras])
@@ -40,13 +47,25 @@ class Spawner:
         keys = [random_key(seed, step, f"births {photo}") for photo in photos]
         found = [self._tried(scene, photo, key) for photo, key in zip(photos, keys, strict=True)]
         means, widths, colours, agreed = map(torch.cat, zip(*found, strict=True))
+        pairs = zip(photos, found, strict=True)
+        velocities = [
+            self._velocities(photo, own[0][:, :3], scene.timeline) for photo, own in pairs
+        ]
         log_scales = pad(widths.log()[:, None].expand(-1, 3), (0, 1), value=math.log(life))
         sh = means.new_zeros(len(means), *scene.model.sh.shape[1:])
         sh[:, 0] = (colours / 255 - 0.5) / SH_CONSTANT
-        rotors = pad(torch.ones_like(widths)[:, None], (0, 7))
+        rotors = _rotors_for(torch.cat(velocities))
         logits = torch.full_like(widths, math.log(OPACITY / (1 - OPACITY)))
         every = MovingGaussians(means, log_scales, rotors, logits, sh)
         return take_rows(every, agreed.nonzero()[:, 0])
+
+    def _velocities(self, photo: int, points: Tensor, timeline: Timeline) -> Tensor:
+        """Across the line of sight, so that the points follow the photo's flow if it has one."""
+        if self._flows is None or (flow := self._flows.of(photo)) is None:
+            return torch.zeros_like(points)
+        errors, _, scales = flow.errors(points, points)
+        gap = timeline.between(flow.camera, flow.partner)
+        return flow.in_the_world(errors / (-gap * scales[:, None])).nan_to_num_(0, 0, 0)
 
     def _tried(
         self, scene: RotorScene, photo: int, key: int
@@ -55,7 +74,7 @@ class Spawner:
         is wrong and other photos agree with it there."""
         view = self._small(photo)
         camera = view.camera
-        image = scene.render(camera, RenderOptions(self._background)).colour
+        image = (render := scene.render(camera, RenderOptions(self._background))).colour
         wrong = (image - view.over(self._background)).abs().mean(dim=0) > LEAST_ERROR
         wrong = (wrong & view.opaque()).flatten()
         chances = uniform(key, torch.arange(len(wrong), device=wrong.device), 1)[:, 0]
@@ -63,14 +82,22 @@ class Spawner:
         colours = _levels(view)[:3].flatten(1)[:, pixels].T
 
         # Each pixel tries one depth between each two bounds.
-        bounds = _sent(self._depth * np.geomspace(*DEPTH_RANGE, 2 * stereo.DEPTHS + 1), image)
+        bounds = sent(self._depth * np.geomspace(*DEPTH_RANGE, 2 * stereo.DEPTHS + 1), image)
         draws = uniform(key, pixels, 1 + len(bounds))[:, 1:]
         depths = bounds[:-1] + bounds.diff() * draws[:, :1]
+        if not (
+            others := self._neighbours(photo, camera)
+        ):  # a tripod's photos say nothing of depth
+            surface = render.depth.flatten()[pixels].where(
+                render.alpha.flatten()[pixels] > 0.5, self._depth
+            )
+            depths = (
+                (IN_FRONT * surface).clamp_(min=NEAREST * self._depth)[:, None].expand_as(depths)
+            )
         places = torch.stack([pixels % camera.width, pixels // camera.width], dim=1) + 0.5
-        inverse = np.linalg.inv(_projection(camera)[:, :3]).astype(np.float64)
-        rays = pad(places, (0, 1), value=1) @ _sent(inverse, image).T
-        points = _sent(camera.eye, image) + rays[:, None] * depths[..., None]
-        others = self._neighbours(photo, camera)
+        inverse = np.linalg.inv(projection_of(camera)[:, :3]).astype(np.float64)
+        rays = pad(places, (0, 1), value=1) @ sent(inverse, image).T
+        points = sent(camera.eye, image) + rays[:, None] * depths[..., None]
         ties = draws[:, 1:]  # less than one level of colour
         costs = sum((_mismatch(self._small(other), points, colours) for other in others), ties)
         least, best = costs.min(dim=1, keepdim=True)
@@ -80,7 +107,7 @@ class Spawner:
             pad(means, (0, 1), value=scene.timeline.length_at(camera.time)),
             WIDTH * depths.gather(1, best)[:, 0] / camera.fx,
             colours,
-            wrong[pixels] & (least[:, 0] < WORST_MISMATCH * len(others)),
+            wrong[pixels] & (least[:, 0] < max(1, WORST_MISMATCH * len(others))),
         )
 
     def _small(self, photo: int) -> View:
@@ -94,27 +121,23 @@ class Spawner:
         return others[: stereo.NEIGHBOURS]
 
 
+def _rotors_for(velocities: Tensor) -> Tensor:
+    """Each turns the axis of time towards its velocity, by the angle whose tangent is the speed."""
+    secants = (1 + velocities.square().sum(dim=1, keepdim=True)).sqrt()
+    rotors = pad(torch.cat([pad(1 + secants, (0, 3)), velocities], dim=1), (0, 1))
+    unit: Tensor = rotors / rotors.norm(dim=1, keepdim=True)
+    return unit
+
+
 def _levels(view: View) -> Tensor:
     return view.exposed().mul_(255).round_()
 
 
 def _mismatch(view: View, points: Tensor, colours: Tensor) -> Tensor:
     """[P, D]: how far what the photo shows at the points [P, D, 3] is from the colours [P, 3]."""
-    camera, projection = view.camera, _sent(_projection(view.camera), points)
-    across, down, depths = (points @ projection[:, :3].T + projection[:, 3]).unbind(2)
-    x, y = across / depths, down / depths
+    camera, (places, depths) = view.camera, projected(view.camera, points)
+    x, y = places.unbind(2)
     inside = (depths > 0) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
     seen = _levels(view)[:3, y.where(inside, 0).long(), x.where(inside, 0).long()]
     mismatch = (seen - colours.T[..., None]).abs().mean(dim=0)
     return mismatch.clamp(max=stereo.WORST_MISMATCH).where(inside, stereo.WORST_MISMATCH / 2)
-
-
-def _projection(camera: Camera) -> Array:
-    """[3, 4]: from a point of the world to its pixel, times its depth."""
-    intrinsics = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
-    projection: Array = intrinsics @ camera.camera_from_world
-    return projection
-
-
-def _sent(array: Array, like: Tensor) -> Tensor:
-    return torch.from_numpy(array).to(like, non_blocking=True)

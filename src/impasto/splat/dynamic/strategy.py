@@ -1,7 +1,8 @@
 """Density control in space and time.
 
 Where a view's gradient moves all of a splat's pixels the same way, it is in the wrong place for
-that moment, and is split in time. Where its pixels disagree, it is split in space.
+that moment, and is split in time. Where its pixels disagree, it is split in space. A still Gaussian
+needs more cause, since a split in time sets it free: in a video, the optical flow must leave it.
 """
 
 import math
@@ -16,7 +17,7 @@ from impasto.core.config import Beta, Count, Fraction
 from impasto.core.files.schema import Positive
 from impasto.core.gaussians import MovingGaussians
 from impasto.ops.reference.slicing import rotor_matrices
-from impasto.splat.dynamic.model import DynamicModel
+from impasto.splat.dynamic.model import FLOW_MISSED, FLOW_SEEN, DynamicModel
 from impasto.splat.dynamic.spawning import Spawner
 from impasto.splat.render.renderer import Frame
 from impasto.splat.strategies.base import Step
@@ -29,6 +30,9 @@ class DynamicStrategy(ClassicStrategy):
 
     prune_share: Beta = 0.0
     coherence: Fraction = 0.6  # of its gradient to its absgrad, above which it is split in time
+    still_coherence: Fraction = 0.75  # the same for a still one, if the photos have no flow
+    missed_flow: Fraction = 0.25  # of its absgrad, where it has not followed the flow if they do
+    moving_priority: Positive = 2.0  # times the absgrad of one that is not still
     max_split_life: Positive = 0.4  # of the span; a longer life is cut to this before it is halved
     spawn_photos: Count = 8  # that each refinement looks at for what is missing
     spawn_life: Positive = 1.5  # times the shortest
@@ -49,7 +53,7 @@ class DynamicStrategy(ClassicStrategy):
         random = np.random.default_rng([config.seed, step.number, 4])
         photos = random.permutation(len(views.cameras))[: self.spawn_photos].tolist()
         life = self.spawn_life * self._timeline.shortest_life
-        spawner = Spawner(views, self.context.depth, config.data.background)
+        spawner = Spawner(views, self.context.depth, config.data.background, self._model.flows)
         found = spawner.missing_from(self._model.scene(), photos, life, config.seed, step.number)
         # Every rank finds the same.
         own = slice(group.rank, self.room(step, self._alive()) // 2, group.size)
@@ -66,11 +70,22 @@ class DynamicStrategy(ClassicStrategy):
 
     def _proposals(self) -> tuple[Tensor, Tensor]:
         log_scales, gradients = self.table.gaussians.log_scales, self.table.buffer("grad2d")
-        absgrad = self._take_absgrad()
+        absgrad, still = self._take_absgrad(), self._model.is_still(log_scales[:, 3])
         long_enough = log_scales[:, 3] > math.log(2 * self._timeline.shortest_life)
-        in_time = ((gradients > self.coherence * absgrad) & long_enough)[:, None]
+        misplaced = (gradients > self.coherence * absgrad) & long_enough
+        in_time = self._seen_to_move(gradients, absgrad).where(still, misplaced)[:, None]
         gradients.zero_()
-        return absgrad.square(), torch.cat([longest_axes(log_scales[:, :3]) * ~in_time, in_time], 1)
+        weights = absgrad.where(still, self.moving_priority * absgrad).square()
+        return weights, torch.cat([longest_axes(log_scales[:, :3]) * ~in_time, in_time], 1)
+
+    def _seen_to_move(self, gradients: Tensor, absgrad: Tensor) -> Tensor:
+        if self._model.flows is None or not self._model.flows.are_usual:
+            return gradients > self.still_coherence * absgrad
+        missed, seen = self.table.buffer(FLOW_MISSED), self.table.buffer(FLOW_SEEN)
+        left = missed > self.missed_flow * seen
+        missed.zero_()
+        seen.zero_()
+        return left
 
     def _rotations(self, rows: Tensor) -> Tensor:
         return rotor_matrices(self.table.gaussians.rotors[rows])

@@ -27,3 +27,6 @@ class Timeline:
 
     def length_at(self, time: float) -> float:
         return self.span * fraction_of(self.time_range, time)
+
+    def between(self, first: Camera, second: Camera) -> float:
+        return self.length_at(second.time) - self.length_at(first.time)

@@ -242,7 +242,6 @@ def check_times(capture: Capture, config: Config) -> tuple[str, ...]:
 
 def has_no_times(data: Path) -> ImpastoError:
     return ImpastoError(
-        f"--method dynamic needs a time for each photo, and {data} has none that differ. Give one "
-        'video, synchronised videos with a poses_bounds.npy, or a transforms file with a "time" in '
-        "each frame."
+        f"--method dynamic needs a time for each photo, and {data} has none that differ. Give a "
+        'video, a folder of videos of one event, or a transforms file with a "time" in each frame.'
     )

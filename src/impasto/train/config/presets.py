@@ -34,13 +34,26 @@ LOW_RATES = merged(
         }
     ),
 )
-# A short-lived Gaussian shows in few views, so refinements wait for more.
-# What moves is its subject: it is no distractor, and may pass between the cameras.
+# A short-lived Gaussian shows in few views, so refinements wait for more, and SH is learned slowly.
+# What moves is its subject: it is no distractor, and may pass between the cameras. Those seldom
+# turn enough to tell vignetting from the scene.
 DYNAMIC = nested(
     {
-        "splat": {"dynamic": {}, "strategy.name": "dynamic", "refine.every": 200, "dropout": None},
+        "splat": {"dynamic": {}, "strategy.name": "dynamic", "dropout": None},
+        "splat.schedule": {"coarse_until": (0.12, 0.3), "strided": (0.3, 1.0), "rough_until": 0.95},
+        "splat.optimizer": {
+            "means_lr": 4.5e-4,
+            "scales_lr": 0.02,
+            "quats_lr": 4e-3,
+            "shN_lr": 1.5e-4,
+            "means_decay": 0.03,
+            "decay": 0.5,
+            "cooldown": 0.3,
+        },
         "splat.floaters.between_until": 0.0,
         "distractors": None,
+        "vignetting": None,
+        "splat.refine": {"every": 160, "grow_until": 0.45, "stop": 0.75, "max_growth": 0.45},
     }
 )
 # Coarse images or large steps would undo Gaussians that are already fitted.
@@ -139,9 +152,9 @@ def defaults(method: object, *, trained: bool, on_a_gpu: bool) -> Settings:
         return merged(settings, {"nerf": NERF_ON_A_GPU | batch} if on_a_gpu else {})
     moving = method == "dynamic"
     changes = (
-        (on_a_gpu, EVERY_PIXEL),
         (moving or trained, LOW_RATES),
         (moving, DYNAMIC),
+        (on_a_gpu or trained, EVERY_PIXEL),
         (trained, TRAINED),
     )
     layers = (layer for applies, layer in changes if applies)

@@ -54,7 +54,7 @@ def load_new_capture(data: Path, folder: Path, config: Config, listener: Listene
 
     source = find_source(data)
     if config.method == "dynamic" and source.rig is None:
-        if len(source.videos) != 1:
+        if not source.videos:
             raise has_no_times(data)
         source = source.video_alone()
     for note in source.notes:
