@@ -1,6 +1,8 @@
 """The exported page in headless Chromium, with no network."""
 
+import threading
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -11,13 +13,16 @@ from impasto.core.trim import Box
 from impasto.export.paths.camera_path import CameraPath, path_to_json
 from impasto.run.folder import Run
 from impasto.run.pictures import as_pixels
+from impasto.run.viewing.filmed_route import FilmedRoute
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.selection import selected
+from impasto.splat.formats import i4d
 from impasto.splat.formats.file import SplatFile
 from support.cropping import aside, cropped
+from support.filming import filmed_by_one
 from support.scenes import random_gaussians
 from support.splat_files import write_splats
-from support.viewer.browser import psnr_between, screen, until
+from support.viewer.browser import guarded, psnr_between, screen, until
 
 SIZE = 480, 360
 
@@ -130,6 +135,50 @@ def test_a_moving_scene_plays_and_is_sliced_as_we_do(page, moving_run, tmp_path)
     until(page, lambda: psnr_between(screen(page), ours(0.1)) < 31)
 
 
+def test_a_moving_scene_plays_before_its_end_has_come(browser, moving_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(i4d, "PART_ROWS", 20)
+    content, rest = api.export(moving_run, tmp_path / "a.html").path.read_bytes(), threading.Event()
+    cut = content.rindex(b'<script class="splats"')
+
+    class Slow(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n" + content[:cut])
+            rest.wait()
+            self.wfile.write(content[cut:])
+
+    opened = OpenedScene.open(moving_run)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as server, guarded(browser, *SIZE) as page:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            page.goto(f"http://127.0.0.1:{server.server_port}/", wait_until="commit")
+            slider = page.get_by_label("Time")
+            until(page, lambda: float(slider.input_value()) > 0.02)
+            slider.fill("1")
+            until(page, lambda: float(slider.input_value()) < 0.95)
+        finally:
+            rest.set()
+            server.shutdown()
+        page.add_style_tag(content="footer { opacity: 0 }")
+        last = opened.scene().render(replace(opened.first_view(*SIZE), time=1), RenderOptions())
+        until(
+            page,
+            lambda: slider.fill("1") or psnr_between(screen(page), as_pixels(last.colour)) > 36,
+        )
+
+
+def test_it_keeps_near_the_one_camera_that_filmed_until_it_is_freed(page, moving_run, tmp_path):
+    page.emulate_media(reduced_motion="reduce")
+    open_page(page, run := filmed_by_one(moving_run, tmp_path / "run"), tmp_path / "a.html")
+    opened = OpenedScene.open(run)
+    route, first = FilmedRoute.of(opened), replace(opened.first_view(*SIZE), time=0)
+    held = route.holding(first)
+    assert held is not first and FilmedRoute.of(OpenedScene.open(moving_run)) is None
+    shows(page, as_pixels(opened.scene().render(held, RenderOptions()).colour), 30)
+    page.keyboard.press("f")
+    page.keyboard.press("h")
+    shows(page, as_pixels(opened.scene().render(first, RenderOptions()).colour))
+
+
 def shows(page, picture, least=35):
     until(page, lambda: psnr_between(screen(page), picture) > least)
 
@@ -232,7 +281,7 @@ def test_it_survives_a_lost_context(page, run, tmp_path):
     shows(page, first)
 
 
-@pytest.mark.parametrize("before", [b"</script>\n</body>", b'<script id="splats"'])
+@pytest.mark.parametrize("before", [b"</script>\n</body>", b'<script class="splats"'])
 def test_a_page_that_is_cut_short_says_so_over_its_poster(page, run, tmp_path, before):
     first = open_page(page, run, path := tmp_path / "a.html")()
     path.write_bytes(path.read_bytes().partition(before)[0][:-99])
@@ -247,5 +296,7 @@ def test_on_a_phone_its_controls_fit_and_suit_fingers(browser, moving_run, tmp_p
     with browser.new_context(viewport=size, is_mobile=True, has_touch=True) as context:
         open_page(page := context.new_page(), moving_run, tmp_path / "a.html")
         assert "Pinch" in page.inner_text("#help") and "click" not in page.inner_text("#help")
-        for box in (part.bounding_box() for part in page.locator("button, input").all()):
+        for box in (
+            part.bounding_box() for part in page.locator(":is(button, input):visible").all()
+        ):
             assert min(box["width"], box["height"]) >= 44 and 0 <= box["x"] <= 320 - box["width"]

@@ -17,7 +17,7 @@ UTM = np.array([512_300.0, 4_612_300, 100])
 
 
 def assert_says_nothing(page, source):
-    text = re.sub(r'<script id="splats".*', "", page.read_text())
+    text = re.sub(r'<script class="splats".*', "", page.read_text())
     settings = json.loads(re.search(r'id="settings"[^>]*>([^<]*)', text)[1])
     held = read_page(page)
     places = [settings["eye"], settings["target"], held.offset, *held.gaussians.means.tolist()]

@@ -40,7 +40,7 @@ def cropped(run, folder, crop=CROP):
 
 
 def payload_of(page):
-    return base64.b64decode(re.search(rb'id="splats"[^>]*>([^<]*)', page.read_bytes())[1])
+    return base64.b64decode(re.search(rb'class="splats"[^>]*>([^<]*)', page.read_bytes())[1])
 
 
 def splats_in(path):
@@ -118,7 +118,7 @@ def assert_private(made, tmp_path):
         entries = zipfile.ZipFile(made.path).infolist()
         assert {(e.date_time[0], e.extra, e.comment) for e in entries} == {(1980, b"", b"")}
     if made.path.suffix == ".html":
-        content = re.sub(rb'(id="splats"[^>]*>)[^<]*', rb"\1", content) + payload_of(made.path)
+        content = re.sub(rb'(class="splats"[^>]*>)[^<]*', rb"\1", content) + payload_of(made.path)
     for text in (SECRET, tmp_path.name, f"/{getpass.getuser()}", "view_0"):
         assert text.encode() not in content
     assert not re.search(rb"(?<![\d.])(5123\d\d|543\d{4})\b|5\.\d+e\+?0?[56]", content)

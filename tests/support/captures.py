@@ -71,11 +71,17 @@ def walk_capture(folder, count=12):
     return folder
 
 
-def write_video(path, pictures, codec="libx264", layout="yuv420p", times=None, rotation=0, **tags):
-    """`pictures` are RGB arrays of 8 or 16 bits, and `times` are in milliseconds."""
+def write_video(
+    path, pictures, codec="libx264", layout="yuv420p", times=None, rotation=0, sound=None, **tags
+):
+    """`pictures` are RGB arrays of 8 or 16 bits, and `times` are in milliseconds.
+
+    `sound` has 16,000 samples a second.
+    """
     with av.open(path, "w") as container:
         options = {"crf": "12", "preset": "ultrafast", "x265-params": "log-level=none:bframes=0"}
         stream = container.add_stream(codec, rate=25, options=options)
+        track = None if sound is None else container.add_stream("aac", rate=16_000, layout="mono")
         codec = stream.codec_context
         codec.height, codec.width = pictures[0].shape[:2]
         codec.pix_fmt, codec.time_base = layout, Fraction(1, 1000)
@@ -92,6 +98,10 @@ def write_video(path, pictures, codec="libx264", layout="yuv420p", times=None, r
             frame.pts, frame.time_base = times[index] if times else 40 * index, Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+        if track is not None:
+            samples = av.AudioFrame.from_ndarray(np.float32(sound)[None], "flt", "mono")
+            samples.sample_rate, samples.pts = 16_000, 0
+            container.mux([*track.encode(samples), *track.encode()])
     return path
 
 

@@ -44,5 +44,7 @@ def worst_differences(ours, theirs):
 
 
 def read_page(path):
-    content = base64.b64decode(re.search(rb'id="splats"[^>]*>([^<]*)', path.read_bytes())[1])
+    content = base64.b64decode(
+        b"".join(re.findall(rb'class="splats"[^>]*>([^<]*)', path.read_bytes()))
+    )
     return (i4d.decode if content.startswith(i4d.MAGIC) else sog_reader.decode)(io.BytesIO(content))

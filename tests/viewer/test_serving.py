@@ -25,12 +25,16 @@ from impasto.core.gaussians import take_rows
 from impasto.core.protocols import Control
 from impasto.core.trim import Trim
 from impasto.run.folder import Run
+from impasto.run.viewing.filmed_route import FilmedRoute
+from impasto.run.viewing.opened import OpenedScene
+from impasto.splat.dynamic.scene import RotorScene
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.scene import SplatScene
 from impasto.train.distributed.viewing import DistributedViewing
 from impasto.train.events import Serving
 from impasto.viewer.pacing import LEAST_WIDTH, Resolution
 from impasto.viewer.session import Session
+from support.filming import filmed_by_one
 from support.scenes import lens_for, random_gaussians
 from support.splat_files import write_splats
 from support.viewer.viewing import ANY_PORT, control, eventually, put, training, viewing
@@ -96,6 +100,26 @@ def test_a_scenes_own_controls_become_sliders(run, monkeypatch):
     with viewing(run) as served, closing(StandIn(served.address, *SIZE)) as client:
         put(client, "Time", 1.5)
         eventually(lambda: asked[-1] == {"t": 1.5})
+
+
+@pytest.mark.exhaustive
+def test_the_view_keeps_near_the_one_camera_that_filmed_until_it_is_freed(
+    moving_run, tmp_path, monkeypatch
+):
+    render, seen, run = RotorScene.render, [], filmed_by_one(moving_run, tmp_path / "run")
+    route = FilmedRoute.of(OpenedScene.open(run))
+    monkeypatch.setattr(RotorScene, "render", lambda *a: seen.append(a[1]) or render(*a))
+
+    def strayed(time):
+        return np.linalg.norm(seen[-1].eye - route.camera_at(time).eye) / route.reach
+
+    with viewing(run) as served, closing(StandIn(served.address, *SIZE)) as client:
+        client.look(3)
+        put(client, "Moment", 1.0)
+        eventually(lambda: seen[-1].time == 1)
+        assert strayed(1) < 1.01
+        put(client, "Free camera")
+        eventually(lambda: client.look(3) or strayed(1) > 3)
 
 
 def test_watching_changes_no_bit_of_training(capture, tmp_path):

@@ -159,7 +159,8 @@ class DynamicConfig:
     # The shortest life, in gaps between moments and in photos. A Gaussian that fell between moments
     # would never be trained, and one that only one photo saw could be anywhere along its ray.
     min_life_gaps: Positive = 0.5
-    min_life_photos: Positive = 2.0
+    min_life_photos: Positive = 4.0
+    min_life_frames: Positive = 1.5  # in place of photos, if they are frames of video
     velocity_lr: NonNegative = 0.3  # times the rate of the means
     entropy_weight: NonNegative = 0.001  # these two weigh means over the visible Gaussians
     consistency_weight: NonNegative = 0.1

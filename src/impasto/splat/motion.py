@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from impasto.core.gaussians import Gaussians
 from impasto.core.timing import TimeRange, fraction_of
 from impasto.ops.reference.projection import LEAST_ALPHA
 
+LIVES_SHOWN = math.sqrt(-2 * math.log(LEAST_ALPHA))  # from its peak, beyond which none is drawn
 _MARGIN = 1e-6  # of an opacity from 0 and 1, so that its logit stays finite
 
 

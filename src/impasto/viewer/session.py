@@ -101,7 +101,9 @@ class Session:
         if abs(self.client.camera.fov - field_of_view(camera)) > 1e-4:
             self.client.camera.fov = field_of_view(camera)  # for what the browser draws on top
         if self._flight is None:
-            return camera
+            if (held := self._time.holding(camera)) is not camera:
+                self._state.coordinates.move(self.client, held)
+            return held
         flight, began = self._flight
         flown = flight(time.monotonic() - began, camera.width, camera.height)
         if flown is None:

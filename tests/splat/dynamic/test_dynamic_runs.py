@@ -50,6 +50,12 @@ def test_the_lemon_appears_and_the_ball_rolls_to_the_right(moving_run):
     assert len(scene.gaussians({TIME: 0.0}).means) < len(scene.gaussians().means)
 
 
+def test_most_of_the_scene_stands_exactly_still(moving_run):
+    motion = api.load_scene(moving_run).plain.motion
+    still = motion.lives > 5
+    assert 0.3 < still.float().mean() < 0.95 and motion.velocities[still].abs().max() < 1e-5
+
+
 @pytest.mark.parametrize("changes", [{}, {"batch_size": 2, "exposure": True, "refine_poses": True}])
 def test_a_resumed_run_has_the_same_bytes(moving_capture, tmp_path, changes):
     options = replace(BRIEF, **changes)

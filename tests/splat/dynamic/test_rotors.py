@@ -105,13 +105,15 @@ def test_the_priors_are_the_gradients_of_their_losses():
     torch.testing.assert_close(found, velocities.grad)
 
 
-def test_neighbours_are_near_in_time_too_and_never_oneself():
-    moving = random_moving(18)
-    moving.means.mul_(0.01)[9:, 3] += 100
-    velocities = slices_of(moving, 0.0).velocities.view(2, 9, 3)
-    others = (velocities.sum(dim=1, keepdim=True) - velocities).view(18, 3) / 8
-    found = priors.local_velocities(kernels_for(), moving)
-    torch.testing.assert_close(found, others, atol=1e-3, rtol=1e-3)
+def test_velocity_is_shared_among_neighbours_in_time_that_are_not_still():
+    moving, still = random_moving(24), torch.arange(24) >= 18
+    moving.means.mul_(0.01)[9:18, 3] += 100
+    moving.sh.zero_()
+    moving.opacity_logits.zero_()
+    velocities = slices_of(moving, 0.0).velocities
+    shared = velocities[:18].view(2, 9, 3).mean(dim=1).repeat_interleave(9, dim=0)
+    found = priors.local_velocities(kernels_for(), moving, still)
+    torch.testing.assert_close(found, torch.cat([shared, velocities[18:]]), atol=1e-3, rtol=1e-3)
 
 
 def test_a_round_seed_keeps_the_axis_that_lies_across_its_surface():

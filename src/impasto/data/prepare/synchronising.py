@@ -64,4 +64,6 @@ def lag_between(first: NDArray[np.float32], second: NDArray[np.float32]) -> floa
 def _faded(sound: NDArray[np.float32]) -> NDArray[np.float32]:
     """Two sudden starts would match each other."""
     steps = np.arange(len(sound), dtype=np.float32)
-    return sound * np.minimum(1, np.minimum(steps, steps[::-1]) / (0.1 * RATE))
+    ramp = np.minimum(1, np.minimum(steps, steps[::-1]) / (0.2 * RATE))
+    faded: NDArray[np.float32] = sound * np.sin(np.pi / 2 * ramp) ** 2
+    return faded

@@ -59,7 +59,7 @@ class PooledCorrespondences(Correspondences):
             self._moments.append(
                 [*zip(descriptors, np.split(rows.ravel(), ends[:-1]), strict=True)]
             )
-            pooled.append(Features(*(array[firsts] for array in every)))
+            pooled.append(Features._make(array[firsts] for array in every))
         return pooled
 
     def _matched_rows(self, pair: Pair) -> NDArray[np.uint32]:

@@ -12,6 +12,7 @@ const GLIDE = 500; // milliseconds
 export class Camera {
   /** @type {"orbit" | "fly" | "walk"} */
   mode = "orbit";
+  isFree = false;
   /** @type {{from: Pose, to: Pose, began: number} | undefined} */
   glide;
 
@@ -179,16 +180,36 @@ export class Camera {
 
   /** @param {number} share Of the way through the tour. */
   follow(share) {
-    const { poses } = this.settings.tour;
-    const place = share * (poses.length - 1);
-    const [first, t] = [Math.floor(place), place % 1];
-    const [a, b, c, d] = [-1, 0, 1, 2].map((i) => poses[clamp(first + i, 0, poses.length - 1)]);
-    // A Catmull-Rom spline.
-    const pose = b.map((_, i) => {
-      const cubic = 3 * (b[i] - c[i]) + d[i] - a[i];
-      const square = 2 * a[i] - 5 * b[i] + 4 * c[i] - d[i];
-      return b[i] + (t * (c[i] - a[i] + t * (square + t * cubic))) / 2;
-    });
+    const pose = along(this.settings.tour.poses, share);
     this.pose = this.poseOf(pose, sum([1, pose], [this.home.distance, normalised(pose.slice(3))]));
   }
+
+  /** @param {number} time At which to keep it near the camera that filmed, as FilmedRoute.holding does. */
+  hold(time) {
+    const { filmed } = this.settings;
+    if (!filmed || this.isFree) return;
+    const pose = along(filmed.poses, time);
+    const eye = within(this.eye, pose, filmed.reach);
+    const sight = within(this.axes()[2], normalised(pose.slice(3)), filmed.angle);
+    const distance = this.reach() || this.pose.distance;
+    this.pose = this.poseOf(eye, sum([1, eye], [distance, normalised(sight)]));
+  }
+}
+
+/** @type {(poses: number[][], share: number) => number[]} By a Catmull-Rom spline. */
+function along(poses, share) {
+  const place = share * (poses.length - 1);
+  const [first, t] = [Math.floor(place), place % 1];
+  const [a, b, c, d] = [-1, 0, 1, 2].map((i) => poses[clamp(first + i, 0, poses.length - 1)]);
+  return b.map((_, i) => {
+    const cubic = 3 * (b[i] - c[i]) + d[i] - a[i];
+    const square = 2 * a[i] - 5 * b[i] + 4 * c[i] - d[i];
+    return b[i] + (t * (c[i] - a[i] + t * (square + t * cubic))) / 2;
+  });
+}
+
+/** @type {(point: number[], centre: number[], radius: number) => number[]} */
+function within(point, centre, radius) {
+  const offset = sum([1, point], [-1, centre]);
+  return sum([1, centre], [radius / Math.max(radius, Math.hypot(...offset)), offset]);
 }

@@ -16,11 +16,15 @@ export class Clock {
     [this.playing, this.ticked] = [playing, undefined];
   }
 
-  /** It follows the wall clock, so a slow device skips frames and keeps the pace. */
-  tick() {
+  /**
+   * It follows the wall clock, so a slow device skips frames and keeps the pace.
+   * @param {number} [until] Where it waits, while the rest is loading.
+   */
+  tick(until = Infinity) {
+    this.time = Math.min(this.time, until);
     if (!this.playing) return;
     const now = performance.now();
-    this.time = (this.time + (now - (this.ticked ?? now)) / 1000 / this.seconds) % 1;
+    this.time = Math.min(until, this.time + (now - (this.ticked ?? now)) / 1000 / this.seconds) % 1;
     this.ticked = now;
   }
 }

@@ -18,7 +18,7 @@ const HELP = {
     walk: "Drag to look around. Pinch to walk. Double-tap to go there.",
   },
 };
-const SHORTCUTS = { h: "home", Home: "home", 1: "orbit", 2: "fly", 3: "walk", t: "tour", "?": "ask" };
+const SHORTCUTS = { h: "home", Home: "home", 1: "orbit", 2: "fly", 3: "walk", t: "tour", f: "free", "?": "ask" };
 
 export class Controls {
   /**
@@ -48,6 +48,7 @@ export class Controls {
       this.interrupt();
       tour.play(playing);
     });
+    onClick("free", () => (camera.isFree = !camera.isFree));
     onClick("ask", () => (element("help").hidden = !element("help").hidden));
     onClick("play", () => clock.play(!clock.playing));
     this.slider.addEventListener("input", () => {
@@ -65,6 +66,7 @@ export class Controls {
       const id = Object.entries(SHORTCUTS).find(([known]) => known === key)?.[1];
       if (id && !onSlider) element(id).click();
     });
+    element("free").hidden = !settings.filmed;
     element("clock").hidden = !settings.seconds;
     clock.play(!!settings.seconds && !matchMedia("(prefers-reduced-motion: reduce)").matches);
   }
@@ -85,6 +87,7 @@ export class Controls {
       if (element(id).textContent !== text) element(id).textContent = text;
     for (const mode of MODES) element(mode).setAttribute("aria-pressed", `${camera.mode === mode}`);
     element("tour").setAttribute("aria-pressed", `${tour.playing}`);
+    element("free").setAttribute("aria-pressed", `${camera.isFree}`);
     this.slider.valueAsNumber = clock.time;
   }
 }

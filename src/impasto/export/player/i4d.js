@@ -3,16 +3,41 @@
 import { decodeSpz, gunzip } from "player/spz.js";
 
 /**
- * @param {Uint8Array<ArrayBuffer>} file
+ * The parts that are all there, joined.
+ * @param {Uint8Array<ArrayBuffer>} file It may be only the start of one.
+ * @param {Scene[]} decoded Its parts so far, which this adds to.
  * @returns {Promise<Scene>}
  */
-export async function decodeI4d(file) {
-  const header = new DataView(file.buffer);
-  const motionStart = 16 + header.getUint32(8, true);
-  const spzStart = motionStart + header.getUint32(12, true);
-  const { step } = JSON.parse(new TextDecoder().decode(file.subarray(16, motionStart)));
-  const planes = await gunzip(file.subarray(motionStart, spzStart));
-  const scene = await decodeSpz(file.subarray(spzStart));
+export async function decodeI4d(file, decoded) {
+  let end = 16 + new DataView(file.buffer).getUint32(8, true);
+  const { step, parts } = JSON.parse(new TextDecoder().decode(file.subarray(16, end)));
+  for (const [index, { motion, gaussians }] of parts.entries()) {
+    const part = file.subarray(end, (end += motion + gaussians));
+    if (end <= file.length) decoded[index] ??= await decodePart(part, motion, step);
+  }
+  return { ...joined(decoded), until: parts[decoded.length]?.start };
+}
+
+/** @param {Scene[]} parts */
+function joined(parts) {
+  const count = parts.reduce((total, part) => total + part.count, 0);
+  const [shapes, motions] = [16, 4].map((width) => new Float32Array(width * count));
+  const palette = new Uint8Array(4 * parts[0].varying * count);
+  let first = 0;
+  for (const part of parts) {
+    shapes.set(part.shapes, 16 * first);
+    motions.set(part.motions ?? [], 4 * first);
+    palette.set(part.palette, 4 * part.varying * first);
+    first += part.count;
+  }
+  for (let i = 0; i < count; i++) shapes[16 * i + 15] = i;
+  return { ...parts[0], count, shapes, motions, palette };
+}
+
+/** @type {(part: Uint8Array<ArrayBuffer>, spzStart: number, step: number) => Promise<Scene>} */
+async function decodePart(part, spzStart, step) {
+  const planes = await gunzip(part.subarray(0, spzStart));
+  const scene = await decodeSpz(part.subarray(spzStart));
   const { count, shapes } = scene;
   const motions = new Float32Array(4 * count);
   /** @type {(i: number, first: number, bytes: number) => number} */

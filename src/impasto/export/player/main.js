@@ -2,13 +2,13 @@
 
 import { Camera } from "player/camera.js";
 import { Controls, element } from "player/controls.js";
-import { decodeI4d } from "player/i4d.js";
 import { Input } from "player/input.js";
+import { scenes } from "player/loading.js";
 import { distanceAlong } from "player/picking.js";
 import { Renderer } from "player/renderer.js";
-import { decodeSog } from "player/sog.js";
 import { normalised, sum } from "player/vectors.js";
 
+let failed = false;
 const MOST_PIXELS = 2_500_000; // a phone's screen has more than its GPU can fill
 
 /** @param {string} text None hides it. */
@@ -18,37 +18,27 @@ function say(text) {
 
 /** @param {unknown} error */
 function fail(error) {
+  failed = true;
   say(`Cannot show this scene: ${error instanceof Error ? error.message : error}.`);
 }
 
-/** @param {Settings} settings */
-function decode(settings) {
-  const base64 = element("splats")?.textContent ?? "";
-  if (base64.length < settings.length)
-    throw new Error("the file is cut short. Download it again, or ask for another copy");
-  const text = atob(base64);
-  const file = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) file[i] = text.charCodeAt(i);
-  return text.startsWith("I4DS") ? decodeI4d(file) : decodeSog(file);
-}
-
-/** @param {Scene} scene */
-function sorterOf({ count, shapes, motions }) {
-  const script = new Blob([element("sorter").textContent ?? ""], { type: "text/javascript" });
-  const sorter = new Worker(URL.createObjectURL(script));
+/** @type {(sorter: Worker, scene: Scene) => void} */
+function tell(sorter, { count, shapes, motions }) {
   const places = new Float32Array(4 * count);
   for (let i = 0; i < places.length; i++) places[i] = shapes[16 * (i >> 2) + [0, 1, 2, 7][i & 3]];
   sorter.postMessage({ places, motions }, [places.buffer]);
-  sorter.onerror = (event) => fail(event.message);
-  return sorter;
 }
 
 async function play() {
   /** @type {Settings} */
   const settings = JSON.parse(element("settings").textContent ?? "");
   const canvas = /** @type {HTMLCanvasElement} */ (element("scene"));
-  const scene = await decode(settings);
-  const [sorter, camera] = [sorterOf(scene), new Camera(settings)];
+  const arriving = scenes(settings);
+  let scene = /** @type {Scene} */ ((await arriving.next()).value);
+  const script = new Blob([element("sorter").textContent ?? ""], { type: "text/javascript" });
+  const [sorter, camera] = [new Worker(URL.createObjectURL(script)), new Camera(settings)];
+  sorter.onerror = (event) => fail(event.message);
+  tell(sorter, scene);
   /** @type {Renderer | undefined} */
   let renderer = new Renderer(canvas, scene);
   let [sorterIsBusy, sortedFor, frameIsDue] = [false, "", false];
@@ -58,7 +48,8 @@ async function play() {
     const { clock, tour } = controls;
     for (const part of [input, camera, tour]) part.tick();
     if (tour.playing) camera.follow(tour.time);
-    if (!sorterIsBusy) clock.tick();
+    if (!sorterIsBusy) clock.tick(scene.until);
+    if (!tour.playing) camera.hold(clock.time);
     const request = { forward: camera.axes()[2], time: clock.time };
     if (!sorterIsBusy && sortedFor !== JSON.stringify(request)) {
       [sorterIsBusy, sortedFor] = [true, JSON.stringify(request)];
@@ -71,7 +62,7 @@ async function play() {
     const [width, height] = [clientWidth, clientHeight].map((side) => Math.round(side * scale) || 1);
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     renderer.draw(settings, camera.eye, camera.axes(), camera.focal(width, height));
-    if (document.body.className !== "ready") say("");
+    if (document.body.className !== "ready" && !failed) say("");
     document.body.className = "ready";
     if (clock.playing || tour.playing || camera.glide || input.held.size) update();
   }
@@ -114,6 +105,13 @@ async function play() {
   });
   addEventListener("resize", update);
   update();
+  // Rows are only ever added, so an order that is on its way stays good.
+  for await (scene of arriving) {
+    renderer?.load(scene);
+    tell(sorter, scene);
+    sortedFor = "";
+    update();
+  }
 }
 
 play().catch(fail);

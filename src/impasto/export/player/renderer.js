@@ -126,6 +126,12 @@ export class Renderer {
     this.framebuffer = gl.createFramebuffer();
     gl.bindRenderbuffer(gl.RENDERBUFFER, (this.picture = gl.createRenderbuffer()));
 
+    this.load(scene);
+  }
+
+  /** @param {Scene} scene In place of any that it had. */
+  load(scene) {
+    const gl = this.gl;
     this.upload(0, "shapes", gl.RGBA32F, scene.shapes);
     this.upload(1, "palette", gl.RGBA8, scene.palette);
     this.upload(2, "codebook", gl.R32F, scene.codebook);
@@ -157,6 +163,7 @@ export class Renderer {
     const width = Math.max(1, Math.min(texels, gl.getParameter(gl.MAX_TEXTURE_SIZE)));
     const [rows, rest] = [Math.floor(texels / width), texels % width];
     gl.activeTexture(gl.TEXTURE0 + unit);
+    gl.deleteTexture(gl.getParameter(gl.TEXTURE_BINDING_2D));
     gl.bindTexture(gl.TEXTURE_2D, gl.createTexture());
     gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
     gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MAG_FILTER, gl.NEAREST);

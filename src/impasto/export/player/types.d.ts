@@ -12,8 +12,10 @@ interface Settings {
   limits: number[][];
   /** Each pose is an eye, and then a direction. */
   tour: { seconds: number; poses: number[][] };
-  /** The length of the scene's base64, by which a file that was cut short is known. */
-  length: number;
+  /** Where the one camera that filmed it was, at even times, and how far to stray from that. */
+  filmed: { reach: number; angle: number; poses: number[][] } | null;
+  /** The length of each element of base64, by which one that is not all there is known. */
+  lengths: number[];
 }
 
 interface Scene {
@@ -28,4 +30,6 @@ interface Scene {
   codebook: Float32Array;
   /** Four for each, if they move: its velocity, and the time of its peak. */
   motions?: Float32Array;
+  /** The time up to which it is whole, if more is to come. */
+  until?: number;
 }

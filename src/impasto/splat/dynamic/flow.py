@@ -1,6 +1,6 @@
 """Optical flow from each photo to the next that was taken from about the same place."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +58,7 @@ class Flows:
 
     def __init__(self, views: ViewSource, depth: float) -> None:
         partners = partners_of(views.cameras, depth)
-        self.are_usual = 2 * len(partners) > len(views.cameras)  # as they are in a video
+        self.are_usual = are_frames(views.cameras, partners)
         if partners:
             require("cv2")
         # At random, since every Nth could always be the same camera's.
@@ -87,6 +87,11 @@ class Flows:
         field[cv2.blur(mismatch, (3, 3)) > 255 * MOST_MISMATCH] = np.nan
         kept = torch.from_numpy(field[::2, ::2].astype(np.float16))
         return Flow(views[0].camera, views[1].camera, kept)
+
+
+def are_frames(cameras: Sequence[Camera], partners: Mapping[int, int]) -> bool:
+    """Of video, and not each taken from somewhere else."""
+    return 2 * len(partners) > len(cameras)
 
 
 def partners_of(cameras: Sequence[Camera], depth: float) -> dict[int, int]:

@@ -8,6 +8,7 @@ import numpy as np
 from impasto.core.camera import Camera
 from impasto.core.timing import TimeRange, fraction_of, range_of
 from impasto.splat.config import DynamicConfig
+from impasto.splat.dynamic.flow import are_frames, partners_of
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Timeline:
         (first, last), span = range_of(cameras), config.span * depth
         gap = np.median(np.diff(np.unique([camera.time for camera in cameras])))
         between = config.min_life_gaps * float(gap) / (last - first)
-        return cls((first, last), span, span * max(between, config.min_life_photos / len(cameras)))
+        filmed = are_frames(cameras, partners_of(cameras, depth))
+        photos = config.min_life_frames if filmed else config.min_life_photos
+        return cls((first, last), span, span * max(between, photos / len(cameras)))
 
     def length_at(self, time: float) -> float:
         return self.span * fraction_of(self.time_range, time)

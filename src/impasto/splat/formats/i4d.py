@@ -1,5 +1,6 @@
 """Our own file for moving scenes: an SPZ of each Gaussian at its peak, after its motion.
 
+A large one is in parts, in the order that they are needed, so it can play as it loads.
 docs/formats.md describes it.
 """
 
@@ -8,24 +9,37 @@ import io
 import json
 import struct
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Annotated, Any, BinaryIO
 
 import numpy as np
 import torch
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from impasto.core.files.schema import Finite, Finite3, Finite3x3, convert, to_builtins
+from impasto.core.gaussians import Gaussians
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats import spz
 from impasto.splat.formats.file import FormatError, Packing, SplatFile, framing_of
-from impasto.splat.motion import Motion
+from impasto.splat.motion import LIVES_SHOWN, Motion
 
-SUFFIX, MAGIC, VERSION = ".i4d", b"I4DS", 1
+SUFFIX, MAGIC, VERSION = (
+    ".i4d",
+    b"I4DS",
+    2,
+)  # a file of one part is also one of version 1, and says so
+MOST_PARTS, PART_ROWS = 16, 10_000  # the second is the least in any but the first
 _HEADER = struct.Struct("<4sIII")  # the version, and the bytes of the description and the motion
 _ROW_BYTES = 15
 _PEAK_LEVELS, _FIRST_PEAK = 20_000, -1.0  # levels in the whole range
 _LIFE_LEVELS, _WHOLE_LIFE = 16, 192  # levels in a doubling; that of a life as long as the range
+
+
+class _Part(Struct):
+    start: Finite  # no row of it shows before this
+    motion: Annotated[int, Meta(ge=0)]  # these two are bytes
+    gaussians: Annotated[int, Meta(ge=0)]
 
 
 class _Description(Struct):
@@ -33,6 +47,7 @@ class _Description(Struct):
     step: float
     background: Finite3
     view: Finite3x3 | None
+    parts: tuple[_Part, ...] = ()
 
 
 def encode(file: SplatFile, packing: Packing) -> bytes:
@@ -52,18 +67,37 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
         life_levels.numpy().astype("u1")[:, None],
         (signed << 1 ^ signed >> 63).astype("<u4", order="C"),
     ]
-    order = q.space_order(gaussians)
-    planes = np.hstack([column.view(np.uint8) for column in columns])[order.numpy()].T
-    packed = gzip.compress(planes.tobytes(), 6, mtime=0)
+    table = np.hstack([column.view(np.uint8) for column in columns])
+    still = replace(file, gaussians=gaussians._replace(means=means))
+    starts, blocks = peaks - LIVES_SHOWN * lives, []
+    parts: list[_Part] = []
+    for rows in _in_parts(q.space_order(gaussians), starts):
+        blocks.append(gzip.compress(table[rows.numpy()].T.tobytes(), 6, mtime=0))
+        blocks.append(spz.encode(still, replace(packing, spz_axes="ply"), rows, step))
+        parts.append(_Part(float(starts[rows].min()) if parts else 0.0, *map(len, blocks[-2:])))
 
     view: Any = None if file.framing is None else tuple(vars(file.framing).values())
-    fields = _Description(motion.time_range, step, file.background, view)
+    fields = _Description(motion.time_range, step, file.background, view, tuple(parts))
     description = json.dumps(to_builtins(fields)).encode()
-    still = replace(file, gaussians=gaussians._replace(means=means))
-    header = _HEADER.pack(MAGIC, VERSION, len(description), len(packed))
-    return (
-        header + description + packed + spz.encode(still, replace(packing, spz_axes="ply"), order)
-    )
+    header = _HEADER.pack(MAGIC, min(VERSION, len(parts)), len(description), len(blocks[0]))
+    return b"".join([header, description, *blocks])
+
+
+def _in_parts(order: torch.Tensor, starts: torch.Tensor) -> list[torch.Tensor]:
+    """All that shows at the start, and then the rest as it appears. Each part keeps that order."""
+    later = int((starts > 0).sum())
+    count = min(MOST_PARTS - 1, later // PART_ROWS) if later < len(order) else 0
+    if count == 0:
+        return [order]
+    appearing = starts[order].argsort(stable=True)
+    parts = appearing[:-later], *appearing[-later:].tensor_split(count)
+    return [order[part.sort().values] for part in parts]
+
+
+def part_ends(content: bytes) -> list[int]:
+    """The bytes that a player needs for the first part, for the first two, and so on."""
+    _, fields = _head(raw := io.BytesIO(content))
+    return [raw.tell() + end for end in accumulate(p.motion + p.gaussians for p in fields.parts)]
 
 
 def read(path: Path, packing: Packing) -> SplatFile:
@@ -72,11 +106,37 @@ def read(path: Path, packing: Packing) -> SplatFile:
 
 
 def decode(raw: BinaryIO) -> SplatFile:
+    packed, fields = _head(raw)
+    if not fields.times[0] < fields.times[1]:
+        raise FormatError("its times are damaged")
+    parts = [
+        _decode_part(spz.take(raw, part.motion), io.BytesIO(spz.take(raw, part.gaussians)), fields)
+        for part in fields.parts
+    ] or [_decode_part(spz.take(raw, packed), raw, fields)]
+    if len({still.gaussians.sh.shape[1] for still, _ in parts}) > 1:
+        raise FormatError("its parts differ in their SH degree")
+    arrays = zip(*(still.gaussians for still, _ in parts), strict=True)
+    return replace(
+        parts[0][0],
+        gaussians=Gaussians._make(map(torch.cat, arrays)),
+        motion=Motion.joined([motion for _, motion in parts]),
+        framing=framing_of(None if fields.view is None else np.array(fields.view)),
+        background=tuple(np.clip(fields.background, 0, 1).tolist()),
+    )
+
+
+def _head(raw: BinaryIO) -> tuple[int, _Description]:
+    """With the bytes of the first part's motion."""
     _, version, described, packed = _HEADER.unpack(spz.take(raw, _HEADER.size))
-    if version != VERSION:
-        raise FormatError(f"it is version {version}, and this impasto reads {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise FormatError(f"it is version {version}, and this impasto reads up to {VERSION}")
     fields = convert(json.loads(spz.take(raw, described)), _Description)
-    planes = spz.take(raw, packed)
+    if version > 1 and not fields.parts:
+        raise FormatError("it lists no parts")
+    return packed, fields
+
+
+def _decode_part(planes: bytes, raw: BinaryIO, fields: _Description) -> tuple[SplatFile, Motion]:
     still = spz.decode(raw, Packing(spz_axes="ply"))
     count = len(still.gaussians.means)
     with gzip.open(io.BytesIO(planes)) as source:
@@ -87,12 +147,7 @@ def decode(raw: BinaryIO) -> SplatFile:
     peaks, lives = _timing(*map(torch.from_numpy, (rows[:, 0] | rows[:, 1] << 8, rows[:, 2])))
     folded = (rows[:, 3:].reshape(count, 3, 4) << [0, 8, 16, 24]).sum(axis=2)
     travels = torch.from_numpy((folded >> 1 ^ -(folded & 1)) * fields.step).float()
-    if not fields.times[0] < fields.times[1]:
-        raise FormatError("its times are damaged")
-    motion = Motion(peaks, lives, travels / lives.clamp(max=1)[:, None], fields.times)
-    background = tuple(np.clip(fields.background, 0, 1).tolist())
-    view = None if fields.view is None else np.array(fields.view)
-    return replace(still, motion=motion, framing=framing_of(view), background=background)
+    return still, Motion(peaks, lives, travels / lives.clamp(max=1)[:, None], fields.times)
 
 
 def _timing(peaks: torch.Tensor, lives: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

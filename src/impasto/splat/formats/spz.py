@@ -62,21 +62,25 @@ def encode(
     *,
     labelled: bool = False,
 ) -> bytes:
-    """If `labelled`, axes other than the specification's are named in an extension."""
+    """It holds only the rows in `order`, if that is given.
+
+    If `labelled`, axes other than the specification's are named in an extension.
+    """
     gaussians, extensions = _within_sh_range(file.gaussians, packing), b""
     if labelled and packing.spz_axes == "ply":
         system = struct.pack("<I", 1 + _SYSTEMS.index(_PLY_SYSTEM))
         extensions = _RECORD.pack(_COORDINATE_SYSTEM, len(system)) + system
     step = position_step or q.position_step(gaussians.log_scales.numpy(), packing.coarseness)
     bits = fractional_bits(gaussians.means.numpy(), step)
-    batches = (q.space_order(gaussians) if order is None else order).split(_ROWS_AT_ONCE)
+    order = q.space_order(gaussians) if order is None else order
+    batches = order.split(_ROWS_AT_ONCE)
     streams = zip(
         *(_quantised(take_rows(gaussians, rows), bits, packing) for rows in batches), strict=True
     )
 
     flags = _ANTIALIASED * file.antialiased | _EXTENDED * bool(extensions)
     degree = sh_degree_of(gaussians)
-    header = _HEADER.pack(MAGIC, _WRITTEN_VERSION, len(gaussians.means), degree, bits, flags, 0)
+    header = _HEADER.pack(MAGIC, _WRITTEN_VERSION, len(order), degree, bits, flags, 0)
     # These bytes seldom repeat except in runs, so other matches are slow and make it larger.
     packer = zlib.compressobj(wbits=31, memLevel=9, strategy=zlib.Z_RLE)
     parts = [packer.compress(header)]

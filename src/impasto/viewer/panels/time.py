@@ -2,7 +2,9 @@
 
 import time
 
+from impasto.core.camera import Camera
 from impasto.core.timing import fraction_of, moves, playing_seconds, time_at
+from impasto.run.viewing.filmed_route import FilmedRoute
 from impasto.viewer.state import Client, ViewerState, set_value
 
 SPEEDS = {"0.1×": 0.1, "0.25×": 0.25, "0.5×": 0.5, "1×": 1.0, "2×": 2.0, "4×": 4.0}
@@ -16,18 +18,26 @@ class TimePanel:
         self._range, self._share = (first, last), 0.0
         self._ticked: float | None = None  # when the clock last moved, if it is playing
         self._shown, self._slider_due = first, 0.0
+        self._filmed = FilmedRoute.of(state.opened)
         if not moves(self._range):
             return
         with gui.add_folder("Time", order=0.5):
             self._slider = gui.add_slider("Moment", first, last, (last - first) / _STEPS, first)
             self._play, self._loop = gui.add_checkbox("Play", False), gui.add_checkbox("Loop", True)
             self._speed = gui.add_dropdown("Speed", list(SPEEDS), initial_value="1×")
+            hint = "One camera filmed this, so it looks right only from near where that was"
+            self._free = gui.add_checkbox(
+                "Free camera", False, visible=bool(self._filmed), hint=hint
+            )
         self._slider.on_update(wake := state.later(lambda client: None))
         self._play.on_update(wake)
 
     @property
     def is_playing(self) -> bool:
         return moves(self._range) and self._play.value
+
+    def holding(self, camera: Camera) -> Camera:
+        return camera if self._filmed is None or self._free.value else self._filmed.holding(camera)
 
     def stop_at(self, moment: float) -> None:
         if moves(self._range):
