@@ -8,7 +8,10 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from impasto import PrepareOptions, TrainOptions, api
+from impasto.data.prepare.project import _own_files
 from impasto.data.read import read_capture
+from impasto.data.sfm.fixed_cameras import PooledCorrespondences
+from impasto.data.sfm.job import RawPhoto
 from impasto.demo.photograph import photograph
 from impasto.demo.still_life import still_life
 from impasto.run.folder import Run
@@ -44,12 +47,29 @@ def test_a_camera_that_only_turns_gets_its_turns_and_its_focal_length(walk, tmp_
     turns = Rotation.from_rotvec(np.outer(np.arange(10), [0.005, 0.03, 0])).as_matrix()
     cameras = [replace(first, camera_from_world=turn @ first.camera_from_world) for turn in turns]
     pictures = [*map(crossed, photograph(still_life(), cameras), range(10))]
-    project = api.prepare(write_video(tmp_path / "a.mp4", pictures), tmp_path / "project", MOVING)
+    video = write_video(tmp_path / "a.mp4", [*pictures[:6], 255 - pictures[6][::-1], *pictures[6:]])
+    project = api.prepare(video, tmp_path / "project", MOVING)
+    assert project.left_out == ("frame_000006.jpg",) and "will be flat" in "".join(project.notes)
+    options = TrainOptions(method="dynamic", steps=20, resolution=96, max_gaussians=4000)
+    run = api.train(project.folder, tmp_path / "run", options).folder
+    assert api.export(run, tmp_path / "a.html").psnr > 25
     found = [photo.camera for photo in read_capture(project.folder).train]
     assert np.ptp([camera.eye for camera in found], axis=0).max() < 1e-9
     assert found[0].fx == pytest.approx(first.fx, rel=0.05)
     for camera, turn in zip(found, turns, strict=True):
         assert degrees_between(camera.rotation @ found[0].rotation.T, turn) < 0.8
+
+
+def test_every_moment_adds_matches_between_fixed_cameras(walk, tmp_path):
+    (tmp_path / "images").mkdir()
+    clips = [[RawPhoto(f"{c}{t}.png", 320, 240, c, time=t) for t in range(2)] for c in "ab"]
+    for clip, name in zip(clips, ("00.png", "01.png"), strict=True):
+        for photo, half in zip(clip, (np.s_[:, :160], np.s_[:, 160:]), strict=True):
+            (picture := np.array(Image.open(walk / "images" / name)))[half] = 128
+            Image.fromarray(picture).save(tmp_path / "images" / photo.name)
+    found = PooledCorrespondences(tmp_path, clips, tmp_path / "work", 1, lambda *_: None)
+    across = found.features[0].positions[found._matched_rows((0, 1))[:, 0], 0]
+    assert min((across < 150).sum(), (across > 170).sum()) > 50
 
 
 def test_fixed_cameras_are_put_on_one_clock_and_posed(walk, tmp_path):
@@ -61,6 +81,8 @@ def test_fixed_cameras_are_put_on_one_clock_and_posed(walk, tmp_path):
             pictures = [np.array(picture)] * (10 - start)
         write_video(folder / f"{name}.mp4", pictures, sound=sound[640 * start :])
     prepared = api.prepare(folder, tmp_path / "project", MOVING)
+    replaceable = _own_files(prepared.folder)
+    assert "sparse/0/images.bin" in replaceable and "transforms.json" not in replaceable
     assert any("0.20 s apart" in note for note in prepared.notes)
     found = {photo.name: photo.camera for photo in read_capture(prepared.folder).train}
     firsts = [

@@ -229,7 +229,8 @@ def test_levenberg_marquardt_follows_the_cpus(tmp_path, request):
     assert before + 0.5 < ours == pytest.approx(theirs, abs=0.1)
 
 
-def test_a_dynamic_run_trains_and_exports_on_the_device(tmp_path, request):
+def test_a_dynamic_run_trains_and_exports_on_the_device(tmp_path, request, monkeypatch):
+    monkeypatch.setattr("impasto.splat.dynamic.flow.LEAST_SIDE", 12)
     make_moving_capture(capture := tmp_path / "capture", moments=2, width=16, height=12)
     device, waits = request.getfixturevalue("emulated_gpu"), []
     options = TrainOptions(method="dynamic", steps=110, batch_size=2, max_gaussians=100)

@@ -65,6 +65,8 @@ def captures(tmp_path_factory):
 
 @pytest.fixture
 def tallied(captures, emulated_gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr("impasto.splat.dynamic.flow.LEAST_SIDE", 12)
+
     def run(overrides=None, **changes):
         options = TrainOptions(**{"steps": 16, "max_gaussians": 100, **changes})
         # Once in a run, photos with alpha have their exposures measured, on the host.

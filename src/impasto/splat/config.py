@@ -164,9 +164,7 @@ class DynamicConfig:
     velocity_lr: NonNegative = 0.3  # times the rate of the means
     entropy_weight: NonNegative = 0.001  # these two weigh means over the visible Gaussians
     consistency_weight: NonNegative = 0.1
-    flow_weight: NonNegative = (
-        0.5  # times each splat's absgrad; with 0, no optical flow is computed
-    )
+    flow_weight: NonNegative = 0.5  # times each splat's absgrad; with 0, no flow is computed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,5 +44,6 @@ def test_a_lag_is_found_through_another_microphone_and_its_noise(lag):
 def test_silence_a_hum_and_unrelated_sounds_have_no_lag():
     first, second = np.random.default_rng(0).normal(size=(2, 8 * RATE))
     hum = np.sin(2 * np.pi * 50 * np.arange(8 * RATE) / RATE)
-    for pair in ((first, second), (first, 0 * second), (first, second[:0]), (hum, hum[37:])):
+    hums = hum + 0.01 * first, (hum + 0.01 * second)[3700:]
+    for pair in ((first, second), (first, 0 * second), (first, second[:0]), hums):
         assert lag_between(*pair) is None

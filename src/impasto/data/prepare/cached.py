@@ -27,7 +27,7 @@ from impasto.data.sfm.job import Report
 
 PROJECTS = "prepared"
 # Raise it when the same source would give other photos or poses. No run depends on it.
-_REVISION = 3
+_REVISION = 4
 
 
 def key_of(source: Source, options: PrepareOptions) -> str:
@@ -35,7 +35,7 @@ def key_of(source: Source, options: PrepareOptions) -> str:
     files = [(file.name, file.digest) for file in every]
     maps = (path for file in source.photos if file.depth for path in file.depth[:2] if path)
     files += [(DEPTHS, digest_of(path, None)) for path in maps]
-    settings = [options.resolution, options.frames, *(["moving"] if options.dynamic else [])]
+    settings = [options.resolution, options.frames, *(["dynamic"] if options.dynamic else [])]
     content = json.dumps([_REVISION, settings, files]).encode()
     return hashlib.sha256(content).hexdigest()[:24]
 

@@ -122,8 +122,9 @@ def _own_files(project: Path) -> set[str]:
             f"Cannot tell which files of {project} to replace, as its {CONTENTS} is damaged. "
             "Remove the folder yourself, or choose another --out."
         ) from error
-    # Only a rig's photos have both a time and a camera of their own, and it has no COLMAP model.
-    is_rig = any(photo.device and photo.time is not None for photo in contents.photos)
+    # A rig's photos have both a time and a camera of their own, and it has no COLMAP model.
+    timed = any(photo.device and photo.time is not None for photo in contents.photos)
+    is_rig = timed and not contents.moving
     poses = [LONE_FILE] if is_rig else [f"{SPARSE}/0/{n}" for n in _MODEL_FILES + _RIG_FILES]
     photos = [f"{IMAGES}/{photo.name}" for photo in contents.photos]
     masks, picture = (
@@ -151,7 +152,7 @@ def gather(
 ) -> None:
     """The same source and options always give the same photos."""
     # The readers of video bring PyAV, which is slow to import.
-    moving = options.dynamic and bool(source.videos) and not source.photos
+    moving = options.dynamic and bool(source.videos) and not (source.photos or source.rig)
     if source.rig is not None or (moving and len(source.videos) > 1):
         require("av")
         from impasto.data.prepare.rig import gather_clips
@@ -224,12 +225,23 @@ def describe(source: Source, project: Path) -> Prepared:
     posed = {record.name for record in image_records}
     left_out = [photo.name for photo in contents.photos if photo.name not in posed]
     notes = [*contents.notes]
+    if contents.moving and _is_from_one_place(project):
+        notes.append(
+            "The camera stays in one place, so nothing measures depth and the scene will be flat. "
+            "For depth, walk as you film, or add cameras."
+        )
     if left_out:
         notes.append(
             f"Left out {len(left_out)} of {len(contents.photos)} photos that could not be posed. "
             f"{_explained(project)}"
         )
     return Prepared(project, tuple(sorted(posed)), tuple(left_out), tuple(notes))
+
+
+def _is_from_one_place(project: Path) -> bool:
+    """A tripod's frames are all put at the origin."""
+    images = read_images(project / SPARSE / "0" / "images.bin")
+    return not any(any(image.pose[4:]) for image in images)
 
 
 def _check_vacant(folder: Path, source: Source, *, overwrite: bool) -> None:

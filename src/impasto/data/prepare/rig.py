@@ -30,6 +30,7 @@ def gather_clips(
     starts, notes = starts_of(videos)
     seconds = max(video.seconds + start for video, start in zip(videos, starts, strict=True))
     interval = seconds / frame_count(options, seconds)
+    rate = max(video.rate for video in videos)  # one grid, so that the cameras share moments
     folders = frame_folders(source)
     if source.rig is not None:
         folders = [f"{Path(name).stem}/" for name in project_names(names, [False] * len(names))]
@@ -41,7 +42,7 @@ def gather_clips(
         first, taken = None, -1
         for index, (clock, frame) in enumerate(video.frames()):
             first = clock if first is None else first
-            time = round(clock - first + starts[number], 6)
+            time = round(round((clock - first + starts[number]) * rate) / rate, 6)
             slot = math.floor(time / interval + 1e-3) if interval > 0 else index
             if slot > taken:
                 name, taken = folder + frame_name(index), slot
@@ -52,12 +53,15 @@ def gather_clips(
                 if entry is not None:
                     frames.append(frame_of(f"{IMAGES}/{name}", _camera(entry, time)))
                 on_progress((number + min(1.0, time / (seconds or math.inf))) / len(videos))
+        if taken < 0:
+            notes.append(f"Left out {names[number]}, which ends before the last clip starts.")
         if video.damaged:
             notes.append(f"Part of {names[number]} is damaged or missing, and was skipped.")
+    cameras = len({photo.device for photo in photos})
     if source.rig is not None:
         with atomic_write(project / LONE_FILE) as file:
             file.write(json.dumps({"frames": frames}).encode())
-    return photos, [f"Took {len(photos):,} frames from {len(videos)} cameras.", *notes]
+    return photos, [f"Took {len(photos):,} frames from {cameras} cameras.", *notes]
 
 
 def _camera(entry: Entry, time: float) -> Camera:

@@ -20,12 +20,11 @@ def starts_of(videos: Sequence[Video]) -> tuple[list[float], list[str]]:
     Each is a whole number of its frames, so that clips of one rate share their moments.
     """
     sounds = [video.sound(RATE, MOST_SECONDS) for video in videos]
-    # Any one clip may be silent, or too far from the others, so each is tried as the reference.
-    best: list[float | None] = [None] * len(videos)
-    for reference in sounds:
-        if best.count(None) > len(videos) // 2:
-            lags = [0.0 if own is reference else lag_between(reference, own) for own in sounds]
-            best = min(best, lags, key=lambda own: own.count(None))
+    groups: list[dict[int, float]] = []
+    for first in range(len(videos)):
+        if not any(first in group for group in groups):
+            groups.append(_heard_with(first, sounds))
+    best = [max(groups, key=len).get(index) for index in range(len(videos))]
     lost = [video.path.name for video, lag in zip(videos, best, strict=True) if lag is None]
     if len(lost) >= len(videos) - 1:
         return [0.0] * len(videos), [
@@ -43,6 +42,17 @@ def starts_of(videos: Sequence[Video]) -> tuple[list[float], list[str]]:
     return starts, [*notes, unheard] if lost else notes
 
 
+def _heard_with(first: int, sounds: Sequence[NDArray[np.float32]]) -> dict[int, float]:
+    """The lags of all that match that one, or match another that does."""
+    lags, waiting = {first: 0.0}, [first]
+    for known in waiting:
+        for other in sorted(set(range(len(sounds))) - lags.keys()):
+            if (lag := lag_between(sounds[known], sounds[other])) is not None:
+                lags[other] = lags[known] + lag
+                waiting.append(other)
+    return lags
+
+
 def lag_between(first: NDArray[np.float32], second: NDArray[np.float32]) -> float | None:
     """The seconds into the first at which the second starts, if one lag stands out.
 
@@ -53,7 +63,8 @@ def lag_between(first: NDArray[np.float32], second: NDArray[np.float32]) -> floa
     size = fft.next_fast_len(len(first) + len(second), real=True)
     cross = fft.rfft(_faded(first), size) * fft.rfft(_faded(second), size).conj()
     strengths = np.abs(cross)
-    scores = np.abs(fft.irfft(cross / (strengths + 1e-3 * strengths.mean()), size))
+    # The floor keeps frequencies that neither has from being raised to the level of the rest.
+    scores = np.abs(fft.irfft(cross / (strengths + 0.02 * strengths.mean()), size))
     peak, reach = int(scores.argmax()), round(ECHO * RATE)
     rivals = np.roll(scores, reach - peak)[2 * reach :]
     if not len(rivals) or scores[peak] < LEAST_LEAD * rivals.max():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from impasto.core.camera import spread_indices
-from impasto.data.sfm import motion, tripod
+from impasto.data.sfm import failures, motion, tripod
 from impasto.data.sfm.correspondences import Correspondences, Matched, Search
 from impasto.data.sfm.fixed_cameras import pose_fixed_cameras
 from impasto.data.sfm.job import IMAGES, RawPhoto, Report
@@ -70,7 +70,8 @@ def pose_clips(
     if parallax >= LEAST_PARALLAX:
         posing = Attempt(project, photos, found, threads, report, on_model).run()
     if turns is not None and parallax < MOST_PARALLAX and not posing.is_enough(len(photos)):
-        return Posing(tripod.model_of(project, photos, turns), {})
+        lost = [photo.name for i, photo in enumerate(photos) if i not in turns.rotations]
+        return Posing(tripod.model_of(project, photos, turns), dict.fromkeys(lost, failures.WEAK))
     if posing.is_enough(len(photos)):
         return posing
     report = in_more_detail(report)

@@ -65,7 +65,7 @@ class Contents:
     depths: Sequence[str] = ()  # the paths in the project of depth maps and confidences that did
     failures: Mapping[str, str] = field(default_factory=dict)  # why each photo has no pose
     digests: Sequence[str] = ()  # of all the photos and videos that it came from
-    moving: bool = False  # whether its photos are clips of a moving scene, on one clock
+    moving: bool = False  # whether its photos are unposed clips of a moving scene, on one clock
 
     @classmethod
     def read(cls, project: Path) -> Contents:

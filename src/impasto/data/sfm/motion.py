@@ -18,7 +18,7 @@ Matches = Mapping[Pair, NDArray[np.uint32]]
 TOLERANCE = 1.2e-3  # of the longer side, by which a match may miss
 CELLS = 24  # along that side
 NEIGHBOURS, MOST_MISSES = 12, 0.2  # a feature moves if its neighbours' matches miss this often
-# Of a frame's more detailed blocks, the share that correlate: in the worst frame and a usual one.
+# Of a frame's more detailed blocks, the share that correlate: in a poor frame and a usual one.
 LEAST_CORRELATION, LEAST_STAYED = 0.7, (0.15, 0.4)
 _SIDE, _BLOCK = 640, 20  # pixels
 _FEWEST = 16
@@ -51,7 +51,7 @@ def is_fixed(frames: Sequence[Path]) -> bool:
         own = by_block(detail**2)
         correlations = by_block(detail * median) / np.sqrt(own * energies + 1e-6)
         stayed.append(np.mean(correlations[own >= np.median(own)] > LEAST_CORRELATION))
-    return bool(min(stayed) > LEAST_STAYED[0] and np.median(stayed) > LEAST_STAYED[1])
+    return bool((np.quantile(stayed, [0.1, 0.5]) > LEAST_STAYED).all())
 
 
 def _detail_of(path: Path) -> NDArray[np.float32]:

@@ -3,6 +3,7 @@
 Nothing then measures depth, so the points are put on a sphere round the camera.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -28,25 +29,31 @@ _FEWEST, _SAMPLED_PAIRS, _REWEIGHTINGS, _SWEEPS = 12, 40, 5, 8
 
 
 class Turns(NamedTuple):
-    rotations: Array  # [N, 3, 3], camera from world
+    rotations: dict[int, Array]  # camera from world, of the frames that could be matched
     focal: float
     parallax: float  # what turning leaves unexplained, in tolerances of a match
 
     @classmethod
     def none(cls, photos: Sequence[RawPhoto]) -> "Turns":
-        return cls(np.tile(np.eye(3), (len(photos), 1, 1)), USUAL_FOCAL * _side(photos[0]), 0.0)
+        return cls(
+            dict.fromkeys(range(len(photos)), np.eye(3)), USUAL_FOCAL * _side(photos[0]), 0.0
+        )
 
 
 def turns_of(
     photos: Sequence[RawPhoto], features: Sequence[Features], matches: Matches
 ) -> Turns | None:
-    """Those that explain the matches best, if every frame is matched with an earlier one."""
+    """Those that explain the matches best, if those join most of the frames."""
     photo, ends = photos[0], {}
     for (first, second), rows in matches.items():
         here, there = features[first].positions[rows[:, 0]], features[second].positions[rows[:, 1]]
         if len(kept := spread_out(here, photo)) >= _FEWEST:
             ends[first, second] = np.stack([here[kept], there[kept]]).astype(float)
-    if photo.panorama or {second for _, second in ends} != set(range(1, len(photos))):
+    joined = {min(ends, default=(0, 0))[0]}
+    for first, second in sorted(ends, key=max):
+        joined |= {second} if first in joined else set()
+    ends = {pair: own for pair, own in ends.items() if joined.issuperset(pair)}
+    if photo.panorama or len(joined) <= max(1, len(photos) / 2):
         return None
     widest = sorted(ends.values(), key=lambda own: -np.median(np.abs(own[0] - own[1])))
     sample = widest[: max(1, len(widest) // 4)][:: 1 + len(widest) // (4 * _SAMPLED_PAIRS)]
@@ -62,7 +69,7 @@ def turns_of(
     if np.median(np.linalg.norm(sample[0][0] - sample[0][1], axis=1)) < LEAST_TURN * focal:
         focal = USUAL_FOCAL * _side(photo)
     rays = {pair: _rays(own, photo, focal) for pair, own in ends.items()}
-    return Turns(_rotations(rays, len(photos)), focal, misses(focal) / tolerance_of(photo))
+    return Turns(_rotations(rays), focal, misses(focal) / tolerance_of(photo))
 
 
 def model_of(project: Path, photos: Sequence[RawPhoto], turns: Turns) -> Model:
@@ -72,12 +79,13 @@ def model_of(project: Path, photos: Sequence[RawPhoto], turns: Turns) -> Model:
     model.add_camera_with_trivial_rig(
         pycolmap.Camera(camera_id=1, model="SIMPLE_PINHOLE", params=lens, **size)
     )
-    for index, (own, rotation) in enumerate(zip(photos, turns.rotations, strict=True)):
-        image = pycolmap.Image(name=own.name, camera_id=1, image_id=index + 1)
+    for index, rotation in turns.rotations.items():
+        image = pycolmap.Image(name=photos[index].name, camera_id=1, image_id=index + 1)
         model.add_image_with_trivial_frame(
             image, pycolmap.Rigid3d(np.pad(rotation, ((0, 0), (0, 1))))
         )
-    sample = spread_indices(len(photos), _SAMPLED_PHOTOS)
+    posed = sorted(turns.rotations)
+    sample = [posed[place] for place in spread_indices(len(posed), _SAMPLED_PHOTOS)]
     positions, colours = zip(
         *(_grid_of(project / IMAGES / photos[i].name) for i in sample), strict=True
     )
@@ -100,15 +108,15 @@ def _grid_of(path: Path) -> tuple[Array, NDArray[np.uint8]]:
     return (places + 0.5) * scale, np.asarray(small).reshape(-1, 3)
 
 
-def _rotations(rays: dict[tuple[int, int], Array], count: int) -> Array:
+def _rotations(rays: dict[tuple[int, int], Array]) -> dict[int, Array]:
     """Each frame is fitted to those before it, and then again and again to all of its partners."""
-    partners: list[list[tuple[int, Array, Array]]] = [[] for _ in range(count)]
+    partners: defaultdict[int, list[tuple[int, Array, Array]]] = defaultdict(list)
     for (first, second), (here, there) in rays.items():
         partners[first].append((second, there, here))
         partners[second].append((first, here, there))
-    rotations = np.tile(np.eye(3), (count, 1, 1))
+    rotations = dict.fromkeys(sorted(partners), np.eye(3))
     for sweep in range(_SWEEPS):
-        for index in range(not sweep, count):
+        for index in sorted(partners)[not sweep :]:
             used = [own for own in partners[index] if sweep or own[0] < index]
             world = np.vstack([theirs @ rotations[other] for other, theirs, _ in used])
             rotations[index] = _fitted(world, np.vstack([ours for *_, ours in used]))[0]

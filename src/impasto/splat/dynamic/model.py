@@ -20,7 +20,6 @@ from impasto.splat.dynamic.flow import Flow, Flows
 from impasto.splat.dynamic.scene import RotorScene
 from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.model import Model, Snapshot, SplatGradients
-from impasto.splat.motion import Motion
 from impasto.splat.optimizer import Adam
 from impasto.splat.size_limits import LONGEST_LIFE
 
@@ -133,7 +132,7 @@ class DynamicModel(Model[MovingGaussians]):
         self.table.attributes[_LOCAL_VELOCITIES] = local
 
     def append(self, gaussians: Gaussians) -> None:
-        lasting = Motion.still(len(gaussians.means), LONGEST_LIFE, self.timeline.time_range)
+        lasting = self.timeline.still(len(gaussians.means), self.initial.depth)
         self.table.append(from_motion(gaussians, lasting, self.timeline.span))
 
     def always_faint(self, rows: Tensor, opacity: float) -> Tensor:

@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import SH_CONSTANT, MovingGaussians, take_rows
-from impasto.core.protocols import RenderOptions, ViewSource, view_within
+from impasto.core.protocols import Render, RenderOptions, ViewSource, view_within
 from impasto.core.random import random_key, uniform
 from impasto.core.view import Colour, View
 from impasto.splat.dynamic.flow import Flows
@@ -27,7 +27,7 @@ LEAST_ERROR = 0.07  # of a pixel's colour, on average over its channels
 MOST_A_PHOTO = 120
 WORST_MISMATCH = 25.0  # of 255, on average over the other photos; less than not being seen costs
 DEPTH_RANGE = (0.25, 2.0)  # of the typical depth
-IN_FRONT, NEAREST = 0.97, 0.8  # of the surface's depth and of the typical one, with no stereo
+IN_FRONT, NEAREST = 0.97, 0.8  # of the surface's depth and, from a tripod, of the typical one
 OPACITY, WIDTH = 0.3, 1.0  # the width is in pixels of the small photos
 
 
@@ -85,15 +85,8 @@ class Spawner:
         bounds = sent(self._depth * np.geomspace(*DEPTH_RANGE, 2 * stereo.DEPTHS + 1), image)
         draws = uniform(key, pixels, 1 + len(bounds))[:, 1:]
         depths = bounds[:-1] + bounds.diff() * draws[:, :1]
-        if not (
-            others := self._neighbours(photo, camera)
-        ):  # a tripod's photos say nothing of depth
-            surface = render.depth.flatten()[pixels].where(
-                render.alpha.flatten()[pixels] > 0.5, self._depth
-            )
-            depths = (
-                (IN_FRONT * surface).clamp_(min=NEAREST * self._depth)[:, None].expand_as(depths)
-            )
+        if not (others := self._neighbours(photo, camera)):
+            depths = self._in_front(render, pixels)[:, None].expand_as(depths)
         places = torch.stack([pixels % camera.width, pixels // camera.width], dim=1) + 0.5
         inverse = np.linalg.inv(projection_of(camera)[:, :3]).astype(np.float64)
         rays = pad(places, (0, 1), value=1) @ sent(inverse, image).T
@@ -110,11 +103,26 @@ class Spawner:
             wrong[pixels] & (least[:, 0] < max(1, WORST_MISMATCH * len(others))),
         )
 
+    def _in_front(self, render: Render, pixels: Tensor) -> Tensor:
+        """Depths that keep a thing in one piece, where no other photo can measure them."""
+        covered = render.alpha.flatten()[pixels] > 0.5
+        surface = render.depth.flatten()[pixels].where(covered, self._depth)
+        nearest = (
+            DEPTH_RANGE[0] if np.ptp(self._eyes, axis=0).max() > 1e-6 * self._depth else NEAREST
+        )
+        return (IN_FRONT * surface).clamp_(min=nearest * self._depth)
+
     def _small(self, photo: int) -> View:
         return view_within(self._views, photo, stereo.SIDE)
 
     def _neighbours(self, photo: int, camera: Camera) -> list[int]:
-        """The nearest in time, and then in space, of those that stand far enough away."""
+        """The nearest in time, and then in space, of those that stand far enough away.
+
+        One video has none: its frames would agree on a false depth for anything that moves.
+        """
+        is_video = self._flows is not None and self._flows.are_usual
+        if is_video and len(np.unique(self._times)) == len(self._times):
+            return []
         distances = np.linalg.norm(self._eyes - self._eyes[photo], axis=1)
         order = np.lexsort([distances, np.abs(self._times - camera.time)])
         others: list[int] = order[distances[order] > stereo.LEAST_BASELINE * self._depth].tolist()

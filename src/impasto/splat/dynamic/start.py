@@ -15,9 +15,7 @@ from impasto.splat.dynamic.conversion import from_motion
 from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.formats.file import SplatFile
 from impasto.splat.model import Model
-from impasto.splat.motion import Motion
 from impasto.splat.seeding.start import first_gaussians
-from impasto.splat.size_limits import LONGEST_LIFE
 from impasto.splat.table import GaussianTable
 
 
@@ -32,8 +30,7 @@ def start_dynamic(
     assert config.dynamic is not None
     first, initial = first_gaussians(_Viewpoints.of(views), init, config, setup, notify)
     timeline = Timeline.of(views.cameras, initial.depth, config.dynamic)
-    life = LONGEST_LIFE / config.dynamic.span
-    motion = first.motion or Motion.still(len(first.gaussians.means), life, timeline.time_range)
+    motion = first.motion or timeline.still(len(first.gaussians.means), initial.depth)
     moving = from_motion(first.gaussians, motion, timeline.span)
     own = MovingGaussians._make(array.to(setup.device) for array in moving)
     return make_model(GaussianTable.of(own, setup.group), initial, config, setup, timeline)

@@ -9,6 +9,8 @@ from impasto.core.camera import Camera
 from impasto.core.timing import TimeRange, fraction_of, range_of
 from impasto.splat.config import DynamicConfig
 from impasto.splat.dynamic.flow import are_frames, partners_of
+from impasto.splat.motion import Motion
+from impasto.splat.size_limits import LONGEST_LIFE
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,7 @@ class Timeline:
 
     def between(self, first: Camera, second: Camera) -> float:
         return self.length_at(second.time) - self.length_at(first.time)
+
+    def still(self, count: int, depth: float) -> Motion:
+        """With the longest life, in a scene of that typical depth."""
+        return Motion.still(count, LONGEST_LIFE * depth / self.span, self.time_range)

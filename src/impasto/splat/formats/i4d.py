@@ -24,11 +24,8 @@ from impasto.splat.formats import spz
 from impasto.splat.formats.file import FormatError, Packing, SplatFile, framing_of
 from impasto.splat.motion import LIVES_SHOWN, Motion
 
-SUFFIX, MAGIC, VERSION = (
-    ".i4d",
-    b"I4DS",
-    2,
-)  # a file of one part is also one of version 1, and says so
+# A file of one part is also one of version 1, and says so.
+SUFFIX, MAGIC, VERSION = ".i4d", b"I4DS", 2
 MOST_PARTS, PART_ROWS = 16, 10_000  # the second is the least in any but the first
 _HEADER = struct.Struct("<4sIII")  # the version, and the bytes of the description and the motion
 _ROW_BYTES = 15
