@@ -23,7 +23,8 @@ def assert_says_nothing(page, source):
     places = [settings["eye"], settings["target"], held.offset, *held.gaussians.means.tolist()]
     assert np.abs(places + ([held.framing.eye] if held.framing else [])).max() < 1000
     assert np.abs(settings.pop("limits")).max() < 1000 > np.abs(settings.pop("tour")["poses"]).max()
-    others = {"fieldOfView", "near", "background", "seconds", "length"}
+    assert np.abs((settings.pop("filmed") or {"poses": 0})["poses"]).max() < 1000
+    others = {"fieldOfView", "near", "background", "seconds", "lengths"}
     assert set(settings) == {"eye", "target", "up", *others}
     assert source.parent.name not in text and not re.search(rf"/{getpass.getuser()}\b", text)
 

@@ -75,7 +75,8 @@ def pose_clips(
     if posing.is_enough(len(photos)):
         return posing
     report = in_more_detail(report)
-    found = StillCorrespondences(project, photos, SECOND, work / "again", threads, report)
+    # With every feature this time, in case too many were taken to move.
+    found = Correspondences(project, photos, SECOND, work / "again", threads, report)
     again = Attempt(project, photos, found, threads, report, on_model).run()
     return min(posing, again, key=lambda own: len(own.failures))
 

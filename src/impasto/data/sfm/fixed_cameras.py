@@ -83,10 +83,8 @@ def pose_fixed_cameras(
     report: Report,
     on_model: Callable[[Model], None],
 ) -> Posing:
-    found, firsts = (
-        PooledCorrespondences(project, clips, work / "pooled", threads, report),
-        [c[0] for c in clips],
-    )
+    found = PooledCorrespondences(project, clips, work / "pooled", threads, report)
+    firsts = [clip[0] for clip in clips]
     model, failures = Attempt(project, firsts, found, threads, report, on_model).run()
     number = len(clips)
     for index, clip in enumerate(clips):

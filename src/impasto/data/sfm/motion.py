@@ -15,11 +15,13 @@ from impasto.data.sfm.pairs import Pair
 
 Matches = Mapping[Pair, NDArray[np.uint32]]
 
-TOLERANCE = 1.2e-3  # of the longer side, by which a match may miss
+TOLERANCE, SLACK = 1.2e-3, 0.015  # of the longer side and of its length, by which a match may miss
 CELLS = 24  # along that side
-NEIGHBOURS, MOST_MISSES = 12, 0.2  # a feature moves if its neighbours' matches miss this often
+# A feature moves if its neighbours' matches miss this much more often than the frame's usually do.
+NEIGHBOURS, MOST_MISSES = 12, 0.2
 # Of a frame's more detailed blocks, the share that correlate: in a poor frame and a usual one.
 LEAST_CORRELATION, LEAST_STAYED = 0.7, (0.15, 0.4)
+MOST_FALSE = 0.35  # of the cells, whose match misses, in a pair that counts
 _SIDE, _BLOCK = 640, 20  # pixels
 _FEWEST = 16
 
@@ -78,7 +80,7 @@ def moving_features(
             for index, own in zip(pair, rows.T, strict=True):
                 tried[index][own] += 1
                 missed[index][own] += misses
-    return [*map(_among_misses, features, tried, missed)]
+    return [*map(_among_misses, photos, features, tried, missed)]
 
 
 def _misses(
@@ -91,15 +93,20 @@ def _misses(
     if fundamental is None or len(fundamental) != 3:
         return None
     lines = cv2.computeCorrespondEpilines(first, 1, fundamental)[:, 0]
-    far: NDArray[np.bool_] = np.abs((lines[:, :2] * second).sum(axis=1) + lines[:, 2]) > tolerance
-    return far
+    # A feature that has come a long way has also changed, and is placed less well.
+    allowed = tolerance + SLACK * np.linalg.norm(first - second, axis=1)
+    far: NDArray[np.bool_] = np.abs((lines[:, :2] * second).sum(axis=1) + lines[:, 2]) > allowed
+    # Frames that are too far apart have mostly false matches, which say nothing of motion.
+    return far if far[rows].mean() < MOST_FALSE else None
 
 
 def _among_misses(
-    features: Features, tried: NDArray[np.float64], missed: NDArray[np.float64]
+    photo: RawPhoto, features: Features, tried: NDArray[np.float64], missed: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
     if len(matched := np.flatnonzero(tried)) <= NEIGHBOURS:
         return np.zeros(len(tried), bool)
     near = matched[KDTree(features.positions[matched]).query(features.positions, NEIGHBOURS)[1]]
-    moving: NDArray[np.bool_] = missed[near].sum(axis=1) > MOST_MISSES * tried[near].sum(axis=1)
+    rates = missed[near].sum(axis=1) / tried[near].sum(axis=1)
+    usual = np.median(rates[spread_out(features.positions, photo)])
+    moving: NDArray[np.bool_] = rates > usual + MOST_MISSES
     return moving

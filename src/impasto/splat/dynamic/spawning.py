@@ -107,9 +107,8 @@ class Spawner:
         """Depths that keep a thing in one piece, where no other photo can measure them."""
         covered = render.alpha.flatten()[pixels] > 0.5
         surface = render.depth.flatten()[pixels].where(covered, self._depth)
-        nearest = (
-            DEPTH_RANGE[0] if np.ptp(self._eyes, axis=0).max() > 1e-6 * self._depth else NEAREST
-        )
+        travels = np.ptp(self._eyes, axis=0).max() > 1e-6 * self._depth
+        nearest = DEPTH_RANGE[0] if travels else NEAREST
         return (IN_FRONT * surface).clamp_(min=nearest * self._depth)
 
     def _small(self, photo: int) -> View:

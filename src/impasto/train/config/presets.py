@@ -9,7 +9,7 @@ from impasto.splat.config import SplatConfig
 
 EVERY_PIXEL = nested({"splat.schedule": {"strided": (0.0, 0.0), "rough_until": 0.0}})
 
-# Lower rates and no cheap steps, for scenes that show each moment in few photos, or are fitted.
+# Lower rates, for scenes that show each moment in few photos, or are fitted.
 LOW_RATES = merged(
     EVERY_PIXEL,
     nested(
