@@ -113,6 +113,7 @@ def test_the_footprint_is_a_little_over_what_refining_takes(emulated_gpu, monkey
     make, views = about_to_refine(changes, 1500, 1500)
     with Scarcity() as scarcity:
         method = make()
+        method.model.table.gaussians.log_scales[:, 3:].clamp_(max=0)  # at worst, none is still
         count = method.step(views, 0.4, None)["gaussians"]
     assert 1 < footprint.bytes_a_gaussian(method.setup.config) * count / scarcity.peak < 1.4
 
