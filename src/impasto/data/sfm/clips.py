@@ -76,8 +76,8 @@ def pose_clips(
         return posing
     report = in_more_detail(report)
     # With every feature this time, in case too many were taken to move.
-    found = Correspondences(project, photos, SECOND, work / "again", threads, report)
-    again = Attempt(project, photos, found, threads, report, on_model).run()
+    every = Correspondences(project, photos, SECOND, work / "again", threads, report)
+    again = Attempt(project, photos, every, threads, report, on_model).run()
     return min(posing, again, key=lambda own: len(own.failures))
 
 
