@@ -16,6 +16,7 @@ from impasto.cuda.tuning import Tuning
 from impasto.demo.moving_capture import make_moving_capture
 from impasto.demo.still_capture import make_demo_capture
 from impasto.ops import backend
+from impasto.run.folder import DRAFTS, EDITS, TRIM
 from support import sanitised
 from support.captures import walk_capture
 from support.defaults import SMALL_BATCHES, changed_defaults
@@ -123,7 +124,9 @@ def run(capture, tmp_path_factory):
     """A finished run on `capture`. Tests that change it must copy it first."""
     folder = tmp_path_factory.mktemp("run")
     train(capture, folder, TrainOptions(steps=700, test_every=8, max_gaussians=3000))
-    return folder
+    yield folder
+    # Any of these would fail other tests, but only those that happen to follow in one process.
+    assert not [name for name in (DRAFTS, EDITS, TRIM) if (folder / name).exists()]
 
 
 @pytest.fixture(scope="session")

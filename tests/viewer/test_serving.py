@@ -250,8 +250,9 @@ def test_a_run_without_its_capture_compares_thumbnails(run, tmp_path):
         eventually(lambda: np.abs(next_picture(client) - expected).mean() < 3)
 
 
-def test_a_preview_flies_the_path(run):
-    with viewing(run) as served, closing(StandIn(served.address, *SIZE)) as client:
+def test_a_preview_flies_the_path(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    with viewing(copy) as served, closing(StandIn(served.address, *SIZE)) as client:
         start = next_picture(client)
         put(client, "Preview or stop")
         eventually(lambda: "two keyframes" in str(client.messages))
