@@ -22,9 +22,11 @@ class Poster:
         self._drawn: tuple[object, ...] = ()
 
     def update(self, state: ViewerState, *, training: bool = False, last: bool = False) -> None:
+        if self._path is None:
+            return
         began, now = time.monotonic(), (state.trim, state.opened.edits)
         edited = any(a is not b for a, b in zip(now, self._drawn or (None, None), strict=True))
-        if self._path is None or not (last or (began >= self._due and (training or edited))):
+        if not (last or (began >= self._due and (training or edited))):
             return
         self._drawn = now
         if training:

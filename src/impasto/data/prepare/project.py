@@ -97,12 +97,12 @@ def moved_beside(project: Path, run: Path) -> Path:
 
 
 def _explained(project: Path) -> str:
-    causes = by_cause(Contents.read(project).failures)
-    return f"{causes} {project / PICTURE} shows them, and the cameras. {_advice_for(project)}"
-
-
-def _advice_for(project: Path) -> str:
     contents = Contents.read(project)
+    causes, advice = by_cause(contents.failures), _advice_for(contents)
+    return f"{causes} {project / PICTURE} shows them, and the cameras. {advice}"
+
+
+def _advice_for(contents: Contents) -> str:
     several = contents.moving and len({photo.device for photo in contents.photos}) > 1
     return _ADVICE_FOR_CLIPS if several else ADVICE
 
@@ -188,7 +188,8 @@ def pose(source: Source, project: Path, report: Report, on_model: OnModel | None
         if model is None:
             raise ImpastoError(
                 f"Cannot pose {source.path}: no {FEWEST_PHOTOS} of its photos overlap enough, from "
-                f"places far enough apart. {by_cause(failures)} {_advice_for(project)}"
+                f"places far enough apart. {by_cause(failures)} "
+                f"{_advice_for(Contents.read(project))}"
             )
         with writing(project):
             (project / SPARSE).mkdir(exist_ok=True)
@@ -219,13 +220,12 @@ def has_its_photos(project: Path) -> bool:
 
 def describe(source: Source, project: Path) -> Prepared:
     contents = Contents.read(project)
-    image_records = (
-        contents.photos if source.rig else read_images(project / SPARSE / "0" / "images.bin")
-    )
-    posed = {record.name for record in image_records}
+    images = [] if source.rig else read_images(project / SPARSE / "0" / "images.bin")
+    posed = {record.name for record in (contents.photos if source.rig else images)}
     left_out = [photo.name for photo in contents.photos if photo.name not in posed]
     notes = [*contents.notes]
-    if contents.moving and _is_from_one_place(project):
+    # A tripod's frames are all put at the origin.
+    if contents.moving and not any(any(image.pose[4:]) for image in images):
         notes.append(
             "The camera stays in one place, so nothing measures depth and the scene will be flat. "
             "For depth, walk as you film, or add cameras."
@@ -236,12 +236,6 @@ def describe(source: Source, project: Path) -> Prepared:
             f"{_explained(project)}"
         )
     return Prepared(project, tuple(sorted(posed)), tuple(left_out), tuple(notes))
-
-
-def _is_from_one_place(project: Path) -> bool:
-    """A tripod's frames are all put at the origin."""
-    images = read_images(project / SPARSE / "0" / "images.bin")
-    return not any(any(image.pose[4:]) for image in images)
 
 
 def _check_vacant(folder: Path, source: Source, *, overwrite: bool) -> None:
