@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from impasto.core.arrays.splats import CENTRE
-from impasto.core.config import Beta, Count, Fraction
+from impasto.core.config import Count, Fraction
 from impasto.core.files.schema import Positive
 from impasto.core.gaussians import MovingGaussians
 from impasto.ops.reference.slicing import rotor_matrices
@@ -28,7 +28,6 @@ class DynamicStrategy(ClassicStrategy):
     name = "dynamic"
     needs = frozenset({"absgrad", "cap", "moving"})
 
-    prune_share: Beta = 0.0
     coherence: Fraction = 0.6  # of its gradient to its absgrad, above which it is split in time
     still_coherence: Fraction = 0.75  # the same for a still one, if the photos have no flow
     missed_flow: Fraction = 0.25  # of its absgrad, where it has not followed the flow if they do
