@@ -1,16 +1,28 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.26)
 project(impasto LANGUAGES CXX)
 
 option(IMPASTO_SANITIZE "Build test modules under ASan and UBSan instead of the product's" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
-if(APPLE)
-  message(WARNING "The kernels run on one thread on macOS, where torch ships its own OpenMP.")
-else()
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "The kernels need the vector types of GCC or Clang. On Windows, add "
+    "\"C++ Clang tools\" to Visual Studio.")
+endif()
+# cpu/kernels/team.h says why the other systems have threads of their own.
+string(COMPARE EQUAL ${CMAKE_SYSTEM_NAME} Linux on_linux)
+option(IMPASTO_OPENMP "Share torch's threads" ${on_linux})
+if(IMPASTO_OPENMP)
   find_package(OpenMP REQUIRED)
+  set(threads OpenMP::OpenMP_CXX)
+else()
+  find_package(Threads REQUIRED)
+  set(threads Threads::Threads)
 endif()
 
 set(package ${PROJECT_SOURCE_DIR}/src/impasto)
@@ -31,15 +43,22 @@ set_source_files_properties(${package}/cpu/kernels/module.cpp
 
 # One module for each instruction set: within one, the linker would merge their inline functions.
 function(add_kernels name lanes)
-  nanobind_add_module(_${name} NOMINSIZE NB_DOMAIN impasto_${name} NB_SUPPRESS_WARNINGS ${sources})
+  # nanobind's part that depends on Python's version comes as a package, so one wheel serves all.
+  nanobind_add_module(_${name} NOMINSIZE NB_DOMAIN impasto_${name} NB_SUPPRESS_WARNINGS
+    BACKEND_MODULE nanobind_backend ${sources})
   target_include_directories(_${name} PRIVATE ${package}/cpu/kernels ${package}/core)
   target_compile_definitions(_${name} PRIVATE IMPASTO_MODULE=_${name} IMPASTO_LANES=${lanes})
-  # GCC 12 reports the deliberately undefined values inside its own AVX-512 headers as uninitialised.
-  target_compile_options(_${name} PRIVATE -Wall -Wextra -Wno-psabi -Wno-uninitialized
-    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> $<$<CXX_COMPILER_ID:GNU>:--param=sra-max-scalarization-size-Ospeed=4096> -fno-math-errno -ffp-contract=fast ${ARGN})
-  if(OpenMP_CXX_FOUND)
-    target_link_libraries(_${name} PRIVATE OpenMP::OpenMP_CXX)
+  set(flags -Wall -Wextra -Wno-psabi -fno-math-errno -ffp-contract=fast ${ARGN})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC 12 takes the deliberately undefined values in its own AVX-512 headers for mistakes.
+    list(APPEND flags -Wno-uninitialized -Wno-maybe-uninitialized
+      --param=sra-max-scalarization-size-Ospeed=4096)
+  elseif(MSVC)  # which here is clang-cl, and takes Clang's own flags only with a prefix
+    list(APPEND flags -O3)
+    list(TRANSFORM flags PREPEND /clang:)
   endif()
+  target_compile_options(_${name} PRIVATE ${flags})
+  target_link_libraries(_${name} PRIVATE ${threads})
   if(IMPASTO_SANITIZE)
     set(sanitisers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
     target_compile_options(_${name} PRIVATE -Og -g1 ${sanitisers})

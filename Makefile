@@ -8,7 +8,7 @@ SET_UP := $(PYTHON) scripts/set_up.py
 # Two files at a time. Threads that spin while they wait would take each other's cores.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-all test-pythons test-oldest test-newest test-gpu-job gpu-bundle lint lint-player format
+.PHONY: demo test test-all test-pythons test-oldest test-newest test-gpu-job wheel gpu-bundle lint lint-player lint-windows format
 
 demo: .venv/.product
 	$(BIN)/impasto demo
@@ -19,16 +19,24 @@ test: .venv/.dev
 
 # What `make test` leaves out comes after it; `make test test-all` runs nothing twice.
 # xdist would start the files with the fewest tests last, and those are the slowest here.
-test-all: test .venv/.others lint-player
+test-all: test .venv/.others lint-player lint-windows
 	$(PYTEST) --no-loadscope-reorder -m exhaustive
 
-# Fresh installs, at both ends of the supported Pythons and of each dependency's range.
+# One wheel for every Python. pyproject.toml says why libgomp is left out.
+wheel: .venv/.dev
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --sdist --wheel --outdir build/wheel
+	PATH=$(abspath $(BIN)):$$PATH auditwheel repair --exclude libgomp.so.1 -w dist build/wheel/*.whl
+	$(BIN)/abi3audit --strict dist/*.whl
+	mv build/wheel/*.tar.gz dist
+
+# Fresh installs of it, at both ends of the supported Pythons and of each dependency's range.
 test-pythons: test-oldest test-newest
 
-test-oldest:
+test-oldest: wheel
 	python3.11 scripts/fresh_install.py --lowest
 
-test-newest:
+test-newest: wheel
 	python3.14 scripts/fresh_install.py
 
 # The GPU job from its bundle, with only what a borrowed machine has, on the stand-in device.
@@ -46,6 +54,10 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
 
+# For Windows, mypy knows which calls only Unix has.
+lint-windows: .venv/.dev
+	$(BIN)/mypy --strict --platform win32 --cache-dir .mypy_cache/win32 src
+
 lint-player: .venv/.others
 	build/node/node_modules/.bin/oxlint --deny-warnings src/impasto/export/player src/impasto/viewer \
 	  src/impasto/studio
@@ -54,6 +66,7 @@ lint-player: .venv/.others
 format: .venv/.dev
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
+	$(BIN)/python scripts/reference.py
 	$(BIN)/clang-format -i $(SOURCES)
 
 .venv/.product: pyproject.toml CMakeLists.txt $(KERNELS) | python

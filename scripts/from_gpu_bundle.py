@@ -23,7 +23,7 @@ BUNDLE = ROOT / "build" / "gpu-bundle"
 REQUIREMENTS = "requirements.txt"  # among the wheels
 _EXPECTED = {
     name: name.replace("_", "-")
-    for name in ("pip", "torch", "numpy", "scipy", "rich", "safetensors", "nanobind")
+    for name in ("pip", "torch", "numpy", "scipy", "rich", "safetensors", "psutil")
 } | {"PIL": "Pillow", "scikit_build_core": "scikit-build-core"}
 # CMakeLists.txt adds the AVX2 and AVX-512 modules on x86-64, which triples the time to build. Here
 # the CPU's kernels only check poses and the GPU's kernels.

@@ -33,6 +33,8 @@ _PACKAGES = {
     "filelock": (),  # torch brings one, which may be too old
     "lazy-loader": (),
     "msgspec": (),
+    "nanobind": (),  # the machine's may be too old
+    "nanobind-backend": (),
     "platformdirs": (),
     "zstandard": (),
     "gsplat": ("ninja",),

@@ -1,5 +1,6 @@
 import importlib
 import os
+import platform
 import shutil
 import sys
 from functools import partial
@@ -18,6 +19,7 @@ from impasto.demo.still_capture import make_demo_capture
 from impasto.ops import backend
 from impasto.run.folder import DRAFTS, EDITS, TRIM
 from support import sanitised
+from support.arm import arm_module
 from support.captures import walk_capture
 from support.defaults import SMALL_BATCHES, changed_defaults
 from support.device.hosted import Hosted
@@ -28,6 +30,8 @@ from support.viewer.browser import FLAGS
 # cpu/test_sanitisers.py reruns the conformance suite with this naming a folder of its own modules.
 SANITISED = os.environ.get("IMPASTO_TEST_MODULES")
 INSTRUCTION_SETS = sanitised.INSTRUCTION_SETS if SANITISED else runnable_instruction_sets()
+_EMULATES_ARM = not SANITISED and (sys.platform, platform.machine()) == ("linux", "x86_64")
+NEON = [pytest.param("neon", marks=pytest.mark.exhaustive)] * _EMULATES_ARM
 NO_GPU = backend.why_no_gpu()
 # Between them, the two tunings have every kernel that a GPU may choose.
 PLAIN = Tuning(segment=0, fused_mlp=False)
@@ -42,6 +46,8 @@ CUDA = [*(pytest.param(name, marks=pytest.mark.exhaustive) for name in EMULATED)
 
 
 def _cpu_kernels(instruction_set):
+    if instruction_set == "neon":
+        return CpuKernels(arm_module())
     if not SANITISED:
         return CpuKernels(load_module(instruction_set))
     if SANITISED not in sys.path:
@@ -49,12 +55,12 @@ def _cpu_kernels(instruction_set):
     return CpuKernels(importlib.import_module(f"_{instruction_set}"))
 
 
-@pytest.fixture(params=INSTRUCTION_SETS)
+@pytest.fixture(params=INSTRUCTION_SETS + NEON)
 def cpu_kernels(request):
     return _cpu_kernels(request.param)
 
 
-@pytest.fixture(params=INSTRUCTION_SETS + CUDA)
+@pytest.fixture(params=INSTRUCTION_SETS + NEON + CUDA)
 def kernels(request):
     """Each backend that this machine can run, taking and giving tensors on the host."""
     if request.param in ON_A_GPU:

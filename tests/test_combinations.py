@@ -17,7 +17,7 @@ from impasto.run.folder import Run
 from impasto.train.events import Stepped
 from support.storing import RUNS, STORED, capture_of
 
-pytestmark = pytest.mark.usefixtures("small_batches")
+pytestmark = [pytest.mark.usefixtures("small_batches"), pytest.mark.exhaustive]
 STILL, GAUSSIANS, FIELDS = "hold still", "is for Gaussians", "--method nerf"
 # Each option's refusal by --method splat, dynamic and nerf.
 OPTIONS = {
@@ -142,7 +142,7 @@ def interrupted_at_step_5(monkeypatch):
 
 
 @pytest.mark.usefixtures("interrupted_at_step_5")
-@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize(("kind", "method"), list(enumerate(["splat", "dynamic", "nerf"])))
 def test_a_method_with_each_option(stored, masked, tmp_path, capsys, kind, method, workers):
     for number, (flags, reasons) in enumerate(
@@ -172,3 +172,50 @@ def test_a_run_with_each_command(stored, tmp_path, capsys, name):
     )
     for number, (words, reasons) in enumerate(COMMANDS.items()):
         assert_works_unless(reasons[kind], words, capsys, out=tmp_path / str(number), **where)
+
+
+# Options whose only trace is in what is learned, with their refusals as in OPTIONS.
+CHANGING = {
+    "--no-exposure": (None, None, None),
+    "--seed 1": (None, None, None),
+    "--set data.random_background=never": (None, None, None),
+    "--config {config}": (None, None, None),
+    "--plugin {plugin}": (None, STILL, GAUSSIANS),
+    "--density vanilla": (None, STILL, GAUSSIANS),
+}
+PLUGIN = """
+from impasto.plugin import Regularizer
+
+class Shrink(Regularizer):
+    name = "shrink"
+
+    weight: float = 100.0
+
+    def forward(self, gaussians):
+        return gaussians.log_scales.sum(dim=1)
+"""
+
+
+@pytest.mark.usefixtures("interrupted_at_step_5")
+@pytest.mark.parametrize(("kind", "method"), list(enumerate(["splat", "dynamic", "nerf"])))
+def test_an_option_changes_what_is_learned_and_outlasts_a_resume(
+    masked, tmp_path, capsys, kind, method
+):
+    names = {"data": masked, "config": tmp_path / "config.json", "plugin": tmp_path / "shrink.py"}
+    names["config"].write_text('{"data": {"background": [0, 1, 0]}}')
+    names["plugin"].write_text(PLUGIN)
+
+    def learned(flags, reason=None):
+        out, train = tmp_path / "run", "train {data} --out {out}"
+        words = f"{train} --overwrite --method {method} --steps 12 {flags}"
+        assert_works_unless(reason, words, capsys, INTERRUPTED, out=out, **names)
+        if reason is not None:
+            return None
+        again = flags if "--plugin" in flags else ""
+        assert_works_unless(None, f"{train} --resume {again}", capsys, out=out, **names)
+        tensors = Run.open(out).load_shards()[0][0].tensors
+        return tensors["cell0.table" if method == "nerf" else "log_scales"].numpy().tobytes()
+
+    usual = learned("")
+    assert learned("") == usual
+    assert [flags for flags, why in CHANGING.items() if learned(flags, why[kind]) == usual] == []

@@ -133,3 +133,25 @@ def test_the_gradient_is_that_of_the_loss(tmp_path):
     loss = 0.1**0.3 * (confidence * (planes[4] / planes[3] / given).log().abs()).mean()
     assert float(figures[0]) == pytest.approx(loss.item(), rel=1e-5)
     torch.testing.assert_close(gradient, torch.autograd.grad(loss, planes)[0], rtol=1e-4, atol=0)
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(
+    ("options", "workers"),
+    [
+        ({"method": "nerf"}, 1),
+        ({"surface": True, "elastic": True}, 1),
+        ({"optimizer": "lm"}, 1),
+        pytest.param({}, 2, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_maps_reach_other_methods(tmp_path, options, workers):
+    data, runs = with_maps(tmp_path / "data"), []
+    for depth in (True, False):
+        settings = TrainOptions(steps=8, depth=depth, **options)
+        runs.append(
+            Run.open(api.train(data, tmp_path / str(depth), settings, workers=workers).folder)
+        )
+    assert [run.manifest.frame.metres for run in runs] == [pytest.approx(UNIT, rel=0.005), None]
+    used, ignored = (api.load_scene(run.folder).bounds() for run in runs)
+    assert not np.allclose(used, ignored)

@@ -30,6 +30,7 @@ def test_each_format_reports_its_size_and_likeness_and_opens_again(run, tmp_path
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.exhaustive
 def test_a_size_is_filled_and_never_passed(run, tmp_path, suffix):
     sizes = (65_000, 90_000) if suffix == ".html" else (25_000, 45_000)
     small, large = (

@@ -1,14 +1,24 @@
-"""What needs a library that an install with --no-deps may lack says so in one line."""
+"""What needs a library that is not installed says so in one line."""
 
+import re
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from impasto import ImpastoError, api
+from impasto.core.system.libraries import LIBRARIES
 from impasto.data.depth.files import read_values
 from impasto.data.images import decoding as images
-from impasto.data.poses.point_cloud import read_point_cloud
+
+PACKAGES = {
+    "cv2": "opencv-python-headless",
+    "pillow_heif": "pillow-heif",
+    "OpenEXR": '"impasto[depth]"',
+    "lzfse": '"impasto[depth]"',
+}
 
 
 def heif(folder):
@@ -35,7 +45,6 @@ def photos(folder):
         ("av", video),
         ("av", lambda folder: api.render(folder, folder / "a.mp4")),
         ("pillow_heif", heif),
-        ("plyfile", lambda folder: read_point_cloud(folder / "points.ply")),
         ("OpenEXR", lambda folder: read_values(folder / "a.exr", portrait=False)),
         ("lzfse", lambda folder: read_values(folder / "a.depth", portrait=False)),
         ("pycolmap", photos),
@@ -47,6 +56,14 @@ def photos(folder):
 )
 def test_the_message_names_the_package(module, use, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    package = {"cv2": "opencv-python-headless", "pillow_heif": "pillow-heif"}.get(module, module)
+    package = re.escape(PACKAGES.get(module, module))
     with pytest.raises(ImpastoError, match=rf"^[^\n]*`pip install {package}`\.$"):
         use(tmp_path)
+
+
+def test_each_remedy_would_install_its_package():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    lists = {None: project["dependencies"], **project["optional-dependencies"]}
+    for package, _, extra in LIBRARIES.values():
+        assert package.lower() in [re.match(r"[\w-]+", each)[0] for each in lists[extra]]
+    assert {library.extra for library in LIBRARIES.values()} == lists.keys() - {"dev"}

@@ -19,6 +19,8 @@ from impasto.train.events import Notice, Stepped, Working
 from support.captures import write_video
 from support.resuming import stopping_at
 
+pytestmark = pytest.mark.exhaustive
+
 SHORT = TrainOptions(steps=300, test_every=5, max_gaussians=4000, resolution=160)
 
 

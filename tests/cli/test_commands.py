@@ -64,6 +64,7 @@ def test_a_terminal_gets_a_bar(capture, tmp_path):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.exhaustive
 def test_a_run_stopped_by_a_signal_resumes_to_the_same_bytes(capture, tmp_path, blow):
     out = tmp_path / "stopped"
     # The killed run saves after every step, so the signal is likely to land in a write.

@@ -60,3 +60,12 @@ def test_a_sleeping_team_makes_torchs_threads_sleep_between_operations():
     names = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "OMP_NUM_THREADS")
     environment = {name: value for name, value in os.environ.items() if name not in names}
     assert int(subprocess.check_output([sys.executable, "-c", SLEEPS], env=environment)) > 250
+
+
+def test_the_kernels_bring_no_openmp_of_their_own():
+    code = (
+        "import torch; before = open('/proc/self/maps').read().count('libgomp');"
+        "import impasto.cpu._baseline;"
+        "assert open('/proc/self/maps').read().count('libgomp') == before > 0"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -26,6 +26,7 @@ def own_cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])
+@pytest.mark.exhaustive
 def test_every_kernel_compiles_with_no_warnings_and_no_spills(architecture):
     def build(file):
         return Compiler().compile(file, CompileTarget(architecture, True), "--ptxas-options=-v")

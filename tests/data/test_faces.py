@@ -8,11 +8,12 @@ import pytest
 
 from impasto.data.faces import DOWN, faces_of
 from impasto.data.images.tripod import with_tripods
-from impasto.data.lens_projection import colmap_camera, project
+from impasto.data.lens_projection import project
 from impasto.data.lenses import LENS_MODELS, Lens
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
 from support import room
+from support.other_tools import colmap_camera
 
 CAMERA = room.walk(2)[1]
 FISHEYES = [model for model in LENS_MODELS if model.n_focals and not model.perspective]

@@ -80,6 +80,7 @@ def test_in_parts_it_is_the_same_scene(moving_run, file, tmp_path, monkeypatch):
         read_splat_file(parted)
 
 
+@pytest.mark.exhaustive
 def test_it_can_be_made_small_and_stood_upright(moving_run, file, tmp_path):
     limit = file.stat().st_size // 3
     small = api.export(file, tmp_path / "small.i4d", ExportOptions(max_size=str(limit)))

@@ -24,6 +24,8 @@ from support.scenes import random_gaussians
 from support.splat_files import write_splats
 from support.viewer.browser import guarded, psnr_between, screen, until
 
+pytestmark = pytest.mark.exhaustive
+
 SIZE = 480, 360
 
 

@@ -27,6 +27,8 @@ from impasto.splat.formats.table import read_splat_file
 from support.captures import moved_capture
 from support.splat_files import read_page
 
+pytestmark = pytest.mark.exhaustive
+
 CROP = Box(np.zeros(3), np.eye(3), np.full(3, 1.5))
 PLACE = np.array([512340.0, 5432100, 0])
 SECRET = "jane-doe"
@@ -155,7 +157,6 @@ def test_a_field_and_points_hold_no_place_name_or_path(field_run, tmp_path):
     assert np.abs(read_point_cloud(points.path).positions).max() < 100
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("suffix", [".obj", ".ply", ".glb"])
 def test_a_mesh_holds_no_place_name_or_path(run, tmp_path, suffix):
     source = placed_at(run, tmp_path / SECRET)

@@ -1,7 +1,7 @@
 """The whole GPU job from its bundle, on the stand-in device. Only `make test-gpu-job` runs this.
 
-The job's Python has none of viser, PyAV, pillow-heif, pycolmap, plyfile, trimesh and websockets, so
-this also shows that no method needs them. Nothing here looks at a time.
+The job's Python has none of viser, PyAV, pillow-heif, pycolmap, trimesh and websockets, so this
+also shows that no method needs them. Nothing here looks at a time.
 """
 
 import os
@@ -18,10 +18,8 @@ from impasto.demo.still_capture import make_demo_capture
 from support.device.borrowed_machine import ROOT, make_python, reusing_objects
 from support.emulator import library
 
-ABSENT = (
-    "viser av cv2 pillow_heif pycolmap plyfile trimesh websockets impasto tyro zstandard gsplat"
-)
-ABSENT += " cachetools lazy_loader msgspec platformdirs"
+ABSENT = "viser av cv2 pillow_heif pycolmap trimesh websockets impasto tyro zstandard gsplat"
+ABSENT += " cachetools lazy_loader msgspec platformdirs nanobind nanobind_backend"
 NUMBER = r"[\d,.]+"
 
 

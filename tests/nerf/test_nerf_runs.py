@@ -49,6 +49,7 @@ def test_an_object_on_nothing_gets_a_box_and_leaves_the_background_alone(tmp_pat
 
 
 @pytest.mark.parametrize("changes", KINDS.values(), ids=KINDS)
+@pytest.mark.exhaustive
 def test_each_kind_learns_and_its_file_draws_the_same(capture, tmp_path, changes):
     folder = api.train(capture, tmp_path / "run", replace(OPTIONS, **changes)).folder
     assert (

@@ -28,6 +28,7 @@ from support.scenes import FORMS, REFERENCE, doubled, lens_for, noise, random_ga
 
 @pytest.mark.parametrize("antialiased", [False, True])
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.exhaustive
 def test_gradients_match_finite_differences(form, antialiased):
     gaussians = FORMS[form](doubled(random_gaussians(9, seed=4, size=-1.0)))
     raster = lens_for(9, 7, antialiased=antialiased)

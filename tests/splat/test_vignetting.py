@@ -119,6 +119,7 @@ def test_photos_share_a_lens_if_their_fields_of_view_are_alike():
 
 
 @pytest.mark.parametrize("method", ["splat", "nerf"])
+@pytest.mark.exhaustive
 def test_each_lens_has_its_own_strength(capture, darkened, tmp_path, small_batches, method):
     copy = shutil.copytree(darkened, tmp_path / "capture")
     model = pycolmap.Reconstruction(copy / "sparse" / "0")

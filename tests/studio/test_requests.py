@@ -17,6 +17,8 @@ from impasto.cli.main import run as command
 from impasto.run.folder import Run, exclusive
 from support.processes import listening_addresses, wait_for
 
+pytestmark = pytest.mark.exhaustive
+
 
 @pytest.fixture(scope="module")
 def studio(tmp_path_factory):

@@ -15,3 +15,11 @@ def gltf_faults(path):
     """The Khronos validator's errors and warnings."""
     issues = json.loads(subprocess.check_output(["node", "-e", VALIDATE, path], cwd=PACKAGES))
     return [message for message in issues["messages"] if message["severity"] < 2]
+
+
+def colmap_camera(lens):
+    from impasto.data.poses.colmap_library import pycolmap
+
+    return pycolmap.Camera(
+        model=lens.model.name, width=lens.width, height=lens.height, params=lens.parameters
+    )

@@ -87,6 +87,7 @@ def test_a_wrong_key_is_refused_with_the_nearest(wrong, right):
     ],
     ids=str,
 )
+@pytest.mark.exhaustive
 def test_no_value_of_any_setting_escapes_as_another_error(options):
     config = resolved(**options)
     for key, usual in flattened(config.to_json()).items():
@@ -202,6 +203,7 @@ def test_a_typed_option_overrules_a_file_even_at_its_default(capture, tmp_path, 
         "data.random_background=never",
     ],
 )
+@pytest.mark.exhaustive
 def test_a_setting_changes_the_result(capture, tmp_path, change):
     means = []
     for name, extra in (("usual", []), ("changed", ["--set", change])):
@@ -211,6 +213,7 @@ def test_a_setting_changes_the_result(capture, tmp_path, change):
     assert means[0].shape != means[1].shape or (means[0] != means[1]).any()
 
 
+@pytest.mark.exhaustive
 def test_the_papers_preset_grows_with_no_cap_resets_opacities_and_learns(capture, tmp_path):
     events, options = [], TrainOptions(steps=1000, test_every=8, sh_degree=0)
     api.train(capture, run := tmp_path / "run", options, preset="3dgs", **stopping_at(100))

@@ -18,6 +18,8 @@ from impasto.train.events import Started
 from support.processes import children_of, is_alive, listening_addresses, wait_for
 from support.resuming import stopping_at
 
+pytestmark = pytest.mark.exhaustive
+
 OPTIONS = TrainOptions(steps=700, test_every=8, max_gaussians=3000)  # those of the fixture `run`
 SILENCE = 10  # seconds; a --worker-timeout that no step or checkpoint of a busy machine reaches
 
@@ -64,7 +66,6 @@ def test_scoring_and_ply_export_never_join_the_shards(shared_run, tmp_path, monk
     assert torch.allclose(turned.means, read_splat_file(right).gaussians.means, atol=1e-4)
 
 
-@pytest.mark.exhaustive
 def test_a_moving_scene_shards_from_another_run(moving_capture, moving_run, tmp_path):
     options = TrainOptions(method="dynamic", steps=300, max_gaussians=4100, init=moving_run)
     folder = api.train(moving_capture, tmp_path / "run", options, workers=2).folder
@@ -93,7 +94,6 @@ class Peeping:
         self.saved = self.draw()
 
 
-@pytest.mark.exhaustive
 def test_a_field_trains_by_the_clock_while_it_is_watched(capture, tmp_path, monkeypatch):
     options, events = TrainOptions(method="nerf", time_budget=900, test_every=8, hash_bits=10), []
     viewer, clock = Peeping(), time.monotonic
@@ -126,7 +126,6 @@ def test_what_cannot_be_shared_is_refused_at_once(capture, tmp_path, changes, re
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("victim", "blow", "message"),
     [

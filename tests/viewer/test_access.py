@@ -260,6 +260,7 @@ def test_the_page_talks_to_no_other_server_and_sends_no_referer(page, public, ne
 
 
 @pytest.mark.parametrize("options", [ANY_PORT, EVERYWHERE], ids=["loopback", "everywhere"])
+@pytest.mark.exhaustive
 def test_the_address_works_through_a_tunnel_and_after_a_reload_or_a_break(page, splats, options):
     def snapshot():
         with page.expect_download() as download:

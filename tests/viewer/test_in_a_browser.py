@@ -24,6 +24,8 @@ from support.cropping import NOWHERE, aside, cropped
 from support.viewer.browser import guarded, psnr_between, screen, until
 from support.viewer.viewing import training, viewing
 
+pytestmark = pytest.mark.exhaustive
+
 WIDTH, HEIGHT = 900, 600
 CURVES_IN_VIEW = """Object.values(window.__viserTestpoints?.uplots ?? {}).map(
     ({chart}) => chart.data[1][0] > 0 && chart.data[0].at(-1) <= chart.scales.x.max)"""

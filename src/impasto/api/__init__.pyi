@@ -1,3 +1,4 @@
+from .cache import cache
 from .compare import compare
 from .demo import demo
 from .doctor import doctor
@@ -19,6 +20,7 @@ from .train import resolve_config, train
 from .view import open_viewer, view
 
 __all__ = [
+    "cache",
     "compare",
     "demo",
     "doctor",

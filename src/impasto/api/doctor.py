@@ -10,20 +10,13 @@ import torch
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.cache_folder import FOLDER_VARIABLE, cache_folder
+from impasto.core.system.libraries import LIBRARIES, Library
 from impasto.cuda.backend import CudaKernels
 from impasto.cuda.compiler import Compiler
 from impasto.cuda.tuning import Tuning
 from impasto.ops import backend
 from impasto.ops.checks.selfcheck import FAMILIES, failures
 from impasto.ops.reference import ReferenceKernels
-
-_EXTRAS = {
-    "gsplat": "--backend gsplat",
-    "fast_simplification": "--mesh --faces",
-    "xatlas": "--mesh --texture",
-    "tensorboard": "--tensorboard",
-    "transformers": "`embed`",
-}
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,7 @@ def doctor() -> Diagnosis:
             _cache(),
             _attempt("CUDA kernels", _check_gpu),
         ]
-    findings += [_extra(name, use) for name, use in _EXTRAS.items()]
+    findings += [_extra(library) for library in LIBRARIES.values() if library.extra]
     return Diagnosis(str(backend.choose_device()), tuple(findings))
 
 
@@ -101,8 +94,8 @@ def _cache() -> Finding:
     return Finding("Kernel cache", "absent", f"no folder can be written. {remedy}")
 
 
-def _extra(name: str, use: str) -> Finding:
+def _extra(library: Library) -> Finding:
     try:
-        return Finding(name, "ok", importlib.metadata.version(name))
+        return Finding(library.package, "ok", importlib.metadata.version(library.package))
     except importlib.metadata.PackageNotFoundError:
-        return Finding(name, "absent", f"only {use} needs it: `pip install {name}`.")
+        return Finding(library.package, "absent", f"{library.purpose} needs it. {library.remedy}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from impasto.api.load import Source, as_path_or_splats
+from impasto.api.unused import note_unused_in_export
 from impasto.core.errors import ImpastoError
 from impasto.core.options import BackendName, DeviceName, ExportOptions, UpName
 from impasto.core.protocols import Scene
@@ -45,6 +46,7 @@ def export(
 ) -> Exported:
     """Write a run, a splat file or Gaussians, in the format that the end of `out`'s name says."""
     options = options or ExportOptions()
+    note_unused_in_export(options, listener, source, out)
     path = Path(out)
     if is_streamed(path):
         opening = partial(_opened, source, options, up, device, backend)
@@ -75,6 +77,7 @@ def export_site(
 ) -> Exported:
     """Write a folder for any static host: a streamed SOG, and SuperSplat Viewer to show it."""
     options = options or ExportOptions()
+    note_unused_in_export(options, listener, source, out)
     opening = partial(_opened, source, options, up, device, backend)
     return _streamed(opening, Path(out), options, listener, as_site=True, overwrite=overwrite)
 
@@ -93,6 +96,7 @@ def export_sequence(
 ) -> list[Exported]:
     """Write a moving scene at evenly spaced times: scene.spz as scene_0000.spz and so on."""
     options = options or ExportOptions()
+    note_unused_in_export(options, listener, source, out)
     if options.time is not None:
         raise ImpastoError("--time and --sequence both choose the moments. Give only one.")
     if not 2 <= frames <= MOST_FRAMES:
@@ -130,6 +134,7 @@ def export_mesh(
     from impasto.export.surface import mesh_file  # splats should not wait for trimesh
 
     options = options or ExportOptions()
+    note_unused_in_export(options, listener, source, out, of_surface=True)
     without_a_player(options).check_suit_a_mesh()
     opened = _opened(source, options, up, device, backend, as_mesh=True)
     opened, scene = _for_a_surface(opened, options, listener)
@@ -151,6 +156,7 @@ def export_points(
 ) -> points.ExportedPoints:
     """Write coloured points on the surface of a run or a file, as a PLY."""
     options = options or ExportOptions()
+    note_unused_in_export(options, listener, source, out, of_surface=True)
     without_a_player(options).check_suit_a_mesh()
     opened = _opened(source, options, up, device, backend)
     opened, scene = _for_a_surface(opened, options, listener)
@@ -173,6 +179,7 @@ def export_field(
 ) -> field_file.ExportedField:
     """Write a run of `--method nerf` as a .nerf file, which `view` and `render` open."""
     options = options or ExportOptions()
+    note_unused_in_export(options, listener, source, out)
     opened = _opened(source, options, up, device, backend)
     opened, scene = _chosen(opened, options, listener)
     report = partial(reporter(listener), "Fitting the field to its crop")

@@ -8,6 +8,12 @@ from impasto.core.files.atomic import atomic_write, require_utf8, writing
 from impasto.core.files.confinement import confine
 from impasto.core.files.naming import printable
 from impasto.core.system.access import Access, listen, page_headers
+from impasto.core.system.children import (
+    DETACHED,
+    interrupt_main_thread,
+    kill_tree,
+    when_input_closes,
+)
 from impasto.core.system.out_of_memory import is_out_of_memory
 from impasto.data.archives import SUFFIXES as ARCHIVE_SUFFIXES
 from impasto.data.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES
@@ -26,6 +32,7 @@ from impasto.train.events import (
 
 __all__ = [
     "ARCHIVE_SUFFIXES",
+    "DETACHED",
     "PHOTO_SUFFIXES",
     "VIDEO_SUFFIXES",
     "Access",
@@ -39,8 +46,10 @@ __all__ = [
     "Working",
     "atomic_write",
     "confine",
+    "interrupt_main_thread",
     "is_out_of_memory",
     "is_run",
+    "kill_tree",
     "listen",
     "page_headers",
     "printable",
@@ -49,6 +58,7 @@ __all__ = [
     "save_map",
     "summary_of",
     "thumbnail_of",
+    "when_input_closes",
     "writing",
 ]
 

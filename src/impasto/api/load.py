@@ -44,6 +44,7 @@ def load_capture(
 
 
 def load_config(run: str | PathLike[str]) -> Config:
+    """The settings that a run began with."""
     return Run.open(Path(run)).config
 
 

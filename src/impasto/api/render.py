@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from impasto.api.unused import note_unused
 from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.framing import field_of_view
@@ -75,6 +76,7 @@ def render(
     else:
         video.check_target(target, overwrite=overwrite, transparent=options.is_transparent)
     opened = OpenedScene.open(Path(source), choose_device(device), backend, up, spz_axes)
+    note_unused(options, spz_axes, listener, source)
     name = "black" if options.is_transparent else options.background
     colour = None if name is None else parse_colour(name)
     if options.time is not None:

@@ -3,21 +3,15 @@
 import json
 import os
 import sys
-import threading
 from pathlib import Path
 
 from impasto.api.train import run_rank
 from impasto.core.distributed.group import WorkerLostError
 from impasto.core.errors import ImpastoError
 from impasto.core.system.allocator import hold_freed_memory
+from impasto.core.system.children import when_input_closes
 from impasto.train.distributed.workers import READY, joined
 from impasto.train.job import Job
-
-
-def _end_with_the_leader() -> None:
-    while os.read(0, 1):
-        pass
-    os._exit(0)
 
 
 def main() -> None:
@@ -25,7 +19,7 @@ def main() -> None:
     print(READY, flush=True)
     os.dup2(2, 1)  # nobody reads the pipe again, and it would fill
     orders = json.loads(sys.stdin.readline() or sys.exit())
-    threading.Thread(target=_end_with_the_leader, daemon=True).start()
+    when_input_closes(lambda: os._exit(0))
     rank, store = orders["rank"], Path(orders["store"])
     try:
         with joined(

@@ -2,12 +2,13 @@
 
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tyro
 
 from impasto.cli import (
     WORDS,
+    cache,
     compare,
     demo,
     doctor,
@@ -26,25 +27,28 @@ from impasto.core.errors import ImpastoError
 from impasto.core.system.out_of_memory import is_out_of_memory
 from impasto.core.system.process import tune_process
 
+COMMANDS: dict[str, Callable[..., int]] = {
+    "studio": studio.main,
+    "demo": demo.main,
+    "prepare": prepare.main,
+    "train": train.main,
+    "eval": evaluate.main,
+    "compare": compare.main,
+    "view": view.main,
+    "export": export.main,
+    "render": render.main,
+    "embed": embed.main,
+    "query": query.main,
+    "doctor": doctor.main,
+    "cache": cache.main,
+}
+
 
 def run(arguments: Sequence[str] | None = None) -> int:
     WORDS.set(tuple(sys.argv[1:] if arguments is None else arguments))
     try:
         status: int = tyro.extras.subcommand_cli_from_dict(
-            {
-                "studio": studio.main,
-                "demo": demo.main,
-                "prepare": prepare.main,
-                "train": train.main,
-                "eval": evaluate.main,
-                "compare": compare.main,
-                "view": view.main,
-                "export": export.main,
-                "render": render.main,
-                "embed": embed.main,
-                "query": query.main,
-                "doctor": doctor.main,
-            },
+            COMMANDS,
             prog="impasto",
             description="Train Gaussian splats and radiance fields from photos or video.",
             args=list(train.with_one_setting_each(WORDS.get())),

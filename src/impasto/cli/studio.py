@@ -1,4 +1,3 @@
-import signal
 import sys
 from pathlib import Path
 
@@ -6,6 +5,7 @@ from tyro.conf import Positional
 
 from impasto.cli.console import report, say
 from impasto.core.options import ServerOptions
+from impasto.core.system.children import block_termination
 from impasto.core.system.libraries import require
 from impasto.core.system.process import tune_process
 
@@ -31,7 +31,7 @@ def main(server: ServerOptions, folder: Positional[Path] = Path("runs")) -> int:
 if __name__ == "__main__":  # the studio's children: train|view FOLDER NAME
     # A shutdown sends it to every process. The server must be the one to say when to stop, or it
     # would take the job for one that the user had ended.
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    block_termination()
     tune_process()  # before torch is imported
     from impasto.studio import projects, worker
 

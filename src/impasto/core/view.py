@@ -86,8 +86,8 @@ def slopes_of(camera: Camera, device: torch.device | str = "cpu") -> tuple[Tenso
 
 def squared_slopes(camera: Camera, device: torch.device | str = "cpu") -> Tensor:
     """[H, W]: the squared tangent of the angle between each pixel's ray and the optical axis."""
-    x, y = (torch.arange(n, device=device) + 0.5 for n in (camera.width, camera.height))
-    return squared_slopes_at(camera, x, y[:, None])
+    x, y = slopes_of(camera, device)
+    return x.square() + y.square()
 
 
 def squared_slopes_at(camera: Camera, x: Tensor, y: Tensor) -> Tensor:

@@ -15,6 +15,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 TASKS = Path("/proc/self/task")
 MOST_DELAY = 0.2  # of one thread's time; it is 0.01 on idle cores, and over 0.5 beside a process
 _SECONDS, _SECONDS_A_THREAD = 0.1, 0.003  # between looks, so that they cost under 1%
@@ -55,7 +57,8 @@ class SpinControl:
 
 def hold_team(threads: int, start_team: Callable[[int], None]) -> threading.Event:
     """A team lasts as long as the thread that started it, which ends when the event is set."""
-    size = max(2, len(os.sched_getaffinity(0)) - threads + 2)  # libgomp does not count the starter
+    cores = len(psutil.Process().cpu_affinity())
+    size = max(2, cores - threads + 2)  # libgomp does not count the starter
     started, release = threading.Event(), threading.Event()
 
     def hold() -> None:

@@ -148,6 +148,8 @@ class ExportSource:
 
     @cached_property
     def _by_importance(self) -> Tensor:
+        if self._all.motion is not None:  # what shows briefly adds little, but would be missed
+            return self._ranking[0]
         return self.estimator.importance(self.whole).argsort(descending=True, stable=True)
 
     @cached_property

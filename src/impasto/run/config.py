@@ -14,7 +14,7 @@ from impasto.splat.config import SplatConfig
 
 @dataclass(frozen=True, kw_only=True)
 class Config(CommonConfig):
-    """docs/config.md describes it. A run has exactly one of `splat` and `nerf`."""
+    """Every setting of a run. It has exactly one of `splat` and `nerf`."""
 
     splat: SplatConfig | None = None
     nerf: NerfConfig | None = None

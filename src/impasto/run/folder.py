@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 import math
-import os
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -24,9 +23,9 @@ from impasto.core.files.atomic import (
     clear_partials,
     remove_own,
     require_utf8,
-    try_lock,
     writing,
 )
+from impasto.core.files.locks import locked
 from impasto.core.files.schema import convert, to_builtins
 from impasto.core.protocols import State
 from impasto.core.trim import Trim
@@ -245,11 +244,11 @@ def remove_run(folder: Path) -> None:
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Hold the folder for one trainer, and clear what a killed one left half written."""
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        if not try_lock(descriptor):
+    with ExitStack() as stack:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            free = stack.enter_context(locked(folder))
+        if not free:
             raise ImpastoError(
                 f"Another process is training {folder}. Stop it, or choose another --out."
             )
@@ -259,8 +258,6 @@ def exclusive(folder: Path) -> Iterator[None]:
         for place in (folder, folder / EVALUATION, folder / CAMERA_PATHS):
             clear_partials(place)
         yield
-    finally:
-        os.close(descriptor)
 
 
 def _is_partial(path: Path) -> bool:

@@ -21,13 +21,28 @@ PartConfigs = Mapping[str, Mapping[str, Any] | None]
 
 @dataclass(frozen=True, kw_only=True)
 class SeedingConfig:
-    share: Annotated[float, Meta(gt=0, le=1)] = 0.5  # of max_gaussians, at most
+    """The first Gaussians, which are put on the capture's points."""
+
+    share: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    """The most that there may be, as a share of `max_gaussians`."""
+
     opacity: OpenFraction = 0.3
-    scale: Positive = 1.2  # of the RMS distance to the three nearest points
-    scale_range: tuple[Positive, Positive] = (1e-4, 0.05)  # in typical depths
-    fill_gaps: bool = True  # add points wherever a photo has none
-    ground: bool = False  # and put none of those under the plane that the capture stands on
-    orient: bool = True  # turn each Gaussian's third axis to the normal of its neighbours
+    """Their opacity."""
+
+    scale: Positive = 1.2
+    """Their size, as a multiple of the RMS distance to the three nearest points."""
+
+    scale_range: tuple[Positive, Positive] = (1e-4, 0.05)
+    """The least and the greatest size, in typical depths."""
+
+    fill_gaps: bool = True
+    """Whether to add points wherever a photo has none."""
+
+    ground: bool = False
+    """Whether to keep those from going under the plane that the capture stands on."""
+
+    orient: bool = True
+    """Whether to lay each Gaussian in the plane of its neighbours."""
 
     def __post_init__(self) -> None:
         if self.scale_range[0] > self.scale_range[1]:
@@ -36,11 +51,22 @@ class SeedingConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ScheduleConfig:
-    coarse_until: tuple[Fraction, ...] = (0.12, 0.3)  # each halves the images until then
-    min_side: Count = 96  # pixels on the longer side, below which images are not halved
-    strided: tuple[Fraction, Fraction] = (0.3, 1.0)  # when to take every other pixel and row
-    rough_until: Fraction = 0.95  # until then, the CPU blends roughly: see `bin_tiles`
-    sh_degree_from: tuple[Fraction, ...] = (0.15, 0.3, 0.5)  # each adds a degree
+    """Which pixels a step takes, and when colour may vary with direction."""
+
+    coarse_until: tuple[Fraction, ...] = (0.12, 0.3)
+    """Each of these halves the images until that progress."""
+
+    min_side: Count = 96
+    """Images are not halved below this many pixels on the longer side."""
+
+    strided: tuple[Fraction, Fraction] = (0.3, 1.0)
+    """Between these, a step takes every other pixel of every other row."""
+
+    rough_until: Fraction = 0.95
+    """Until then, the CPU skips the faintest parts of splats."""
+
+    sh_degree_from: tuple[Fraction, ...] = (0.15, 0.3, 0.5)
+    """Each of these adds one degree of spherical harmonics."""
 
     def downscale(self, progress: float, longer_side: int) -> float:
         halvings = sum(progress < until for until in self.coarse_until)
@@ -58,25 +84,52 @@ class ScheduleConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizerConfig:
-    means_lr: NonNegative = 3.5e-4  # times the scene's typical depth, or its cameras' extent
+    """Adam, with the names that gsplat gives its learning rates."""
+
+    means_lr: NonNegative = 3.5e-4
+    """The rate of positions, as a multiple of the `scene_scale`."""
+
     scales_lr: NonNegative = 2e-2
+    """The rate of the logarithms of scales."""
+
     quats_lr: NonNegative = 1e-2
+    """The rate of rotations."""
+
     opacities_lr: NonNegative = 0.07
+    """The rate of the logits of opacities."""
+
     sh0_lr: NonNegative = 6e-3
+    """The rate of base colours."""
+
     shN_lr: NonNegative = 1.7e-3
+    """The rate of the colour that varies with direction."""
+
     scene_scale: Literal["depth", "extent"] = "depth"
-    means_decay: Positive = 0.06  # the factor by which its rate falls over the run, exponentially
-    decay: Positive = 1.0  # the same, for the other rates
-    # A Gaussian that few views see takes few steps. So the rate of the means also grows as this
-    # power of the number of Gaussians over the number that a view sees.
+    """Either the scene's typical depth, or the extent of its cameras."""
+
+    means_decay: Positive = 0.06
+    """The factor by which the rate of positions falls over the run, exponentially."""
+
+    decay: Positive = 1.0
+    """The same for the other rates."""
+
     visibility_power: Fraction = 0.75
-    cooldown: Fraction = 0.35  # the last part of the run, in which every rate also falls to zero
+    """A Gaussian that few views see takes few steps. So the rate of positions also grows as this
+    power of all the Gaussians over those that a view sees."""
+
+    cooldown: Fraction = 0.35
+    """The last part of the run, in which every rate also falls linearly to zero."""
+
     betas: tuple[Beta, Beta] = (0.9, 0.996)
-    # Sparse Adam steps only visible rows, with no bias correction. Otherwise it is torch's Adam.
+    """The decay of the first and the second moment."""
+
     sparse: bool = True
-    # Whether sparse Adam gives a Gaussian's SH above degree 0 one second moment, and no momentum.
-    # That halves its memory.
+    """Whether to step only visible Gaussians, with no bias correction. Otherwise it is torch's
+    Adam."""
+
     pooled_sh: bool = True
+    """Whether sparse Adam gives a Gaussian's SH above degree 0 one second moment, and no momentum.
+    That halves its memory."""
 
     def pools(self, sh_degree: int) -> bool:
         return self.pooled_sh and self.sparse and sh_degree > 0
@@ -93,11 +146,20 @@ class OptimizerConfig:
 class RefineConfig:
     """When the strategy adds and removes Gaussians."""
 
-    every: Count = 120  # views
+    every: Count = 120
+    """Views between refinements."""
+
     start: Fraction = 0.02
+    """The progress before which there is none."""
+
     stop: Fraction = 0.7
-    grow_until: Fraction = 0.4  # the count aims at a straight line to max_gaussians
-    max_growth: NonNegative = 0.45  # of the count, in one refinement
+    """The progress after which there is none."""
+
+    grow_until: Fraction = 0.4
+    """The count grows in a straight line, to reach `max_gaussians` at this progress."""
+
+    max_growth: NonNegative = 0.45
+    """The most that one refinement adds, as a share of the count."""
 
     def __post_init__(self) -> None:
         if 0 < self.stop <= self.start:
@@ -112,37 +174,67 @@ class RefineConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class SizeLimitConfig:
-    """The first three are scales, as fractions of the distance from the nearest camera."""
+    """The first three are fractions of a Gaussian's distance from the nearest camera."""
 
     thickness: Positive = 0.004
+    """The most that its third scale may be."""
+
     crowded_width: Positive = 0.05
+    """The limit on its other two where its neighbours are close."""
+
     isolated_width: Positive = 0.25
-    spacing: NonNegative = 0.6  # between those, of the mean distance to some near neighbours
-    max_aspect: Annotated[float, Meta(ge=1)] | None = 12.0  # of the longest scale to the second
-    min_pixels: NonNegative = 0.25  # the least of those two scales, as the nearest camera sees it
+    """That limit where they are far away."""
+
+    spacing: NonNegative = 0.6
+    """Between those, the limit is this share of the mean distance to its neighbours."""
+
+    max_aspect: Annotated[float, Meta(ge=1)] | None = 12.0
+    """The most that its longest scale may be, as a multiple of the second."""
+
+    min_pixels: NonNegative = 0.25
+    """The least that those two may be, in pixels of the nearest camera."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FloaterConfig:
-    cameras: Count = 8  # that each refinement looks from
-    max_depth: Fraction = 0.9  # of the depth of the surface behind
-    min_angle: Positive = 0.015  # its size on the screen, in focal lengths
+    """Large, faint Gaussians that hang in front of a surface are faded away."""
+
+    cameras: Count = 8
+    """How many each refinement looks from."""
+
+    max_depth: Fraction = 0.9
+    """A floater is nearer than this share of the depth of the surface behind it."""
+
+    min_angle: Positive = 0.015
+    """It is also larger than this on the screen, in focal lengths."""
+
     max_opacity: Fraction = 0.5
-    between_until: Fraction = 0.93  # it also looks from between the cameras, unless this is 0
+    """It is also fainter than this."""
+
+    between_until: Fraction = 0.93
+    """Until this progress, the way from each camera to the next is cleared too."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SkyConfig:
-    distance: Annotated[float, Meta(ge=20, le=1e3)] = 30.0  # in typical depths, or cameras' extents
-    directions: Annotated[int, Meta(ge=16, le=20_000)] = 1000  # Gaussians that close the sphere
+    """A distant shell of Gaussians, for sky and far land."""
+
+    distance: Annotated[float, Meta(ge=20, le=1e3)] = 30.0
+    """Its radius, in typical depths or in extents of the cameras."""
+
+    directions: Annotated[int, Meta(ge=16, le=20_000)] = 1000
+    """How many Gaussians close the sphere at the end of the run."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DropoutConfig:
-    max_rate: Annotated[float, Meta(ge=0, le=0.8)] = (
-        0.3  # of the Gaussians that a step leaves out, by the end of the run
-    )
-    photos: tuple[Count, Count] = (12, 40)  # with which the rate is full, and with which it is zero
+    """With few photos, each step leaves out some Gaussians."""
+
+    max_rate: Annotated[float, Meta(ge=0, le=0.8)] = 0.3
+    """The share that is left out by the end of the run."""
+
+    photos: tuple[Count, Count] = (12, 40)
+    """The number of photos with which the rate is full, and that with which it is zero."""
 
     def __post_init__(self) -> None:
         if self.photos[0] >= self.photos[1]:
@@ -155,31 +247,72 @@ class DropoutConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class DynamicConfig:
-    span: Positive = 3.0  # the whole capture's time as a length, in typical depths
-    # The shortest life, in gaps between moments and in photos. A Gaussian that fell between moments
-    # would never be trained, and one that only one photo saw could be anywhere along its ray.
+    """Gaussians that move. A life is a standard deviation in time."""
+
+    span: Positive = 3.0
+    """The whole capture's time as a length, in typical depths."""
+
     min_life_gaps: Positive = 0.5
+    """The shortest life, in gaps between moments. A Gaussian that fell between two would never be
+    trained."""
+
     min_life_photos: Positive = 4.0
-    min_life_frames: Positive = 1.5  # in place of photos, if they are frames of video
-    velocity_lr: NonNegative = 0.3  # times the rate of the means
-    entropy_weight: NonNegative = 0.001  # these two weigh means over the visible Gaussians
+    """The shortest life, in photos. A Gaussian that only one saw could be anywhere along its
+    ray."""
+
+    min_life_frames: Positive = 1.5
+    """This takes the place of `min_life_photos` if the photos are frames of video."""
+
+    velocity_lr: NonNegative = 0.3
+    """The learning rate of velocities, as a multiple of that of positions."""
+
+    entropy_weight: NonNegative = 0.001
+    """The weight of a loss that makes visible Gaussians either solid or clear."""
+
     consistency_weight: NonNegative = 0.1
-    flow_weight: NonNegative = 0.5  # times each splat's absgrad; with 0, no flow is computed
+    """The weight of a loss that makes them move as their neighbours do."""
+
+    flow_weight: NonNegative = 0.5
+    """How hard optical flow pulls a splat, as a multiple of its absgrad. With 0, no flow is
+    computed."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class LmConfig:
-    adam_share: Beta = 0.7  # of the run, which holds Adam's whole schedule; none after --init
+    """Levenberg-Marquardt, which takes over from Adam."""
+
+    adam_share: Beta = 0.7
+    """The part of the run that holds Adam's whole schedule. After `--init` it has none."""
+
     cache_mb: Annotated[int, Meta(ge=0)] = 256
+    """Megabytes of projected views to keep. The others are computed again."""
+
     huber_delta: Positive = 0.1
+    """The error in colour beyond which the loss is linear."""
+
     ssim_weight: NonNegative = 0.01
-    batch_views: Count = 128  # at most
+    """The weight of 1 − SSIM beside that loss."""
+
+    batch_views: Count = 128
+    """The most views that are solved for together."""
+
     solver_steps: Count = 4
+    """The most steps of conjugate gradients in one solve."""
+
     tolerance: Fraction = 0.05
-    checked_share: OpenFraction = 0.15  # of the photos, that the line search looks at
-    floor: NonNegative = 0.01  # under the diagonal that damps, in means of each kind of parameter
+    """A solve ends early once its residual has fallen to this share."""
+
+    checked_share: OpenFraction = 0.15
+    """The share of the photos that the line search looks at."""
+
+    floor: NonNegative = 0.01
+    """Added to the diagonal that damps, as a share of its mean for that kind of parameter."""
+
     first_damping: Positive = 0.3
+    """The damping, λ, of the first iteration."""
+
     damping_range: tuple[Positive, Positive] = (0.1, 1e4)
+    """The least and the most that it may become."""
 
     def __post_init__(self) -> None:
         if self.damping_range[0] > self.damping_range[1]:
@@ -197,16 +330,27 @@ class LevelOptimizerConfig(OptimizerConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class ElasticConfig:
-    whole_share: Beta = 0.5  # of the run, for the whole model; none after --init
-    # The least fraction that each level serves. It serves those up to the one before, and has a row
-    # for each Gaussian of that size, from the most needed.
+    """Smaller sizes of the model, which are trained in levels from the largest down."""
+
+    whole_share: Beta = 0.5
+    """The part of the run that goes to the whole model. After `--init` it has none."""
+
     floors: tuple[OpenFraction, ...] = (0.5, 0.25, 0.1, 0.05, 0.02, 0.01)
-    time_power: Fraction = 0.3  # a level's share of the run grows as its floor to this power
-    floor_share: Beta = 0.8  # of a level's steps, at its smallest size; the rest are at any
+    """The least fraction of the Gaussians that each level serves. It serves those up to the floor
+    before it."""
+
+    time_power: Fraction = 0.3
+    """A level's share of the run grows as its floor to this power."""
+
+    floor_share: Beta = 0.8
+    """The share of a level's steps that are at its smallest size. The rest are at any."""
+
     optimizer: LevelOptimizerConfig = field(default_factory=LevelOptimizerConfig)
-    # A level's rates are those times lr_factor · floor^lr_power.
     lr_factor: NonNegative = 0.36
+    """A level's rates are those of `optimizer`, times `lr_factor` · floor^`lr_power`."""
+
     lr_power: Annotated[float, Meta(ge=-2, le=2)] = -0.45
+    """The exponent in that product."""
 
     def __post_init__(self) -> None:
         if not self.floors or any(a <= b for a, b in pairwise(self.floors)):
@@ -225,9 +369,17 @@ class ElasticConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class SplatConfig:
-    max_gaussians: Count | None = None  # None is no cap
+    """Gaussians, still or moving."""
+
+    max_gaussians: Count | None = None
+    """The cap on their count. With null there is none."""
+
     sh_degree: Literal[0, 1, 2, 3] = 3
+    """The degree of the spherical harmonics that let colour vary with direction."""
+
     antialiased: bool = False
+    """Whether splats that are smaller than a pixel fade, as in Mip-Splatting."""
+
     seeding: SeedingConfig = field(default_factory=SeedingConfig)
     schedule: ScheduleConfig = field(default_factory=ScheduleConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)

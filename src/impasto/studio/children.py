@@ -1,7 +1,6 @@
 """A process that trains or shows a project, as the server sees it."""
 
 import asyncio
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from impasto import ImpastoError
-from impasto.api.hosting import writing
+from impasto.api.hosting import DETACHED, kill_tree, writing
 from impasto.studio.messages import Ended, Listening, Message, Note, Progress
 from impasto.studio.projects import Project
 
@@ -49,14 +48,13 @@ class Child:
             with writing(project.log):
                 project.home.mkdir(exist_ok=True)
                 with project.log.open("ab") as log:
-                    # In a session of its own, Ctrl-C reaches it once, through the server.
                     process = await asyncio.create_subprocess_exec(
                         *(*_COMMAND, task, project.root, project.name),
                         stdin=pipe,
                         stdout=pipe,
                         stderr=log,
-                        start_new_session=True,
                         limit=_LONGEST_LINE,
+                        **DETACHED,
                     )
         except ImpastoError as error:
             return Ended(str(error))
@@ -88,11 +86,10 @@ class Child:
         await self._stop.wait()
         process.stdin.close()
         await asyncio.sleep(_SECONDS_TO_SAVE)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_tree(process.pid)
 
     def _crash(self, status: int) -> str:
-        if status == -signal.SIGKILL:
+        if sys.platform != "win32" and status == -signal.SIGKILL:
             return (
                 "The system ended the work, most likely for lack of memory. Close other programs, "
                 "and try again."

@@ -6,7 +6,6 @@ It stops when its standard input closes, which also happens if the server is kil
 import os
 import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -99,20 +98,14 @@ def view(project: Project, reporter: Reporter) -> Ended:
     return Ended()
 
 
-def _interrupt_when_alone() -> None:
-    """As Ctrl-C would: training saves and returns, and posing raises KeyboardInterrupt."""
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-
-
 def main(task: str, project: Project) -> None:
     reporter = Reporter(project)
     hosting.confine(project.root, project.cache)
     try:
         # A server that was started in the background passes on an ignored SIGINT.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Thread(target=_interrupt_when_alone, daemon=True).start()
+        # Training then saves and returns, and posing raises KeyboardInterrupt.
+        hosting.when_input_closes(hosting.interrupt_main_thread)
         ended = {"train": train, "view": view}[task](project, reporter)
     except KeyboardInterrupt:
         ended = Ended()

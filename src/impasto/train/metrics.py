@@ -6,20 +6,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write, writing
+from impasto.core.system.libraries import require
 from impasto.run.checkpoints import Position
 
 STEPS_A_LINE = 50
 
 
 def require_tensorboard() -> Any:
-    try:
-        from torch.utils.tensorboard.writer import SummaryWriter
-    except ImportError as error:
-        raise ImpastoError(
-            "--tensorboard needs TensorBoard. Install it with `pip install tensorboard`."
-        ) from error
+    require("tensorboard")
+    from torch.utils.tensorboard.writer import SummaryWriter
+
     return SummaryWriter
 
 

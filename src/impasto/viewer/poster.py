@@ -1,12 +1,12 @@
 """Keeps a file as a picture of the scene's first view, through training and edits."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
 
 from impasto.core.protocols import RenderOptions
+from impasto.core.system.throttle import Throttle
 from impasto.run.pictures import as_pixels, save_poster
 from impasto.run.viewing.reframing import NothingLeftError
 from impasto.viewer.state import ViewerState
@@ -18,21 +18,20 @@ _MOST_SHARE = 0.01  # of the time
 
 class Poster:
     def __init__(self, path: Path | None) -> None:
-        self._path, self._due = path, 0.0
+        self._path, self._throttle = path, Throttle(_LEAST_AGE, _MOST_SHARE)
         self._drawn: tuple[object, ...] = ()
 
     def update(self, state: ViewerState, *, training: bool = False, last: bool = False) -> None:
         if self._path is None:
             return
-        began, now = time.monotonic(), (state.trim, state.opened.edits)
+        now = state.trim, state.opened.edits
         edited = any(a is not b for a, b in zip(now, self._drawn or (None, None), strict=True))
-        if not (last or (began >= self._due and (training or edited))):
+        if not (last or (self._throttle.is_due and (training or edited))):
             return
         self._drawn = now
-        if training:
-            state.refresh_if_due()
-        with state.attempting(None), suppress(NothingLeftError):
+        with self._throttle.working(), state.attempting(None), suppress(NothingLeftError):
+            if training:
+                state.refresh_if_due()
             opened = state.reframed()
             render = state.scene.render(opened.first_view(*SIZE), RenderOptions(opened.background))
             save_poster(self._path, Image.fromarray(as_pixels(render.colour)))
-        self._due = began + max(_LEAST_AGE, (time.monotonic() - began) / _MOST_SHARE)

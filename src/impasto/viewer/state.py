@@ -2,7 +2,6 @@
 
 import html
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
 from impasto.core.files.naming import printable
 from impasto.core.protocols import Scene
+from impasto.core.system.throttle import Throttle
 from impasto.core.trim import Cut, Trim
 from impasto.export.pictures import Step
 from impasto.run.viewing.opened import OpenedScene
@@ -52,20 +52,18 @@ class ViewerState:
         self.woken = threading.Event()
         self._jobs: OrderedDict[tuple[Job, int], Client] = OrderedDict()
         self._failures: set[str] = set()
-        self._due, self.scene = 0.0, opened.scene().trimmed(self.trim)
+        self._throttle = Throttle(_LEAST_AGE, _MOST_SHARE)
+        self.scene = opened.scene().trimmed(self.trim)
 
     def refresh(self) -> None:
         """Take the scene as it is now."""
-        began = time.monotonic()
-        self._due = began + _LEAST_AGE
-        with self.attempting(None):
+        with self._throttle.working(), self.attempting(None):
             self.scene = (self.answer or self.opened.scene()).trimmed(self.trim)
             self._select()
             self.scene_number += 1
-        self._due = max(self._due, began + (time.monotonic() - began) / _MOST_SHARE)
 
     def refresh_if_due(self) -> None:
-        if time.monotonic() >= self._due:
+        if self._throttle.is_due:
             self.refresh()
 
     def reframed(self) -> OpenedScene:

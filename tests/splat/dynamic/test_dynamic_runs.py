@@ -57,6 +57,7 @@ def test_most_of_the_scene_stands_exactly_still(moving_run):
 
 
 @pytest.mark.parametrize("changes", [{}, {"batch_size": 2, "exposure": True, "refine_poses": True}])
+@pytest.mark.exhaustive
 def test_a_resumed_run_has_the_same_bytes(moving_capture, tmp_path, changes):
     options = replace(BRIEF, **changes)
     whole = checkpoint_after_stops(moving_capture, tmp_path / "whole", options)

@@ -44,6 +44,8 @@ from support.parts import attached, step
 from support.ranks import on_ranks
 from support.scenes import BACKGROUND, lens_for, noise, random_gaussians
 
+pytestmark = pytest.mark.exhaustive
+
 HEIGHT = 53  # the last band is shorter than a halo
 SHARES = {1: [[0, 1]], 2: [[0, 0.8, 1], [0, 0, 1]], 3: [[0, 0.1, 0.5, 1], [0, 0.7, 0.7, 1]]}
 CUTS = {

@@ -4,7 +4,6 @@ import importlib.metadata
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -12,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[3]
-PACKAGES = "pip", "torch", "numpy", "scipy", "pillow", "rich", "safetensors", "cmake", "nanobind"
+PACKAGES = "pip", "torch", "numpy", "scipy", "pillow", "rich", "safetensors", "cmake", "psutil"
 WITH_CUDA_TORCH = "cuda-bindings", "nvidia-cuda-nvrtc"
 BUILDER = "scikit-build-core"  # which .venv lacks, as pip builds in isolation there
 
@@ -37,8 +36,7 @@ def make_python(folder):
 
 def reusing_objects(folder):
     """Variables that give CMake the objects that `make` compiled, in place of a minute's work."""
-    built = f"cp{sys.version_info.major}{sys.version_info.minor}-*/CMakeFiles/*.dir"
-    for target in (ROOT / "build").glob(built):
+    for target in (ROOT / "build").glob("cp311-abi3-*/CMakeFiles/*.dir"):
         shutil.copytree(target, folder / target.name)
     folder.mkdir(exist_ok=True)
     (launcher := folder / "launcher").write_text(_REUSING)

@@ -1,6 +1,5 @@
 """Writes that either happen whole or leave the old file as it was."""
 
-import fcntl
 import glob
 import os
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.locks import abandoned, locked
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -33,11 +33,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             clear_partials(path.parent, glob.escape(path.name))
-            with partial.open("wb") as file:
-                try_lock(file.fileno())
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+            partial.touch()
+            with locked(partial):
+                with partial.open("wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
                 partial.replace(path)
     finally:
         with suppress(OSError):
@@ -50,30 +51,6 @@ def clear_partials(folder: Path, pattern: str = "*") -> None:
     for path in abandoned(p for p in found if p.stem.rpartition(".")[2].isdecimal()):
         with suppress(OSError):
             path.unlink()
-
-
-def abandoned(paths: Iterable[Path]) -> Iterator[Path]:
-    """Those that no process has locked. A writer's lock ends with it, however it ends."""
-    for path in list(paths):
-        with suppress(OSError):
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            finally:
-                os.close(descriptor)
-            yield path
-
-
-def try_lock(descriptor: int) -> bool:
-    """False if another process holds it. Some network file systems have no locks to hold.
-
-    filelock opens a lock file of its own, and these locks are on a folder or on the file in hand.
-    """
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError)
-    return True
 
 
 def remove_own(folder: Path, names: Iterable[str]) -> None:

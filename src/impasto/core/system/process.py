@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 from impasto.core.system.allocator import hold_freed_memory
 
@@ -9,4 +10,6 @@ from impasto.core.system.allocator import hold_freed_memory
 def tune_process() -> None:
     hold_freed_memory()
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages
+    if sys.platform != "linux":  # where torch's idle threads would spin beside the kernels' own
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
     gc.set_threshold(100_000)  # importing torch otherwise spends a quarter of its time collecting

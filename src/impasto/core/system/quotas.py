@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 PROC = Path("/proc/self")
 
 
@@ -26,7 +28,7 @@ def cpu_quota() -> float:
 
 def memory_limit() -> int:
     """In bytes: the machine's memory, or less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits: list[int] = [psutil.virtual_memory().total]
     for folder in _groups("memory"):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):

@@ -8,23 +8,6 @@ void define_splat_kernels(nb::module_& m);
 void define_method_kernels(nb::module_& m);
 void define_field_kernels(nb::module_& m);
 
-namespace {
-
-std::vector<const char*> runnable_instruction_sets() {
-  std::vector<const char*> names;
-#ifdef __x86_64__
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
-    names.push_back("avx512");
-  if (avx2) names.push_back("avx2");
-#endif
-  names.push_back("baseline");
-  return names;
-}
-
-}  // namespace
 }  // namespace impasto
 
 #define IMPASTO_DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
@@ -35,7 +18,6 @@ IMPASTO_DEFINE_MODULE(IMPASTO_MODULE, m) {
   nb::set_leak_warnings(false);  // a thread or a cycle may still hold tiles when Python exits
   m.attr("source_digest") = IMPASTO_SOURCE_DIGEST;
   m.attr("lanes") = kLanes;
-  m.def("runnable_instruction_sets", runnable_instruction_sets);
   m.def(
       "start_team", [](int threads) { parallel_for(threads, threads, [](int64_t) {}); }, unlocked);
   define_splat_kernels(m);

@@ -1,4 +1,4 @@
-// Loops over OpenMP threads. No kernel's result depends on which thread ran what.
+// Loops over threads. No kernel's result depends on which thread ran what.
 #pragma once
 
 #include <algorithm>
@@ -7,10 +7,8 @@
 #include <vector>
 
 #include "rows.h"
+#include "team.h"
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 #ifdef __SSE2__
 #include <xmmintrin.h>
 #endif
@@ -38,23 +36,14 @@ class FlushDenormals {
 #endif
 };
 
-inline int thread_number() {
-#ifdef _OPENMP
-  return omp_get_thread_num();
-#else
-  return 0;
-#endif
-}
-
 // Calls task(0) to task(count − 1), handing them out in order. A task must not throw.
 template <class Task>
 void parallel_for(int threads, int64_t count, const Task& task) {
-#pragma omp parallel num_threads(threads) if (count > 1)
-  {
+  alignas(128) std::atomic<int64_t> taken{0};
+  run_team(count > 1 ? threads : 1, [&] {
     [[maybe_unused]] const FlushDenormals flush;
-#pragma omp for schedule(dynamic) nowait
-    for (int64_t i = 0; i < count; ++i) task(i);
-  }
+    for (int64_t i; (i = taken++) < count;) task(i);
+  });
 }
 
 constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
@@ -70,8 +59,7 @@ void parallel_chunks(int threads, int64_t count, int64_t size, const Task& task)
   const int64_t chunks = divide_up(count, size);
   const int used = int(std::min<int64_t>(threads, chunks));
   std::vector<Stretch> stretches(used);
-#pragma omp parallel num_threads(threads) if (chunks > 1)
-  {
+  run_team(chunks > 1 ? threads : 1, [&] {
     [[maybe_unused]] const FlushDenormals flush;
     for (int turn = 0; turn < used && thread_number() < used; ++turn) {
       const int owner = (thread_number() + turn) % used;
@@ -80,7 +68,7 @@ void parallel_chunks(int threads, int64_t count, int64_t size, const Task& task)
       for (int64_t chunk; first + taken < end && (chunk = first + taken++) < end;)
         task(chunk, chunk * size, std::min(count, (chunk + 1) * size));
     }
-  }
+  });
 }
 
 // Calls task(batch) for consecutive batches of `count` positions.

@@ -14,9 +14,13 @@
 #define IMPASTO_AVX2
 #elif IMPASTO_LANES == 4 && defined(__SSE2__)
 #define IMPASTO_SSE2
+#elif IMPASTO_LANES == 4 && defined(__aarch64__)
+#define IMPASTO_NEON
 #endif
-#ifdef __SSE2__
+#if defined(__SSE2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #ifdef __SANITIZE_ADDRESS__
@@ -93,8 +97,10 @@ IMPASTO_INLINE Floats to_floats(Words x) { return to_floats(Ints(x)); }
 IMPASTO_INLINE Floats absolute(Floats x) { return RawFloats(Ints(x.raw) & 0x7fffffff); }
 
 IMPASTO_INLINE Floats select(Mask mask, Floats a, Floats b) {
-#ifdef IMPASTO_AVX512
+#if defined(IMPASTO_AVX512)
   return RawFloats(_mm512_mask_mov_ps(b.raw, mask, a.raw));
+#elif defined(IMPASTO_NEON)
+  return RawFloats(vbslq_f32(uint32x4_t(mask), a.raw, b.raw));
 #else
   return RawFloats((mask & Ints(a.raw)) | (~mask & Ints(b.raw)));
 #endif
@@ -117,11 +123,16 @@ IMPASTO_INLINE Floats maximum(Floats a, Floats b) {
 }
 IMPASTO_INLINE Floats square_root(Floats x) { return RawFloats(IMPASTO_X86(sqrt_ps)(x.raw)); }
 #else
+// As on x86, these give `b` if either is NaN. Neither of NEON's own pairs does.
 IMPASTO_INLINE Floats minimum(Floats a, Floats b) { return select(a < b, a, b); }
 IMPASTO_INLINE Floats maximum(Floats a, Floats b) { return select(a > b, a, b); }
 IMPASTO_INLINE Floats square_root(Floats x) {
+#ifdef IMPASTO_NEON
+  return RawFloats(vsqrtq_f32(x.raw));
+#else
   for (int lane = 0; lane < kLanes; ++lane) x.raw[lane] = std::sqrt(x[lane]);
   return x;
+#endif
 }
 #endif
 
@@ -131,6 +142,9 @@ IMPASTO_INLINE Floats rough_reciprocal(Floats x) {
   return RawFloats(_mm512_rcp14_ps(x.raw));
 #elif defined(IMPASTO_X86)
   return RawFloats(IMPASTO_X86(rcp_ps)(x.raw));
+#elif defined(IMPASTO_NEON)
+  const float32x4_t estimate = vrecpeq_f32(x.raw);  // to 8 bits, which a Newton step doubles
+  return RawFloats(vmulq_f32(estimate, vrecpsq_f32(x.raw, estimate)));
 #else
   return 1.f / x;
 #endif
@@ -142,6 +156,8 @@ IMPASTO_INLINE unsigned bits_of(Mask mask) {
   return mask;
 #elif defined(IMPASTO_X86)
   return IMPASTO_X86(movemask_ps)(RawFloats(mask));
+#elif defined(IMPASTO_NEON)
+  return vaddvq_u32(uint32x4_t(mask & Ints{1, 2, 4, 8}));
 #else
   unsigned bits = 0;
   for (int lane = 0; lane < kLanes; ++lane) bits |= unsigned(mask[lane] & 1) << lane;
@@ -150,9 +166,13 @@ IMPASTO_INLINE unsigned bits_of(Mask mask) {
 }
 
 IMPASTO_INLINE float sum_of_lanes(Floats x) {
+#ifdef IMPASTO_NEON
+  return vaddvq_f32(x.raw);
+#else
   float sum = 0;
   for (int lane = 0; lane < kLanes; ++lane) sum += x[lane];
   return sum;
+#endif
 }
 
 // 2^x for |x| ≤ 125, within 4 parts in a million. Beyond that range the result means nothing.
@@ -160,9 +180,12 @@ IMPASTO_INLINE Floats power_of_two(Floats x) {
   const auto fitted = [](Floats f) {  // on [0, 1]
     return 1.f + f * (0.693044845f + f * (0.241280205f + f * (0.0522424741f + f * 0.0134266843f)));
   };
-#ifdef IMPASTO_AVX512
+#if defined(IMPASTO_AVX512)
   const Floats fraction = RawFloats(_mm512_reduce_ps(x.raw, _MM_FROUND_FLOOR | _MM_FROUND_NO_EXC));
   return RawFloats(_mm512_scalef_ps(fitted(fraction).raw, x.raw));
+#elif defined(IMPASTO_NEON)
+  const Floats fraction = x - RawFloats(vrndmq_f32(x.raw));
+  return RawFloats(Words(fitted(fraction).raw) + (Words(vcvtmq_s32_f32(x.raw)) << 23));
 #else
   constexpr float kRounder = 12582912.f;  // adding 1.5 · 2²³ leaves an integer in the low bits
   const Floats whole = (x - 0.5f) + kRounder;

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Hashable
-from typing import IO
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ class PixelCache:
         # `put` evicts, since a bounded LRUCache drops what it evicts and refuses what is too large.
         self._in_memory: LRUCache[Hashable, Tensor] = LRUCache(math.inf, lambda p: p.nbytes)
         self._on_disk: dict[Hashable, tuple[int, torch.Size]] = {}  # offsets and shapes
-        self._file: IO[bytes] | None = None
+        self._file: Any = None
         self._disk_failed, self._lock = False, threading.Lock()
 
     def get(self, key: Hashable) -> Tensor | None:
@@ -41,11 +41,11 @@ class PixelCache:
                 return self._in_memory[key]
             if key not in self._on_disk:
                 return None
-        assert self._file is not None
-        offset, shape = self._on_disk[key]
-        # Not torch's memory: that is aligned, so the gap that one leaves is too small for the next.
-        pixels = np.empty(shape, np.uint8)
-        os.preadv(self._file.fileno(), [pixels.data], offset)
+            offset, shape = self._on_disk[key]
+            # torch's memory is aligned, so the gap that one leaves would be too small for the next.
+            pixels = np.empty(shape, np.uint8)
+            self._file.seek(offset)
+            self._file.readinto(pixels.data)
         return torch.from_numpy(pixels)
 
     def put(self, key: Hashable, pixels: Tensor) -> None:
@@ -65,7 +65,7 @@ class PixelCache:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
-            offset = self._file.tell()
+            offset = self._file.seek(0, os.SEEK_END)
             if self._file.write(pixels.contiguous().numpy().data) != pixels.nbytes:
                 raise OSError(f"{folder} is full")
             self._on_disk[key] = offset, pixels.shape
@@ -81,5 +81,5 @@ def _in_own_pages(pixels: Tensor) -> Tensor:
     """Among training's short-lived arrays, long-lived ones would keep the heap from shrinking."""
     if pixels.nbytes < _LEAST_MAPPED:
         return pixels
-    pages = mmap.mmap(-1, pixels.nbytes, mmap.MAP_PRIVATE)
+    pages = mmap.mmap(-1, pixels.nbytes, access=mmap.ACCESS_COPY)
     return torch.frombuffer(pages, dtype=torch.uint8).view(pixels.shape).copy_(pixels)

@@ -12,7 +12,7 @@ from torch.nn.functional import grid_sample
 from impasto.core.camera import Array, Camera
 from impasto.data.faces import WIDEST_SLOPE, Face, sampling_grid
 from impasto.data.images.decoding import Size
-from impasto.data.lens_projection import colmap_camera, project
+from impasto.data.lens_projection import project, slopes_at
 from impasto.data.lenses import Lens
 
 NEGLIGIBLE = 0.1  # pixels of distortion, which would cost more in resampling than they harm
@@ -31,7 +31,7 @@ def straightened(lens: Lens) -> tuple[Camera, bool] | None:
     plain = Camera(np.eye(3, 4), fx, fy, cx, cy, lens.width, lens.height)
     if lens.is_pinhole or _moves_little(lens, plain):
         return plain, False
-    centre = colmap_camera(lens).cam_from_img(np.array([[lens.width / 2, lens.height / 2]]))[0]
+    centre = slopes_at(lens, np.array([lens.width, lens.height]) / 2)
 
     def largest_share(offsets: Array) -> float:
         low, high = 0.0, 1.0

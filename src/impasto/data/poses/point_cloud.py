@@ -1,9 +1,5 @@
-"""Seed points from a PLY, as nerfstudio keeps beside its poses.
+"""Seed points from a PLY, as nerfstudio keeps beside its poses."""
 
-plyfile is imported where it is used, since most captures have no such file.
-"""
-
-import io
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +9,7 @@ from numpy.typing import NDArray
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.files.confinement import require_readable
-from impasto.core.files.ply import read_ply_elements
-from impasto.core.system.libraries import require
+from impasto.core.files.ply import encode_ply, fields_of, read_ply
 from impasto.core.view import SeedPoints
 from impasto.data.limits import MAX_POINTS
 
@@ -24,12 +19,12 @@ _COLOURS = ("red", "green", "blue")
 def read_point_cloud(path: Path) -> SeedPoints | None:
     require_readable(path)
     try:
-        vertices = read_ply_elements(path, MAX_POINTS)["vertex"].data
+        vertices = read_ply(path, MAX_POINTS).elements["vertex"]
         positions = np.stack([vertices[axis] for axis in "xyz"], axis=1, dtype=np.float64)
         colours: NDArray[Any] = np.full(positions.shape, 128, np.uint8)
-        if set(_COLOURS) <= set(vertices.dtype.names):
+        if set(_COLOURS) <= set(fields_of(vertices)):
             colours = np.stack([vertices[name] for name in _COLOURS], axis=1)
-    except (KeyError, ValueError, TypeError, EOFError) as error:
+    except (KeyError, ValueError) as error:
         raise ImpastoError(
             f"{path} is not a whole PLY of points: {error}. Copy it again, or remove it to train "
             "without seed points."
@@ -44,13 +39,9 @@ def read_point_cloud(path: Path) -> SeedPoints | None:
 
 
 def encode_point_cloud(points: SeedPoints) -> bytes:
-    require("plyfile")
-    from plyfile import PlyData, PlyElement
-
     fields = [(axis, "<f8") for axis in "xyz"] + [(name, "u1") for name in _COLOURS]
     rows = np.rec.fromarrays([*points.positions.T, *points.colours.T], np.dtype(fields))
-    PlyData([PlyElement.describe(rows, "vertex")]).write(stream := io.BytesIO())
-    return stream.getvalue()
+    return encode_ply({"vertex": rows})
 
 
 def write_point_cloud(path: Path, points: SeedPoints) -> None:

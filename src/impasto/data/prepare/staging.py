@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from impasto.core.files.atomic import PARTIAL_SUFFIX, abandoned, try_lock, writing
+from impasto.core.files.atomic import PARTIAL_SUFFIX, writing
+from impasto.core.files.locks import abandoned, locked
 
 STAGING_PREFIX = ".impasto-"
 
@@ -22,13 +23,11 @@ def staging(parent: Path) -> Iterator[Path]:
         # Not mkdtemp, whose folders only their owner may read: this one may become a project.
         folder = parent / f"{STAGING_PREFIX}{os.urandom(8).hex()}{PARTIAL_SUFFIX}"
         folder.mkdir()
-        descriptor = os.open(folder, os.O_RDONLY)
     try:
-        try_lock(descriptor)
-        yield folder
+        with locked(folder):
+            yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        os.close(descriptor)
         if not existed and not any(parent.iterdir()):
             parent.rmdir()
 

@@ -10,10 +10,10 @@ expect.
 
 import json
 import sys
-import time
 from pathlib import Path
 from typing import cast
 
+from impasto.core.system.throttle import Throttle
 from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.adjustment import from_given_poses
 from impasto.data.sfm.clips import pose_clips
@@ -37,13 +37,12 @@ def main(project: Path, work: Path, threads: int, task: Task) -> None:
     def report(stage: str, done: float) -> None:
         print(json.dumps([stage, done]), flush=True)
 
-    due = 0.0
+    throttle = Throttle(_LEAST_PAUSE, _MOST_SHARE)
 
     def show(model: Model) -> None:
-        nonlocal due
-        if (began := time.monotonic()) >= due:
-            print(json.dumps(_sample_of(model)), flush=True)
-            due = began + max(_LEAST_PAUSE, (time.monotonic() - began) / _MOST_SHARE)
+        if throttle.is_due:
+            with throttle.working():
+                print(json.dumps(_sample_of(model)), flush=True)
 
     pycolmap.logging.logtostderr = True  # and not to files in the temporary folder
     contents = Contents.read(project)

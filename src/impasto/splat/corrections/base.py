@@ -56,9 +56,16 @@ class LearnedCorrection(Correction):
     """A row of numbers for each photo, under Adam, kept at right angles to some shared modes."""
 
     lr: NonNegative
-    decay: Positive = 0.2  # the factor by which the rate falls over the run
-    weight_decay: Fraction = 0.02  # at each visit, so that what no photo insists on does not drift
-    betas: tuple[Beta, Beta] = (0.5, 0.95)  # a photo comes round only some tens of times
+    """The learning rate. A pose's is in radians, and in typical depths."""
+
+    decay: Positive = 0.2
+    """The factor by which that rate falls over the run."""
+
+    weight_decay: Fraction = 0.02
+    """The share that is lost at each visit, so that what no photo insists on does not drift."""
+
+    betas: tuple[Beta, Beta] = (0.5, 0.95)
+    """Adam's. They are low, because a photo comes round only some tens of times."""
 
     # The checkpoint's key for a number that says whether learning is needed. It is measured once.
     measure: ClassVar[str]

@@ -24,14 +24,18 @@ _VIGNETTING = "vignetting"
 
 
 class ExposureCorrection(LearnedCorrection):
+    """A gain on red, green and blue for each photo."""
+
     name = "exposure"
     measure = "spread"
 
     lr: NonNegative = 0.01
-    # A cut-out subject has no surroundings by which to tell its sheen from exposure. So for photos
-    # with alpha, learning ends if their measured exposures then spread less than this.
     decide_at: Fraction = 0.15
+    """The progress at which the exposures of photos with alpha are measured."""
+
     min_spread: NonNegative = 0.05
+    """If they spread less than this, learning ends. A cut-out subject has no surroundings by which
+    to tell its sheen from exposure."""
 
     def setup(self) -> None:
         self.allocate(np.tile(np.eye(3), (len(self.context.views.cameras), 1, 1)))

@@ -14,14 +14,19 @@ from impasto.splat.corrections.misalignment import typical_shift
 
 
 class PoseCorrection(LearnedCorrection):
+    """A small turn and shift of each photo's camera."""
+
     name = "pose"
     measure = "shift"
 
     lr: NonNegative = 2e-4  # radians, and typical depths
-    start: Fraction = 0.15  # before it, the scene is too coarse to say where a camera is
-    # It turns on only if small copies of the photos then lie this many pixels from their renders,
-    # or if this is 0. Right poses measure up to 0.06, as the scene is still coarse.
+    start: Fraction = 0.15
+    """The progress at which it begins. Before it, the scene is too coarse to say where a camera
+    is."""
+
     min_shift: NonNegative = 0.11
+    """It turns on only if small copies of the photos then lie this many pixels from their renders,
+    or if this is 0. Right poses measure up to 0.06."""
 
     def setup(self) -> None:
         modes = np.array([self._shared_modes(camera) for camera in self.context.views.cameras])

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from impasto.core.camera import Camera
 from impasto.core.protocols import ViewSource, view_within
+from impasto.core.sampling import pixels_of, sent
 from impasto.core.system.libraries import require
-from impasto.splat.dynamic.pinhole import projected, sent
 
 SIDE, LEAST_SIDE = 320, 32  # pixels on the longer side, at most, and on the shorter
 MOST_PHOTOS = 400  # that get one, which bounds the time and the memory
@@ -34,7 +34,7 @@ class Flow(NamedTuple):
 
     def errors(self, means: Tensor, moved: Tensor) -> FlowErrors:
         """For points [N, 3] at the photo's time, and at its partner's."""
-        (here, _), (there, depths) = projected(self.camera, means), projected(self.partner, moved)
+        (here, _), (there, depths) = pixels_of(means, self.camera), pixels_of(moved, self.partner)
         height, width = self.field.shape[:2]
         x, y = (here / 2).nan_to_num_(-1).floor_().clamp_(-1, SIDE).long().unbind(1)
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height) & (depths > 0)

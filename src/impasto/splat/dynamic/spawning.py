@@ -16,9 +16,9 @@ from impasto.core.camera import Camera
 from impasto.core.gaussians import SH_CONSTANT, MovingGaussians, take_rows
 from impasto.core.protocols import Render, RenderOptions, ViewSource, view_within
 from impasto.core.random import random_key, uniform
-from impasto.core.view import Colour, View
+from impasto.core.sampling import pixels_of, sent
+from impasto.core.view import Colour, View, slopes_of
 from impasto.splat.dynamic.flow import Flows
-from impasto.splat.dynamic.pinhole import projected, projection_of, sent
 from impasto.splat.dynamic.scene import RotorScene
 from impasto.splat.dynamic.timeline import Timeline
 from impasto.splat.seeding import stereo
@@ -87,9 +87,9 @@ class Spawner:
         depths = bounds[:-1] + bounds.diff() * draws[:, :1]
         if not (others := self._neighbours(photo, camera)):
             depths = self._in_front(render, pixels)[:, None].expand_as(depths)
-        places = torch.stack([pixels % camera.width, pixels // camera.width], dim=1) + 0.5
-        inverse = np.linalg.inv(projection_of(camera)[:, :3]).astype(np.float64)
-        rays = pad(places, (0, 1), value=1) @ sent(inverse, image).T
+        x, y = slopes_of(camera, image.device)
+        slopes = torch.stack([x[pixels % camera.width], y[pixels // camera.width, 0]], dim=1)
+        rays = pad(slopes, (0, 1), value=1) @ sent(camera.rotation, image)
         points = sent(camera.eye, image) + rays[:, None] * depths[..., None]
         ties = draws[:, 1:]  # less than one level of colour
         costs = sum((_mismatch(self._small(other), points, colours) for other in others), ties)
@@ -142,7 +142,7 @@ def _levels(view: View) -> Tensor:
 
 def _mismatch(view: View, points: Tensor, colours: Tensor) -> Tensor:
     """[P, D]: how far what the photo shows at the points [P, D, 3] is from the colours [P, 3]."""
-    camera, (places, depths) = view.camera, projected(view.camera, points)
+    camera, (places, depths) = view.camera, pixels_of(points, view.camera)
     x, y = places.unbind(2)
     inside = (depths > 0) & (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
     seen = _levels(view)[:3, y.where(inside, 0).long(), x.where(inside, 0).long()]

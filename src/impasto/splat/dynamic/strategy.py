@@ -25,16 +25,32 @@ from impasto.splat.strategies.classic import ClassicStrategy, longest_axes
 
 
 class DynamicStrategy(ClassicStrategy):
+    """Splits in space or in time, and adds Gaussians for what a photo shows and the scene lacks."""
+
     name = "dynamic"
     needs = frozenset({"absgrad", "cap", "moving"})
 
-    coherence: Fraction = 0.6  # of its gradient to its absgrad, above which it is split in time
-    still_coherence: Fraction = 0.75  # the same for a still one, if the photos have no flow
-    missed_flow: Fraction = 0.25  # of its absgrad, where it has not followed the flow if they do
-    moving_priority: Positive = 2.0  # times the absgrad of one that is not still
-    max_split_life: Positive = 0.4  # of the span; a longer life is cut to this before it is halved
-    spawn_photos: Count = 8  # that each refinement looks at for what is missing
-    spawn_life: Positive = 1.5  # times the shortest
+    coherence: Fraction = 0.6
+    """A Gaussian is split in time if its gradient is over this share of its absgrad."""
+
+    still_coherence: Fraction = 0.75
+    """The same for a still one, if the photos have no flow."""
+
+    missed_flow: Fraction = 0.25
+    """If they do, a still one is split in time when this share of its absgrad is from photos whose
+    flow it did not follow."""
+
+    moving_priority: Positive = 2.0
+    """The absgrad of one that is not still counts this many times."""
+
+    max_split_life: Positive = 0.4
+    """A longer life is cut to this share of the span before it is halved."""
+
+    spawn_photos: Count = 8
+    """How many photos each refinement looks at for what is missing."""
+
+    spawn_life: Positive = 1.5
+    """The life of what it adds, as a multiple of the shortest."""
 
     def setup(self) -> None:
         assert isinstance(self.context.model, DynamicModel)

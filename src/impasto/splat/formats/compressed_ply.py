@@ -1,14 +1,13 @@
 """PlayCanvas's compressed PLY: 16 bytes a Gaussian, as fractions of ranges that 256 share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from impasto.core.files.ply import Ply, fields_of
 from impasto.core.gaussians import Gaussians, take_rows
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import (
@@ -20,9 +19,6 @@ from impasto.splat.formats.file import (
 )
 from impasto.splat.formats.ply_container import assemble, columns, records, rest_names, sh_from
 from impasto.splat.sky.distance import is_distant
-
-if TYPE_CHECKING:
-    from plyfile import PlyData
 
 CHUNK = 256
 _RANGED = (("x", "y", "z"), ("scale_x", "scale_y", "scale_z"), ("r", "g", "b"))
@@ -68,12 +64,12 @@ def encode(file: SplatFile, packing: Packing) -> bytes:
     return assemble(file, **elements)
 
 
-def decode(ply: PlyData) -> Gaussians:
-    words, chunks = columns(ply["vertex"].data, _PACKED, np.uint32), ply["chunk"].data
-    rest = ply["sh"].data if "sh" in ply else np.zeros(len(words), [])
+def decode(ply: Ply) -> Gaussians:
+    words, chunks = columns(ply.elements["vertex"], _PACKED, np.uint32), ply.elements["chunk"]
+    rest = ply.elements["sh"] if "sh" in ply.elements else np.zeros(len(words), [])
     if len(chunks) * CHUNK < len(words) or len(rest) != len(words):
         raise FormatError("its counts of chunks, vertices and SH do not agree")
-    coloured = "min_r" in chunks.dtype.names  # older files' colours run from 0 to 1
+    coloured = "min_r" in fields_of(chunks)  # older files' colours run from 0 to 1
     ranges = np.tile(np.repeat([0.0, 1.0], 3), (len(chunks), 3))
     ranges[:, : 12 + 6 * coloured] = columns(chunks, _RANGES[: 12 + 6 * coloured], np.float64)
     ranges[:, 6:12] = ranges[:, 6:12].clip(min=-LOG_SCALE_LIMIT)  # flat Gaussians reach −∞

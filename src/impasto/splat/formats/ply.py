@@ -1,9 +1,7 @@
 """The standard 3DGS PLY: one vertex for each Gaussian, with its values before activation."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy
@@ -11,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from impasto.core.camera import Array
-from impasto.core.files.ply import keep_rows
+from impasto.core.files.ply import Ply, chosen_rows, fields_of
 from impasto.core.gaussians import Gaussians, take_rows
 from impasto.core.world_frame import FAR_FROM_ORIGIN
 from impasto.splat.formats.file import Choice, FormatError, Packing, SplatFile, gaussians_of
@@ -25,9 +23,6 @@ from impasto.splat.formats.ply_container import (
     sh_from,
     with_comments,
 )
-
-if TYPE_CHECKING:
-    from plyfile import PlyData
 
 _NORMALS = ["nx", "ny", "nz"]
 _ROWS_AT_ONCE = 1 << 16
@@ -60,10 +55,10 @@ def vertices(gaussians: Gaussians) -> NDArray[Any]:
     return records(table, names, "<f4")
 
 
-def decode(ply: PlyData, choose: Choice | None = None) -> SplatFile:
+def decode(ply: Ply, choose: Choice | None = None) -> SplatFile:
     """Every row, sound or not, or those chosen. Fields may come in any order and type."""
-    every, comments = ply["vertex"].data, comments_of(ply)
-    fields = set(every.dtype.names or ())
+    every, comments = ply.elements["vertex"], comments_of(ply)
+    fields = set(fields_of(every))
     if fields >= set(_POSITION) and not fields & {_SCALES[0], _QUAT[0]}:
         raise FormatError("it is a point cloud, whose points have no scale or rotation")
     opacity = _LINEAR_OPACITY if _LINEAR_OPACITY in fields else "opacity"
@@ -71,9 +66,7 @@ def decode(ply: PlyData, choose: Choice | None = None) -> SplatFile:
     ours = any(comment.startswith(FRAMING) for comment in comments)
     activated = [] if ours or opacity == _LINEAR_OPACITY else _activated(every, axes)
     origin = np.zeros(3) if ours else _origin_of(every)
-    if choose is not None:
-        keep_rows(ply["vertex"], choose(len(every)).numpy())
-    rows = ply["vertex"].data
+    rows = every if choose is None else chosen_rows(every, choose(len(every)).numpy())
 
     def decoded(part: NDArray[Any]) -> Gaussians:
         table = columns(part, [*_COLOUR, opacity, *_QUAT, *axes, *rest_names(part)], np.float32)

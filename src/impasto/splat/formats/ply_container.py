@@ -1,20 +1,17 @@
 """What the standard and the compressed PLY share: elements, and comments in the header."""
 
-from __future__ import annotations
-
-import io
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import DTypeLike, NDArray
 
 from impasto.core.camera import Array
+from impasto.core.files.ply import Ply, encode_ply, fields_of
 from impasto.core.gaussians import Gaussians, sh_count
-from impasto.core.system.libraries import require
 from impasto.splat.formats.file import (
     NO_OFFSET,
     FormatError,
@@ -23,9 +20,6 @@ from impasto.splat.formats.file import (
     finite_numbers,
     framing_of,
 )
-
-if TYPE_CHECKING:
-    from plyfile import PlyData
 
 _MIP = "SplatRenderMode: mip"
 _ANTIALIASED = {_MIP.lower(), "antialiased 1", "postshot.anti_aliasing=1"}
@@ -41,11 +35,11 @@ def records(table: NDArray[Any], names: Sequence[str], kind: str) -> NDArray[Any
 
 def columns(element: NDArray[Any], names: Sequence[str], kind: DTypeLike) -> NDArray[Any]:
     for name in names:
-        if name not in (element.dtype.names or ()) or element.dtype[name].hasobject:
+        if name not in fields_of(element):
             raise FormatError(f"it has no {name}")
     if not names or not len(element):
         return np.zeros((len(element), len(names)), kind)
-    every = element.dtype.names or ()
+    every = fields_of(element)
     if all(element.dtype[name] == kind for name in every):  # much quicker, and the usual case
         table = np.asarray(element).view(kind).reshape(len(element), len(every))
         return table.take([every.index(name) for name in names], axis=1)
@@ -61,7 +55,7 @@ def _rest_count(degree: int) -> int:
 
 
 def _degree_of(element: NDArray[Any]) -> int:
-    count = sum(name.startswith("f_rest_") for name in element.dtype.names or ())
+    count = sum(name.startswith("f_rest_") for name in fields_of(element))
     counts = [_rest_count(degree) for degree in range(_MOST_DEGREE + 1)]
     if count not in counts:
         raise FormatError(f"it has {count} f_rest fields, and SH need 0, 9, 24, 45 or 72")
@@ -75,23 +69,18 @@ def sh_from(constant: NDArray[Any], rest: NDArray[Any]) -> NDArray[Any]:
 
 
 def assemble(file: SplatFile, **elements: NDArray[Any]) -> bytes:
-    require("plyfile")
-    from plyfile import PlyData, PlyElement
-
     comments = [_MIP] if file.antialiased else []
     if file.framing is not None:
         view = np.array(astuple(file.framing), np.float32).ravel()
         comments.append(" ".join([FRAMING, *map(str, view)]))
-    described, stream = [PlyElement.describe(rows, n) for n, rows in elements.items()], io.BytesIO()
-    PlyData(described, byte_order="<", comments=comments).write(stream)
-    return stream.getvalue()
+    return encode_ply(elements, comments)
 
 
-def comments_of(ply: PlyData) -> list[str]:
-    return [comment.lower() for comment in ply.comments + ply["vertex"].comments]
+def comments_of(ply: Ply) -> list[str]:
+    return [comment.lower() for comment in ply.comments]
 
 
-def with_comments(ply: PlyData, gaussians: Gaussians) -> SplatFile:
+def with_comments(ply: Ply, gaussians: Gaussians) -> SplatFile:
     comments = comments_of(ply)
     offset, framing = _numbers(comments, _OFFSET, 3), None
     with suppress(FormatError):  # it is only a hint
@@ -103,7 +92,7 @@ def with_comments(ply: PlyData, gaussians: Gaussians) -> SplatFile:
         framing,
         np.eye(3)[2] if _Z_UP in comments else None,
         _numbers(comments, _ROTATION, 3, 3),
-        degree_notes(_degree_of(ply["sh" if "sh" in ply else "vertex"].data)),
+        degree_notes(_degree_of(ply.elements["sh" if "sh" in ply.elements else "vertex"])),
     )
 
 

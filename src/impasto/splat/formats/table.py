@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from impasto.core.errors import ImpastoError
-from impasto.core.files.ply import begins_as_ply, read_ply_elements, read_ply_header
+from impasto.core.files.ply import begins_as_ply, read_ply, read_ply_header
 from impasto.core.files.sidecar import read_sidecar
 from impasto.core.options import SpzAxes
 from impasto.splat.formats import (
@@ -54,15 +54,16 @@ class Format:
 
 
 def _read_ply(path: Path, packing: Packing, choose: Choice | None = None) -> SplatFile:
-    header = read_ply_header(path)
-    if header.counts.get("face") and not any(line.endswith(" f_dc_0") for line in header.lines):
-        raise FormatError("it is a mesh")  # whose faces plyfile would read slowly, one by one
-    elements = read_ply_elements(path, MAX_GAUSSIANS)
-    if "vertex" not in elements:
+    declared = read_ply_header(path).elements
+    names = [own.name for element in declared.values() for own in element.properties]
+    if "face" in declared and declared["face"].count and "f_dc_0" not in names:
+        raise FormatError("it is a mesh")  # whose faces would be read slowly, one by one
+    file = read_ply(path, MAX_GAUSSIANS)
+    if "vertex" not in file.elements:
         raise FormatError("it has no vertices")
-    if "chunk" in elements:
-        return _chosen(with_comments(elements, compressed_ply.decode(elements)), choose)
-    return ply.decode(elements, choose)
+    if "chunk" in file.elements:
+        return _chosen(with_comments(file, compressed_ply.decode(file)), choose)
+    return ply.decode(file, choose)
 
 
 def _read_json(path: Path, packing: Packing) -> SplatFile:

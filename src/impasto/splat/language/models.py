@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from impasto.core.errors import ImpastoError
+from impasto.core.system.libraries import require
 from impasto.splat.language.hub import HubUnreachableError, folder_of
 
 FILES_ONLY = {"local_files_only": True, "trust_remote_code": False}  # for every `from_pretrained`
@@ -26,12 +27,9 @@ _HARMLESS_VALUES = (None, False, "eager", "sdpa")
 
 
 def require_transformers() -> Any:
-    try:
-        import transformers
-    except ImportError as error:
-        raise ImpastoError(
-            "This needs transformers, from the language extra: `pip install transformers`."
-        ) from error
+    require("transformers")
+    import transformers
+
     return transformers
 
 

@@ -27,6 +27,7 @@ class Loss(Part):
     """Write `forward` in plain torch, or `value_and_gradient` for a kernel."""
 
     weight: NonNegative = 1.0
+    """Multiplies it."""
 
     needs: ClassVar[Set[str]] = frozenset({"depth"})  # without it, a loss gets only the colours
     # With None, every worker gets the whole image. A loss that is a mean over pixels can spare them

@@ -18,7 +18,8 @@ class DepthMapLoss(Loss):
     halo = 0
 
     weight: NonNegative = 0.2
-    decay: Positive = 0.1  # the factor by which it falls over the run, as the photos take over
+    decay: Positive = 0.1
+    """The factor by which its weight falls over the run, as the photos take over."""
 
     def value_and_gradient(self, planes: Tensor, target: Target) -> LossAndGradient:
         figures, gradient = planes.new_zeros(2, dtype=torch.float64), torch.zeros_like(planes)

@@ -30,8 +30,11 @@ class PatchLoss(SurfaceLoss):
     name = "patch"
 
     weight: NonNegative = 3.0
-    side: Count = 3  # of a patch, in the pixels that a step takes
-    neighbours: Count = 4  # of which a step takes one
+    side: Count = 3
+    """The side of a patch, in the pixels that a step takes."""
+
+    neighbours: Count = 4
+    """How many photos may serve as the neighbour. A step takes one."""
 
     def setup(self) -> None:
         views, first = self.context.views, self.context.views.cameras[0]

@@ -10,12 +10,15 @@ from impasto.splat.sampling import Target
 
 
 class PhotometricLoss(Loss):
+    """The difference from the photo: L1, and 1 − SSIM."""
+
     name = "photometric"
     needs = frozenset()
     # A pixel's gradient comes from the windows that hold it, and they read as far again.
     halo = 2 * WINDOW_RADIUS
 
     ssim_weight: Fraction = 0.3
+    """The share of the second."""
 
     def value_and_gradient(self, planes: Tensor, target: Target) -> LossAndGradient:
         kernels = self.context.setup.kernels

@@ -20,7 +20,10 @@ class SurfaceLoss(Loss):
     needs = frozenset({"normals"})
 
     start: Fraction = 0.3
-    every: Count = 5  # views
+    """The progress at which it begins."""
+
+    every: Count = 5
+    """It applies to one in so many views."""
 
     def is_due(self, turn: int, progress: float) -> bool:
         return progress >= self.start and turn % self.every == 0
@@ -32,7 +35,8 @@ class NormalLoss(SurfaceLoss):
     name = "normal"
 
     weight: NonNegative = 0.14
-    distortion: NonNegative = 10.0  # the weight of the second, beside the first
+    distortion: NonNegative = 10.0
+    """The weight of the second, beside the first."""
 
     def forward(self, render: Render, target: Target) -> Tensor:
         depth, median = render.layers[PLANE_DEPTH], render.layers[MEDIAN_DEPTH].detach()

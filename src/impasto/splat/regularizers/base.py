@@ -17,6 +17,7 @@ class Regularizer(Part):
     """Write `forward` in plain torch, or `add_gradient` by hand."""
 
     weight: NonNegative = 1.0
+    """Multiplies it."""
 
     needs: ClassVar[Set[str]] = frozenset({"still"})
     only_while_refining: ClassVar[bool] = False

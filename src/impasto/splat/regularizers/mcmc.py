@@ -7,11 +7,16 @@ from impasto.splat.regularizers.base import Regularizer
 
 
 class McmcRegularizer(Regularizer):
+    """The penalties of 3DGS as Markov chain Monte Carlo."""
+
     name = "mcmc"
     only_while_refining = True
 
-    opacity_reg: NonNegative = 0.003  # on the mean opacity
-    scale_reg: NonNegative = 0.01  # on the mean scale, in typical depths
+    opacity_reg: NonNegative = 0.003
+    """The weight of the mean opacity."""
+
+    scale_reg: NonNegative = 0.01
+    """The weight of the mean scale, in typical depths."""
 
     def add_gradient(self, gaussians: Gaussians, update: SparseGradients[Gaussians]) -> None:
         count, depth = max(1, self.context.table.total), self.context.depth

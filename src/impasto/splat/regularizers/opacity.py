@@ -12,6 +12,8 @@ from impasto.splat.render.renderer import Frame
 
 
 class OpacityRegularizer(SplatRegularizer):
+    """A penalty on opacity, under which Gaussians that add nothing fade."""
+
     name = "opacity"
     only_while_refining = True
 

@@ -14,11 +14,15 @@ from impasto.splat.render.renderer import Frame
 
 
 class OverdrawRegularizer(SplatRegularizer):
+    """A penalty on the area that splats cover, which makes steps and frames cheaper."""
+
     name = "overdraw"
     only_while_refining = True
 
     weight: NonNegative = 1e-4
-    max_share: Positive = 0.02  # of the image in 2π / (ux·vy); walls and sky need large splats
+    max_share: Positive = 0.02
+    """The share of the image, in 2π / (ux·vy), past which a splat pays no more. Walls and sky need
+    large ones."""
 
     def add_splat_gradient(self, frame: Frame, d_splats: Tensor) -> None:
         unit = 2 * math.pi / frame.camera.width / frame.camera.height

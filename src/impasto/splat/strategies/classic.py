@@ -21,16 +21,26 @@ _USE = "recent_absgrad"
 
 
 class ClassicStrategy(Strategy):
+    """Splits the Gaussians with the most absgrad, until a count is met."""
+
     name = "classic"
     needs = frozenset({"absgrad", "cap", "still"})
     implies = {"splat.regularizers": {"opacity": {}, "mcmc": None}}
 
     prune_opacity: Fraction = 0.01
-    prune_share: Beta = 0.05  # that each refinement also removes, by absgrad; none after --init
-    # Each half's place and scales, as fractions of the parent's scale along that axis.
+    """Fainter Gaussians are removed."""
+
+    prune_share: Beta = 0.05
+    """Each refinement also removes this share, by least absgrad, except after `--init`."""
+
     split_shift: NonNegative = 0.9
+    """How far each half moves, in the parent's scale along its longest axis."""
+
     split_length: Positive = 0.55
+    """Each half's scale along that axis, as a fraction of the parent's."""
+
     split_width: Positive = 0.85
+    """The same along the other axes."""
 
     def observe(self, frame: Frame, d_splats: Tensor) -> None:
         # Gradients by pixel shrink as images grow; the longer side makes all sizes count alike.

@@ -31,12 +31,17 @@ def copy_shrinkage(opacities: Tensor, copies: Tensor) -> Tensor:
 
 
 class McmcStrategy(Strategy):
+    """Moves faint Gaussians to where solid ones are, and shakes them with noise."""
+
     name = "mcmc"
     # Rough tiles would hide its faint Gaussians, which must stay in view to be revived.
     implies = {"splat.regularizers": {"opacity": None, "mcmc": {}}, "splat.schedule.rough_until": 0}
 
     min_opacity: OpenFraction = 0.005
+    """Fainter Gaussians are moved."""
+
     noise_lr: NonNegative = 5e5
+    """The noise, as a multiple of the learning rate of positions."""
 
     def after_step(self, step: Step) -> None:
         gaussians = self.table.gaussians

@@ -25,14 +25,17 @@ from impasto.splat.strategies.vanilla import VanillaStrategy
 
 
 class SteepStrategy(ClassicStrategy):
-    """It grows to a count, as the default recipe does."""
+    """SteepGS's splits, which grow to a count as the default recipe's do."""
 
     name = "steep"
     needs = frozenset({"absgrad", "cap", "still", "splitting_matrix"})
 
-    # In the weight of a draw. S vanishes as scales and opacities converge, so alone it is noisy.
     gain_power: Positive = 0.3
+    """A Gaussian is drawn by its gain from a split, to this power. That vanishes as scales and
+    opacities converge, so alone it is noisy."""
+
     absgrad_power: Positive = 2.0
+    """It is also drawn by its absgrad, to this power."""
 
     def observe(self, frame: Frame, d_splats: Tensor) -> None:
         _add_splitting_matrices(self.context, frame, d_splats)
@@ -49,7 +52,8 @@ class VanillaSteepStrategy(VanillaStrategy):
     name = "vanilla_steep"
     needs = frozenset({"still", "splitting_matrix"})
 
-    min_gain: NonNegative = 1e-6  # that the least eigenvalue of S, over one view, lies below zero
+    min_gain: NonNegative = 1e-6
+    """How far below zero the least eigenvalue of the splitting matrix must lie, over one view."""
 
     def observe(self, frame: Frame, d_splats: Tensor) -> None:
         _add_splitting_matrices(self.context, frame, d_splats)

@@ -15,7 +15,7 @@ from impasto.splat.strategies.base import Step, Strategy
 
 
 class VanillaStrategy(Strategy):
-    """Its settings are named as those of gsplat's DefaultStrategy. Scales are in extents."""
+    """The original 3DGS's, named as in gsplat. Scales are in extents of the cameras."""
 
     name = "vanilla"
     needs = frozenset({"still"})
@@ -24,13 +24,26 @@ class VanillaStrategy(Strategy):
         "splat.schedule.rough_until": 0,
     }
 
-    grow_grad2d: Positive = 2e-4  # in normalised device coordinates
-    grow_scale3d: Positive = 0.01  # smaller Gaussians are cloned, and larger ones are split
+    grow_grad2d: Positive = 2e-4
+    """Gaussians grow above this mean gradient, in normalised device coordinates."""
+
+    grow_scale3d: Positive = 0.01
+    """Smaller ones are cloned, and larger ones are split."""
+
     split_shrink: Positive = 1.6
+    """A split divides scales by this."""
+
     prune_opacity: Fraction = 0.005
-    prune_scale3d: Positive = 0.1  # after the first reset
-    reset_every: Positive = 0.1  # of the run
+    """Fainter Gaussians are removed."""
+
+    prune_scale3d: Positive = 0.1
+    """So are larger ones, after the first reset."""
+
+    reset_every: Positive = 0.1
+    """The part of the run between resets of opacity."""
+
     reset_opacity: OpenFraction = 0.01
+    """What a reset lowers opacities to."""
 
     def setup(self) -> None:
         self._resets = 0

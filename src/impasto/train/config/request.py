@@ -91,6 +91,8 @@ class Request:
 
     def resolved(self, planned: Settings | None = None, *, on_a_gpu: bool = False) -> Config:
         given = merged(*self._layers({}))
+        if self.registry.plugins and given.get("method") == "nerf":
+            raise ImpastoError("--plugin is for Gaussians. Leave it out, or --method nerf.")
         # An elastic run leaves trained Gaussians as they are, and its levels have their own rates.
         trained = given.get("init") is not None and value_at(given, "splat.elastic") is None
         defaults = presets.defaults(given.get("method"), trained=trained, on_a_gpu=on_a_gpu)

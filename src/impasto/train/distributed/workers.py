@@ -24,6 +24,7 @@ from impasto.core.distributed import nccl
 from impasto.core.distributed.group import Group, WorkerLostError
 from impasto.core.errors import ImpastoError
 from impasto.core.options import DeviceName
+from impasto.core.system.children import DETACHED
 from impasto.ops.backend import choose_device
 
 READY = "ready"
@@ -31,7 +32,7 @@ MOST_WORKERS = 256
 _LEAST_TO_MEET = 300.0  # seconds, for the last rank to start
 _PATIENCE = timedelta(days=7)
 _LAST_WORDS = 3.0  # seconds for a worker to end by itself
-_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_LOOPBACK = {"darwin": "lo0", "win32": "Loopback Pseudo-Interface 1"}.get(sys.platform, "lo")
 
 
 def launched_size() -> int:
@@ -186,7 +187,7 @@ def with_own_workers(
 
 @contextmanager
 def _child(module: str, log: Path, threads: int) -> Iterator["subprocess.Popen[str]"]:
-    # In its own session, so that Ctrl-C reaches only the leader, which then stops them all in step.
+    # Ctrl-C reaches only the leader, which then stops them all in step.
     with (
         log.open("w") as errors,
         subprocess.Popen(
@@ -196,7 +197,7 @@ def _child(module: str, log: Path, threads: int) -> Iterator["subprocess.Popen[s
             stderr=errors,
             text=True,
             env=os.environ | {"OMP_NUM_THREADS": str(threads)},
-            start_new_session=True,
+            **DETACHED,
         ) as child,
     ):
         try:

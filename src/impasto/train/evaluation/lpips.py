@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import conv2d, max_pool2d
 
 from impasto.core.errors import ImpastoError
+from impasto.core.system.libraries import require
 
 NETWORK, REVISION = "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
 HEADS_SHA256 = "a78928a0af1e5f0fcb1f3b9e8f8c3a2a5a3de244d830ad5c1feddc79b8432868"
@@ -71,10 +72,10 @@ def load_lpips(device: torch.device, wanted: bool | None) -> Lpips | None:
 
 
 def _files(*, download: bool) -> tuple[Path, Path] | None:
+    if download:
+        require("lpips", "huggingface_hub")
     package = find_spec("lpips")  # importing it would bring in torchvision
     if package is None or package.origin is None or find_spec("huggingface_hub") is None:
-        if download:
-            raise ImpastoError("LPIPS needs an extra. Install it: pip install 'impasto[lpips]'")
         return None
     import huggingface_hub as hub
 

@@ -176,7 +176,7 @@ class PathPanel:
         client.send_file_download("camera_path.json", content, save_immediately=True)
         if opened.run is not None:
             saved = opened.run.save_camera_path(content)
-            tell(client, f"Saved {saved}. Load path opens it, and so does `render --path`.")
+            tell(client, f"Saved {saved}. Load path opens it.")
 
     def _draw(self) -> None:
         coordinates = self._state.coordinates

@@ -1,166 +1,26 @@
-"""What a user can choose. Nothing here imports torch, so that `--help` is instant."""
+"""The options of the commands that show a scene, or export it."""
 
 import math
 import re
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Literal
 
 from impasto.core.errors import ImpastoError
+from impasto.core.options.checks import (
+    check_fields,
+    check_numbers,
+    flag,
+)
+from impasto.core.options.choices import (
+    Example,
+    LayerName,
+    LevelName,
+    SpzAxes,
+)
 
-DeviceName = Literal["auto", "cpu", "cuda"]
-BackendName = Literal["auto", "native", "gsplat"]
-MethodName = Literal["splat", "dynamic", "nerf"]
-PresetName = Literal["default", "3dgs"]
-LevelName = Literal["auto", "subpart", "part", "whole"]
-Example = tuple[str, float, float]  # a photo's name, and x and y in its pixels
-LayerName = Literal["colour", "depth", "normal"]
-SpzAxes = Literal["rub", "ply"]
-UpName = Literal["x", "y", "z", "minus-x", "minus-y", "minus-z"]
-UP_AXES = {
-    name: [(-1 if "minus" in name else 1) * (axis == name[-1]) for axis in "xyz"]
-    for name in get_args(UpName)
-}
-
-WORKER_TIMEOUT = 60.0  # seconds
-MOST_CELLS, MOST_HASH_BITS, MOST_COMPACT_BITS = 256, 22, 16
-_MOST = {"mesh_detail": 1000, "cells": MOST_CELLS, "boxes": MOST_CELLS, "hash_bits": MOST_HASH_BITS}
 _OF_FLIGHTS = "path", "seconds", "fps", "size", "fov", "arc", "elevation", "still_camera"
-_LEAST = {"steps": 1, "test_every": 2, "seed": 0, "resolution": 16, "max_gaussians": 1,
-          "batch_size": 1, "frames": 3, "mesh_detail": 16, "lm_cache": 0, "cells": 1, "boxes": 1,
-          "hash_bits": 6, "views": 1, "prompts": 1, "faces": 100}  # fmt: skip
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainOptions:
-    """The commonest settings of a run. `--set` reaches all the others."""
-
-    method: MethodName = "splat"
-    """What to train: Gaussians that hold still, Gaussians that move, or a radiance field."""
-
-    time_budget: float | None = None
-    """Seconds for the whole command, less any posing. With neither this nor --steps, 300 on the
-    CPU, and on a GPU from 15 to 300, to suit the capture."""
-
-    steps: int | None = None
-    """Train for this many steps instead. The same seed then gives the same bytes."""
-
-    test_every: int | None = None
-    """Hold out every Nth photo by name, starting with the first, for `impasto eval`."""
-
-    seed: int = 0
-    """Seeds every random choice."""
-
-    resolution: int | None = None
-    """Shrink photos to this many pixels on the longer side. By default it suits the budget."""
-
-    background: str | None = None
-    """A colour name or #rrggbb. By default black, or white for images with alpha."""
-
-    init: Path | None = None
-    """Start from this run or splat file, instead of the capture's points."""
-
-    max_gaussians: int | None = None
-    """Never have more Gaussians than this. By default it suits the budget."""
-
-    sh_degree: Literal[0, 1, 2, 3] = 3
-    """Degree of the spherical harmonics that give view-dependent colour."""
-
-    density: Literal["classic", "mcmc", "steep", "vanilla"] = "classic"
-    """How Gaussians are added and removed."""
-
-    optimizer: Literal["adam", "lm"] = "adam"
-    """With lm, Levenberg-Marquardt takes over from Adam once the scene has grown."""
-
-    lm_cache: int = 256
-    """Megabytes of projected views that lm may keep. It computes the others again."""
-
-    antialiased: bool = False
-    """Fade splats that are smaller than a pixel, as Mip-Splatting does."""
-
-    elastic: bool = False
-    """Spend the later part of the run on smaller sizes, so that any --keep looks good."""
-
-    surface: bool = False
-    """Make the Gaussians flat and lay them on the surfaces, for a far better --mesh."""
-
-    exposure: bool = True
-    """Learn each photo's exposure and white balance, so that they stay out of the scene."""
-
-    depth: bool = True
-    """Use the capture's depth maps, if it has any, for seed points and as a loss."""
-
-    refine_poses: bool = False
-    """Learn a small correction to each photo's pose. By default, only if the poses need it."""
-
-    batch_size: int = 1
-    """Views whose gradients are added up in each step. For nerf, a multiple of its rays."""
-
-    compact: bool = False
-    """For nerf: learn where to look in small tables, for a much smaller file."""
-
-    cells: int = 1
-    """For nerf: learn this many Voronoi cells of equal work, each with a small network."""
-
-    boxes: int | None = None
-    """For nerf: cut space into this many boxes, each with a whole field. By default, a worker's."""
-
-    hash_bits: int | None = None
-    """For nerf: each level of a field has 2 to this power rows. By default up to 18, 19 on a GPU,
-    or 11 if compact."""
-
-    def __post_init__(self) -> None:
-        if self.time_budget is not None and self.steps is not None:
-            raise ImpastoError("--time-budget and --steps both set the length. Give only one.")
-        if self.time_budget is not None and not 0 < self.time_budget < math.inf:
-            raise ImpastoError(f"--time-budget is {self.time_budget}. Give seconds above zero.")
-        if self.cells > 1 and self.boxes is not None:
-            raise ImpastoError("--cells and --boxes both cut up space. Give only one.")
-        if self.compact and (self.hash_bits or 0) > MOST_COMPACT_BITS:
-            raise ImpastoError(f"With --compact, use --hash-bits {MOST_COMPACT_BITS} or less.")
-        _check_fields(self)
-
-    def given(self) -> dict[str, Any]:
-        """Those that overrule a preset or a config file."""
-        usual = vars(TrainOptions())
-        return {name: getattr(self, name) for name in usual if getattr(self, name) != usual[name]}
-
-
-@dataclass(frozen=True, kw_only=True)
-class PrepareOptions:
-    resolution: int = 1600
-    """Shrink photos to this many pixels on the longer side."""
-
-    frames: int | None = None
-    """The most frames to take from video. By default two a second, from 120 to 400."""
-
-    dynamic: bool = False
-    """Take frames evenly in time, ten a second within those counts, for --method dynamic."""
-
-    keep_gps: bool = False
-    """List each photo's latitude and longitude in prepared.json. The photos never carry them."""
-
-    def __post_init__(self) -> None:
-        _check_fields(self)
-
-
-@dataclass(frozen=True, kw_only=True)
-class EmbedOptions:
-    encoder: str = "google/siglip2-base-patch16-224"
-    """An image encoder's hub name or folder. One with no text side answers only to examples."""
-
-    segmenter: str = "facebook/sam2.1-hiera-tiny"
-    """A SAM 2 model's hub name or folder."""
-
-    views: int | None = None
-    """How many photos to use. By default 20, or 120 on a GPU."""
-
-    prompts: int | None = None
-    """Points to segment from in each. By default 192, or 1024 on a GPU."""
-
-    def __post_init__(self) -> None:
-        _check_fields(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,8 +85,8 @@ class Selection:
             raise ImpastoError("Give only one of --select, --remove and their -like forms.")
         if (self.box is not None) + (self.sphere is not None) + self.subject > 1:
             raise ImpastoError("Give only one of --box, --sphere and --subject.")
-        _check_numbers("box", self.box, 6)
-        _check_numbers("sphere", self.sphere, 4)
+        check_numbers("box", self.box, 6)
+        check_numbers("sphere", self.sphere, 4)
         if self.box is not None and any(self.box[i] == self.box[i + 3] for i in range(3)):
             raise ImpastoError(
                 "--box is flat. Give x, y and z of one corner, and then the other's."
@@ -298,7 +158,7 @@ class VideoOptions(Selection):
                 f"--layer {self.layer} is black where empty. Leave out --background."
             )
         super().__post_init__()
-        _check_fields(self)
+        check_fields(self)
 
     @property
     def is_turntable(self) -> bool:
@@ -376,13 +236,13 @@ class ExportOptions(Selection):
             raise ImpastoError(f"--keep is {self.keep:g}. Give a fraction up to 1: 0.1 is 10%.")
         if self.scale is not None and not 1e-9 <= self.scale <= 1e9:
             raise ImpastoError(f"--scale is {self.scale:g}. Give a factor from 1e-9 to 1e9.")
-        _check_numbers("rotate", self.rotate, 3)
-        _check_numbers("origin", self.origin, 3)
+        check_numbers("rotate", self.rotate, 3)
+        check_numbers("origin", self.origin, 3)
         if self.max_bytes == 0:
             raise ImpastoError(
                 f"--max-size is {self.max_size!r}. Give a size such as 5MB or 800kB."
             )
-        _check_fields(self)
+        check_fields(self)
 
     @property
     def max_bytes(self) -> int | None:
@@ -408,28 +268,5 @@ class ExportOptions(Selection):
             )
 
 
-def _check_numbers(name: str, given: tuple[float, ...] | None, count: int) -> None:
-    if given is not None and not (len(given) == count and all(map(math.isfinite, given))):
-        raise ImpastoError(f"{flag(name)} is {given}. Give {count} finite numbers.")
-
-
-def _check_fields(options: object) -> None:
-    for name, hint in get_type_hints(type(options)).items():
-        value = getattr(options, name)
-        if name in _LEAST and value is not None and value < _LEAST[name]:
-            raise ImpastoError(f"{flag(name)} is {value}. Use {_LEAST[name]} or more.")
-        if name in _MOST and value is not None and value > _MOST[name]:
-            raise ImpastoError(f"{flag(name)} is {value}. Use {_MOST[name]} or less.")
-        if name == "time" and value is not None and not math.isfinite(value):
-            raise ImpastoError(f"--time is {value}. Give one of the capture's times.")
-        if get_origin(hint) is Literal and value not in get_args(hint):
-            choices = ", ".join(map(str, get_args(hint)))
-            raise ImpastoError(f"{flag(name)} is {value!r}. Choose from: {choices}.")
-
-
 def check_level(level: LevelName) -> None:
     ExportOptions(level=level)
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
