@@ -56,7 +56,8 @@ def _members(path: Path, archive: ZipFile) -> dict[str, ZipInfo]:
             raise BadZipFile("its start is missing")
         name = _name_of(member)
         parts = PurePosixPath(name).parts
-        if name.startswith("/") or ".." in parts or (parts and parts[0].endswith(":")):
+        has_drive = (parts and parts[0].endswith(":")) or any(Path(part).drive for part in parts)
+        if name.startswith("/") or ".." in parts or has_drive:
             raise ImpastoError(
                 f"{path} names {name!r:.100}, which is outside it. Zip the folder again."
             )

@@ -53,8 +53,7 @@ def _bent(model: str, xy: Array, z: Array, terms: Sequence[float]) -> Array:
     slopes = _over(xy, z)
     if model == "FOV" and (omega := terms[0]):
         radius = _over(across, z)
-        points = slopes * np.arctan(2 * radius * np.tan(omega / 2)) / (omega * radius)
-        return points
+        return np.asarray(slopes * np.arctan(2 * radius * np.tan(omega / 2)) / (omega * radius))
     k1, k2, p1, p2, k3, *below = np.pad(terms, (0, 8 - len(terms)))
     radial = _radial(slopes, k1, k2, k3) / _radial(slopes, *below)
     return slopes * radial + _tangential(slopes, p1, p2)

@@ -135,10 +135,9 @@ def _score(
     source: ExportSource, kind: Format, packing: Packing, unit: float, attempt: Attempt
 ) -> float:
     """From the bytes themselves, so that it is what a reader will get."""
-    with writing(Path(tempfile.gettempdir())), tempfile.NamedTemporaryFile() as copy:
-        copy.write(attempt.content)
-        copy.flush()
-        back = kind.read(Path(copy.name), packing).scaled(unit)
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, "copy")).write_bytes(attempt.content)
+        back = kind.read(copy, packing).scaled(unit)
     return source.psnr(back.gaussians, back.motion)
 
 

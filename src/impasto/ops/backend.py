@@ -23,7 +23,7 @@ def why_no_gpu() -> str | None:
     if torch.version.cuda is None:
         return (
             f"this torch ({torch.__version__}) is not built for CUDA. For an NVIDIA GPU, install "
-            "a build that is: `pip install --force-reinstall torch`"
+            "a build that is, with the command from pytorch.org"
         )
     if not torch.cuda.is_available():
         return "torch finds no NVIDIA GPU. Check `nvidia-smi`, the driver and CUDA_VISIBLE_DEVICES"

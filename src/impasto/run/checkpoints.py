@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -155,4 +156,6 @@ def _write(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> No
 def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     with safetensors.safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if sys.platform == "win32":  # they map the file, which could then not be replaced
+            tensors = {name: tensor.clone() for name, tensor in tensors.items()}
         return tensors, json.loads(file.metadata()[_HEADER_KEY])

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import sys
 import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -53,6 +54,7 @@ def _path_of(name: str) -> PurePosixPath:
         any(part in ("", ".", "..") or len(part.encode()) > _LONGEST_PART for part in parts)
         or any(letter < " " or letter == "\\" for letter in name)
         or len(name.encode()) > _LONGEST_NAME
+        or (sys.platform == "win32" and ":" in name)  # which would name a drive, or a stream
     ):
         raise ImpastoError(f"The name {name!r:.100} cannot be used for a file. Rename it.")
     return PurePosixPath(name)

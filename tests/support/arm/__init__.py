@@ -11,7 +11,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +18,8 @@ import numpy as np
 from filelock import FileLock
 
 from support.arm.server import Handle, arrays_in
+from support.building import ROOT, build_kernels, checked
 
-ROOT = Path(__file__).parents[3]
 BUILD = ROOT / "build" / "arm"
 SYSTEM = BUILD / "system"
 COMPILER, QEMU = "aarch64-linux-gnu-g++", "qemu-aarch64"
@@ -31,11 +30,6 @@ PACKAGES = [
 ]
 
 
-def _run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
-
-
 def _fetch_python():
     """Into the build folder. apt keeps its lists there too, so the machine is left as it was."""
     apt, staged = BUILD / "apt", BUILD / "staged"
@@ -44,11 +38,11 @@ def _fetch_python():
     settings = {"APT::Architecture": "arm64", "APT::Architectures::": "arm64"}
     settings |= {"Dir::State": apt, "Dir::State::status": apt / "status", "Dir::Cache": apt}
     apt_get = ["apt-get", "-q", *(f"-o{name}={value}" for name, value in settings.items())]
-    _run(*apt_get, "update")
-    _run(*apt_get, "download", *PACKAGES, cwd=apt)
+    checked(*apt_get, "update")
+    checked(*apt_get, "download", *PACKAGES, cwd=apt)
     for package in apt.glob("*.deb"):
-        _run("dpkg-deb", "--extract", package, staged)
-    _run(
+        checked("dpkg-deb", "--extract", package, staged)
+    checked(
         *(sys.executable, "-m", "pip", "install", "--target", staged / "packages", "--no-compile"),
         *("--platform", "manylinux_2_28_aarch64", "--python-version", PYTHON[6:]),
         *("--only-binary", ":all:", "numpy", "nanobind-backend"),
@@ -57,7 +51,7 @@ def _fetch_python():
 
 
 def _compile():
-    cmake, include = Path(sysconfig.get_path("scripts"), "cmake"), SYSTEM / "usr" / "include"
+    include = SYSTEM / "usr" / "include"
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_SYSTEM_NAME": "Linux",
@@ -65,12 +59,10 @@ def _compile():
         "CMAKE_CXX_COMPILER": COMPILER,
         "CMAKE_CXX_FLAGS": f"-Werror -isystem {include / PYTHON} -idirafter {include}",
         "CMAKE_CROSSCOMPILING_EMULATOR": "env",  # lets CMake ask this machine's Python
-        "Python_EXECUTABLE": sys.executable,
         "Python_INCLUDE_DIR": include / PYTHON,
         "IMPASTO_OPENMP": "OFF",
     }
-    _run(cmake, "-S", ROOT, "-B", BUILD / "kernels", *(f"-D{k}={v}" for k, v in settings.items()))
-    _run(cmake, "--build", BUILD / "kernels", f"-j{os.cpu_count()}")
+    build_kernels(BUILD / "kernels", ["baseline"], **settings)
 
 
 @dataclass

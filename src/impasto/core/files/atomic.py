@@ -56,7 +56,7 @@ def clear_partials(folder: Path, pattern: str = "*") -> None:
 def remove_own(folder: Path, names: Iterable[str]) -> None:
     """Remove these files, and the folders within `folder` that this leaves empty."""
     for name in map(Path, names):
-        if name.is_absolute() or ".." in name.parts:  # names may come from a file that was edited
+        if name.anchor or ".." in name.parts:  # names may come from a file that was edited
             continue
         with writing(folder / name):
             (folder / name).unlink(missing_ok=True)

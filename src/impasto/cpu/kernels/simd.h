@@ -75,13 +75,14 @@ IMPASTO_INLINE Mask operator==(Floats a, Floats b) {
 IMPASTO_INLINE Mask operator>(Floats a, Floats b) { return b < a; }
 IMPASTO_INLINE Mask operator>=(Floats a, Floats b) { return b <= a; }
 
+// In a `using`, Clang would ignore the alignment.
+typedef float Unaligned __attribute__((vector_size(4 * kLanes), aligned(4)));
+
 IMPASTO_INLINE Floats load(const float* from) {
-  using Unaligned = float __attribute__((vector_size(4 * kLanes), aligned(4)));
   return RawFloats(*reinterpret_cast<const Unaligned*>(from));
 }
 
 IMPASTO_INLINE void store(float* to, Floats value) {
-  using Unaligned = float __attribute__((vector_size(4 * kLanes), aligned(4)));
   *reinterpret_cast<Unaligned*>(to) = value.raw;
 }
 

@@ -15,6 +15,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 import torch.distributed as dist
 from torch.distributed import FileStore, PrefixStore  # type: ignore[attr-defined]
@@ -32,7 +33,6 @@ MOST_WORKERS = 256
 _LEAST_TO_MEET = 300.0  # seconds, for the last rank to start
 _PATIENCE = timedelta(days=7)
 _LAST_WORDS = 3.0  # seconds for a worker to end by itself
-_LOOPBACK = {"darwin": "lo0", "win32": "Loopback Pseudo-Interface 1"}.get(sys.platform, "lo")
 
 
 def launched_size() -> int:
@@ -81,7 +81,7 @@ def joined(
         _check_gpus(local_rank + 1)
         torch.cuda.set_device(local_rank)
     own = choose_device(device)
-    interfaces = {f"{name}_SOCKET_IFNAME": _LOOPBACK for name in ("GLOO", "NCCL") if store}
+    interfaces = {f"{name}_SOCKET_IFNAME": _loopback() for name in ("GLOO", "NCCL") if store}
     with _environment(interfaces | nccl.SETTINGS):
         try:
             meeting = timedelta(seconds=max(timeout, _LEAST_TO_MEET))
@@ -117,6 +117,12 @@ def joined(
             raise
         finally:
             _leave(group)
+
+
+def _loopback() -> str:
+    """Each system has another name for its interface."""
+    interfaces = psutil.net_if_addrs().items()
+    return next((n for n, own in interfaces if any(a.address == "127.0.0.1" for a in own)), "lo")
 
 
 def _connect_gpus(group: Group, device: torch.device, patience: float) -> None:

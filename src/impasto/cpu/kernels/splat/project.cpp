@@ -49,7 +49,8 @@ IMPASTO_INLINE Mask may_be_visible(const GaussianArrays& gaussians, const Batch&
   const auto mean = load_rows<Vec3<Floats>>(gaussians.means, rows);
   const auto logs = load_rows<Vec3<Floats>>(gaussians.shapes, rows);
   const Floats scale = exponential(maximum(maximum(logs.x, logs.y), logs.z));
-  const auto [x, y, z] = raster.rotation<Floats>() * mean + raster.shift<Floats>();
+  const Vec3<Floats> seen = raster.rotation<Floats>() * mean + raster.shift<Floats>();
+  const Floats x = seen.x, y = seen.y, z = seen.z;  // Clang 14 cannot capture structured bindings
   // The distances from the middle of the picture are in pixels times depth.
   const auto within = [&](Floats along, float focal, float centre, float side, float by_scale) {
     return absolute(focal * along + (centre - side / 2) * z) <
