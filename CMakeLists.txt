@@ -14,9 +14,9 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "The kernels need the vector types of GCC or Clang. On Windows, add "
     "\"C++ Clang tools\" to Visual Studio.")
 endif()
-# cpu/kernels/team.h says why the other systems have threads of their own.
-string(COMPARE EQUAL ${CMAKE_SYSTEM_NAME} Linux on_linux)
-option(IMPASTO_OPENMP "Share torch's threads" ${on_linux})
+# cpu/kernels/team.h says why other builds have threads of their own.
+string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME} ${CMAKE_CXX_COMPILER_ID}" "Linux GNU" as_torch_is_built)
+option(IMPASTO_OPENMP "Share torch's threads" ${as_torch_is_built})
 if(IMPASTO_OPENMP)
   find_package(OpenMP REQUIRED)
   set(threads OpenMP::OpenMP_CXX)

@@ -25,7 +25,7 @@ test-all: test .venv/.others lint-player lint-windows
 # One wheel for every Python. pyproject.toml says why libgomp is left out.
 wheel: .venv/.dev
 	rm -rf dist build/wheel
-	$(BIN)/python -m build --sdist --wheel --outdir build/wheel
+	$(BIN)/python -m build --sdist --wheel --outdir build/wheel -Cbuild-dir=build/wheel/cmake
 	PATH=$(abspath $(BIN)):$$PATH auditwheel repair --exclude libgomp.so.1 -w dist build/wheel/*.whl
 	$(BIN)/abi3audit --strict dist/*.whl
 	mv build/wheel/*.tar.gz dist

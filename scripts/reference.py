@@ -17,7 +17,10 @@ import impasto
 from impasto import api
 from impasto.cli.main import COMMANDS
 from impasto.core.options import flag
+from impasto.core.protocols import Render, Scene
+from impasto.export.surface.mesh_file import ExportedMesh
 from impasto.train.config.registry import STRATEGY, Registry
+from impasto.train.events import Event
 
 FOLDER = Path(__file__).resolve().parent.parent / "docs" / "reference"
 _MADE = "<!-- scripts/reference.py writes this page from the source. -->"
@@ -46,7 +49,7 @@ def _summary(thing: Any) -> str:
 
 def _row(*cells: str) -> str:
     """GitHub would turn an option's two hyphens into a dash, unless it is code."""
-    plain = (re.sub(r"(?<![`\w-])--[a-z][\w-]*", r"`\g<0>`", " ".join(c.split())) for c in cells)
+    plain = (re.sub(r"`([^`]*)`|(--[a-z][\w-]*)", r"`\1\2`", " ".join(c.split())) for c in cells)
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in plain) + " |"
 
 
@@ -65,12 +68,14 @@ def _values(hint: Any) -> str:
     return " ".join(map(_values, inner)) if inner else _VALUES.get(hint, "...")
 
 
+def _shown(default: Any) -> str:
+    return "" if default in (None, (), inspect.Parameter.empty) else f"`{default}`"
+
+
 def _option(name: str, hint: Any, default: Any, text: str) -> str:
     if hint is bool:
-        negative = default is True
-        return _row(f"`{flag('no_' * negative + name)}`", "", "Turns this off: " * negative + text)
-    unstated = default in (None, (), inspect.Parameter.empty)
-    return _row(f"`{flag(name)} {_values(hint)}`", "" if unstated else f"`{default}`", text)
+        return _row(f"`{flag(name)}`", "on" if default is True else "off", text)
+    return _row(f"`{flag(name)} {_values(hint)}`", _shown(default), text)
 
 
 def _command(name: str, function: Callable[..., int]) -> Lines:
@@ -88,7 +93,10 @@ def _command(name: str, function: Callable[..., int]) -> Lines:
             usage += (
                 f" {key.upper()}" if parameter.default is parameter.empty else f" [{key.upper()}]"
             )
-            rows.insert(usage.count(" ") - 2, _row(f"`{key.upper()}`", "", texts[key]))
+            rows.insert(
+                usage.count(" ") - 2,
+                _row(f"`{key.upper()}`", _shown(parameter.default), texts[key]),
+            )
         else:
             rows.append(_option(key, hint, parameter.default, texts[key]))
     yield from ("", f"## {name}", "", f"`{usage} [OPTIONS]`", "", parsed.description.strip())
@@ -98,25 +106,30 @@ def _command(name: str, function: Callable[..., int]) -> Lines:
 def commands() -> Lines:
     yield "# Command reference\n"
     yield "Every command prints the same with `--help`. [Commands](../commands.md) explains them."
+    yield "An option that takes no value has an opposite, such as `--no-exposure`."
     for name, function in COMMANDS.items():
         yield from _command(name, function)
 
 
-def _section(key: str, cls: Any) -> Lines:
+def _section(key: str, cls: Any, *, off: bool = False) -> Lines:
     hints, texts, inner = get_type_hints(cls), described(cls), []
     if key:
         yield from ("", f"## {key}", "", " ".join(_summary(cls).split()))
+        yield "This is off until an option or a setting turns it on." * off
     yield from _table("Setting", "Default", "Meaning")
     for field in fields(cls):
         path = f"{key}.{field.name}".lstrip(".")
         kinds = [hints[field.name], *get_args(hints[field.name])]
         if nested := next(filter(is_dataclass, kinds), None):
-            inner += _section(path, nested)
+            inner += _section(path, nested, off=field.default is None and path != "splat")
         elif parts := Registry().classes.get(field.name):
             for name, part in parts.items():
-                inner += _section(
-                    f"{path}, named {name}" if field.name == STRATEGY else f"{path}.{name}", part
-                )
+                if field.name == STRATEGY:
+                    inner += _section(f"{path} with the name {name}", part)
+                else:
+                    inner += _section(
+                        f"{path}.{name}", part, off=name not in field.default_factory()
+                    )
         else:
             assert field.default is not MISSING, path
             yield _row(f"`{field.name}`", f"`{json.dumps(field.default)}`", texts[field.name])
@@ -128,8 +141,9 @@ def settings() -> Lines:
     yield (
         "These are the defaults for a still scene on the CPU. A method, a device, a preset or the "
         "plan changes some, so `--print-config` has those of your run. A setting's key is its "
-        "heading, a dot and its name. [Settings](../config.md) explains how to change them, and "
-        "the [glossary](../glossary.md) has the terms."
+        "heading, a dot and its name. `splat.strategy.name` chooses a strategy, and is `classic` "
+        "by default. [Settings](../config.md) explains how to change them, and the "
+        "[glossary](../glossary.md) has the terms."
     )
     yield from _section("", impasto.Config)
 
@@ -146,25 +160,34 @@ def _callable(name: str, thing: Any) -> Lines:
     if name.endswith("Options") and thing is not impasto.RenderOptions:
         yield "\nEach field is an [option of its command](commands.md), with `_` for `-`.\n"
         yield ", ".join(f"`{field.name}`" for field in fields(thing))
-    elif isinstance(node, ast.ClassDef):
-        members = [
-            *map(ast.unparse, (each for each in node.body if isinstance(each, ast.AnnAssign)))
-        ]
-        if members:
-            yield "\n```python\n" + "\n".join(members).replace("'", '"') + "\n```"
+    elif isinstance(node, ast.ClassDef) and any(_members(thing)):
+        yield "\n```python\n" + "\n".join(_members(thing)) + "\n```"
+
+
+def _members(cls: type) -> Lines:
+    """Its public fields and methods, with those of its bases."""
+    for base in (base for base in reversed(cls.__mro__) if base.__module__.startswith("impasto")):
+        for node in _definition(base).body:
+            if isinstance(node, ast.AnnAssign):
+                yield ast.unparse(node)
+            elif isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+                is_property = any("property" in ast.unparse(each) for each in node.decorator_list)
+                arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
+                call = ":" if is_property else f"({arguments}) ->"
+                yield f"{node.name}{call} {ast.unparse(node.returns)}"
 
 
 def python() -> Lines:
     yield "# Python reference\n"
     yield "[Python](../python.md) has examples."
-    results = {}
+    results = {kind.__name__: kind for kind in (Scene, Render, ExportedMesh, *get_args(Event))}
     for module in (api, impasto):
         yield from ("", f"## {module.__name__}")
         for name in module.__all__:
             yield from _callable(name, thing := getattr(module, name))
             if inspect.isfunction(thing) and is_dataclass(made := thing.__annotations__["return"]):
                 results[made.__name__] = made
-    yield from ("", "## What the functions return")
+    yield from ("", "## Results and events")
     for name in sorted(results.keys() - impasto.__all__):
         yield from _callable(name, results[name])
 

@@ -146,6 +146,23 @@ def test_splats_hold_no_place_name_or_path(request, tmp_path, kind, suffix, upri
     assert reach_of(splats_in(made.path)) < 1000  # as far as the backdrop
 
 
+@pytest.mark.parametrize("suffix", [".ply", ".sog"])
+def test_a_scene_in_the_earths_axes_is_levelled(run, tmp_path, suffix):
+    up = np.array([0.36, -0.8, 0.48])
+    manifest = Run.open(source := shutil.copytree(run, tmp_path / "run")).manifest
+    frame = replace(manifest.frame, origin=tuple(6.37e6 * up), up=tuple(up), level=True)
+    photos = {
+        part: tuple(replace(p, camera=p.camera.relative_to(-6.37e6 * up)) for p in own)
+        for part, own in (("train", manifest.train), ("test", manifest.test))
+    }
+    (source / "run.json").write_text(json.dumps(replace(manifest, frame=frame, **photos).to_json()))
+    made = api.export(source, tmp_path / f"a{suffix}")
+    back = json.loads(made.sidecar.read_text())
+    np.testing.assert_allclose(np.array(back["rotation"]) @ [0, -1, 0], up, atol=1e-6)
+    made.sidecar.unlink()
+    np.testing.assert_allclose(api.load_scene(made.path).up, [0, -1, 0], atol=1e-6)
+
+
 def test_a_field_and_points_hold_no_place_name_or_path(field_run, tmp_path):
     source = placed_at(field_run, tmp_path / SECRET)
     field = api.export_field(source, tmp_path / "a.nerf")

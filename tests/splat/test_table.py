@@ -1,6 +1,7 @@
 import torch
 
-from impasto.splat.table import GaussianTable, morton_order
+from impasto.splat.morton import morton_order
+from impasto.splat.table import GaussianTable
 from support.scenes import noise, random_gaussians
 
 

@@ -10,7 +10,7 @@ from impasto.core.arrays.splats import RasterSettings
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Gaussians, take_rows
 from impasto.ops import backend
-from impasto.splat.table import morton_order
+from impasto.splat.morton import morton_order
 
 BLACK = (0.0, 0.0, 0.0)
 _CLUMPS = 4000

@@ -14,6 +14,7 @@ from impasto.core.files.atomic import atomic_write
 from impasto.core.gaussians import Gaussians
 from impasto.core.options import BackendName, DeviceName, ExportOptions, SpzAxes
 from impasto.core.protocols import Scene
+from impasto.core.view import parse_colour
 from impasto.data.capture import Photo
 from impasto.data.views import PhotoViews
 from impasto.export.source import scene_keeping
@@ -22,7 +23,6 @@ from impasto.run.folder import EVALUATION, SCORES, Run
 from impasto.run.scenes import is_splat_file, scene_of
 from impasto.run.sharded import ShardedScene
 from impasto.run.viewing.opened import OpenedScene
-from impasto.train.config.request import parse_colour
 from impasto.train.evaluation.exposure import ExposurePredictor
 from impasto.train.evaluation.lpips import load_lpips
 from impasto.train.evaluation.scores import Evaluation, score_views

@@ -8,7 +8,7 @@ import numpy as np
 
 from impasto.core.arrays.splats import check_array
 from impasto.core.errors import ImpastoError
-from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, sh_count
+from impasto.core.gaussians import MAX_SH_DEGREE, Gaussians, on_device, sh_count
 from impasto.core.options import BackendName, DeviceName, SpzAxes, TrainOptions
 from impasto.core.protocols import Scene
 from impasto.nerf.file import is_field_file
@@ -73,7 +73,7 @@ def load_scene(
     frame = capture.frame
     if isinstance(source, Path):
         source = read_splat_file(source, spz_axes).sound().relative_to(frame.origin)
-    gaussians = Gaussians._make(array.to(chosen) for array in source.gaussians)
+    gaussians = on_device(source.gaussians, chosen)
     kernels = kernels_for(chosen, backend)
     scene = SplatScene(gaussians, kernels, frame.near, np.array(frame.up), source.antialiased)
     return scene if source.motion is None else MovingScene.of(scene, source.motion)

@@ -17,6 +17,7 @@ from impasto.core.protocols import Scene
 from impasto.core.system.libraries import require
 from impasto.core.timing import TimeRange, moves, playing_seconds, range_of, time_at
 from impasto.core.trim import Box, Trim
+from impasto.core.view import parse_colour
 from impasto.export import orthophoto
 from impasto.export.paths.camera_path import (
     FPS,
@@ -35,7 +36,6 @@ from impasto.ops.backend import choose_device
 from impasto.run.viewing.opened import OpenedScene
 from impasto.run.viewing.reframing import NothingLeftError, contents
 from impasto.run.viewing.selection import selected
-from impasto.train.config.request import parse_colour
 from impasto.train.events import Listener, Working, ignore, notifier
 
 

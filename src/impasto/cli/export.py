@@ -34,7 +34,7 @@ def main(
     Args:
         source: A run folder, a splat file or a .nerf file.
         out: The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb, .html or .i4d;
-            DIR/lod-meta.json for a streamed SOG; for a radiance field, .nerf.
+            DIR/lod-meta.json for a streamed SOG; for a radiance field, .nerf; for --site, a folder.
         mesh: Write a coloured surface instead, as .obj, .ply or .glb.
         up: The axis that points up in the source, if it opens on its side.
         device: Where to render the views that rank and compare Gaussians.

@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable, Sequence
+from io import TextIOWrapper
 
 import tyro
 
@@ -71,6 +72,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     tune_process()
+    if isinstance(sys.stdout, TextIOWrapper):  # on Windows, a pipe's code page lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = run()
     gc.freeze()  # or the interpreter, as it exits, searches all of torch for garbage
     sys.exit(status)

@@ -20,7 +20,7 @@ def main(
     """Render a flight through a scene, or a picture of it from above.
 
     Args:
-        source: A run folder or a splat file.
+        source: A run folder, a splat file or a .nerf file.
         out: An .mp4 or .webm file, or a folder for PNG frames. With --ortho, a .png.
         up: The axis that points up, if the scene comes out on its side.
         spz_axes: Whether an SPZ file has y up, as that format says, or a PLY's axes.

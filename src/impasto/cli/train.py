@@ -62,7 +62,7 @@ def main(
     """Train a scene from photos or a video.
 
     Args:
-        data: A folder of photos, a video, or a capture with COLMAP, transforms.json or LLFF poses.
+        data: A folder of photos, a video, a capture with poses, or a zip of any of those.
         out: The run folder to make. Only --print-config does without one.
         preset: The settings to start from. 3dgs is the original paper's recipe.
         config: A JSON file of settings, or a run whose settings to repeat.
@@ -76,8 +76,8 @@ def main(
         overwrite: Replace the run in --out.
         tensorboard: Also log to TensorBoard, in the run folder.
         checkpoint_seconds: Time between checkpoints.
-        workers: Share the scene among this many processes, a GPU each if there are GPUs. Under
-            torchrun, leave it out.
+        workers: Share the scene among this many processes, a GPU each if there are GPUs. By
+            default, one. Under torchrun, leave it out.
         worker_timeout: Seconds after which a silent worker ends the job.
     """
     if out is None and (resume or not print_config):

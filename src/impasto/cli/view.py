@@ -17,7 +17,7 @@ def main(
     """Fly through a scene in a browser, until Ctrl-C.
 
     Args:
-        source: A run folder or a splat file.
+        source: A run folder, a splat file or a .nerf file.
         up: The axis that points up, if the scene opens on its side.
         spz_axes: Whether an SPZ file has y up, as that format says, or a PLY's axes.
         device: auto takes an NVIDIA GPU if there is one.

@@ -146,6 +146,13 @@ class Camera:
         return rays
 
 
+def eyes_of(poses: Array | Sequence[Array]) -> Array:
+    """[N, 3], of poses [N, 3, 4] that are camera from world."""
+    stacked = np.reshape(poses, (-1, 3, 4))
+    eyes: Array = -np.einsum("nij,ni->nj", stacked[:, :, :3], stacked[:, :, 3])
+    return eyes
+
+
 def meeting_point(cameras: Sequence[Camera]) -> Array | None:
     """The point nearest to all their axes, or None if those are nearly parallel."""
     eyes = np.array([camera.eye for camera in cameras])

@@ -5,6 +5,7 @@ N counts Gaussians and K = (degree + 1)² spherical-harmonic coefficients. Quate
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -102,3 +103,10 @@ def sh_count(degree: int) -> int:
 
 def sh_degree_of(gaussians: AnyGaussians | MovingGaussians) -> int:
     return math.isqrt(gaussians.sh.shape[1]) - 1
+
+
+def concatenated(parts: Sequence[Gaussians]) -> Gaussians:
+    """At the highest SH degree of any."""
+    degree = max(map(sh_degree_of, parts))
+    alike = (p if sh_degree_of(p) == degree else with_sh_degree(p, degree) for p in parts)
+    return Gaussians._make(map(torch.cat, zip(*alike, strict=True)))

@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import ImageColor
 from torch import Tensor
 
 from impasto.core.camera import Array, Camera
+from impasto.core.errors import ImpastoError
 
 Colour = tuple[float, float, float]
+BLACK, GREY = (0.0, 0.0, 0.0), (0.5, 0.5, 0.5)
 
 CLIPPED = 250  # a level from which a pixel may have been brighter than its file can say
 _LEVEL = torch.tensor(1 / 255, dtype=torch.float32, device="cpu")  # makes a product float32
@@ -118,3 +121,13 @@ class SeedPoints:
 def psnr_of(mean_squared_error: float) -> float:
     """In dB, for images in [0, 1]. Equal images score 100, so that means stay finite."""
     return -10 * math.log10(max(mean_squared_error, 1e-10))
+
+
+def parse_colour(name: str) -> Colour:
+    try:
+        red, green, blue = (min(level, 255) / 255 for level in ImageColor.getrgb(name)[:3])
+    except ValueError as error:
+        raise ImpastoError(
+            f"--background {name!r} is not a colour. Give a name such as white, or #rrggbb."
+        ) from error
+    return red, green, blue

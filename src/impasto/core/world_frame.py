@@ -16,6 +16,7 @@ Vector = tuple[float, float, float]
 NEAR_PLANE = 0.01  # of the extent
 MOST_DEPTHS = 10  # in the extent, or a long walk's near plane would cut into what its photos show
 FAR_FROM_ORIGIN = 100  # extents; out there, a float32 step is about 1e-5 of the extent
+_EARTH_RADIUS = 6.371e6  # metres
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class WorldFrame:
             origin = centre.round(-math.ceil(math.log10(extent)))
         guess = as_vector(up_of(np.array([camera.rotation for camera in cameras])))
         return cls(as_vector(origin), extent, up or guess, metres, up is not None)
+
+
+def is_geocentric(origin: Vector, up: Array) -> bool:
+    """Whether the axes are the Earth's, in which the direction of up gives away the place."""
+    distance = math.hypot(*origin)
+    return abs(distance / _EARTH_RADIUS - 1) < 0.01 and bool(up @ origin > distance / 2)
 
 
 def as_vector(array: Array) -> Vector:

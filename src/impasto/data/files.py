@@ -61,13 +61,13 @@ def find_file(folder: Path, name: str, suffixes: Sequence[str] = ()) -> Path | N
 def _find_loosely(folder: Path, name: str) -> Path | None:
     try:
         for part in Path(name).parts:
-            folder /= _loose_names(folder, folder.stat().st_mtime_ns).get(_loose(part), part)
+            folder /= _loose_names(folder, folder.stat().st_mtime_ns).get(loose_name(part), part)
     except (OSError, ValueError):
         return None
     return folder if is_file(folder) else None
 
 
-def _loose(name: str) -> str:
+def loose_name(name: str) -> str:
     return normal_name(name).casefold()
 
 
@@ -80,7 +80,7 @@ def normal_name(name: str) -> str:
 
 @lru_cache(maxsize=64)
 def _loose_names(folder: Path, _changed: int) -> dict[str, str]:
-    return {_loose(path.name): path.name for path in sorted(folder.iterdir())}
+    return {loose_name(path.name): path.name for path in sorted(folder.iterdir())}
 
 
 def files_under(root: Path, suffixes: Sequence[str] = PHOTO_SUFFIXES) -> list[str]:

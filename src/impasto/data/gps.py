@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from impasto.core.camera import Array
+from impasto.core.camera import Array, eyes_of
 
 FEWEST_FIXES = 5
 # A receiver's error drifts over minutes, so more fixes than this tell no more about it. Nor does
@@ -52,7 +52,7 @@ def fit_to_gps(poses: Array, offsets: Sequence[Place | None]) -> GpsFit | None:
     rows = [index for index, offset in enumerate(offsets) if offset]
     if len(rows) < FEWEST_FIXES:
         return None
-    eyes = -np.einsum("nij,ni->nj", poses[rows, :, :3], poses[rows, :, 3])
+    eyes = eyes_of(poses[rows])
     fixes = np.array([[*(offsets[row] or ()), np.nan][:3] for row in rows])
     has_height = np.isfinite(fixes[:, 2])
     # Some cameras write one height into every photo, which says nothing.

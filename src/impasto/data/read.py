@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.naming import MOST_NAMED, some_of
 from impasto.data.archives import unpacked
 from impasto.data.capture import Capture
 from impasto.data.depth.files import find_depth, has_depth_folder
@@ -16,7 +17,7 @@ from impasto.data.images.masks import unmatched_masks
 from impasto.data.poses.blender import LONE_FILE, TRAIN_FILE, read_transforms
 from impasto.data.poses.colmap import find_models, read_colmap
 from impasto.data.poses.inspection import Inspector
-from impasto.data.poses.listing import MOST_NAMED, Entry, Listing, some_of
+from impasto.data.poses.listing import Entry, Listing
 from impasto.data.poses.llff import POSES_FILE, read_llff, rig_videos
 from impasto.data.poses.tools.finding import reader_in, reader_of
 from impasto.data.sfm.job import CONTENTS, Contents

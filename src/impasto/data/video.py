@@ -17,7 +17,7 @@ from impasto.core.errors import ImpastoError
 from impasto.data.files import reading
 from impasto.data.images import hdr, panoramas
 from impasto.data.images.colour_space import SRGB, ColourSpace
-from impasto.data.images.decoding import upright
+from impasto.data.images.decoding import upright, within
 from impasto.data.limits import MAX_IMAGE_PIXELS, MAX_VIDEO_SECONDS, require_at_most
 from impasto.data.video_filters import deinterlaced, side_data
 
@@ -171,9 +171,7 @@ class Video:
         return upright(Image.fromarray(pixels), self._orientation)
 
     def _scaled(self, frame: av.VideoFrame, side: int, layout: str, method: str) -> NDArray[Any]:
-        width, height = frame.width * self._stretch, frame.height
-        scale = min(1.0, side / max(width, height))
-        width, height = max(1, round(scale * width)), max(1, round(scale * height))
+        width, height = within((frame.width * self._stretch, frame.height), side)
         matrix = self._matrix(frame)
         try:
             scaled = self._scalers[layout].reformat(

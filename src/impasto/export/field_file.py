@@ -7,9 +7,10 @@ from pathlib import Path
 from impasto.core.camera import spread_cameras
 from impasto.core.errors import ImpastoError
 from impasto.core.files.sidecar import CaptureTransform
+from impasto.core.framing import unit
 from impasto.core.options import ExportOptions, flag
 from impasto.core.protocols import RenderOptions, Scene
-from impasto.core.world_frame import Vector
+from impasto.core.world_frame import Vector, is_geocentric
 from impasto.export.fidelity import COMPARED_VIEWS, mean_psnr
 from impasto.export.target import check_vacant, nothing_to_export, write_with_sidecar
 from impasto.nerf import file as nerf
@@ -64,7 +65,10 @@ def export_field(
     if scene.crops:
         model = distilled(scene, [camera.eye for camera in opened.sample_cameras()], report)
         psnr = _psnr(replace(scene, model=model), scene, opened)
-    place = opened.framing, opened.origin, opened.background
+    framing = opened.framing
+    if is_geocentric(opened.origin, framing.up):  # a field cannot be turned; this leaves 60 km
+        framing = replace(framing, up=unit(framing.up.round(2)))
+    place = framing, opened.origin, opened.background
     content = nerf.encode(nerf.FieldFile(model, *place, scene.crops))
     sidecar = write_with_sidecar(path, content, CaptureTransform(opened.origin))
     cells = len(model.partition) * model.architecture.networks

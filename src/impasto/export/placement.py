@@ -10,6 +10,7 @@ from impasto.core.errors import ImpastoError
 from impasto.core.files.sidecar import CaptureTransform
 from impasto.core.framing import USUAL_UP, Framing, unit
 from impasto.core.options import ExportOptions
+from impasto.core.world_frame import is_geocentric
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.file import SplatFile, gaussians_of
 
@@ -34,14 +35,17 @@ def placed(
     --upright puts −y up and the subject at the origin, with the first view along +z. Otherwise a
     format that says which way is up gets only the least turn that makes it true. Both are then in
     metres, if the run knows its unit. The move is rigid: writers divide by the file's `unit` last.
-    A level, an origin or a scale that was set in the viewer reaches every format.
+    A level, an origin or a scale that was set in the viewer reaches every format. A scene in the
+    Earth's axes is levelled in every format too, or its tilt would say where it is.
     """
     none = gaussians_of(*(np.zeros((0, *shape)) for shape in ((3,), (3,), (4,), (), (1, 3))))
     old, rotation, stands = opened.framing, opened.rotation, options.upright or format_has_up
     metres = opened.metres if stands else None
     length = (1 / metres if metres else opened.unit) / (options.scale or 1)
     move = _centred(old) if options.upright else None
-    if move is None and (stands := stands or opened.is_levelled):
+    if move is None and (
+        stands := stands or opened.is_levelled or is_geocentric(opened.origin, old.up)
+    ):
         move = levelled(old.up, measured=opened.is_level)
     up = old.up if move is None else move.turn @ old.up
     if (move := _as_asked(move, opened, options)) is None:

@@ -16,6 +16,7 @@ from impasto.core.files.naming import natural_key
 from impasto.core.framing import Framing
 from impasto.core.options import ExportOptions, flag
 from impasto.core.protocols import RenderOptions, Scene
+from impasto.core.view import parse_colour
 from impasto.export.paths.camera_path import SIZE, CameraPath
 from impasto.export.paths.path_reader import read_path
 from impasto.export.source import ExportSource
@@ -23,7 +24,6 @@ from impasto.run.folder import CAMERA_PATHS
 from impasto.run.pictures import as_pixels
 from impasto.run.viewing.layout import middle_depth
 from impasto.run.viewing.opened import OpenedScene
-from impasto.train.config.request import parse_colour
 
 TOUR_SECONDS, TOUR_POSES, MOST_TOUR_POSES = 24, 48, 160
 _DISTANCE = 4.0  # of the first view, in a player's units

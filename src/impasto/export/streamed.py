@@ -9,12 +9,12 @@ from pathlib import Path
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import remove_own, writing
+from impasto.core.files.naming import some_of
 from impasto.core.files.sidecar import write_sidecar
 from impasto.core.gaussians import on_device, sh_degree_of
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import Scene
 from impasto.core.system.allocator import release_freed_memory
-from impasto.data.poses.listing import some_of
 from impasto.data.prepare.staging import staging
 from impasto.export import site
 from impasto.export.placement import way_back

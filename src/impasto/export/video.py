@@ -14,9 +14,9 @@ from torch import Tensor
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import PARTIAL_SUFFIX, atomic_write, writing
+from impasto.core.files.naming import some_of
 from impasto.data.files import read_bytes
 from impasto.data.images import png
-from impasto.data.poses.listing import some_of
 from impasto.export.pictures import png_pixels
 from impasto.export.target import check_absent
 from impasto.run.pictures import as_pixels

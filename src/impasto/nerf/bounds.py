@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from impasto.core.camera import Array, meeting_point, spread_indices, typical_depth
-from impasto.core.protocols import ViewSource
+from impasto.core.protocols import ViewSource, view_within
 from impasto.core.view import View
 from impasto.core.world_frame import WorldFrame
 from impasto.nerf.space import Space
@@ -62,10 +62,8 @@ def _lengths(vectors: Array) -> Array:
 
 def _hull(views: ViewSource, focus: Array, distance: float) -> tuple[Array, Array, Array] | None:
     """The points that no photo sees through, and a box around them, if the photos close one."""
-    small = []
-    for index in spread_indices(len(views.cameras), _HULL_VIEWS):
-        side = max(views.cameras[index].width, views.cameras[index].height)
-        small.append(views.view(index, max(1.0, side / _HULL_PIXELS)))
+    chosen = spread_indices(len(views.cameras), _HULL_VIEWS)
+    small = [view_within(views, index, _HULL_PIXELS) for index in chosen]
     if not all(view.has_alpha for view in small):
         return None
     # The cameras' fields of view close a volume too, so alpha must show that nothing goes on.

@@ -16,7 +16,7 @@ import zstandard
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from impasto.core.errors import ImpastoError
+from impasto.core.errors import ImpastoError, cause_of
 from impasto.core.files.schema import Finite3, Finite3x3, convert
 from impasto.core.files.sidecar import read_sidecar
 from impasto.core.framing import Framing, unit
@@ -121,7 +121,7 @@ def read(path: Path, device: torch.device) -> FieldFile:
         OverflowError,
         RecursionError,
     ) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        cause = cause_of(error)
         raise ImpastoError(f"Cannot read {path}: {cause}. Copy it or export it again.") from error
 
 

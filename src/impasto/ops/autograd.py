@@ -15,9 +15,8 @@ from impasto.core.arrays.splats import (
     Tiles,
 )
 from impasto.core.gaussians import AnyGaussians
+from impasto.core.view import BLACK
 from impasto.ops.interfaces import SplatKernels
-
-_BLACK = (0.0, 0.0, 0.0)
 
 
 class _Project(torch.autograd.Function):
@@ -62,7 +61,7 @@ class _Blend(torch.autograd.Function):
         absgrad: Tensor | None,
         splats: Tensor,
     ) -> tuple[Tensor | None, ...]:
-        image = kernels.blend(splats, tiles, _BLACK, depth=depth)
+        image = kernels.blend(splats, tiles, BLACK, depth=depth)
         ctx.kernels, ctx.tiles, ctx.absgrad = kernels, tiles, absgrad
         ctx.save_for_backward(splats, *image)
         return tuple(image)
@@ -73,7 +72,7 @@ class _Blend(torch.autograd.Function):
         splats, *image = ctx.saved_tensors
         wanted = ctx.absgrad is not None
         d_splats = ctx.kernels.blend_backward(
-            splats, ctx.tiles, _BLACK, Layers(*image), Layers(*d_image), absgrad=wanted
+            splats, ctx.tiles, BLACK, Layers(*image), Layers(*d_image), absgrad=wanted
         )
         if wanted:
             ctx.absgrad += d_splats[:, ABSGRAD]

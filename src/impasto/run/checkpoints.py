@@ -101,7 +101,7 @@ def load(path: Path) -> tuple[list[State], Position]:
 
 
 def position_of(path: Path) -> Position:
-    return Position(**_read(path)[1]["position"])
+    return Position(**_header_of(path)["position"])
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -122,7 +122,7 @@ def _load(path: Path) -> tuple[list[State], Position]:
 
 def _committed(path: Path) -> Path | None:
     with suppress(*FAULTS):
-        header = _read(path)[1]
+        header = _header_of(path)
         return _folder(path, header["position"]["step"], header[SHARDS])
     return None
 
@@ -151,6 +151,11 @@ def _write(path: Path, tensors: dict[str, Tensor], header: dict[str, Any]) -> No
         file.write(len(text).to_bytes(8, "little") + text)
         for name in names:
             file.write(tensors[name].contiguous().numpy(force=True).data)
+
+
+def _header_of(path: Path) -> dict[str, Any]:
+    with safetensors.safe_open(path, "pt") as file:
+        return dict(json.loads(file.metadata()[_HEADER_KEY]))
 
 
 def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

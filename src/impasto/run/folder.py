@@ -16,7 +16,7 @@ import safetensors.numpy
 
 from impasto.core.distributed.group import SINGLE_PROCESS, Group
 from impasto.core.edits import Edits
-from impasto.core.errors import ImpastoError
+from impasto.core.errors import ImpastoError, cause_of
 from impasto.core.files.atomic import (
     PARTIAL_SUFFIX,
     atomic_write,
@@ -105,13 +105,18 @@ class Run:
         with atomic_write(self.folder / MANIFEST) as file:
             file.write(json.dumps(self.manifest.to_json(), indent=1).encode())
 
+    def thumbnails(self) -> list[Path]:
+        """Of `manifest.photos`."""
+        splits = ("train", self.manifest.train), ("test", self.manifest.test)
+        names = (thumbnail_name(split, i) for split, photos in splits for i in range(len(photos)))
+        return [self.folder / THUMBNAILS / name for name in names]
+
     def _own_files(self) -> list[str]:
         """What would be wrong for another run. Camera paths may still suit it, and stay."""
         train, test = self.manifest.train, self.manifest.test
         names = [*_OWN_FILES, *(f"{EVALUATION}/{n}" for n in (SCORES, COMPARISON))]
         names += [f"{EVALUATION}/{sheet_name(i, p.name)}" for i, p in enumerate(test or train)]
-        for split, photos in (("train", train), ("test", test)):
-            names += [f"{THUMBNAILS}/{thumbnail_name(split, i)}" for i in range(len(photos))]
+        names += [f"{THUMBNAILS}/{path.name}" for path in self.thumbnails()]
         logs = (self.folder / TENSORBOARD).glob("events.out.tfevents.*")
         return names + [f"{TENSORBOARD}/{path.name}" for path in logs]
 
@@ -266,5 +271,5 @@ def _is_partial(path: Path) -> bool:
 
 
 def damaged(path: Path, error: Exception) -> ImpastoError:
-    cause = f"it has no {error}" if isinstance(error, KeyError) else error
+    cause = cause_of(error)
     return ImpastoError(f"Cannot read {path}: {cause}. Copy the run again, or train a new one.")

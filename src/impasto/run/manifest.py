@@ -33,6 +33,10 @@ class Manifest:
     adjusted: bool = False  # whether bundle adjustment has changed the capture's poses
     unused: tuple[str, ...] = ()  # the digests of raw photos and videos that it left out
 
+    @property
+    def photos(self) -> tuple[Photo, ...]:
+        return self.train + self.test
+
     def to_json(self) -> dict[str, Any]:
         return {
             "format": FORMAT_NAME,
@@ -47,7 +51,7 @@ class Manifest:
             "applied_transform": self.applied_transform,
             "train": _photos_to_json(self.train),
             "test": _photos_to_json(self.test),
-            "digests": {photo.name: photo.digest for photo in self.train + self.test},
+            "digests": {photo.name: photo.digest for photo in self.photos},
         }
 
     @classmethod

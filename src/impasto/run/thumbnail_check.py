@@ -7,8 +7,8 @@ from impasto.core.errors import ImpastoError
 from impasto.data.capture import Photo
 from impasto.data.checks.detail import detail_correlation
 from impasto.data.views import PhotoViews
-from impasto.run.folder import THUMBNAILS, Run
-from impasto.run.pictures import THUMBNAIL_SIZE, thumbnail_name
+from impasto.run.folder import Run
+from impasto.run.pictures import THUMBNAIL_SIZE
 
 LEAST_CORRELATION = 0.7  # of detail, which a conversion of colours and JPEG noise leave alike
 
@@ -16,11 +16,7 @@ LEAST_CORRELATION = 0.7  # of detail, which a conversion of colours and JPEG noi
 def as_first_decoded(run: Run, photos: Sequence[Photo]) -> tuple[Photo, ...]:
     """0.1.0 turned HEIC photos and mirrored videos otherwise, and a run's poses are of those
     pictures. So each photo is turned to match its thumbnail, or refused if it cannot be."""
-    thumbnails = {
-        photo.name: run.folder / THUMBNAILS / thumbnail_name(split, index)
-        for split, part in (("train", run.manifest.train), ("test", run.manifest.test))
-        for index, photo in enumerate(part)
-    }
+    thumbnails = dict(zip((p.name for p in run.manifest.photos), run.thumbnails(), strict=True))
 
     def matched(photo: Photo) -> Photo:
         if photo.digest is not None or not thumbnails[photo.name].is_file():

@@ -321,6 +321,8 @@ class LmConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class LevelOptimizerConfig(OptimizerConfig):
+    """Adam, for the levels of an elastic run."""
+
     means_lr: NonNegative = 3e-4
     means_decay: Positive = 0.3
     visibility_power: Fraction = 0.0

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from impasto.core.distributed.group import Group
-from impasto.core.gaussians import Gaussians, Learned
+from impasto.core.gaussians import Learned, concatenated
 from impasto.core.protocols import State
 from impasto.splat.checkpoint import PARTS
 from impasto.splat.formats.file import SplatFile
@@ -72,5 +72,5 @@ def joined(files: Sequence[SplatFile]) -> SplatFile:
     first, motions = files[0], [file.motion for file in files if file.motion is not None]
     if len(files) == 1:
         return first
-    gaussians = Gaussians._make(map(torch.cat, zip(*(f.gaussians for f in files), strict=True)))
+    gaussians = concatenated([file.gaussians for file in files])
     return replace(first, gaussians=gaussians, motion=Motion.joined(motions) if motions else None)

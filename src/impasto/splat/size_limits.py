@@ -15,6 +15,7 @@ from torch.nn.functional import pad
 
 from impasto.core.camera import Camera
 from impasto.core.gaussians import Learned
+from impasto.core.sampling import sent
 from impasto.splat.config import SizeLimitConfig
 from impasto.splat.table import GaussianTable
 
@@ -39,8 +40,7 @@ def set_size_limits(
     """Without `shrink`, a scale that is already over its limit may stay as it is."""
     means, log_scales = (array[:, :3] for array in table.gaussians[:2])
     eyes = np.array([camera.eye for camera in cameras[:: 1 + len(cameras) // _MOST_CAMERAS]])
-    sent = torch.from_numpy(eyes).to(means, non_blocking=True)
-    distances = _distances(means, sent, 1).clamp(min=near)
+    distances = _distances(means, sent(eyes, means), 1).clamp(min=near)
     if shrink:
         _blunt_needles(log_scales, config, distances / max(camera.fx for camera in cameras))
     widths = config.crowded_width * distances

@@ -1,5 +1,6 @@
 """The studio's addresses. Whatever changes anything is not a GET, and so comes with an Origin."""
 
+import mimetypes
 from pathlib import Path
 
 import msgspec
@@ -119,6 +120,10 @@ async def _refuse(request: Request, error: Exception) -> Response:
 REFUSALS = dict.fromkeys(
     (ImpastoError, msgspec.DecodeError, UnicodeError, ClientDisconnect), _refuse
 )
+# On Windows, the registry may give these another type, which the browser would then refuse.
+for _suffix, _type in {".js": "text/javascript", ".css": "text/css"}.items():
+    mimetypes.add_type(_type, _suffix)
+
 ROUTES: list[BaseRoute] = [
     Route("/projects", overview),
     Route("/projects", create, methods=["POST"]),

@@ -35,7 +35,7 @@ class Reporter:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     def send(self, message: Message) -> None:
-        with suppress(BrokenPipeError):  # with the server gone, there is still a checkpoint to save
+        with suppress(OSError):  # with the server gone, there is still a checkpoint to save
             os.write(self._pipe, msgspec.json.encode(message) + b"\n")
 
     def __call__(self, event: hosting.Event) -> None:

@@ -8,7 +8,7 @@ import torch
 import viser
 
 from impasto.core.gaussians import SH_CONSTANT
-from impasto.ops.reference.projection import rotation_matrices
+from impasto.ops.reference.projection import factored
 from impasto.viewer.state import Client, ViewerState
 
 _SECONDS_A_GAUSSIAN = 5e-5  # between copies of a training scene: under a megabyte a second
@@ -32,7 +32,7 @@ class BrowserSplats:
         state, coordinates = self._state, self._state.coordinates
         gaussians, self._controls = state.scene.gaussians(controls), controls
         assert gaussians is not None
-        factors = rotation_matrices(gaussians.quats) * gaussians.log_scales.exp()[:, None]
+        factors = factored(gaussians).factors
         factors = torch.from_numpy(coordinates.scale * coordinates.axes).to(factors) @ factors
         covariances = (factors @ factors.mT).clamp(-_LARGEST_HALF, _LARGEST_HALF)
         self._handle = self._client.scene.add_gaussian_splats(

@@ -2,15 +2,18 @@
 
 import glob
 import os
+import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from impasto.core.errors import ImpastoError
-from impasto.core.files.locks import abandoned, locked
+from impasto.core.files.locks import abandoned, try_lock
 
 PARTIAL_SUFFIX = ".partial"
+_TRIES, _SECONDS_A_TRY = 100, 0.1
 
 
 @contextmanager
@@ -33,16 +36,29 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             clear_partials(path.parent, glob.escape(path.name))
-            partial.touch()
-            with locked(partial):
-                with partial.open("wb") as file:
-                    yield file
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.replace(path)
+            with partial.open("wb") as file:
+                try_lock(file.fileno())  # an SMB share lets only the locked descriptor write
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                if sys.platform == "win32":
+                    file.close()
+                    _replace_once_closed(partial, path)
+                else:
+                    partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _replace_once_closed(partial: Path, path: Path) -> None:
+    """Windows cannot replace a file while anything has it open, such as a viewer."""
+    for _ in range(_TRIES):
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(_SECONDS_A_TRY)
+    partial.replace(path)
 
 
 def clear_partials(folder: Path, pattern: str = "*") -> None:

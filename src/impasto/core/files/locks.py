@@ -9,15 +9,19 @@ from pathlib import Path
 from filelock import lock_descriptor
 
 
+def try_lock(descriptor: int) -> bool:
+    """False if another process holds it. Some network file systems have no locks to hold."""
+    with suppress(OSError):
+        return lock_descriptor(descriptor, blocking=False)
+    return True
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[bool]:
     """Gives False if another process holds it. It can be renamed or deleted meanwhile."""
     descriptor = _open(path)
     try:
-        free = True
-        with suppress(OSError):  # some network file systems have no locks to hold
-            free = lock_descriptor(descriptor, blocking=False)
-        yield free
+        yield try_lock(descriptor)
     finally:
         os.close(descriptor)
 
@@ -38,7 +42,7 @@ def abandoned(paths: Iterable[Path]) -> Iterator[Path]:
 def _open(path: Path) -> int:
     if sys.platform == "win32":
         # Windows cannot open a folder, or rename an open file. It deletes this one when it closes.
-        beside = path.resolve().with_name(f".{path.resolve().name.lstrip('.')}.lock")
+        beside = (whole := path.resolve()).parent / f".{whole.name.lstrip('.')}.lock"
         return os.open(beside, os.O_RDWR | os.O_CREAT | os.O_TEMPORARY)
     # NFS locks a file only if it is open for writing.
     return os.open(path, (os.O_RDONLY if path.is_dir() else os.O_RDWR) | os.O_NONBLOCK)

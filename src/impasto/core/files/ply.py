@@ -36,7 +36,8 @@ _TYPE_NAMES = {
     "float32": "float",
     "float64": "double",
 }
-_TYPES = {name: kind for kind, old in _TYPE_NAMES.items() for name in (kind, old)}
+# Some writers use NumPy's codes, such as f4.
+_TYPES = {n: kind for kind, old in _TYPE_NAMES.items() for n in (kind, old, np.dtype(kind).str[1:])}
 
 
 class Property(NamedTuple):

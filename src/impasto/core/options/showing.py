@@ -56,16 +56,16 @@ class Selection:
     """Keep only this, such as "red chair", of a run that `embed` has been given."""
 
     remove: str | None = None
-    """Keep all but this."""
+    """Leave out this, such as "red chair", and keep the rest."""
 
     select_like: Example | None = None
     """Keep only the thing at this photo's name, x and y."""
 
     remove_like: Example | None = None
-    """Keep all but that."""
+    """Leave out the thing at this photo's name, x and y."""
 
     level: LevelName = "auto"
-    """How large a piece those four take."""
+    """How large a piece --select, --remove and their -like forms take."""
 
     @property
     def wanted(self) -> str | Example | None:
@@ -97,6 +97,8 @@ class Selection:
 
 @dataclass(frozen=True, kw_only=True)
 class VideoOptions(Selection):
+    """How `render` draws."""
+
     path: Path | None = None
     """A camera_path.json, from our viewer or nerfstudio's. By default one suits the capture."""
 
@@ -110,7 +112,7 @@ class VideoOptions(Selection):
     """Pixels on the longer side. By default the path's own, or 1280."""
 
     background: str | None = None
-    """A colour name, #rrggbb, or transparent. By default the run's."""
+    """A colour name, #rrggbb, or transparent. By default that of the path's crop, or the run's."""
 
     size: str | None = None
     """The width and height in pixels, such as 1080x1080."""
@@ -119,7 +121,7 @@ class VideoOptions(Selection):
     """The vertical field of view, in degrees. By default the path's own, or the photos'."""
 
     arc: float | None = None
-    """Make a turntable, which circles the subject by these degrees. 360 is a loop."""
+    """Make a turntable, which circles the subject by these degrees. With --elevation alone, 360."""
 
     elevation: float | None = None
     """Make a turntable that looks down by these degrees. By default, as the first view does."""

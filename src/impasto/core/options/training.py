@@ -29,7 +29,7 @@ class TrainOptions:
     CPU, and on a GPU from 15 to 300, to suit the capture."""
 
     steps: int | None = None
-    """Train for this many steps instead. The same seed then gives the same bytes."""
+    """Train for this many steps instead. In one process on the CPU, a run then repeats exactly."""
 
     test_every: int | None = None
     """Hold out every Nth photo by name, starting with the first, for `impasto eval`."""
@@ -41,13 +41,13 @@ class TrainOptions:
     """Shrink photos to this many pixels on the longer side. By default it suits the budget."""
 
     background: str | None = None
-    """A colour name or #rrggbb. By default black, or white for images with alpha."""
+    """A colour name or #rrggbb. By default black, or white if most photos have alpha."""
 
     init: Path | None = None
     """Start from this run or splat file, instead of the capture's points."""
 
     max_gaussians: int | None = None
-    """Never have more Gaussians than this. By default it suits the budget."""
+    """The count of Gaussians grows to this, and never passes it. By default it suits the budget."""
 
     sh_degree: Literal[0, 1, 2, 3] = 3
     """Degree of the spherical harmonics that give view-dependent colour."""
@@ -71,13 +71,15 @@ class TrainOptions:
     """Make the Gaussians flat and lay them on the surfaces, for a far better --mesh."""
 
     exposure: bool = True
-    """Learn each photo's exposure and white balance, so that they stay out of the scene."""
+    """Learn each photo's exposure and white balance, so that they stay out of the scene. For
+    photos with alpha, that is done only if they need it, or if --exposure is given."""
 
     depth: bool = True
     """Use the capture's depth maps, if it has any, for seed points and as a loss."""
 
     refine_poses: bool = False
-    """Learn a small correction to each photo's pose. By default, only if the poses need it."""
+    """Learn a small correction to each photo's pose. By default, only if the poses need it.
+    --no-refine-poses turns off both that and bundle adjustment."""
 
     batch_size: int = 1
     """Views whose gradients are added up in each step. For nerf, a multiple of its rays."""
@@ -89,7 +91,8 @@ class TrainOptions:
     """For nerf: learn this many Voronoi cells of equal work, each with a small network."""
 
     boxes: int | None = None
-    """For nerf: cut space into this many boxes, each with a whole field. By default, a worker's."""
+    """For nerf: cut space into this many boxes, each with a whole field. By default, one for
+    each worker."""
 
     hash_bits: int | None = None
     """For nerf: each level of a field has 2 to this power rows. By default up to 18, 19 on a GPU,

@@ -197,3 +197,8 @@ def _resized(image: Image.Image, size: Size, box: jpeg.Box | None) -> Image.Imag
 
 def _planes(image: Image.Image) -> Tensor:
     return torch.from_numpy(np.stack([np.asarray(plane) for plane in image.split()]))
+
+
+def within(size: tuple[float, float], resolution: int) -> Size:
+    scale = min(1.0, resolution / max(size))
+    return max(1, round(scale * size[0])), max(1, round(scale * size[1]))

@@ -13,6 +13,7 @@ import numpy as np
 
 from impasto.core.camera import Array, Camera
 from impasto.core.errors import ImpastoError
+from impasto.core.files.naming import some_of
 from impasto.data.capture import DepthMap, Mask
 from impasto.data.files import (
     PHOTO_SUFFIXES,
@@ -32,7 +33,7 @@ from impasto.data.poses.blender_fields import (
     has_comma_in_number,
     read_intrinsics,
 )
-from impasto.data.poses.listing import Entry, Listing, pose_from_axes, posix_name, some_of
+from impasto.data.poses.listing import Entry, Listing, is_foreign, pose_from_axes, posix_name
 from impasto.data.poses.point_cloud import read_point_cloud
 
 TRAIN_FILE = "transforms_train.json"
@@ -148,7 +149,7 @@ def _entry(folder: Path, fields: Fields) -> Entry:
 def _locate(folder: Path, name: str, usual_folder: str, *, shrunk: bool) -> Path:
     first, _, rest = name.partition("/")
     names = [name, *(f"{first}{end}/{rest}" for end in SHRUNK_FOLDERS if shrunk)]
-    if first in ("", "..") or first.endswith(":"):  # a path on the machine that wrote the file
+    if is_foreign(name):
         names.append(f"{usual_folder}/{posixpath.basename(name)}")
     found = (find_file(folder, candidate, PHOTO_SUFFIXES) for candidate in names)
     return next(filter(None, found), folder / name)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from impasto.core.camera import Camera
 from impasto.core.errors import ImpastoError
+from impasto.core.files.naming import some_of
 from impasto.data.capture import Photo
 from impasto.data.faces import DOWN, NADIR, Face, faces_of
 from impasto.data.files import is_file
 from impasto.data.images.decoding import Size, read_header
 from impasto.data.images.undistortion import straightened
 from impasto.data.lenses import Lens
-from impasto.data.poses.listing import Entry, some_of
+from impasto.data.poses.listing import Entry
 
 _RESHAPED = "cropped or stretched since they were posed"
 

@@ -1,7 +1,7 @@
 """What a pose file says, before any image has been opened. Every pose reader returns this."""
 
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,9 +14,7 @@ from impasto.data.capture import DepthMap, Mask
 from impasto.data.gps import Place
 from impasto.data.lenses import Lens
 
-MOST_NAMED = 20  # photos, in a message that the user must act on
 TRACKED = "they come from a phone's tracking"
-_NAMES_SHOWN = 3
 _ROTATION_TOLERANCE = 0.01  # lets through matrices rounded to three decimals
 
 
@@ -58,6 +56,7 @@ def posix_name(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/"))
 
 
-def some_of(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+def is_foreign(label: str) -> bool:
+    """Whether it is a path on the machine that wrote the file."""
+    first = label.partition("/")[0]
+    return first in ("", "..") or first.endswith(":")

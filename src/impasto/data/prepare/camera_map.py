@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from impasto.core.camera import Array, spread_indices, up_of
+from impasto.core.camera import Array, eyes_of, spread_indices, up_of
 from impasto.core.files.naming import natural_key
 from impasto.core.framing import heading_of, unit
 from impasto.core.view import SeedPoints
@@ -86,7 +86,7 @@ def _draw_points(
 ) -> list[list[tuple[float, float]]]:
     """From above. Returns a triangle for each camera, whose first corner is its eye."""
     rotations = poses[:, :, :3]
-    eyes, up = np.array([-pose[:, :3].T @ pose[:, 3] for pose in poses]), up_of(rotations)
+    eyes, up = eyes_of(poses), up_of(rotations)
     ahead = unit(heading_of(rotations[0], up))
     plane = np.array([np.cross(ahead, up), -ahead]).T
     points = (points[:: 1 + len(points) // _MOST_POINTS] if len(points) else eyes) @ plane

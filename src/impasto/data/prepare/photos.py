@@ -17,12 +17,12 @@ import torch
 from PIL import Image
 
 from impasto.core.files.atomic import writing
+from impasto.core.files.naming import some_of
 from impasto.core.options import PrepareOptions
 from impasto.data.files import read_bytes
 from impasto.data.images import jpeg, masks, panoramas, png
 from impasto.data.images.colour_profiles import conversion_to_srgb
 from impasto.data.images.decoding import (
-    Size,
     UndecodableError,
     decoding,
     forced_orientation,
@@ -30,8 +30,8 @@ from impasto.data.images.decoding import (
     read_header,
     shrunk,
     upright,
+    within,
 )
-from impasto.data.poses.listing import some_of
 from impasto.data.prepare import exif
 from impasto.data.prepare.depths import copy_depth
 from impasto.data.prepare.source import SourceFile
@@ -90,11 +90,6 @@ def gather_photos(
             raise panoramas.refusal(some_of(wide), f"{kind} panoramas")
         notes.append(f"Skipped panoramas that are not a whole sphere: {some_of(wide)}.")
     return [p if options.keep_gps else replace(p, place=None) for p in gathered], notes
-
-
-def within(size: Size, resolution: int) -> Size:
-    scale = min(1.0, resolution / max(size))
-    return max(1, round(scale * size[0])), max(1, round(scale * size[1]))
 
 
 def project_names(names: Sequence[str], alpha: Sequence[bool]) -> list[str]:

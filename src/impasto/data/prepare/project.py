@@ -10,11 +10,11 @@ from pathlib import Path
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import remove_own, require_utf8, writing
+from impasto.core.files.naming import MOST_NAMED, some_of
 from impasto.core.options import PrepareOptions
 from impasto.core.system.libraries import require
 from impasto.data.poses.blender import LONE_FILE
 from impasto.data.poses.colmap_binary import read_images
-from impasto.data.poses.listing import MOST_NAMED, some_of
 from impasto.data.prepare.camera_map import PICTURE, draw_cameras
 from impasto.data.prepare.child import OnModel, solve
 from impasto.data.prepare.depths import DEPTH_PARTS

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.naming import some_of
 from impasto.data.archives import unpacked
 from impasto.data.capture import DepthMap, Mask
 from impasto.data.depth.files import find_depth, has_depth_folder
@@ -14,7 +15,6 @@ from impasto.data.digests import digest_of
 from impasto.data.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES, files_under, reading
 from impasto.data.images.masks import find_mask, unmatched_masks
 from impasto.data.limits import MAX_UNPOSED_PHOTOS, require_at_most
-from impasto.data.poses.listing import some_of
 from impasto.data.poses.llff import POSES_FILE, rig_videos
 from impasto.data.poses.tools.finding import remedy_for, unreadable_maker_of, unused_poses
 from impasto.data.sfm.job import FEWEST_PHOTOS

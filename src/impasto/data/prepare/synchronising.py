@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from impasto.data.poses.listing import some_of
+from impasto.core.files.naming import some_of
 from impasto.data.video import Video
 
 RATE, MOST_SECONDS = 4000, 300  # of the sound that is compared, from each clip's start

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from impasto.core.camera import Array, up_of
+from impasto.core.camera import Array, eyes_of, up_of
 from impasto.data.gps import Place, fit_to_gps
 from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.job import RawPhoto
@@ -36,7 +36,7 @@ def given_poses(photos: Sequence[RawPhoto]) -> dict[int, Array]:
 
 def centred(poses: Mapping[int, Array]) -> dict[int, pycolmap.Rigid3d]:
     """Near the origin, where a geo-referenced model's least squares are well conditioned."""
-    centre = np.mean([_eye(pose) for pose in poses.values()], axis=0)
+    centre = eyes_of([*poses.values()]).mean(axis=0)
     shift = pycolmap.Rigid3d(pycolmap.Rotation3d(), centre)
     return {image_id: pycolmap.Rigid3d(pose) * shift for image_id, pose in poses.items()}
 
@@ -48,9 +48,7 @@ def align(model: Model, poses: Mapping[int, Array]) -> None:
     """
     ids = [image_id for image_id in model.reg_image_ids() if image_id in poses]
     now = [model.image(image_id).cam_from_world().matrix() for image_id in ids]
-    ours, theirs = (
-        np.array([_eye(pose) for pose in part]) for part in (now, [poses[i] for i in ids])
-    )
+    ours, theirs = eyes_of(now), eyes_of([poses[i] for i in ids])
     turns = [poses[i][:, :3].T @ pose[:, :3] for i, pose in zip(ids, now, strict=True)]
     turn = Rotation.from_matrix(turns).mean().as_matrix()
     scale = float(np.linalg.norm(theirs.std(axis=0)) / np.linalg.norm(ours.std(axis=0)))
@@ -63,7 +61,3 @@ def restore(model: Model, poses: Mapping[int, Array]) -> None:
     align(model, poses)
     for image_id in poses.keys() & set(model.reg_image_ids()):
         model.frame(image_id).rig_from_world = pycolmap.Rigid3d(poses[image_id])
-
-
-def _eye(pose: Array) -> Array:
-    return -pose[:, :3].T @ pose[:, 3]

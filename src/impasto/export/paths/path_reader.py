@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from impasto.core.camera import Array, Camera
-from impasto.core.errors import ImpastoError
+from impasto.core.errors import ImpastoError, cause_of
 from impasto.core.trim import Box
 from impasto.core.view import Colour
 from impasto.data.files import is_file, read_json
@@ -56,14 +56,10 @@ def read_path(file: Path, opened: OpenedScene) -> CameraPath:
         crop = _crop(fields["crop"], to_scene) if fields.get("crop") else (None, None)
     except _FAULTS as error:
         raise ImpastoError(
-            f"Cannot follow {file}: {_cause(error)}. Give a path saved by impasto's viewer or "
+            f"Cannot follow {file}: {cause_of(error)}. Give a path saved by impasto's viewer or "
             "nerfstudio's."
         ) from error
     return CameraPath(cameras, fps, *crop)
-
-
-def _cause(error: Exception) -> str:
-    return f"it has no {error}" if isinstance(error, KeyError) else str(error)
 
 
 def _numbers(fields: dict[str, Any], key: str, *counts: int) -> Array:
@@ -147,7 +143,7 @@ def _scene_from_path(file: Path, opened: OpenedScene, *, ours: bool) -> Array:
             raise ValueError("its transform and scale are not a rotation and a positive number")
     except _FAULTS as error:
         raise ImpastoError(
-            f"Cannot use {beside}: {_cause(error)}. Copy it again from nerfstudio's run."
+            f"Cannot use {beside}: {cause_of(error)}. Copy it again from nerfstudio's run."
         ) from error
     matrix: Array = from_capture @ applied @ np.linalg.inv(normalising)
     return matrix

@@ -28,13 +28,11 @@ from impasto.core.gaussians import (
     Sliced,
     take_rows,
 )
-from impasto.core.view import Colour
+from impasto.core.view import BLACK, Colour
 from impasto.ops.reference.blending import alphas_of, composite, pixel_offsets
 from impasto.ops.reference.pipeline import ReferencePipeline, has_colour, order_in, pose_of
 from impasto.ops.reference.projection import LEAST_ALPHA, jacobians_of, planes_of, splats_of
 from impasto.ops.reference.slicing import slices_of
-
-_BLACK = (0.0, 0.0, 0.0)
 
 
 def packed(matrices: Tensor) -> Tensor:
@@ -182,16 +180,16 @@ class ReferenceMethodKernels(ReferencePipeline):
         for three in dense.split(3, dim=1):
             painted = splats.clone()
             painted[:, COLOUR] = three
-            planes.append(self.blend(painted, tiles, _BLACK).colour)
+            planes.append(self.blend(painted, tiles, BLACK).colour)
         return torch.cat(planes)[:atoms]
 
     def blend_codes_backward(
         self, splats: Tensor, tiles: Tiles, indices: Tensor, d_image: Tensor
     ) -> Tensor:
-        image, columns = self.blend(splats, tiles, _BLACK), []
+        image, columns = self.blend(splats, tiles, BLACK), []
         for three in pad(d_image, (0, 0, 0, 0, 0, -len(d_image) % 3)).split(3):
             columns.append(
-                self.blend_backward(splats, tiles, _BLACK, image, Layers(three))[:, COLOUR]
+                self.blend_backward(splats, tiles, BLACK, image, Layers(three))[:, COLOUR]
             )
         return torch.cat(columns, dim=1).gather(1, indices.long())
 

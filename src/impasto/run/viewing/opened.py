@@ -31,8 +31,8 @@ from impasto.data.views import PhotoViews
 from impasto.nerf import file as nerf
 from impasto.nerf.scene import FieldScene
 from impasto.ops.backend import CPU, kernels_for
-from impasto.run.folder import THUMBNAILS, Run
-from impasto.run.pictures import THUMBNAIL_SIZE, thumbnail_name
+from impasto.run.folder import Run
+from impasto.run.pictures import THUMBNAIL_SIZE
 from impasto.run.scenes import is_splat_file, require_field_kernels, scene_of
 from impasto.run.sharded import ShardedScene
 from impasto.run.viewing.covering import cameras_for
@@ -205,7 +205,7 @@ class OpenedScene:
     @property
     def photos(self) -> tuple[Photo, ...]:
         """Those trained on, then those held out."""
-        return () if self.run is None else self.run.manifest.train + self.run.manifest.test
+        return () if self.run is None else self.run.manifest.photos
 
     def cameras(self) -> list[Camera]:
         """Of `photos`, in the scene's coordinates."""
@@ -238,11 +238,7 @@ class OpenedScene:
                 return PhotoViews([original], resolution=resolution, origin=origin).view(0)
         except UndecodableError:
             pass
-        trained = len(self.run.manifest.train)
-        place = ("test", index - trained) if self.is_held_out(index) else ("train", index)
-        small = Photo(
-            photo.name, self.run.folder / THUMBNAILS / thumbnail_name(*place), photo.camera
-        )
+        small = Photo(photo.name, self.run.thumbnails()[index], photo.camera)
         return PhotoViews([small], resolution=THUMBNAIL_SIZE, origin=origin).view(0)
 
     def from_capture(self, point: Sequence[float]) -> Array:

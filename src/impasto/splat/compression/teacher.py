@@ -13,6 +13,7 @@ from torch import Tensor
 from impasto.core.arrays.splats import DEPTH, Layers, RasterSettings
 from impasto.core.camera import Array, Camera, spread_cameras
 from impasto.core.gaussians import SH_CONSTANT, Gaussians, sh_degree_of
+from impasto.core.view import GREY
 from impasto.splat.render.renderer import Frame, Renderer
 
 SIDE = 1024  # pixels on the longer side of a view, at most
@@ -21,7 +22,6 @@ FEWEST_VIEWS = 24
 BETWEEN = 2  # views are made up for each camera, or the student would learn the cameras by heart
 STRIDE = 2  # a step takes every second pixel each way
 _NEIGHBOURS = 4
-_GREY = (0.5, 0.5, 0.5)
 _ALPHA_WEIGHT = 0.25  # which, over grey, gives the mean error over random backgrounds
 
 
@@ -79,7 +79,7 @@ class Teacher:
         if steps > 2 * len(self.cameras) > len(self._images) / 2:
             for index, camera in enumerate(self.cameras):
                 raster = self.renderer.settings_for(self.whole, camera)
-                image = _planes(self.renderer.frame(self.whole, raster, _GREY)).half()
+                image = _planes(self.renderer.frame(self.whole, raster, GREY)).half()
                 for corner in range(STRIDE**2):
                     left, top = _offsets(camera, corner)
                     self._images[index, corner] = image[:, top::STRIDE, left::STRIDE].clone()
@@ -129,7 +129,7 @@ class Teacher:
     ) -> tuple[RasterSettings, Frame]:
         strided = camera.strided(STRIDE, *_offsets(camera, corner))
         raster = self.renderer.settings(strided, sh_degree_of(gaussians), STRIDE)
-        return raster, self.renderer.frame(gaussians, raster, _GREY, depth=depth)
+        return raster, self.renderer.frame(gaussians, raster, GREY, depth=depth)
 
     def _between(self, cameras: Sequence[Camera], wanted: int) -> Iterator[Camera]:
         poses = np.array(

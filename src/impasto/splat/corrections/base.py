@@ -56,7 +56,7 @@ class LearnedCorrection(Correction):
     """A row of numbers for each photo, under Adam, kept at right angles to some shared modes."""
 
     lr: NonNegative
-    """The learning rate. A pose's is in radians, and in typical depths."""
+    """The learning rate."""
 
     decay: Positive = 0.2
     """The factor by which that rate falls over the run."""

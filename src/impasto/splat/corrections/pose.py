@@ -19,7 +19,9 @@ class PoseCorrection(LearnedCorrection):
     name = "pose"
     measure = "shift"
 
-    lr: NonNegative = 2e-4  # radians, and typical depths
+    lr: NonNegative = 2e-4
+    """The learning rate, in radians and in typical depths."""
+
     start: Fraction = 0.15
     """The progress at which it begins. Before it, the scene is too coarse to say where a camera
     is."""

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from impasto.core.protocols import WrappedViews
-from impasto.core.view import View
+from impasto.core.view import BLACK, View
 from impasto.splat.corrections.base import Correction
-from impasto.splat.render.renderer import BLACK
 from impasto.splat.sampling import Target
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from impasto.core.camera import Camera
-from impasto.core.gaussians import MovingGaussians
+from impasto.core.gaussians import on_device
 from impasto.core.protocols import ViewSource
 from impasto.core.view import SeedPoints, View
 from impasto.ops.setup import Setup
@@ -32,7 +32,7 @@ def start_dynamic(
     timeline = Timeline.of(views.cameras, initial.depth, config.dynamic)
     motion = first.motion or timeline.still(len(first.gaussians.means), initial.depth)
     moving = from_motion(first.gaussians, motion, timeline.span)
-    own = MovingGaussians._make(array.to(setup.device) for array in moving)
+    own = on_device(moving, setup.device)
     return make_model(GaussianTable.of(own, setup.group), initial, config, setup, timeline)
 
 

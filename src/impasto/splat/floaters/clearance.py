@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from impasto.core.arrays.splats import OPACITY, WHITENING
+from impasto.core.arrays.splats import OPACITY
 from impasto.core.camera import Array, Camera
 from impasto.core.distributed.group import Group
 from impasto.core.gaussians import Learned
-from impasto.splat.floaters.haze import centres_inside
+from impasto.core.sampling import sent
+from impasto.splat.floaters.haze import centres_inside, wider_than
 from impasto.splat.model import Snapshot
 from impasto.splat.render.renderer import Renderer
 
@@ -71,7 +72,7 @@ def surface_points(gaussians: Learned, points: Array, depth: float, group: Group
         x, y, z = (positions / (CELL * depth)).floor().long().unbind(1)
         return x.add(y, alpha=_GRID).add_(z, alpha=_GRID**2)
 
-    own = cells(torch.from_numpy(points).to(means, non_blocking=True))
+    own = cells(sent(points, means))
     ordered, theirs = own.sort().values, cells(means)
     places = torch.searchsorted(ordered, theirs).clamp_(max=len(own) - 1)
     there = (ordered[places] == theirs) & (gaussians.opacity_logits.sigmoid() > LEAST_OPACITY)
@@ -99,7 +100,7 @@ def find_in_the_way(
         beside = min(
             BESIDE * clear, SHORT_OF_POINTS * np.linalg.norm(points - camera.eye, axis=1).min()
         )
-        pose = torch.from_numpy(camera.camera_from_world).to(means, non_blocking=True)
+        pose = sent(camera.camera_from_world, means)
         depth = torch.addmv(pose[2, 3], means, pose[2, :3])
         near = (depth > -beside).logical_and_(depth < max(ahead, beside))
         shown = snapshot.candidates
@@ -110,7 +111,6 @@ def find_in_the_way(
             snapshot.gaussians, raster, rows[depth[rows] < ahead]
         )
         if renderer.group.total(len(close) + len(seen)) <= most:
-            ux, _, vy = splats[:, WHITENING].unbind(1)
-            large = ux * vy < (LEAST_ANGLE * camera.fx) ** -2
+            large = wider_than(splats, camera, LEAST_ANGLE)
             hanging = centres_inside(splats, camera) | (splats[:, OPACITY] < SOLID)
             yield torch.cat([close, seen[large & hanging]]), seen[large & ~hanging]

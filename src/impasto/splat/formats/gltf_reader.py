@@ -18,10 +18,9 @@ from impasto.core.camera import Array, rotation_of
 from impasto.core.gaussians import (
     MAX_SH_DEGREE,
     Gaussians,
+    concatenated,
     sh_count,
-    sh_degree_of,
     take_rows,
-    with_sh_degree,
 )
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats.file import (
@@ -72,10 +71,7 @@ def read(path: Path, packing: Packing) -> SplatFile:
         _placed(_gaussians(document, primitive, notes, logarithmic=logarithmic), matrix)
         for primitive, matrix in placed
     ]
-    degree = max(map(sh_degree_of, parts))
-    joined = Gaussians._make(
-        map(torch.cat, zip(*(with_sh_degree(p, degree) for p in parts), strict=True))
-    )
+    joined = concatenated(parts)
     extras = fields.get("extras")
     antialiased = isinstance(extras, dict) and extras.get("antialiased") is True
     return SplatFile(joined, antialiased, notes=tuple(sorted(notes)))

@@ -18,7 +18,7 @@ import torch
 from msgspec import Meta, Struct
 
 from impasto.core.files.schema import Finite, Finite3, Finite3x3, convert, to_builtins
-from impasto.core.gaussians import Gaussians
+from impasto.core.gaussians import concatenated
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats import spz
 from impasto.splat.formats.file import FormatError, Packing, SplatFile, framing_of
@@ -112,10 +112,9 @@ def decode(raw: BinaryIO) -> SplatFile:
     ] or [_decode_part(spz.take(raw, packed), raw, fields)]
     if len({still.gaussians.sh.shape[1] for still, _ in parts}) > 1:
         raise FormatError("its parts differ in their SH degree")
-    arrays = zip(*(still.gaussians for still, _ in parts), strict=True)
     return replace(
         parts[0][0],
-        gaussians=Gaussians._make(map(torch.cat, arrays)),
+        gaussians=concatenated([still.gaussians for still, _ in parts]),
         motion=Motion.joined([motion for _, motion in parts]),
         framing=framing_of(None if fields.view is None else np.array(fields.view)),
         background=tuple(np.clip(fields.background, 0, 1).tolist()),

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from impasto.core.gaussians import SH_CONSTANT, Gaussians
 from impasto.splat.formats.file import LOG_SCALE_LIMIT
-from impasto.splat.table import morton_order
+from impasto.splat.morton import morton_order
 
 Floats = NDArray[np.floating[Any]]
 Bytes = NDArray[np.uint8]

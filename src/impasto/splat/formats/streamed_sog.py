@@ -14,7 +14,7 @@ from torch import Tensor
 
 from impasto.core.files.schema import convert
 from impasto.core.files.sidecar import STREAMED_INDEX
-from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows, with_sh_degree
+from impasto.core.gaussians import Gaussians, concatenated, take_rows
 from impasto.ops.reference.projection import factored
 from impasto.splat.formats import quantising as q
 from impasto.splat.formats import sog_reader, sog_writer
@@ -66,9 +66,7 @@ def read(path: Path, packing: Packing) -> SplatFile:
         parts.append(sog_reader.read_loose(path_beside(path, index.environment), packing))
     if not parts:
         raise FormatError("it lists no Gaussians")
-    degree = max(sh_degree_of(part.gaussians) for part in parts)
-    arrays = zip(*(with_sh_degree(part.gaussians, degree) for part in parts), strict=True)
-    return replace(parts[0], gaussians=Gaussians._make(map(torch.cat, arrays)))
+    return replace(parts[0], gaussians=concatenated([part.gaussians for part in parts]))
 
 
 def _taken(path: Path, names: Sequence[str], number: int, runs: Sequence[_Run]) -> SplatFile:

@@ -18,7 +18,7 @@ class PhotometricLoss(Loss):
     halo = 2 * WINDOW_RADIUS
 
     ssim_weight: Fraction = 0.3
-    """The share of the second."""
+    """The share of 1 − SSIM."""
 
     def value_and_gradient(self, planes: Tensor, target: Target) -> LossAndGradient:
         kernels = self.context.setup.kernels

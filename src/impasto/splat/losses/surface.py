@@ -36,7 +36,7 @@ class NormalLoss(SurfaceLoss):
 
     weight: NonNegative = 0.14
     distortion: NonNegative = 10.0
-    """The weight of the second, beside the first."""
+    """The weight of the term for depth, beside that for normals."""
 
     def forward(self, render: Render, target: Target) -> Tensor:
         depth, median = render.layers[PLANE_DEPTH], render.layers[MEDIAN_DEPTH].detach()

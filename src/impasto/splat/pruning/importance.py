@@ -18,6 +18,7 @@ from impasto.core.gaussians import (
     sh_degree_of,
     with_sh_degree,
 )
+from impasto.core.view import GREY
 from impasto.ops.reference.projection import harmonics
 from impasto.splat.motion import Motion
 from impasto.splat.render.renderer import Frame, Renderer
@@ -27,7 +28,6 @@ SIDE = 512  # pixels on the longer side of the images, at most
 FEWEST_VIEWS, MOST_PROJECTIONS = 24, 30_000_000  # large scenes are measured from fewer cameras
 _VARYING = sh_count(MAX_SH_DEGREE) - 1
 _ROWS_AT_ONCE = 1 << 17
-_GREY = (0.5, 0.5, 0.5)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class ImportanceEstimator:
         degree = sh_degree_of(gaussians) if noisy else 0
         for camera in (whole.within(self.side) for whole in spread_cameras(self.cameras, most)):
             now = gaussians if self.motion is None else self.motion.applied(gaussians, camera.time)
-            frame = renderer.frame(now, renderer.settings(camera, degree), _GREY, depth=True)
+            frame = renderer.frame(now, renderer.settings(camera, degree), GREY, depth=True)
             frame.splats[:, DEPTH] = 0
             signs = torch.zeros(4, camera.height, camera.width)
             if noisy:

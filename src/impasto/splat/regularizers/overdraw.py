@@ -21,7 +21,7 @@ class OverdrawRegularizer(SplatRegularizer):
 
     weight: NonNegative = 1e-4
     max_share: Positive = 0.02
-    """The share of the image, in 2π / (ux·vy), past which a splat pays no more. Walls and sky need
+    """The share of the image past which a splat pays no more. Walls and sky need
     large ones."""
 
     def add_splat_gradient(self, frame: Frame, d_splats: Tensor) -> None:

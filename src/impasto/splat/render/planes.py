@@ -11,10 +11,9 @@ from torch.nn.functional import avg_pool2d, pad
 from impasto.core.arrays.splats import COLOUR, DEPTH, Layers
 from impasto.core.camera import Camera
 from impasto.core.protocols import MEDIAN_DEPTH, NORMAL, PLANE_DEPTH
-from impasto.core.view import slopes_of
+from impasto.core.view import BLACK, slopes_of
 from impasto.splat.render.bands import Band
 
-_BLACK = (0.0, 0.0, 0.0)
 _PLANE = slice(COLOUR.start, DEPTH + 1)
 _FURTHEST = 0.2  # of a splat's depth, by which a ray that grazes its plane may differ
 _GRAZING = 0.02  # a cosine, below which a plane says nothing of a ray's depth
@@ -33,7 +32,7 @@ class PlaneBand:
 
     @cached_property
     def _layers(self) -> Layers:
-        return self._band.blend(_BLACK, depth=True)
+        return self._band.blend(BLACK, depth=True)
 
     @cached_property
     def _medians(self) -> Tensor:
@@ -53,7 +52,7 @@ class PlaneBand:
     def backward(self, d_blended: Tensor, d_median: Tensor) -> tuple[Tensor, Tensor]:
         """The gradients of the band's splats, but for their colours and depths, and of planes."""
         d_layers = Layers(d_blended[:3], None, d_blended[3])
-        d_splats = self._band.backward(_BLACK, self._layers, d_layers, absgrad=False)
+        d_splats = self._band.backward(BLACK, self._layers, d_layers, absgrad=False)
         sums = d_median.new_zeros(len(d_median), len(d_splats) + 1)
         sums.scatter_add_(1, self._medians.view(1, -1).expand(len(sums), -1), d_median.flatten(1))
         d_planes = (d_splats[:, _PLANE] / self._depths).add_(sums[:, :-1].T)

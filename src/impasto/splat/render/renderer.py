@@ -28,14 +28,12 @@ from impasto.core.protocols import (
     Render,
     RenderOptions,
 )
-from impasto.core.view import Colour
+from impasto.core.view import BLACK, Colour
 from impasto.ops.interfaces import Kernels
 from impasto.splat.render.balancing import LoadBalancer, band_of
 from impasto.splat.render.bands import Band
 from impasto.splat.render.planes import PlaneBand, plane_depth, unit_normals
 from impasto.splat.render.whole_views import WholeViewBand
-
-BLACK = (0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)

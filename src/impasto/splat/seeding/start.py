@@ -11,7 +11,7 @@ import torch
 from impasto.core.camera import spread_indices, typical_depth
 from impasto.core.distributed.group import Group
 from impasto.core.errors import ImpastoError
-from impasto.core.gaussians import Gaussians, sh_degree_of, take_rows, with_sh_degree
+from impasto.core.gaussians import Gaussians, on_device, sh_degree_of, take_rows, with_sh_degree
 from impasto.core.protocols import ViewSource
 from impasto.core.timing import time_at
 from impasto.ops.setup import Setup
@@ -19,6 +19,7 @@ from impasto.splat.checkpoint import make_model
 from impasto.splat.config import SplatConfig
 from impasto.splat.formats.file import SplatFile, unsound_note
 from impasto.splat.model import InitialStats, Model
+from impasto.splat.morton import morton_order
 from impasto.splat.seeding.points import gaussians_at, starting_points
 from impasto.splat.sky.masks import find_sky
 from impasto.splat.sky.shell import (
@@ -28,7 +29,7 @@ from impasto.splat.sky.shell import (
     Shell,
     sky_gaussians,
 )
-from impasto.splat.table import GaussianTable, morton_order
+from impasto.splat.table import GaussianTable
 
 Notify = Callable[[str], None]
 
@@ -42,7 +43,7 @@ def start_still(
         alive = take_rows(*init.motion.living(init.gaussians, middle))
         init = replace(init, gaussians=alive, motion=None)
     first, initial = first_gaussians(views, init, config, setup, notify)
-    own = Gaussians._make(array.to(setup.device) for array in first.gaussians)
+    own = on_device(first.gaussians, setup.device)
     return make_model(GaussianTable.of(own, setup.group), initial, config, setup)
 
 

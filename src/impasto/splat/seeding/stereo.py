@@ -78,7 +78,7 @@ class Sweep:
         view = self.small(index)
         cells = self._random.permutation(np.argwhere(view.opaque().numpy())[:, ::-1])[:rays]
         others = self._neighbours(index, baseline)
-        found, costs = self.best_depths(view, cells, bounds, others, self._silhouettes)
+        found, costs = self.best_depths(view, cells, bounds, others)
         best = costs.argsort()[: math.ceil(KEPT_SHARE * len(cells))]
         return SeedPoints(found.positions[best], found.colours[best])
 
@@ -88,7 +88,6 @@ class Sweep:
         cells: NDArray[np.intp],
         bounds: Array,
         others: Sequence[int],
-        silhouettes: Sequence[View] = (),
     ) -> tuple[SeedPoints, Array]:
         """A point for each pixel (x, y), which tries one depth between each two `bounds`, and how
         far the other photos are from agreeing with it."""
@@ -104,7 +103,7 @@ class Sweep:
             seen, inside = _look_up(self.small(other), points)
             mismatch = np.abs(seen[..., :3] - colour[:, None].astype(np.float32)).mean(axis=2)
             costs += np.where(inside, mismatch.clip(max=WORST_MISMATCH), WORST_MISMATCH / 2)
-        for silhouette in silhouettes:
+        for silhouette in self._silhouettes:
             seen, inside = _look_up(silhouette, points)
             costs += WORST_MISMATCH * np.where(inside, NEIGHBOURS * (seen[..., 3] == 0), 1)
         chosen = points[np.arange(len(cells)), costs.argmin(axis=1)]

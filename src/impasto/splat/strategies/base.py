@@ -11,9 +11,10 @@ from torch import Tensor
 from impasto.core.protocols import ViewSource
 from impasto.core.random import normal, random_key
 from impasto.ops.reference.projection import rotation_matrices
+from impasto.splat.morton import morton_order
 from impasto.splat.part import Part
 from impasto.splat.render.renderer import Frame
-from impasto.splat.table import GaussianTable, morton_order
+from impasto.splat.table import GaussianTable
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ImageColor
 
 from impasto.core.errors import ImpastoError
 from impasto.core.files.schema import to_builtins
 from impasto.core.options import PresetName, TrainOptions
-from impasto.core.view import Colour
+from impasto.core.view import parse_colour
 from impasto.data.files import read_json
 from impasto.run.config import Config
 from impasto.run.folder import MANIFEST, Run
@@ -236,13 +235,3 @@ def _normalised(settings: Mapping[str, Any]) -> Settings:
         elif key == "init" and isinstance(value, str | PathLike):
             flat[key] = str(Path(value).resolve())
     return nested(flat)
-
-
-def parse_colour(name: str) -> Colour:
-    try:
-        red, green, blue = (min(level, 255) / 255 for level in ImageColor.getrgb(name)[:3])
-    except ValueError as error:
-        raise ImpastoError(
-            f"--background {name!r} is not a colour. Give a name such as white, or #rrggbb."
-        ) from error
-    return red, green, blue

@@ -176,7 +176,9 @@ def with_own_workers(
     threads, children = torch.get_num_threads(), {}
     each = max(1, threads // size)
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="impasto-")))
+        # On Windows, a worker that was killed may hold its log for a moment more.
+        scratch = tempfile.TemporaryDirectory(prefix="impasto-", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch))
         stack.callback(torch.set_num_threads, threads)
         for rank in range(1, size):
             children[rank] = stack.enter_context(_child(module, folder / f"{rank}.log", each))

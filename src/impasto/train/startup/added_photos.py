@@ -15,8 +15,7 @@ from impasto.data.prepare.project import Prepared
 from impasto.data.prepare.source import Source, SourceFile
 from impasto.data.sfm.job import FEWEST_PHOTOS, Contents
 from impasto.run.config import Config
-from impasto.run.folder import THUMBNAILS, Run
-from impasto.run.pictures import thumbnail_name
+from impasto.run.folder import Run
 from impasto.train.events import Listener, Notice, reporter
 from impasto.train.startup.init_run import run_named_by
 from impasto.train.startup.locating import locate_photos, preparation_for
@@ -32,7 +31,7 @@ def added_to_init(
     run = run_named_by(config)
     if run is None or config.method == "dynamic" or source.rig is not None:
         return None
-    new, own = _new_to(run, source), run.manifest.train + run.manifest.test
+    new, own = _new_to(run, source), run.manifest.photos
     same_place = source.path.resolve() == run.manifest.capture
     has_digests = all(photo.digest for photo in own)
     # 0.1.0 stored no digests, so its videos, and the photos that it left out, would seem new.
@@ -59,7 +58,7 @@ def added_to_init(
 
 def _known_digests(run: Run) -> list[str]:
     """Of the files that it was given, through any photos that were added before."""
-    digests = {photo.digest for photo in run.manifest.train + run.manifest.test if photo.digest}
+    digests = {photo.digest for photo in run.manifest.photos if photo.digest}
     digests |= set(run.manifest.unused)
     with suppress(OSError, ValueError):
         digests |= set(Contents.read(run.manifest.capture).digests)
@@ -70,10 +69,8 @@ def _new_to(run: Run, source: Source) -> Source:
     """A copy that was shrunk or saved again is not new, or a held-out photo would be fitted."""
     digests = set(_known_digests(run))
     thumbnails: dict[str, list[Path]] = {}
-    for split, photos in (("train", run.manifest.train), ("test", run.manifest.test)):
-        for index, photo in enumerate(photos):
-            path = run.folder / THUMBNAILS / thumbnail_name(split, index)
-            thumbnails.setdefault(_stem(photo.name), []).append(path)
+    for photo, path in zip(run.manifest.photos, run.thumbnails(), strict=True):
+        thumbnails.setdefault(_stem(photo.name), []).append(path)
 
     def is_new(file: SourceFile) -> bool:
         namesakes = thumbnails.get(_stem(file.name), [])

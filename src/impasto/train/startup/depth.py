@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from impasto.core.camera import Array
+from impasto.core.files.naming import some_of
 from impasto.core.view import SeedPoints
 from impasto.data.capture import Capture, Photo
 from impasto.data.depth.calibration import Samples, calibrate, samples_of
@@ -14,7 +15,6 @@ from impasto.data.depth.maps import stored_depth
 from impasto.data.depth.seeds import points_from_depth
 from impasto.data.images.decoding import UndecodableError
 from impasto.data.images.pixel_cache import PixelCache
-from impasto.data.poses.listing import some_of
 from impasto.data.views import PhotoViews
 
 Notify = Callable[[str], None]

@@ -61,7 +61,7 @@ class InitRun:
     def of(cls, config: Config, photos: Sequence[Photo]) -> InitRun | None:
         if (run := run_named_by(config)) is None:
             return None
-        pairs = common_photos(run.manifest.train + run.manifest.test, photos)
+        pairs = common_photos(run.manifest.photos, photos)
         if (alignment := align(pairs)) is None:  # then a shared name is a coincidence
             pairs = [(old, new) for old, new in pairs if old.digest and old.digest == new.digest]
         return cls(run, pairs, alignment, run.load_trim(), run.load_edits())
@@ -188,7 +188,7 @@ def _require_same_coordinates(
 
 def inherit_language_field(run: Run, notify: Notify) -> None:
     try:
-        if earlier := InitRun.of(run.config, run.manifest.train + run.manifest.test):
+        if earlier := InitRun.of(run.config, run.manifest.photos):
             earlier.copy_language_field_to(run, notify)
     except ImpastoError as error:
         notify(f"No language field was carried over from --init. {error}")

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from impasto.core.errors import ImpastoError
+from impasto.core.files.naming import some_of
 from impasto.core.timing import moves, range_of
 from impasto.data.capture import Capture
-from impasto.data.poses.listing import some_of
 from impasto.data.read import has_poses, read_capture, read_listing
 from impasto.data.sfm.job import Task
 from impasto.run.config import Config
@@ -112,7 +112,7 @@ def _adjusted(capture: Capture, data: Path, config: Config, listener: Listener) 
 def reload_capture(run: Run, data: Path, listener: Listener) -> LoadedCapture:
     """The photos, their poses and the split are the run's own, whatever would be chosen now."""
     manifest, began, seeds = run.manifest, time.monotonic(), run.load_points()
-    photos = manifest.train + manifest.test
+    photos = manifest.photos
     if manifest.prepared is None and run.config.init is not None and not has_poses(data):
         data = manifest.capture  # the project that those photos were added to
     if manifest.prepared is None:

@@ -107,7 +107,8 @@ def relative_to(root: Path, photos: tuple[Photo, ...]) -> tuple[Photo, ...]:
     def relative(path: Path) -> Path:
         if path.is_relative_to(root):
             return path.relative_to(root)
-        return Path(relpath(path.parent.resolve() / path.name, root.resolve()))  # past any link
+        whole, start = path.parent.resolve() / path.name, root.resolve()  # past any link
+        return Path(relpath(whole, start)) if whole.drive == start.drive else whole
 
     return tuple(photo.with_paths(relative) for photo in photos)
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from impasto.core.camera import spread_indices
 from impasto.core.errors import ImpastoError
+from impasto.core.files.naming import MOST_NAMED, some_of
 from impasto.data.capture import Capture, Photo
 from impasto.data.checks.seed_colours import seed_correlation
 from impasto.data.checks.strays import stray_cameras
 from impasto.data.checks.turns import turned_back
 from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.images.tripod import with_tripods
-from impasto.data.poses.listing import MOST_NAMED, some_of
 from impasto.data.views import PhotoViews
 from impasto.train.startup.pose_check import FEWEST_PHOTOS, PoseCheck
 

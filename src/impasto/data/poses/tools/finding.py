@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from impasto.core.files.naming import some_of
 from impasto.data.files import RUN_MANIFEST, is_file
-from impasto.data.poses.listing import Listing, some_of
+from impasto.data.poses.listing import Listing
 from impasto.data.poses.tools.meshroom import read_meshroom
 from impasto.data.poses.tools.metashape import read_metashape
 from impasto.data.poses.tools.nvm import read_nvm

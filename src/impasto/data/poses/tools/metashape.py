@@ -12,8 +12,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from msgspec import Struct
 
-from impasto.core.camera import Array
-from impasto.core.world_frame import Vector
+from impasto.core.camera import Array, eyes_of
+from impasto.core.world_frame import Vector, as_vector
 from impasto.data.lenses import Lens
 from impasto.data.poses.listing import Listing
 from impasto.data.poses.tools.optics import Pinhole, brown, require_negligible, unusable
@@ -179,13 +179,12 @@ def _nominal_focal(sensor: Element, where: str) -> float:
 
 def _vertical(chunk: Element, poses: list[Array | None]) -> Vector | None:
     """The ellipsoid's normal at the cameras, if they are on the Earth."""
-    eye = np.mean([-pose[:, :3].T @ pose[:, 3] for pose in poses if pose is not None], axis=0)
+    eye = eyes_of([pose for pose in poses if pose is not None]).mean(axis=0)
     is_local = chunk.findtext("reference", "").strip().startswith("LOCAL_CS")
     if is_local or abs(np.linalg.norm(eye / _EARTH_AXES) - 1) > 0.01:
         return None
     normal = eye / _EARTH_AXES**2
-    x, y, z = (normal / np.linalg.norm(normal)).tolist()
-    return x, y, z
+    return as_vector(normal / np.linalg.norm(normal))
 
 
 def _is_surveyed(chunk: Element) -> bool:

@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from impasto.core.camera import Array, rotation_of
+from impasto.core.camera import Array, eyes_of, rotation_of
 from impasto.data.files import read_json
 from impasto.data.lenses import Lens
 from impasto.data.limits import MAX_IMAGE_SIDE
@@ -103,7 +103,7 @@ def _axes_fixed_by_gps(part: _Reconstruction) -> int:
     located = [s for s in part.shots.values() if s.gps_position and s.gps_dop < _NO_GPS]
     if len(located) < 3:
         return 0
-    eyes = np.array([-pose[:, :3].T @ pose[:, 3] for pose in (s.pose() for s in located)])
+    eyes = eyes_of([shot.pose() for shot in located])
     gps = np.array([shot.gps_position for shot in located])
     eyes, gps = eyes - eyes.mean(axis=0), gps - gps.mean(axis=0)  # ODM moves the origin
     noise = np.linalg.norm(eyes - gps) + 1e-6

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from impasto.core.camera import eyes_of
 from impasto.core.view import SeedPoints
 from impasto.data.files import find_file
 from impasto.data.limits import MAX_POINTS, require_at_most
@@ -47,7 +48,7 @@ def _is_in_view(seeds: SeedPoints, listing: Listing) -> bool:
     poses = np.array(
         [e.camera_from_world for e in listing.train if e.camera_from_world is not None]
     )
-    eyes = -np.einsum("nij,ni->nj", poses[:, :, :3], poses[:, :, 3])
+    eyes = eyes_of(poses)
     furthest = _FURTHEST * np.ptp(eyes, axis=0).max() or np.inf
     points, poses = (a[:: 1 + len(a) // n] for a, n in ((seeds.positions, 5000), (poses, 50)))
     x, y, z = (poses[:, :, :3] @ points.T + poses[:, :, 3:]).transpose(1, 0, 2)

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from impasto.core.camera import Array
-from impasto.data.files import IMAGE_FOLDERS, files_under, is_file, normal_name
+from impasto.core.files.naming import some_of
+from impasto.data.files import IMAGE_FOLDERS, files_under, is_file, loose_name
 from impasto.data.images.decoding import read_header
 from impasto.data.images.masks import find_mask
 from impasto.data.lenses import Lens
 from impasto.data.limits import MAX_PHOTOS, require_at_most
-from impasto.data.poses.listing import Entry, Listing, pose_from_axes, posix_name, some_of
+from impasto.data.poses.listing import Entry, Listing, is_foreign, pose_from_axes, posix_name
 from impasto.data.poses.tools.parsing import damaged
 
 LensFor = Callable[[int, int], Lens]
@@ -64,7 +65,7 @@ def listing_of(source: Path, root: Path, shots: Sequence[Shot], notes: Sequence[
     entries = []
     for shot, label, path in zip(shots, labels, paths, strict=True):
         if path is None:
-            name = posixpath.basename(label) if _is_foreign(label) else label
+            name = posixpath.basename(label) if is_foreign(label) else label
             # A path that was refused as ambiguous must not lead to a photo.
             missing = images / (f"{name} (ambiguous)" if is_file(images / name) else name)
             entries.append(Entry(name, missing, shot.camera_from_world, shot.lens_for))
@@ -93,11 +94,6 @@ def _lacks_distortion(entries: Sequence[Entry]) -> bool:
     return False
 
 
-def _is_foreign(label: str) -> bool:
-    first = label.partition("/")[0]
-    return first in ("", "..") or first.endswith(":")
-
-
 def _common_folder(folders: Sequence[Path]) -> Path:
     mixed = len({folder.is_absolute() for folder in folders}) > 1
     return Path(os.path.commonpath({f.absolute() if mixed else f for f in folders}))
@@ -105,7 +101,7 @@ def _common_folder(folders: Sequence[Path]) -> Path:
 
 def _parts(name: str) -> list[str]:
     """From the file's name upwards, spelled so that case and accents do not matter."""
-    return normal_name(name).casefold().split("/")[::-1]
+    return loose_name(name).split("/")[::-1]
 
 
 def _locate(labels: Sequence[str], beside: Path, root: Path) -> tuple[list[Path | None], list[str]]:
