@@ -13,7 +13,7 @@ BUILD = ROOT / "build" / "clang"
 
 @pytest.mark.exhaustive
 def test_conformance_passes_when_clang_builds_the_kernels():
-    settings = {"CMAKE_CXX_COMPILER": "clang++", "CMAKE_BUILD_TYPE": "Release"}
+    settings = {"CMAKE_CXX_COMPILER": "clang++", "CMAKE_CXX_FLAGS": "-O1"}
     build_kernels(BUILD, [name := INSTRUCTION_SETS[1]], IMPASTO_OPENMP="OFF", **settings)
     tests = CONFORMANCE, ROOT / "tests" / "cpu" / "test_modules.py"
     report = checked(

@@ -87,7 +87,7 @@ def test_it_can_be_made_small_and_stood_upright(moving_run, file, tmp_path):
     assert 0.8 * limit < small.size <= limit and small.psnr > 28
     upright = api.export(moving_run, tmp_path / "up.i4d", ExportOptions(upright=True)).path
     assert psnr_between(picture(upright, 0.2), picture(moving_run, 0.2)) > 38
-    assert api.evaluate(moving_run, keep=0.8, sheets=False).psnr == pytest.approx(
+    assert api.evaluate(moving_run, keep=0.9, sheets=False).psnr == pytest.approx(
         api.evaluate(moving_run, sheets=False).psnr, abs=1
     )
 

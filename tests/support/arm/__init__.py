@@ -53,11 +53,10 @@ def _fetch_python():
 def _compile():
     include = SYSTEM / "usr" / "include"
     settings = {
-        "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_SYSTEM_NAME": "Linux",
         "CMAKE_SYSTEM_PROCESSOR": "aarch64",
         "CMAKE_CXX_COMPILER": COMPILER,
-        "CMAKE_CXX_FLAGS": f"-Werror -isystem {include / PYTHON} -idirafter {include}",
+        "CMAKE_CXX_FLAGS": f"-O1 -Werror -isystem {include / PYTHON} -idirafter {include}",
         "CMAKE_CROSSCOMPILING_EMULATOR": "env",  # lets CMake ask this machine's Python
         "Python_INCLUDE_DIR": include / PYTHON,
         "IMPASTO_OPENMP": "OFF",

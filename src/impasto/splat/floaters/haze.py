@@ -1,7 +1,6 @@
 """Finds large, faint Gaussians that hang in the air.
 
 They are how a scene explains photos that differ in exposure or sunlight. They lower the loss, and
-import math
 from any other place they are haze.
 """
 
