@@ -176,3 +176,13 @@ def embedded_run(run, tmp_path_factory):
     with true_masks(folder):
         embed(folder, EmbedOptions(encoder=tiny_dino(folder.parent / "dino"), views=8))
     return folder
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """The runs and files that the latest release stored."""
+    from support.storing import STORED  # the conformance suite should not wait for its imports
+
+    folder = tmp_path_factory.mktemp("stored")
+    shutil.unpack_archive(max(STORED.glob("*.tar.xz")), folder, filter="data")
+    return folder

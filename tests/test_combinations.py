@@ -3,7 +3,6 @@
 Each run has masks, and is interrupted and resumed. viewer/ has the pages.
 """
 
-import shutil
 import signal
 
 import pytest
@@ -15,7 +14,7 @@ from impasto.cli.progress import ProgressDisplay
 from impasto.demo.moving_capture import make_moving_capture
 from impasto.run.folder import Run
 from impasto.train.events import Stepped
-from support.storing import RUNS, STORED, capture_of
+from support.storing import RUNS, capture_of
 
 pytestmark = [pytest.mark.usefixtures("small_batches"), pytest.mark.exhaustive]
 STILL, GAUSSIANS, FIELDS = "hold still", "is for Gaussians", "--method nerf"
@@ -105,13 +104,6 @@ COMMANDS = {
     "query {run} chair": ("no language field", STILL, STILL),
     "export {run} {out}.spz --remove chair": ("no language field", STILL, STILL),
 }
-
-
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stored")
-    shutil.unpack_archive(max(STORED.glob("*.tar.xz")), folder, filter="data")
-    return folder
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,6 @@ from impasto import ExportOptions, VideoOptions
 from impasto.cli.main import run as impasto
 from impasto.core.options import flag
 from impasto.run.folder import Run
-from support.storing import STORED
 
 PARTS = [
     "--box -9 -9 -9 0 9 9",
@@ -83,13 +82,6 @@ ALREADY_SO = {
 }
 # The stored field has nothing empty in view, and a mesh of under 100 faces.
 UNSEEN_IN_THE_FIELD = "--background red", "--faces 100"
-
-
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stored")
-    shutil.unpack_archive(max(STORED.glob("*.tar.xz")), folder, filter="data")
-    return folder
 
 
 def test_every_option_is_tried():

@@ -96,17 +96,17 @@ def test_no_moving_gaussian_that_shows_only_outside_the_crop_is_written(
     assert suffix == ".html" or places.abs().max() < 0.75 + ROUNDING
 
 
-def placed_at(run, folder):
+def placed_at(run, folder, place=PLACE, **changes):
     """As if its capture had been geo-referenced."""
     shutil.copytree(run, folder)
     manifest = Run.open(folder).manifest
     photos = {
         part: tuple(
-            replace(p, camera=p.camera.relative_to(-PLACE)) for p in getattr(manifest, part)
+            replace(p, camera=p.camera.relative_to(-place)) for p in getattr(manifest, part)
         )
         for part in ("train", "test")
     }
-    frame = replace(manifest.frame, origin=tuple(PLACE.tolist()))
+    frame = replace(manifest.frame, origin=tuple(place.tolist()), **changes)
     (folder / "run.json").write_text(json.dumps(replace(manifest, frame=frame, **photos).to_json()))
     return folder
 
@@ -149,13 +149,7 @@ def test_splats_hold_no_place_name_or_path(request, tmp_path, kind, suffix, upri
 @pytest.mark.parametrize("suffix", [".ply", ".sog"])
 def test_a_scene_in_the_earths_axes_is_levelled(run, tmp_path, suffix):
     up = np.array([0.36, -0.8, 0.48])
-    manifest = Run.open(source := shutil.copytree(run, tmp_path / "run")).manifest
-    frame = replace(manifest.frame, origin=tuple(6.37e6 * up), up=tuple(up), level=True)
-    photos = {
-        part: tuple(replace(p, camera=p.camera.relative_to(-6.37e6 * up)) for p in own)
-        for part, own in (("train", manifest.train), ("test", manifest.test))
-    }
-    (source / "run.json").write_text(json.dumps(replace(manifest, frame=frame, **photos).to_json()))
+    source = placed_at(run, tmp_path / "run", 6.37e6 * up, up=tuple(up), level=True)
     made = api.export(source, tmp_path / f"a{suffix}")
     back = json.loads(made.sidecar.read_text())
     np.testing.assert_allclose(np.array(back["rotation"]) @ [0, -1, 0], up, atol=1e-6)

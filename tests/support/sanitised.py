@@ -4,12 +4,11 @@ import os
 import platform
 import subprocess
 import sys
-from pathlib import Path
 
 from impasto.cpu.modules import runnable_instruction_sets
+from support.building import ROOT
 from support.emulator import COMPILER
 
-ROOT = Path(__file__).parents[2]
 CONFORMANCE = ROOT / "tests" / "ops" / "conformance"
 # Each takes a minute to build, so there are two: one of 16 lanes, and the widest of the others.
 _WIDE = "avx512" if "avx512" in runnable_instruction_sets() else "portable16"

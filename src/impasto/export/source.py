@@ -83,7 +83,11 @@ class ExportSource:
 
     def keeping(self, fraction: float, degree: int) -> tuple[SplatFile, LazyUsage]:
         """An elastic model at that size, or the most important Gaussians of any other."""
-        part, usage = self._part(fraction, lambda: self._by_importance)
+        # What shows only briefly adds little to the pixels, but would be missed.
+        still = self._all.motion is None
+        part, usage = self._part(
+            fraction, lambda: self._by_importance if still else self._ranking[0]
+        )
         return self._file(part, usage, degree), usage
 
     def reduced(self, fraction: float, degree: int) -> tuple[SplatFile, LazyUsage]:
@@ -148,8 +152,6 @@ class ExportSource:
 
     @cached_property
     def _by_importance(self) -> Tensor:
-        if self._all.motion is not None:  # what shows briefly adds little, but would be missed
-            return self._ranking[0]
         return self.estimator.importance(self.whole).argsort(descending=True, stable=True)
 
     @cached_property
