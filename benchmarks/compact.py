@@ -10,108 +10,79 @@ import json
 import multiprocessing
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
-from statistics import fmean
 
-import numpy as np
 import tyro
-from common.commands import TEST_EVERY, time_python, trained
+from common.commands import time_python, trained_for
 from common.scenes import split_to
+from common.scoring import Scorer
+from common.tables import gigabytes, heading, paragraph, row
 
 from impasto import ExportOptions, api
-from impasto.core.protocols import Scene
 from impasto.core.system.process import tune_process
-from impasto.data.images.pixel_cache import PixelCache
-from impasto.data.read import read_capture
-from impasto.data.views import PhotoViews
 from impasto.export.splat_file import SUFFIXES
-from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.formats.table import read_splat_file
-from impasto.train.evaluation.exposure import ExposurePredictor
-from impasto.train.evaluation.scores import score_views
 
 
-class Scorer:
-    def __init__(self, scene: Path, run: Path) -> None:
-        opened, photos = OpenedScene.open(run), read_capture(scene, TEST_EVERY).test
-        self._views = PhotoViews(photos, origin=np.array(opened.origin), cache=PixelCache())
-        self._background, self._exposure = opened.background, ExposurePredictor.of(Run.open(run))
-
-    def __call__(self, scene: Scene) -> float:
-        scores = score_views(scene, self._views, self._background, None, exposure=self._exposure)
-        return fmean(view.psnr for view in scores)
-
-
-def formats(run: Path, score: Scorer, work: Path) -> None:
-    opened = OpenedScene.open(run)
+def formats(scene: Path, run: Path, work: Path) -> dict[str, tuple[str, float]]:
+    """For each export, its size and loss, and its seconds."""
+    opened, score, found = OpenedScene.open(run), Scorer(scene, run), {}
     whole, bare = score(opened.scene()), api.export(run, work / "bare.ply", overwrite=True)
-    print(
-        "\n| File | Gaussians | Size | Times smaller | Held-out loss | Time |\n" + "|---" * 6 + "|"
-    )
     cases = [(run, suffix, None) for suffix in SUFFIXES if suffix != ".html"]
-    cases += [(run, ".sog", 15), (run, ".sog", 40), (run, ".spz", 40), (bare.path, ".sog", 40)]
+    cases += [(run, ".sog", 15), (run, ".sog", 40), (bare.path, ".sog", 40)]
     for source, suffix, ratio in cases:
         began, size = time.perf_counter(), ratio and str(bare.size // ratio)
         made = api.export(source, work / f"a{suffix}", ExportOptions(max_size=size), overwrite=True)
         seconds = time.perf_counter() - began
         back = read_splat_file(made.path).relative_to(opened.origin).gaussians
         loss = whole - score(opened.scene().with_model(back))
-        print(
-            f"| {suffix}{' --max-size' * bool(size)}{', from the PLY' * (source != run)} "
-            f"| {made.gaussians:,} "
-            f"| {made.size / 1e6:.2f} MB | {bare.size / made.size:.1f} "
-            f"| {loss:.2f} dB | {seconds:.1f} s |",
-            flush=True,
-        )
+        name = f"`{suffix}`" + f", `--max-size` a {ratio}th of the PLY" * bool(ratio)
+        name += ", made from the PLY" * (source != run)
+        found[name] = f"{made.size / 1e6:.2f} MB, {loss:z.2f} dB", seconds
+    return found
 
 
-def main(
-    scenes: tyro.conf.Positional[list[Path]],
-    runs: Path,
-    budget: float = 300,
-    max_gaussians: int = 150_000,
-    many: int = 1_000_000,
-    site: int = 0,
-) -> None:
+def large_exports(run: Path, count: int, work: Path) -> None:
+    # In a process of its own, since a command's peak memory starts from its parent's.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        large = pool.apply(split_to, (run, count, work / "many.ply"))
+    heading(f"{count:,} Gaussians to", "Size", "Whole command", "Peak memory")
+    for name, out in {"`.spz`": "many.spz", "`.sog`": "many.sog", "`--site`": "site"}.items():
+        flags = ["--site"] * (out == "site")
+        cost = time_python("-m", "impasto", "export", large, work / out, *flags)
+        files = (work / out).rglob("*.*") if flags else [work / out]
+        row(name, megabytes(files), f"{cost.seconds:.0f} s", gigabytes(cost.peak_bytes))
+    site = work / "site"
+    last = json.loads((site / "lod-meta.json").read_bytes())["lodLevels"] - 1
+    first = [*site.glob("*.*"), *site.glob("player/index.*"), *site.glob(f"{last}_*/*")]
+    paragraph(f"The site's page, its player and its coarsest level come to {megabytes(first)}.")
+
+
+def megabytes(files: Iterable[Path]) -> str:
+    return f"{sum(path.stat().st_size for path in files) / 1e6:.1f} MB"
+
+
+def main(scenes: list[Path], /, runs: Path, budget: float = 60, many: int = 1_000_000) -> None:
     """Benchmark small exports, with every eighth photo held out.
 
     Args:
         scenes: Capture folders.
         runs: A folder to keep the runs in, or that holds them already.
         budget: Seconds for each run.
-        max_gaussians: The count of each run.
-        many: The size of a large scene whose export is timed, as a whole command.
-        site: The size of another, whose export with --site is measured.
+        many: The size of a large scene, split from the first, whose exports are timed.
     """
     tune_process()
-    flags = ("--time-budget", str(budget), "--max-gaussians", str(max_gaussians))
+    made = [trained_for(budget, scene, runs) for scene in scenes]
     with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        for scene in scenes:
-            print(f"\n## {scene.name}")
-            ordinary = trained(scene, runs / scene.name / "ordinary", *flags)
-            score = Scorer(scene, ordinary)
-            formats(ordinary, score, work)
-        for suffix in (".spz", ".sog") if many else ():
-            large = split_to(ordinary, many, work / "many.ply")
-            cost = time_python("-m", "impasto", "export", large, work / f"many{suffix}")
-            print(f"{many:,} Gaussians to {suffix}: {cost.seconds:.1f} s")
-        if site:
-            # In a process of its own, since a command's peak memory starts from its parent's.
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                large = pool.apply(split_to, (ordinary, site, work / "site.ply"))
-            out = work / "site"
-            cost = time_python("-m", "impasto", "export", large, out, "--site")
-            last = json.loads((out / "lod-meta.json").read_bytes())["lodLevels"] - 1
-            first = [*out.glob("*.*"), *out.glob("player/index.*"), *out.glob(f"{last}_*/*")]
-            whole, early = (
-                sum(p.stat().st_size for p in own) / 1e6 for own in (out.rglob("*.*"), first)
-            )
-            print(
-                f"A site of {site:,}: {cost.seconds:.0f} s, {cost.peak_bytes / 1e9:.2f} GB of "
-                f"memory, {whole:.1f} MB, and {early:.2f} MB up to its coarsest level"
-            )
+        if many:
+            large_exports(made[0], many, Path(folder))
+        found = [formats(*pair, Path(folder)) for pair in zip(scenes, made, strict=True)]
+    heading("Export", *(scene.name for scene in scenes), "Longest time")
+    for name in found[0]:
+        cells, seconds = zip(*(own[name] for own in found), strict=True)
+        row(name, *cells, f"{max(seconds):.1f} s")
 
 
 if __name__ == "__main__":

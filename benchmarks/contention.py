@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import median
 
 import tyro
+from common.tables import heading, row
 
 TURN = 0.5  # seconds
 SPINNING = {"GOMP_SPINCOUNT": "300000"}  # OpenMP's own default, which impasto then leaves alone
@@ -75,14 +76,13 @@ def one_round(scene: Path, steps: int) -> list[Case]:
 def main(scene: tyro.conf.Positional[Path], steps: int = 1500, rounds: int = 3) -> None:
     """Time a run in each case, and print medians over the rounds."""
     every = [one_round(scene, steps) for _ in range(rounds)]
-    print("| Case | Whole command | Steps and saving | Those, against the first case |")
-    print("|---|---|---|---|")
+    heading("Case", "Whole command", "Steps and saving", "Those, against the first case")
     for index, name in enumerate(CASES):
         whole = median(cases[index].seconds for cases in every)
         stepping = median(cases[index].stepping for cases in every)
         ratios = sorted(cases[index].stepping / cases[0].stepping for cases in every)
         spread = f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-        print(f"| {name} | {whole:.1f} s | {stepping:.1f} s | {spread} |")
+        row(name, f"{whole:.1f} s", f"{stepping:.1f} s", spread)
 
 
 if __name__ == "__main__":

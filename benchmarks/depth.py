@@ -13,6 +13,7 @@ from statistics import fmean
 import numpy as np
 import torch
 import tyro
+from common.tables import heading, row
 from PIL import Image
 
 from impasto import RenderOptions, TrainOptions, api
@@ -95,7 +96,7 @@ def main(
     chosen = {order[place] for place in np.linspace(0, len(order) - 1, photos).round().astype(int)}
     others = [index for index in order if index not in chosen]
     held_out = Some(every, others)
-    print("| Run | PSNR | Corrected | SSIM | Depth over the maps' | Error in depth | Every PSNR |")
+    heading("Run", "PSNR", "Corrected", "SSIM", "Depth over the maps'", "Median error in depth")
     with tempfile.TemporaryDirectory() as folder:
         views = [every.view(index) for index in sorted(chosen)]
         data = written(views, sparse_points(scene) if points else NO_POINTS, Path(folder))
@@ -116,11 +117,8 @@ def main(
                 ]
                 rows.append([*means, ratios.median(), (ratios - 1).abs().median()])
             psnr, corrected, ssim, ratio, error = np.mean(rows, axis=0)
-            print(
-                f"| {name} | {psnr:.2f} dB | {corrected:.2f} dB | {ssim:.3f} | {ratio:.3f} "
-                f"| {error:.1%} | {' '.join(f'{row[0]:.2f}' for row in rows)} |",
-                flush=True,
-            )
+            scored = f"{psnr:.2f} dB", f"{corrected:.2f} dB", f"{ssim:.3f}"
+            row(name, *scored, f"{ratio:.3f}", f"{error:.1%}")
 
 
 if __name__ == "__main__":

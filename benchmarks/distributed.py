@@ -7,7 +7,6 @@
 Run it with nothing else on the machine. docs/performance.md explains each figure.
 """
 
-import json
 import os
 import re
 import subprocess
@@ -21,20 +20,17 @@ from pathlib import Path
 from statistics import fmean, median
 
 import tyro
-from common.commands import TEST_EVERY, time_training
+from common.commands import TEST_EVERY, log_of, time_training
 from common.scenes import split_to
+from common.tables import gigabytes, heading, paragraph, row
 from tyro.conf import Positional
 
 from impasto import api
 from impasto.core.arrays.splats import GRADIENT_WIDTH, SPLAT_WIDTH, RasterSettings
-from impasto.run.folder import METRICS, Run
+from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
 
 os.environ["OMP_NUM_THREADS"] = "1"  # of each worker, and of the one process that they are held to
-
-
-def log_of(run: Path) -> list[dict[str, float]]:
-    return [json.loads(line) for line in (run / METRICS).read_text().splitlines()]
 
 
 def step_milliseconds(run: Path, steps: int) -> float:
@@ -71,18 +67,16 @@ def speed(
             with ThreadPoolExecutor(2) as pool:
                 apart.append(fmean(pool.map(timed, "ab")) / 2)
         sent = fmean(line["bytes_sent"] for line in log_of(out / "2-1"))
-    print(f"{len(model.means):,} Gaussians\n| Workers | Batch | A view | Speed | Every time |")
-    rows = {f"{workers} | {batch}": own for (workers, batch), own in times.items()}
-    for name, own in (rows | {"Two separate runs | 1": apart}).items():
-        ratio, every = median(times[1, 1]) / median(own), " ".join(f"{t:.1f}" for t in own)
-        print(f"| {name} | {median(own):.1f} ms | {ratio:.2f}× | {every} |")
+    heading("Workers", "Batch", "A view", "Speed")
+    for case, own in (times | {("Two separate runs", 1): apart}).items():
+        row(*case, f"{median(own):.1f} ms", f"{median(times[1, 1]) / median(own):.2f}")
     visible = fmean(
         len(kernels.project(model, RasterSettings(c, near, 0)).rows) for c in opened.cameras()
     )
     # Each of two ranks would send its half, and then the gradients of the other's half.
     gathered = 4 * (SPLAT_WIDTH + GRADIENT_WIDTH) * visible / 2
     parameters = sum(array.nbytes for array in model)
-    print(
+    paragraph(
         f"A rank sends {sent / 1e6:.2f} MB a step, with {visible:,.0f} splats visible. An "
         f"all-gather of splats would send {gathered / 1e6:.2f} MB, and of Gaussians "
         f"{parameters / 1e6:.1f} MB."
@@ -114,13 +108,12 @@ def memory(
         train = "-m", "impasto", "train", scene, *common, "--worker-timeout", 600
 
         def report(name: str, *words: object) -> None:
-            above = [(peak - idle) / 1e9 for peak in peaks(*words)]
-            print(f"| {name} | {', '.join(f'{own:.2f}' for own in above)} GB |", flush=True)
+            row(name, gigabytes(max(peaks(*words)) - idle))
 
-        print(f"| {count:,} Gaussians | Peak above an idle process's {idle / 1e9:.2f} GB |")
+        heading(f"{count:,} Gaussians", f"Peak above an idle process's {gigabytes(idle)}")
         report("One process", *train, "--out", work / "one", "--init", start)
         shared = "--out", work / "many", "--init", start, "--workers", workers
-        report(f"{workers} workers", *train, *shared)
+        report(f"The largest of {workers} workers", *train, *shared)
         report("Exporting their PLY", "-m", "impasto", "export", work / "many", work / "out.ply")
 
 
@@ -128,17 +121,20 @@ def _score(scene: Path, *flags: object) -> str:
     with tempfile.TemporaryDirectory() as folder:
         time_training(scene, run := Path(folder, "run"), *map(str, flags))
         assert Run.open(run).load_shards()[1].finished
-        return f"{api.evaluate(run, sheets=False).psnr:.2f} dB"
+        return f"{api.evaluate(run, sheets=False, lpips=False).psnr:.2f} dB"
 
 
 def parity(scene: Positional[Path], steps: int = 1000, count: int = 20_000, seeds: int = 1) -> None:
     """Held-out PSNR of one worker and of two, at the same views and batch size."""
-    print("| Scene | Model | Seed | One process | Two workers |")
-    models = {"Gaussians": ("--max-gaussians", count), "field": ("--method", "nerf", "--boxes", 2)}
+    heading("Model", "Seed", "One process", "Two workers")
+    models = {
+        f"{count:,} Gaussians": ("--max-gaussians", count),
+        "A field in two boxes": ("--method", "nerf", "--boxes", 2),
+    }
     for model, seed in product(models, range(seeds)):
         flags = "--steps", steps, "--seed", seed, *models[model]
         scores = [_score(scene, *flags, "--workers", workers) for workers in (1, 2)]
-        print(f"| {scene.name} | {model} | {seed} | {' | '.join(scores)} |", flush=True)
+        row(model, seed, *scores)
 
 
 def capacity(
@@ -150,12 +146,12 @@ def capacity(
     workers: tuple[int, ...] = (1, 2, 4),
 ) -> None:
     """Held-out PSNR when each worker has room for only that many Gaussians, or one small field."""
-    print("| Workers | Gaussians | Radiance field |")
+    heading("Workers", "Gaussians", "Radiance field")
     for count in workers:
         flags = "--steps", steps, "--resolution", resolution, "--workers", count
         splats = _score(scene, *flags, "--max-gaussians", count * gaussians)
         field = _score(scene, *flags, "--method", "nerf", "--hash-bits", hash_bits)
-        print(f"| {count} | {splats} | {field} |", flush=True)
+        row(count, splats, field)
 
 
 if __name__ == "__main__":

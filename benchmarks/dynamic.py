@@ -1,22 +1,25 @@
-"""A moving scene: its quality beside a static run's, the cost of a frame, and the size of its file.
+"""Moving scenes: their quality, the cost of a frame, and the size of their files.
 
-    python benchmarks/dynamic.py SCENE --runs FOLDER [--budget 300]
+    python benchmarks/dynamic.py SCENE [SCENE ...] --runs FOLDER [--budget 120]
 
-SCENE may be "demo". It trains whichever runs FOLDER does not hold yet. Run it with nothing else on
-the machine. docs/performance.md explains each figure.
+A SCENE may be "moving-demo". It trains whichever runs FOLDER does not hold yet. Run it with nothing
+else on the machine. docs/performance.md explains each figure.
 """
 
 import tempfile
 import time
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean, median
 
 import numpy as np
 import torch
 import tyro
-from common.commands import TEST_EVERY
-from compact import Scorer, trained
+from common.commands import TEST_EVERY, trained_for
+from common.demos import capture_of
+from common.scoring import Scorer
+from common.tables import heading, row
 from torch import Tensor
 
 from impasto import RenderOptions, api
@@ -25,7 +28,6 @@ from impasto.core.system.process import tune_process
 from impasto.core.view import View, psnr_of
 from impasto.data.read import read_capture
 from impasto.data.views import PhotoViews
-from impasto.demo.moving_capture import make_moving_capture
 from impasto.run.viewing.opened import OpenedScene
 from impasto.splat.dynamic.scene import held_at
 
@@ -50,15 +52,15 @@ def psnr_of_motion(scene: Path, opened: OpenedScene) -> str:
     every = [views.view(index) for index in range(len(views.cameras))]
     for view in every[: len(capture.test)]:
         if (moving := moving_pixels(view, every, opened.background)) is None:
-            return "no fixed camera"
+            return ""  # no camera holds still
         image = opened.scene().render(view.camera, RenderOptions(opened.background)).colour
         errors.append((image.clamp(0, 1) - view.over(opened.background))[:, moving])
     return f"{psnr_of(torch.cat(errors, dim=1).square().mean().item()):.2f} dB"
 
 
-def frame_costs(opened: OpenedScene) -> None:
+def frame_costs(opened: OpenedScene) -> list[str]:
     """Each held-out camera's frame, beside that of the same moment held still."""
-    costs, psnr_between, options = [], [], RenderOptions(opened.background)
+    costs, options = [], RenderOptions(opened.background)
     for camera in opened.cameras()[len(opened.sample_cameras()) :]:
         scenes: list[Scene] = [opened.scene(), held_at(opened.scene(), camera.time)]
         seconds: list[list[float]] = [[], []]
@@ -68,46 +70,45 @@ def frame_costs(opened: OpenedScene) -> None:
                 scene.render(camera, options)
                 taken.append(time.perf_counter() - began)
         costs.append([median(taken) for taken in seconds])
-        moving, still = (scene.render(camera, options).colour for scene in scenes)
-        psnr_between.append(psnr_of((moving - still).square().mean().item()))
     dynamic, static = (1000 * fmean(column) for column in zip(*costs, strict=True))
-    print(f"\nA frame takes {dynamic:.2f} ms, {dynamic / static:.2f} times as long as held still.")
-    print(f"A slice matches the model to {min(psnr_between):.0f} dB at worst.")
+    return [f"{dynamic:.1f} ms", f"{dynamic / static:.2f}"]
 
 
-def sizes(run: Path, score: Scorer) -> None:
+def sizes(run: Path, score: Scorer) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         frames = sum(made.size for made in api.export_sequence(run, Path(folder, "a.spz"), FRAMES))
         made = api.export(run, Path(folder, "a.i4d"))
         loss = score(api.load_scene(run)) - score(OpenedScene.open(made.path).scene())
-    print(
-        f"The 4D file is {made.size / 1e6:.2f} MB, {frames / made.size:.1f} times smaller than "
-        f"{FRAMES} frames of SPZ, and loses {loss:.2f} dB."
-    )
+    return [f"{made.size / 1e6:.2f} MB", f"{frames / made.size:.0f}", f"{loss:z.2f} dB"]
 
 
-def main(scene: Path, /, runs: Path, budget: float = 300, static: bool = True) -> None:
-    """Benchmark a moving scene, on its own test views or every eighth photo.
+def main(scenes: list[Path], /, runs: Path, budget: float = 120, static: bool = False) -> None:
+    """Benchmark moving scenes, on their own test views or every eighth photo.
 
     Args:
-        scene: A capture folder, or demo.
+        scenes: Capture folders.
         runs: A folder to keep the runs in, or that holds them already.
         budget: Seconds for each run.
-        static: Also train it as a static scene.
+        static: Also train each as a scene that holds still.
     """
     tune_process()
-    if str(scene) == "demo" and not (scene := runs / "capture").exists():
-        make_moving_capture(scene)
-    print("| Method | PSNR | SSIM | What moves | Gaussians |\n|---|---|---|---|---|")
-    for method in ("dynamic", "splat")[: 1 + static]:
-        run = trained(scene, runs / method, "--time-budget", str(budget), "--method", method)
-        score, motion = api.evaluate(run), psnr_of_motion(scene, OpenedScene.open(run))
-        print(
-            f"| {method} | {score.psnr:.2f} dB | {score.ssim:.3f} | {motion} "
-            f"| {score.gaussians:,} |"
+    scenes = [capture_of(scene, runs) for scene in scenes]
+    heading("Scene", "PSNR", "SSIM", "What moves", "Gaussians")
+    for scene, method in product(scenes, ("dynamic", "splat")[: 1 + static]):
+        run = trained_for(budget, scene, runs, method)
+        score = api.evaluate(run, lpips=False)
+        row(
+            scene.name + ", as if still" * (method == "splat"),
+            f"{score.psnr:.2f} dB",
+            f"{score.ssim:.3f}",
+            psnr_of_motion(scene, OpenedScene.open(run)),
+            f"{score.gaussians:,}",
         )
-    frame_costs(OpenedScene.open(runs / "dynamic"))
-    sizes(runs / "dynamic", Scorer(scene, runs / "dynamic"))
+    smaller = f"Times smaller than {FRAMES} SPZ frames"
+    heading("Scene", "A frame", "Over the same moment held still", "I4D", smaller, "Its loss")
+    for scene in scenes:
+        run = trained_for(budget, scene, runs, "dynamic")
+        row(scene.name, *frame_costs(OpenedScene.open(run)), *sizes(run, Scorer(scene, run)))
 
 
 if __name__ == "__main__":

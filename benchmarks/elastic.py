@@ -6,12 +6,12 @@ Runs that FOLDER already holds are used again. Run it with nothing else on the m
 """
 
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import tyro
 from common.commands import trained
+from common.tables import heading, paragraph, row
 from matplotlib.figure import Figure
 
 from impasto import api
@@ -34,14 +34,15 @@ def score(run: Path, percentage: float | None = None) -> float:
     return api.evaluate(run, keep=keep, sheets=False, lpips=False).psnr_corrected
 
 
-def report(curves: Curves) -> None:
-    print("| Kept | Elastic | Trained at that count |\n|---|---|---|")
-    for percentage, ours in curves.elastic.items():
-        direct = f"{curves.direct[percentage]:.2f} dB" if percentage in curves.direct else ""
-        print(f"| {percentage:g}% | {ours:.2f} dB | {direct} |")
-    scores = list(curves.elastic.values())
-    fall = max(np.subtract(list(accumulate(scores, max)), scores))
-    print(f"\nElastic quality falls by at most {fall:.3f} dB as more is kept.", flush=True)
+def report(found: dict[str, Curves], direct: tuple[float, ...]) -> None:
+    every = found.values()
+    heading("Kept", *found)
+    for share in direct:
+        row(f"{share:g}%", *(f"{c.elastic[share]:.2f}, {c.direct[share]:.2f} dB" for c in every))
+    row("All", *(f"{curves.elastic[100]:.2f} dB" for curves in every))
+    scores = np.array([list(curves.elastic.values()) for curves in every])
+    fall = (np.maximum.accumulate(scores, axis=1) - scores).max()
+    paragraph(f"Over {scores.shape[1]} sizes, keeping more costs at most {fall:.2f} dB.")
 
 
 def draw(found: dict[str, Curves], path: Path) -> None:
@@ -80,7 +81,6 @@ def main(
     tune_process()
     found, flags = {}, ("--time-budget", budget, "--resolution", resolution, "--max-gaussians")
     for scene in scenes:
-        print(f"\n## {scene.name}")
         elastic = trained(scene, runs / f"{scene.name}-elastic", *flags, max_gaussians, "--elastic")
         count = len(api.load_scene(elastic).gaussians().means)
         directly = {
@@ -93,7 +93,7 @@ def main(
             {share: score(elastic, share) for share in sorted({*PERCENTAGES, *direct})},
             {share: score(run) for share, run in directly.items()},
         )
-        report(found[scene.name])
+    report(found, direct)
     if plot is not None:
         draw(found, plot)
 

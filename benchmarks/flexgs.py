@@ -14,7 +14,8 @@ import numpy as np
 import torch
 import tyro
 from common.commands import TEST_EVERY, time_training
-from compact import Scorer
+from common.scoring import Scorer
+from common.tables import heading, row
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, gumbel_softmax, normalize
 
@@ -156,10 +157,11 @@ def main(scene: Path, run: Path, /, budget: float = 135) -> None:
         flags = "--time-budget", str(budget), "--elastic", "--init", str(run)
         time_training(scene, Path(folder), *flags)
         steps = Run.open(Path(folder)).load_shards()[1].step
-        results["Levels"] = steps, [api.evaluate(folder, keep=k, sheets=False).psnr for k in SCORED]
-    print("| Model | Steps | At 1% | At 10% |\n|---|---|---|---|")
+        scores = [api.evaluate(folder, keep=k, sheets=False, lpips=False).psnr for k in SCORED]
+        results["`--elastic`"] = steps, scores
+    heading("Model", "Steps", *(f"PSNR at {share:.0%}" for share in SCORED))
     for name, (steps, scores) in results.items():
-        print(f"| {name} | {steps:,} | {scores[0]:.2f} dB | {scores[1]:.2f} dB |")
+        row(name, f"{steps:,}", *(f"{psnr:.2f} dB" for psnr in scores))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """The language field: how well a click selects, and what a query and embedding cost.
 
-    python benchmarks/language.py demo WORK [--encoder NAME]
-    python benchmarks/language.py cost RUN [--encoder NAME]
+    python benchmarks/language.py demo --runs FOLDER [--encoder NAME]
+    python benchmarks/language.py cost RUN
 
 It needs the language extra, and downloads models. docs/performance.md explains each figure.
 """
 
+import shutil
 import time
 from collections.abc import Callable
 from itertools import product
@@ -15,19 +16,20 @@ from statistics import fmean, median
 import numpy as np
 import torch
 import tyro
-from common.commands import time_python
+from common.commands import time_python, trained
+from common.demos import capture_of
+from common.tables import gigabytes, heading, paragraph, row
 from scipy.ndimage import distance_transform_edt
 
-from impasto import Camera, EmbedOptions, RenderOptions, TrainOptions, api
+from impasto import Camera, EmbedOptions, RenderOptions
 from impasto.core.arrays.codes import Codes
 from impasto.core.protocols import MASK
-from impasto.demo.still_capture import make_demo_capture
 from impasto.demo.still_life import still_life
 from impasto.demo.tracer import first_hits
+from impasto.run.folder import LANGUAGE_CACHE
 from impasto.run.viewing.highlights import heat_map
 from impasto.run.viewing.opened import OpenedScene
-from impasto.run.viewing.search import Search, is_embedded
-from impasto.splat.language.segmenting import LEVELS
+from impasto.run.viewing.search import Search
 
 # In the order of the ray tracer's bodies. The names are model-labelled.
 NAMES = ["vase", "bowl", "orange", "apple", "orange", "book", "book", "marble ball", "pear", "plum",
@@ -56,16 +58,15 @@ def object_ids(camera: Camera) -> np.ndarray:
     return hits.bodies.reshape(camera.height, camera.width)
 
 
-def demo(work: tyro.conf.Positional[Path], encoder: str = "facebook/dinov2-small") -> None:
+def demo(runs: Path, encoder: str = EmbedOptions.encoder) -> None:
     """Click once on each object, in the middle of its largest showing in a held-out view, and
-    score the mask on all the held-out views. What WORK already holds is used again."""
-    run = work / "run"
-    if not run.exists():
-        make_demo_capture(work / "capture")
-        api.train(work / "capture", run, TrainOptions(steps=2000, test_every=8))
+    score the mask on all the held-out views."""
+    run = trained(capture_of(Path("demo"), runs), runs / "demo-embedded", "--steps", 2000)
+    shutil.rmtree(run / LANGUAGE_CACHE, ignore_errors=True)  # or its masks would cost nothing
+    flags = "--encoder", encoder, "--device", "cpu", "--overwrite"
+    spent = time_python("-m", "impasto", "embed", run, *flags)
+    paragraph(f"`embed` takes {spent.seconds:.0f} s, and peaks at {gigabytes(spent.peak_bytes)}.")
     opened = OpenedScene.open(run)
-    if not is_embedded(opened) or Search(opened).field.encoder != encoder:
-        api.embed(run, EmbedOptions(encoder=encoder), overwrite=True)
     search = Search(opened)
     cameras = [c for index, c in enumerate(opened.cameras()) if opened.is_held_out(index)]
     ids = np.array([object_ids(camera) for camera in cameras])
@@ -76,30 +77,33 @@ def demo(work: tyro.conf.Positional[Path], encoder: str = "facebook/dinov2-small
         both, either = (masks & truth).sum(axis=(1, 2)), (masks | truth).sum(axis=(1, 2))
         return fmean(both[either > 0] / either[either > 0])
 
-    print("| Object | Level | IoU |\n|---|---|---|")
     scores = []
-    for body, name in enumerate(NAMES):
+    for body in range(len(NAMES)):
         view = int((ids == body).sum(axis=(1, 2)).argmax())
         depth = distance_transform_edt(np.pad(ids[view] == body, 1))[1:-1, 1:-1]
         y, x = np.unravel_index(depth.argmax(), depth.shape)
         scene = search.at(cameras[view], x + 0.5, y + 0.5)
         scores.append(overlap(scene, ids == body))
-        print(f"| {name} | {LEVELS[scene.query.level]} | {scores[-1]:.2f} |")
-    print(f"| mean | | {fmean(scores):.3f} |")
+    heading("Query", "Found", "Mean IoU", "Worst IoU")
+    row(
+        f"A click on each of {len(NAMES)} objects", "", f"{fmean(scores):.2f}", f"{min(scores):.2f}"
+    )
     if search.field.reads_text:
-        print("\n| Text | Relevancy | Found | IoU |\n|---|---|---|---|")
-        for name in (*dict.fromkeys(NAMES), *ABSENT):
-            scene, bodies = search.for_text(name), [n for n, own in enumerate(NAMES) if own == name]
-            score = f"{overlap(scene, np.isin(ids, bodies)):.2f}" if bodies else ""
-            print(f"| {name} | {scene.query.peak:.3f} | {scene.query.found} | {score} |")
+        present = {name: search.for_text(name) for name in NAMES}
+        scores = [overlap(s, np.isin(ids, bodies_named(name))) for name, s in present.items()]
+        found = sum(scene.query.found for scene in present.values())
+        row(f"Their {len(present)} names", found, f"{fmean(scores):.2f}", f"{min(scores):.2f}")
+        found = sum(search.for_text(name).query.found for name in ABSENT)
+        row(f"{len(ABSENT)} names of things that are not there", found, "", "")
 
 
-def cost(run: tyro.conf.Positional[Path], encoder: str = EmbedOptions.encoder) -> None:
-    """Embed RUN unless it has been, and time frames from its cameras."""
+def bodies_named(name: str) -> list[int]:
+    return [body for body, own in enumerate(NAMES) if own == name]
+
+
+def cost(run: tyro.conf.Positional[Path]) -> None:
+    """Time frames from the cameras of a run that has been embedded."""
     opened = OpenedScene.open(run)
-    if not is_embedded(opened):
-        spent = time_python("-m", "impasto", "embed", run, "--encoder", encoder, "--device", "cpu")
-        print(f"Embedding: {spent.seconds:.0f} s, {spent.peak_bytes / 1e9:.2f} GB")
     cameras = opened.cameras()[:: 1 + len(opened.photos) // 6]
     scene = Search(opened).at(cameras[0], cameras[0].width / 2, cameras[0].height / 2)
     kernels, count = scene.kernels, len(scene.model.means)
@@ -112,11 +116,11 @@ def cost(run: tyro.conf.Positional[Path], encoder: str = EmbedOptions.encoder) -
         return lambda: kernels.blend_codes(frame.splats, frame.band.tiles, codes, DENSE)
 
     frames = {
-        "colour": lambda c: lambda: scene.render(c, RenderOptions()),
-        "colour and heat map": lambda c: (
+        "Colour": lambda c: lambda: scene.render(c, RenderOptions()),
+        "Colour and a query's heat map": lambda c: (
             lambda: heat_map(scene.render(c, RenderOptions(layers=(MASK,))))
         ),
-        f"{DENSE} dense channels": dense,
+        f"Blending {DENSE} dense channels, alone": dense,
     }
     times = {name: [] for name in frames}
     # The dense frames come last and alone, as each leaves the caches cold for the next.
@@ -125,9 +129,9 @@ def cost(run: tyro.conf.Positional[Path], encoder: str = EmbedOptions.encoder) -
             draw, began = frames[name](camera), time.perf_counter()
             draw()
             times[name].append(1000 * (time.perf_counter() - began))
-    print(f"{count:,} Gaussians at {cameras[0].width}×{cameras[0].height}")
+    heading(f"A frame of {count:,} Gaussians at {cameras[0].width}×{cameras[0].height}", "Time")
     for name, own in times.items():
-        print(f"{name}: {median(own):.1f} ms")
+        row(name, f"{median(own):.1f} ms")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
     python benchmarks/nerf.py quality|compact|cells SCENE --runs FOLDER
     python benchmarks/nerf.py network
-    python benchmarks/nerf.py viewer RUN
     python benchmarks/nerf.py nerfacto SCENE ENVIRONMENT
 
 Run it with nothing else on the machine. Runs that FOLDER already holds are used again.
@@ -15,16 +14,16 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import fmean, median
 
 import numpy as np
 import torch
 import tyro
-from common.commands import COST, TEST_EVERY, trained
+from common.commands import TEST_EVERY, cost_of, log_of, trained, trained_for
+from common.tables import gigabytes, heading, row
 from tyro.conf import Positional
-from viewing import frame_rate
 
 from impasto import RenderOptions, api
 from impasto.core.system.process import tune_process
@@ -34,7 +33,7 @@ from impasto.data.views import PhotoViews
 from impasto.export.paths.camera_path import CameraPath, path_to_json
 from impasto.ops.backend import kernels_for
 from impasto.ops.reference.fields import network as plain_network
-from impasto.run.folder import METRICS, Run
+from impasto.run.folder import Run
 from impasto.run.viewing.opened import OpenedScene
 from impasto.train.config.presets import COMPACT_NERF
 from impasto.train.evaluation.scores import score_views
@@ -48,10 +47,6 @@ _SMALL_FILE = [
 
 def field_run(scene: Path, run: Path, *flags: object) -> Path:
     return trained(scene, run, "--method", "nerf", *flags)
-
-
-def log_of(run: Path) -> list[dict[str, float]]:
-    return [json.loads(line) for line in (run / METRICS).read_text().splitlines()]
 
 
 def a_second(run: Path, name: str) -> float:
@@ -82,18 +77,23 @@ def frame_times(subjects: list[OpenedScene], run: Path) -> list[float]:
     return milliseconds([partial(s.scene().render, camera, RenderOptions()) for s in subjects], 7)
 
 
-def quality(scene: Positional[Path], runs: Path, budgets: tuple[float, ...] = (300,)) -> None:
+def quality(scenes: Positional[list[Path]], runs: Path, budgets: tuple[float, ...] = (60,)) -> None:
     """Train for each budget, and score the held-out views."""
-    print("| Budget | Wall time | Steps | Rays/s | Samples/s | PSNR | Corrected | SSIM | Memory |")
-    for budget in budgets:
-        run = field_run(scene, runs / f"{scene.name}-{budget:g}s", "--time-budget", budget)
-        cost, score = json.loads((run / COST).read_text()), api.evaluate(run)
-        print(
-            f"| {budget:g} s | {cost['seconds']:.1f} s | {log_of(run)[-1]['step']:,} "
-            f"| {a_second(run, 'rays'):,.0f} | {a_second(run, 'samples'):,.0f} "
-            f"| {score.psnr:.2f} dB | {score.psnr_corrected:.2f} dB "
-            f"| {score.ssim:.3f} | {cost['peak_bytes'] / 1e9:.2f} GB |",
-            flush=True,
+    # All train before any is scored, since a command's peak memory starts from its parent's.
+    made = [(s, b, trained_for(b, s, runs, "nerf")) for s, b in product(scenes, budgets)]
+    rates, scores = ("Rays a second", "Samples a second"), ("PSNR", "Corrected", "SSIM")
+    heading("Scene", "Budget", "Steps", *rates, *scores, "Peak memory")
+    for scene, budget, run in made:
+        score = api.evaluate(run, sheets=False, lpips=False)
+        row(
+            scene.name,
+            f"{budget:g} s",
+            f"{log_of(run)[-1]['step']:,}",
+            *(f"{round(a_second(run, name), -3):,.0f}" for name in ("rays", "samples")),
+            f"{score.psnr:.2f} dB",
+            f"{score.psnr_corrected:.2f} dB",
+            f"{score.ssim:.3f}",
+            gigabytes(cost_of(run).peak_bytes),
         )
 
 
@@ -111,9 +111,9 @@ def network(rows: int = 1 << 15, widths: tuple[int, ...] = (32, 32, 32)) -> None
         lambda: torch.autograd.grad(plain_network(leaves[1:], leaves[0]), leaves, d_outputs),
     ]
     times = milliseconds(works, 200)
-    print("| Pass | Fused | torch | Ratio |")
+    heading(f"A pass over {rows:,} rows", "Fused", "In torch", "Ratio")
     for name, ours, theirs in (("Forward", *times[:2]), ("Forward and backward", *times[2:])):
-        print(f"| {name} | {ours:.2f} ms | {theirs:.2f} ms | {theirs / ours:.2f} |")
+        row(name, f"{ours:.2f} ms", f"{theirs:.2f} ms", f"{theirs / ours:.2f}")
 
 
 def compact(
@@ -131,14 +131,17 @@ def compact(
         folders.append(run := field_run(scene, runs / f"{scene.name}{kind}-{bits}-{steps}", *flags))
         files.append(api.export_field(run, run / "scene.nerf", overwrite=True))
     subjects = [OpenedScene.open(file.path) for file in files]
-    print("| Grid | Bits | File | PSNR | Step | Frame |")
+    heading("Grid", "`--hash-bits`", "File", "PSNR", "Step", "Frame")
     rows = zip(settings, folders, files, subjects, frame_times(subjects, run), strict=True)
     for (_, bits), run, file, opened, frame in rows:
         scores = score_views(opened.scene(), held_out(run), opened.background, None)
-        print(
-            f"| {'compact' if file.compact else 'plain'} | {bits} | {file.size / 1e3:.0f} kB "
-            f"| {fmean(score.psnr for score in scores):.2f} dB "
-            f"| {1000 * log_of(run)[-1]['seconds'] / steps:.1f} ms | {frame:.0f} ms |"
+        row(
+            "Compact" if file.compact else "Plain",
+            bits,
+            f"{file.size / 1e3:.0f} kB",
+            f"{fmean(score.psnr for score in scores):.2f} dB",
+            f"{1000 * log_of(run)[-1]['seconds'] / steps:.1f} ms",
+            f"{frame:.0f} ms",
         )
 
 
@@ -148,11 +151,11 @@ def cells(
     steps: int = 2000,
     resolution: int = 200,
     counts: tuple[int, ...] = (1, 16),
-    large_lr: float = 1e-3,
+    large_lrs: tuple[float, ...] = (1e-3, 3e-3),
 ) -> None:
     """Cells with small networks, beside one field with the largest network, at equal steps."""
-    large = {"hidden": 128, "hidden_layers": 3, "network_lr": large_lr}
-    kinds = {f"large-{large_lr:g}": [f"--set=nerf.{key}={value}" for key, value in large.items()]}
+    large = "--set=nerf.hidden=128", "--set=nerf.hidden_layers=3"
+    kinds = {f"large-{lr:g}": [*large, f"--set=nerf.network_lr={lr}"] for lr in large_lrs}
     kinds |= {f"cells-{count}": ["--cells", count] for count in counts}
     size = "--steps", steps, "--resolution", resolution
     folders = [
@@ -160,18 +163,13 @@ def cells(
         for kind, flags in kinds.items()
     ]
     frames = frame_times([OpenedScene.open(run) for run in folders], folders[0])
-    print("| Networks | Corrected PSNR | Step | Frame |")
-    for kind, run, frame in zip(kinds, folders, frames, strict=True):
-        print(
-            f"| {kind} | {api.evaluate(run, sheets=False).psnr_corrected:.2f} dB "
-            f"| {1000 * log_of(run)[-1]['seconds'] / steps:.1f} ms | {frame:.0f} ms |"
-        )
-
-
-def viewer(run: Positional[Path]) -> None:
-    """As benchmarks/viewing.py measures it."""
-    print("| Scene | Frames a second | Median width | Least width | Sharp after |")
-    frame_rate(run, run.name, 6.3, 3)
+    names = [f"One, with three layers of 128, at a rate of {lr:g}" for lr in large_lrs]
+    names += [f"`--cells {count}`, with one layer of 32" for count in counts]
+    heading("Networks", "Corrected PSNR", "Step", "Frame")
+    for name, run, frame in zip(names, folders, frames, strict=True):
+        psnr = api.evaluate(run, sheets=False, lpips=False).psnr_corrected
+        step = 1000 * log_of(run)[-1]["seconds"] / steps
+        row(name, f"{psnr:.2f} dB", f"{step:.1f} ms", f"{frame:.0f} ms")
 
 
 def nerfacto(
@@ -204,10 +202,10 @@ def nerfacto(
         if seconds:
             subprocess.run([*script, work / "race", str(seconds)], **quiet)
             print(f"nerfacto after {seconds:g} s: {(work / 'race/figures.json').read_text()}")
-            quality(scene, work, budgets)
+            quality([scene], work, budgets)
 
 
 if __name__ == "__main__":
     tune_process()
-    commands = quality, network, compact, cells, viewer, nerfacto
+    commands = quality, network, compact, cells, nerfacto
     tyro.extras.subcommand_cli_from_dict({command.__name__: command for command in commands})

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 import tyro
 from common.scenes import split_to
+from common.tables import gigabytes, heading, paragraph, row
 
 from impasto import TrainOptions
 from impasto.core.arrays.splats import Layers, RasterSettings
@@ -61,7 +62,7 @@ def seconds_of(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
-def step_cost(run: Path, start: Path, pixels: float) -> str:
+def step_cost(run: Path, start: Path, pixels: float) -> list[str]:
     """Full steps, on every pixel and with every pair. Its memory is this whole process's."""
     tune_process()
     init, manifest, zoom = read_splats(start), Run.open(run).manifest, math.sqrt(pixels)
@@ -79,7 +80,7 @@ def step_cost(run: Path, start: Path, pixels: float) -> str:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     size = f"{cameras[0].width}×{cameras[0].height}"
     milliseconds = 1000 * statistics.median(rounds[1:])
-    return f"| {count:,} | {size} | {milliseconds:.0f} ms | {peak / 1e9:.2f} GB |"
+    return [f"{count:,}", size, f"{milliseconds:.0f} ms", gigabytes(peak)]
 
 
 def cameras_of(run: Path) -> list[Camera]:
@@ -113,13 +114,17 @@ def blending_rates(run: Path) -> None:
         forward += min(seconds_of(kernels.blend, *given) for _ in range(5))
         backward += min(seconds_of(kernels.blend_backward, *given, *planes) for _ in range(5))
     peak, pixels = peak_operations(), sum(camera.width * camera.height for camera in cameras)
-    print(f"\n{pairs / pixels:.0f} pairs count in a pixel. The peak is {peak / 1e9:.0f} GFLOP/s.")
+    paragraph(
+        f"{pairs / pixels:.0f} splats add to an average pixel. A large matrix product reaches "
+        f"{peak / 1e9:.0f} GFLOP/s."
+    )
+    heading("Kernel", "Useful arithmetic", "Against that product")
     for name, operations, seconds in (
         ("Blend", FORWARD_OPERATIONS, forward),
         ("Blend backward", BACKWARD_OPERATIONS, backward),
     ):
         rate = operations * pairs / seconds
-        print(f"| {name} | {rate / 1e9:.0f} GFLOP/s | {rate / peak:.0%} of the peak |")
+        row(name, f"{rate / 1e9:.0f} GFLOP/s", f"{rate / peak:.0%}")
 
 
 def main(run: tyro.conf.Positional[Path], factor: int = 10) -> None:
@@ -130,7 +135,7 @@ def main(run: tyro.conf.Positional[Path], factor: int = 10) -> None:
         factor: How many times as many.
     """
     torch.manual_seed(0)
-    print("| Gaussians | Pixels | Step | Peak memory |\n|---|---|---|---|")
+    heading("Gaussians", "Pixels", "Step", "Peak memory")
     with tempfile.TemporaryDirectory() as folder:
         count = factor * len(read_splats(run).gaussians.means)
         many = Path(folder, "many.ply")
@@ -138,7 +143,7 @@ def main(run: tyro.conf.Positional[Path], factor: int = 10) -> None:
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             pool.apply(split_to, (run, count, many))
             for start, pixels in (run, 1), (many, 1), (run, factor), (many, factor):
-                print(pool.apply(step_cost, (run, start, pixels)), flush=True)
+                row(*pool.apply(step_cost, (run, start, pixels)))
     blending_rates(run)
 
 

@@ -39,7 +39,8 @@ def main(megabytes: int = 2000) -> None:
         seconds, peak = time.monotonic() - began, megabytes_of(pid, "VmHWM")
         stored = next(Path(folder).rglob("large.mp4")).stat().st_size / MEGABYTE
     print(
-        f"{stored:,.0f} MB stored in {seconds:.1f} s. Memory: {before:.0f} MB, then {peak:.0f} MB."
+        f"The studio stores {stored:,.0f} MB in {seconds:.1f} s, and its memory goes from "
+        f"{before:.0f} MB to a peak of {peak:.0f} MB."
     )
 
 

@@ -15,7 +15,8 @@ import numpy as np
 import pycolmap
 import trimesh
 import tyro
-from common.commands import time_python, time_training
+from common.commands import time_python, time_training, trained
+from common.tables import gigabytes, heading, paragraph, row
 from scipy.ndimage import binary_fill_holes
 from scipy.spatial import KDTree
 
@@ -86,6 +87,7 @@ def main(
     faces: int = 200_000,
     detail: int = ExportOptions.mesh_detail,
     ordinary: bool = False,
+    survey: bool = False,
     steps: int = 3000,
     seeds: int = 0,
 ) -> None:
@@ -98,14 +100,14 @@ def main(
         faces: Of its mesh.
         detail: Its --mesh-detail.
         ordinary: Mesh a run without --surface.
+        survey: The scene is ground that is seen from above, whose holes are to be counted.
         steps: Of the runs that compare PSNR and time with and without --surface.
         seeds: How many pairs of those to train.
     """
     capture, run = runs / "capture", runs / ("ordinary" if ordinary else "surface")
     points, photos = without_a_tenth(scene, capture)
     if budget:
-        if not run.exists():
-            train(capture, run, "--time-budget", budget, *["--surface"] * (not ordinary))
+        trained(capture, run, "--time-budget", budget, *["--surface"] * (not ordinary))
         flags = (
             "--mesh",
             "--texture",
@@ -117,23 +119,33 @@ def main(
         )
         cost = time_python("-m", "impasto", "export", run, glb := run.with_suffix(".glb"), *flags)
         triangles = triangles_of(glb)
-        print(f"{len(triangles):,} faces: {cost.seconds:.0f} s, {cost.peak_bytes / 1e9:.1f} GB")
+        paragraph(
+            f"Exporting {len(triangles):,} textured faces takes {cost.seconds:.0f} s, and peaks at "
+            f"{gigabytes(cost.peak_bytes)}."
+        )
         gaps, held = distances(points, triangles), np.arange(len(points)) % HELD_OUT == 0
         groups = {"All": photos >= 0, "Held out": held, "In three photos or more": photos > 2}
         groups["Held out, and in three"] = held & (photos > 2)
+        heading("Points", "Count", "Median distance from the mesh", "Nine tenths are within")
         for name, rows in ((name, rows) for name, rows in groups.items() if rows.any()):
             median, most = np.quantile(gaps[rows], [0.5, 0.9])
-            print(f"{name}: {rows.sum():,} points, median {median:.4f}, nine tenths {most:.4f}")
-        shares = holes(OpenedScene.open(run), points, triangles)
-        print("Of a survey's ground, {:.3%} is holes, and {:.2%} is off the rim".format(*shares))
+            row(name, f"{rows.sum():,}", f"{median:.3f}", f"{most:.3f}")
+        if survey:
+            within, beyond = holes(OpenedScene.open(run), points, triangles)
+            paragraph(
+                f"Of the ground in three photos, {within:.3%} is holes in the mesh, and "
+                f"{beyond:.1%} lies beyond its rim."
+            )
     results: dict[str, list[tuple[float, float]]] = {"--no-surface": [], "--surface": []}
     for seed in range(seeds):
         for flag, own in results.items():
             seconds = train(scene, runs / "fixed", "--steps", steps, "--seed", seed, flag)
-            own.append((api.evaluate(runs / "fixed").psnr, seconds))
-            print(f"Seed {seed}, {flag}: {own[-1][0]:.2f} dB, {seconds:.1f} s", flush=True)
-    for flag, own in results.items() if seeds else ():
-        print("{}: {:.2f} dB, {:.1f} s".format(flag, *map(fmean, zip(*own, strict=True))))
+            own.append((api.evaluate(runs / "fixed", lpips=False).psnr, seconds))
+    if seeds:
+        heading(f"{steps:,} steps", "PSNR", "Took")
+        for flag, own in results.items():
+            psnr, seconds = map(fmean, zip(*own, strict=True))
+            row(f"`{flag}`", f"{psnr:.2f} dB", f"{seconds:.1f} s")
 
 
 if __name__ == "__main__":

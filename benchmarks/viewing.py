@@ -1,6 +1,6 @@
 """The viewer's frame rate, its cost to training, and what clients leave behind. Linux only.
 
-    python benchmarks/viewing.py SCENE RUN
+    python benchmarks/viewing.py SCENE RUN [--field RUN]
 
 Run it with nothing else on the machine. docs/performance.md explains each figure.
 """
@@ -20,7 +20,10 @@ from statistics import median
 import tyro
 from common.commands import time_training
 from common.scenes import split_to
+from common.tables import heading, paragraph, row
 from common.viewer_client import StandIn
+
+from impasto.run.scenes import read_splats
 
 WINDOW = 1280, 720
 CLIENTS = 8
@@ -50,13 +53,12 @@ def frame_rate(source: Path, label: str, seconds: float, rounds: int) -> None:
             time.sleep(2)
             assert client.frames[-1].open().size == WINDOW
             waits.append(client.frames[-1].arrived - stopped)
-    figures = f"{median(rates):.1f} | {median(widths):.0f} | {min(widths)} | {max(waits):.2f} s"
-    print(f"| {label} | {figures} |", flush=True)
+    row(label, f"{median(rates):.0f}", f"{median(widths):.0f}", min(widths), f"{max(waits):.2f} s")
 
 
 def edits(source: Path, rounds: int) -> None:
     """From each press until its first frame has arrived."""
-    waits: dict[str, list[float]] = {"Tool": [], "Delete": [], "Undo": [], "Redo": []}
+    waits = []
     with serving("view", source) as (address, _), closing(StandIn(address, *WINDOW)) as client:
         client.orbit(1)
         for label in ["Tool", "Delete", *["Undo", "Redo"] * rounds]:
@@ -68,9 +70,9 @@ def edits(source: Path, rounds: int) -> None:
             client.send("GuiUpdateMessage", uuid=next(known)["uuid"], updates={"value": value})
             while client.frames[-1].arrived < began and time.monotonic() < began + 30:
                 time.sleep(0.01)
-            waits[label].append(time.monotonic() - began)
-    print(
-        "\nEdits, at worst:", ", ".join(f"{name} {max(own):.2f} s" for name, own in waits.items())
+            waits += [time.monotonic() - began] * (label != "Tool")
+    paragraph(
+        f"On the larger scene, a deletion, an undo or a redo shows within {max(waits):.2f} s."
     )
 
 
@@ -89,12 +91,12 @@ def cost_to_training(scene: Path, work: Path, steps: int, rounds: int) -> None:
         (time_training(scene, work / "run", *flags).seconds, watched(False), watched(True))
         for _ in range(rounds)
     ]
-    print("\n| Training | Wall time | Extra |\n|---|---|---|")
+    heading("Training", "Took", "Extra")
     medians = [median(column) for column in zip(*times, strict=True)]
     for label, seconds in zip(
-        ("alone", "--view, no client", "one moving client"), medians, strict=True
+        ("Alone", "`--view`, with no client", "One moving client"), medians, strict=True
     ):
-        print(f"| {label} | {seconds:.1f} s | {seconds / medians[0] - 1:.1%} |", flush=True)
+        row(label, f"{seconds:.1f} s", f"{seconds / medians[0] - 1:.0%}")
 
 
 def crowds(scene: Path, work: Path, seconds: float, rounds: int) -> None:
@@ -106,7 +108,7 @@ def crowds(scene: Path, work: Path, seconds: float, rounds: int) -> None:
 
     # Too few Gaussians to grow, so that memory is the viewer's doing.
     flags = "--out", work / "crowded", "--steps", "1000000", "--max-gaussians", "10000", "--view"
-    print("\n| Crowd | Steps so far | Fewest frames | Threads | Memory |\n|---|---|---|---|---|")
+    heading("Crowd", "Steps so far", "Fewest frames", "Threads", "Memory")
     with serving("train", scene, *flags) as (address, process), ThreadPoolExecutor(CLIENTS) as pool:
         for number in range(1, rounds + 1):
             frames = min(pool.map(visit, [address] * CLIENTS))
@@ -117,15 +119,13 @@ def crowds(scene: Path, work: Path, seconds: float, rounds: int) -> None:
             steps = re.findall(r'"step": (\d+)', (work / "crowded/metrics.jsonl").read_text()) or [
                 0
             ]
-            print(
-                f"| {number} | {steps[-1]} | {frames} | {threads} | {memory / 1e3:.0f} MB |",
-                flush=True,
-            )
+            row(number, f"{int(steps[-1]):,}", frames, threads, f"{memory / 1e3:.0f} MB")
 
 
 def main(
     scene: tyro.conf.Positional[Path],
     run: tyro.conf.Positional[Path],
+    field: Path | None = None,
     seconds: float = 6.3,
     rounds: int = 3,
     many: int = 1_000_000,
@@ -135,7 +135,8 @@ def main(
 
     Args:
         scene: A capture to train on.
-        run: A run to look at.
+        run: A run of Gaussians to look at.
+        field: A run of a radiance field to look at.
         seconds: How long the camera moves for; it takes 6.3 to go once round.
         rounds: Repeats of each measurement.
         many: The size of a larger scene to look at too.
@@ -143,10 +144,11 @@ def main(
     """
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        print("| Scene | Frames a second | Median width | Least width | Sharp after |")
-        print("|---" * 5 + "|")
-        frame_rate(run, run.name, seconds, rounds)
+        heading("Scene", "Frames a second", "Median width", "Least width", "Sharp after, at worst")
+        frame_rate(run, f"{len(read_splats(run).gaussians.means):,} Gaussians", seconds, rounds)
         frame_rate(split_to(run, many, work / "many.ply"), f"{many:,} Gaussians", seconds, rounds)
+        if field is not None:
+            frame_rate(field, "A radiance field", seconds, rounds)
         edits(work / "many.ply", rounds)
         if steps:
             cost_to_training(scene, work, steps, rounds)

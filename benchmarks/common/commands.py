@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from impasto.run.folder import METRICS
+
 TEST_EVERY = 8
 COST = "cost.json"
 
@@ -40,6 +42,22 @@ def time_training(scene: Path, run: Path, *flags: str) -> Cost:
 def trained(scene: Path, run: Path, *flags: object) -> Path:
     """A run that is already there is used again. What a new one cost is kept in it."""
     if not run.exists():
-        cost = time_training(scene, run, *map(str, flags))
-        (run / COST).write_text(json.dumps(vars(cost)))
+        unfinished = run.with_name(f"{run.name}.unfinished")
+        cost = time_training(scene, unfinished, "--overwrite", *map(str, flags))
+        (unfinished / COST).write_text(json.dumps(vars(cost)))
+        unfinished.rename(run)
     return run
+
+
+def trained_for(seconds: float, scene: Path, runs: Path, method: str = "splat") -> Path:
+    """With default options, under a name by which other benchmarks find it."""
+    run = runs / f"{scene.name}-{method}-{seconds:g}s"
+    return trained(scene, run, "--time-budget", seconds, "--method", method)
+
+
+def cost_of(run: Path) -> Cost:
+    return Cost(**json.loads((run / COST).read_text()))
+
+
+def log_of(run: Path) -> list[dict[str, float]]:
+    return [json.loads(line) for line in (run / METRICS).read_text().splitlines()]

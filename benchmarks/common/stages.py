@@ -25,6 +25,7 @@ from impasto.train.config.request import Request
 from impasto.train.methods import splat_method
 
 ROUNDS = 5
+REST, WHOLE = "Photos, density control and Python", "Whole step"
 
 
 class TimedKernels:
@@ -70,8 +71,8 @@ def profile_step(
         for _ in range(config.refine.every):
             method.step(views, config.refine.stop - 1e-6, None)
         total = time.perf_counter() - began
-        rest = {"image, density control, Python": total - kernels.seconds.total()}
-        seconds = {**kernels.seconds, **rest, "whole step": total}
+        seconds = {f"`{name}`": part for name, part in kernels.seconds.items()}
+        seconds |= {REST: total - kernels.seconds.total(), WHOLE: total}
         return {stage: 1000 * part / config.refine.every for stage, part in seconds.items()}
 
     rounds = [[one_round(count) for count in threads] for _ in range(ROUNDS)]

@@ -1,4 +1,4 @@
-"""Times a step of an OpenSplat binary (tried with 1.2.0) on one of our models."""
+"""Runs an OpenSplat binary (tried with 1.2.0) on the CPU."""
 
 import subprocess
 import sys
@@ -6,11 +6,48 @@ import tempfile
 import time
 from pathlib import Path
 
+import pycolmap
+from common.commands import TEST_EVERY
 from plyfile import PlyData
+
+from impasto.data.read import read_capture
 
 WARM_UP = 3
 STEPS = 30
 RESUME_AT = 10_000  # late enough for its full SH degree
+# Its defaults are for 30,000 steps. These were tuned for a short run.
+SHORT_RUN = {
+    "--num-iters": 2000,
+    "--densify-from": 100,
+    "--refine-every": 100,
+    "--densify-until": 2000,
+    "--sh-degree-interval": 500,
+    "--num-downscales": 2,
+    "--resolution-schedule": 700,
+}
+
+
+def _command(binary: Path, scene: Path, flags: dict[str, object]) -> list[Path | str]:
+    return [binary, scene, "--cpu", *(f"{name}={value}" for name, value in flags.items())]
+
+
+def train(binary: Path, scene: Path, ply: Path) -> float:
+    """On the photos that impasto trains on, and from the same points. Returns the seconds."""
+    model = pycolmap.Reconstruction(scene / "sparse" / "0")
+    points = {n: (point.xyz.copy(), point.color.copy()) for n, point in model.points3D.items()}
+    for photo in read_capture(scene, TEST_EVERY).test:
+        model.deregister_frame(model.find_image_with_name(photo.name).frame_id)
+    # COLMAP drops a point that fewer than two photos are left to see.
+    for number in points.keys() - set(model.point3D_ids()):
+        model.add_point3D(points[number][0], pycolmap.Track(), points[number][1])
+    with tempfile.TemporaryDirectory() as folder:
+        (sparse := Path(folder, "sparse", "0")).mkdir(parents=True)
+        model.write(sparse)
+        Path(folder, "images").symlink_to((scene / "images").resolve())
+        command = _command(binary, Path(folder), {**SHORT_RUN, "--output": ply})
+        began = time.monotonic()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return time.monotonic() - began
 
 
 def step_milliseconds(binary: Path, scene: Path, model: Path) -> float:
@@ -30,7 +67,7 @@ def step_milliseconds(binary: Path, scene: Path, model: Path) -> float:
             "--densify-until": 2 * RESUME_AT,
             "--refine-every": 2 * RESUME_AT,
         }
-        command = [binary, scene, "--cpu", *(f"{name}={value}" for name, value in flags.items())]
+        command = _command(binary, scene, flags)
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             assert process.stdout is not None
             ticks = [time.perf_counter() for line in process.stdout if line.startswith("Step ")]
