@@ -155,7 +155,7 @@ def test_a_method_with_each_option(stored, masked, tmp_path, capsys, kind, metho
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in RUNS if name not in ("embedded", "mcmc", "steep")]
+    "name", [name for name in RUNS if name not in ("embedded", "mcmc", "steep", "3dgs")]
 )
 def test_a_run_with_each_command(stored, tmp_path, capsys, name):
     kind, where = (

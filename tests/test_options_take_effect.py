@@ -118,3 +118,10 @@ def test_no_option_is_silently_ignored(stored, tmp_path, capsys, method, command
         capsys.readouterr()
         changed = written(f"{command} {option}") != usual
         assert changed or f"{option.split()[0]} does nothing" in capsys.readouterr().err, option
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "lm"])
+def test_a_cache_for_lm_gets_a_note_without_it(stored, tmp_path, capsys, optimizer):
+    flags = f"--steps 2 --optimizer {optimizer} --lm-cache 1"
+    assert impasto(["train", str(stored / "still"), "--out", str(tmp_path), *flags.split()]) == 0
+    assert ("--lm-cache does nothing" in capsys.readouterr().err) == (optimizer == "adam")

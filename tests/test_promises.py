@@ -1,5 +1,6 @@
 """What earlier versions offered and stored still works. support/storing.py made the archives."""
 
+import importlib.metadata
 import json
 import re
 import shutil
@@ -13,10 +14,12 @@ from impasto.core.config import Plan
 from impasto.core.protocols import Render
 from impasto.run.folder import Run
 from impasto.run.manifest import FORMAT_VERSION
+from impasto.studio.projects import projects_in
 from impasto.train import events
+from impasto.viewer.drafts import DraftStore
 from support.defaults import changed_defaults
 from support.promises import surface
-from support.storing import STORED, capture_of, picture
+from support.storing import STORED, UP, capture_of, picture
 
 
 @pytest.fixture(scope="module", params=sorted(STORED.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -26,8 +29,9 @@ def stored(request, tmp_path_factory):
     return folder
 
 
-def test_an_archive_is_there_to_test():
-    assert (STORED / "0.1.0.tar.xz").exists()
+@pytest.mark.parametrize("version", ["0.1.0", "0.2.0", importlib.metadata.version("impasto")])
+def test_each_version_has_its_archives(version):
+    assert all((folder / f"{version}.tar.xz").exists() for folder in (STORED, STORED / "raw"))
 
 
 def test_no_public_name_argument_or_flag_has_gone(stored):
@@ -64,6 +68,19 @@ def test_paths_and_language_fields_still_open(stored, tmp_path):
     assert (
         api.render(stored / "splat", tmp_path, VideoOptions(path=stored / "path.json")).frames == 2
     )
+
+
+def test_what_the_viewer_and_the_studio_stored_is_whole(tmp_path):
+    for archive in set(STORED.glob("*.tar.xz")) - {STORED / "0.1.0.tar.xz"}:  # which had neither
+        shutil.unpack_archive(archive, folder := tmp_path / archive.name, filter="data")
+        run = Run.open(folder / "edited")
+        edits, drafts = run.load_edits(), DraftStore(run).now
+        assert ([cut.shape for cut in edits.cuts], edits.up, edits.metres) == (["sphere"], UP, 2)
+        assert edits.first_view == ((0, -2, -4), (0, 0, 0))
+        assert (len(drafts.keyframes), drafts.seconds) == (2, 3)
+        record = (project := projects_in(folder)["edited"]).record()
+        assert (record.title, record.kind, record.notes) == ("Café", "surface", ("A note.",))
+        assert project.capture() == folder / "still" and record.error is None
 
 
 def test_every_run_scores_and_finishes_as_the_version_that_stored_it_did(stored, tmp_path):

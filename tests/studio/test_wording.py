@@ -12,8 +12,8 @@ from impasto.data.prepare.source import too_few
 from impasto.studio.projects import Project
 from impasto.studio.wording import reworded
 from impasto.train.budget import require_time_to_train
-from impasto.train.config.planning import has_no_times
 from impasto.train.out_of_memory import out_of_memory_outside_steps
+from impasto.train.startup.loading import has_no_times
 
 PROJECT = Project(Path("/home/a (b)/runs"), "yard")
 

@@ -20,6 +20,8 @@ COMMANDS = [
     "embed",
     "query",
     "doctor",
+    "studio",
+    "cache",
 ]
 
 

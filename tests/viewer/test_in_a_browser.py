@@ -331,7 +331,7 @@ def test_an_outline_is_deleted_undone_and_redone(page, own_run, tmp_path):
         for button, cuts in (("Delete", 1), ("Undo", 0), ("Redo", 1)):
             press(page, button)
             until(page, lambda cuts=cuts: len(Run.open(own_run).load_edits().cuts) == cuts)
-        page.get_by_label("Most MB").fill("0.05")
+        page.get_by_label("Max size (MB)").fill("0.05")
         small = downloaded(page, "Download")
     left = read_splat_file(api.export(own_run, tmp_path / "a.ply").path).gaussians.means
     assert len(means) - len(left) == pytest.approx(inside.sum(), rel=0.03) and inside.sum() > 100

@@ -18,6 +18,8 @@ from impasto.core.files.schema import convert, to_builtins
 
 Array = NDArray[np.float64]
 
+# OpenGL's camera axes are right, up and back. These signs turn them into ours, and ours into them.
+OPENGL_SIGNS = (1, -1, -1)
 _LEAST_CONVERGENCE = 0.01  # mean squared sine between cameras' axes: six degrees
 
 
@@ -27,6 +29,20 @@ def rotation_of(wxyz: Array) -> Array:
     cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     rotation: Array = np.eye(3) + 2 * w * cross + 2 * cross @ cross
     return rotation
+
+
+def wxyz_of(rotations: ArrayLike) -> Array:
+    """The unit quaternion of a matrix [3, 3], or those of several [N, 3, 3]."""
+    from scipy.spatial.transform import Rotation  # slow to import
+
+    wxyz: Array = np.roll(Rotation.from_matrix(rotations).as_quat(), 1, axis=-1)
+    return wxyz
+
+
+def product_matrix(wxyz: Array) -> Array:
+    """[4, 4, ...] of quaternions q [4, ...]. Its rows are q, q·i, q·j and q·k."""
+    w, x, y, z = wxyz
+    return np.array([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]])
 
 
 def up_of(rotations: Array) -> Array:

@@ -3,25 +3,20 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from impasto.core.camera import Camera
+from impasto.core.camera import Camera, wxyz_of
 from impasto.core.files.atomic import atomic_write
 from impasto.core.view import SeedPoints
 
 
 def write_text_model(folder: Path, cameras: Mapping[str, Camera], seeds: SeedPoints) -> None:
     """`cameras` are keyed by the names of their images."""
-    from scipy.spatial.transform import Rotation  # slow to import
-
     lens_ids: dict[str, int] = {}
     image_lines = []
     for image_id, (name, camera) in enumerate(cameras.items(), start=1):
         lens = _words([camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy])
         lens_id = lens_ids.setdefault(lens, len(lens_ids) + 1)
-        x, y, z, w = Rotation.from_matrix(camera.rotation).as_quat()
-        image_lines += [
-            _words([image_id, w, x, y, z, *camera.camera_from_world[:, 3], lens_id, name]),
-            "",
-        ]
+        pose = *wxyz_of(camera.rotation), *camera.camera_from_world[:, 3]
+        image_lines += [_words([image_id, *pose, lens_id, name]), ""]
     rows = zip(seeds.positions.round(5).tolist(), seeds.colours.tolist(), strict=True)
     points = [_words([number, *xyz, *rgb, 0]) for number, (xyz, rgb) in enumerate(rows, start=1)]
     lenses = [f"{lens_id} PINHOLE {lens}" for lens, lens_id in lens_ids.items()]

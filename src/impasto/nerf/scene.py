@@ -70,7 +70,9 @@ class FieldScene:
     def trimmed(self, trim: Trim) -> FieldScene:
         """Floaters are counted in voxels."""
         if trim.cuts:
-            raise ImpastoError("A radiance field can only be cropped. Remove its edits.json.")
+            raise ImpastoError(
+                "Parts of a radiance field cannot be deleted. Remove its edits.json."
+            )
         scene = self
         if trim.floaters:
             fields = _without_floaters(self.model.fields, trim.floaters)

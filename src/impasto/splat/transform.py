@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-import scipy
 import torch
 from torch import Tensor
 
-from impasto.core.camera import Array
+from impasto.core.camera import Array, product_matrix, wxyz_of
 from impasto.core.gaussians import Gaussians
 from impasto.ops.reference.projection import harmonics
 
@@ -21,12 +20,7 @@ def transformed(
     if shift is not None:
         moved += torch.from_numpy(shift).to(moved)
     # An ellipsoid is its own image through its centre, so a mirror turns it as its negative does.
-    x, y, z, w = (
-        scipy.spatial.transform.Rotation.from_matrix(turn * np.sign(np.linalg.det(turn)))
-        .as_quat()
-        .tolist()
-    )
-    product = torch.tensor([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]])
+    product = torch.from_numpy(product_matrix(wxyz_of(turn * np.sign(np.linalg.det(turn))))).float()
     if np.count_nonzero(turn) == np.count_nonzero(turn.diagonal()):
         # An ellipsoid also keeps its shape under a half turn about its own axis. Other programs
         # add that one when they flip axes, so that quaternions only change signs.

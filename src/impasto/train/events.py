@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from impasto.core.callbacks import Notify, Report
 from impasto.core.camera import Array
 from impasto.core.config import Plan
 
@@ -79,12 +80,12 @@ def describe_step(event: Stepped) -> list[str]:
     return parts
 
 
-def reporter(listener: Listener) -> Callable[[str, float], None]:
+def reporter(listener: Listener) -> Report:
     """For the layers below, which know nothing of events."""
     return lambda stage, progress: listener(Working(stage, progress))
 
 
-def notifier(listener: Listener) -> Callable[[str], None]:
+def notifier(listener: Listener) -> Notify:
     """The same, for their notices."""
     return lambda text: listener(Notice(text))
 

@@ -1,8 +1,8 @@
 """Makes the method that a Config describes, new or from a checkpoint."""
 
-from collections.abc import Callable
 from typing import Any
 
+from impasto.core.callbacks import Notify
 from impasto.core.protocols import Method, State, ViewSource
 from impasto.nerf.training.method import FieldMethod
 from impasto.ops.setup import Setup
@@ -28,7 +28,7 @@ def start(
     setup: Setup,
     views: ViewSource,
     init: SplatFile | None,
-    notify: Callable[[str], None],
+    notify: Notify,
 ) -> Method:
     if config.splat is None:
         assert config.nerf is not None

@@ -1,8 +1,8 @@
 """What a run does when memory runs out, and what it tells its user."""
 
-from collections.abc import Callable
 from pathlib import Path
 
+from impasto.core.callbacks import Notify
 from impasto.core.distributed.group import Group
 from impasto.core.errors import ImpastoError
 from impasto.core.protocols import Method, State, ViewSource, is_prefetching
@@ -14,7 +14,7 @@ from impasto.run.folder import Run
 class Stepper:
     """Takes a method's steps, and gives a second try to one that asks for it."""
 
-    def __init__(self, method: Method, views: ViewSource, notify: Callable[[str], None]) -> None:
+    def __init__(self, method: Method, views: ViewSource, notify: Notify) -> None:
         self._method, self._views, self._notify = method, views, notify
         self._told = False
 

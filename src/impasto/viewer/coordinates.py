@@ -5,9 +5,8 @@ So its controls, gizmos and 16-bit splats suit a coin and a quarry alike.
 
 import numpy as np
 import viser
-from scipy.spatial.transform import Rotation
 
-from impasto.core.camera import Array, Camera, rotation_of
+from impasto.core.camera import Array, Camera, rotation_of, wxyz_of
 from impasto.core.framing import Framing
 from impasto.export.paths.camera_path import camera_at
 
@@ -28,8 +27,7 @@ class ViewerCoordinates:
 
     def wxyz_of(self, axes: Array) -> Array:
         """The orientation of something whose own axes, in the scene, are these rows."""
-        wxyz: Array = np.roll(Rotation.from_matrix(self.axes @ axes.T).as_quat(), 1)
-        return wxyz
+        return wxyz_of(self.axes @ axes.T)
 
     def axes_of(self, wxyz: Array) -> Array:
         return rotation_of(np.asarray(wxyz, float)).T @ self.axes

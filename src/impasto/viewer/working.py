@@ -4,14 +4,13 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from impasto.core.callbacks import Report
 from impasto.core.errors import ImpastoError
 from impasto.viewer.state import Client, paragraph, set_value
-
-Report = Callable[[str, float], None]
 
 
 class _CancelledError(Exception):
@@ -46,7 +45,7 @@ def working(client: Client, scene_name: str, suffix: str) -> Iterator[tuple[Path
             return
         except ImpastoError as error:
             said = str(error).replace(f"{folder}{os.sep}", "")
-            said = said.replace("--max-size", "Most MB")
+            said = said.replace("--max-size", "Max size (MB)")
             raise ImpastoError(said.replace(tempfile.gettempdir(), "a temporary folder")) from error
         finally:
             modal.close()

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
+from impasto.core.callbacks import Notify
 from impasto.core.files.cache_folder import FOLDER_VARIABLE, cache_folder
 
 MEMORY_BYTES = 256_000_000
@@ -26,7 +27,7 @@ class PixelCache:
     """Holds uint8 tensors, which nobody may change in place. Any thread may use it."""
 
     def __init__(
-        self, memory_bytes: int = MEMORY_BYTES, notify: Callable[[str], None] = lambda text: None
+        self, memory_bytes: int = MEMORY_BYTES, notify: Notify = lambda text: None
     ) -> None:
         self._limit, self._notify = memory_bytes, notify
         # `put` evicts, since a bounded LRUCache drops what it evicts and refuses what is too large.

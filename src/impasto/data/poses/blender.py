@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import OPENGL_SIGNS, Array, Camera
 from impasto.core.errors import ImpastoError
 from impasto.core.files.naming import some_of
 from impasto.data.capture import DepthMap, Mask
@@ -67,7 +67,7 @@ def read_transforms(path: Path) -> Listing:
 def transform_matrix(camera: Camera) -> Array:
     """World from camera [4, 4], for axes right, up and back."""
     matrix = np.eye(4)
-    matrix[:3] = np.column_stack([camera.rotation.T * [1, -1, -1], camera.eye])
+    matrix[:3] = np.column_stack([camera.rotation.T * OPENGL_SIGNS, camera.eye])
     return matrix
 
 
@@ -162,7 +162,7 @@ def _camera_from_world(fields: Fields) -> Array | None:
         return None
     if len(matrix) == 4 and np.abs(matrix[3, :3]).max() > 1e-6:
         raise fields.error('"transform_matrix" seems transposed: its last row is not 0 0 0 1')
-    pose = pose_from_axes(matrix[:3, :3] * [1, -1, -1], matrix[:3, 3])
+    pose = pose_from_axes(matrix[:3, :3] * OPENGL_SIGNS, matrix[:3, 3])
     if pose is None:
         raise fields.error('"transform_matrix" is not a rotation: it stretches, shears or mirrors')
     return pose

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from impasto.core.callbacks import Report
 from impasto.core.errors import ImpastoError
 from impasto.core.options import PrepareOptions
 from impasto.data.capture import Photo
@@ -17,7 +18,7 @@ from impasto.data.prepare.posed_copies import copy_posed
 from impasto.data.prepare.project import Prepared, by_cause, describe, gather, moved_beside, pose
 from impasto.data.prepare.source import Source
 from impasto.data.prepare.staging import staging
-from impasto.data.sfm.job import Contents, Report
+from impasto.data.sfm.job import Contents
 
 
 def project_with(

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from impasto.core.callbacks import Report
 from impasto.core.camera import Array, Camera, spread_indices
 from impasto.core.files.atomic import atomic_write
 from impasto.core.files.confinement import capture_cache
@@ -29,7 +30,7 @@ from impasto.data.poses.listing import Entry, Listing
 from impasto.data.prepare.child import solve
 from impasto.data.prepare.posed_copies import copy_posed
 from impasto.data.prepare.staging import staging
-from impasto.data.sfm.job import FEWEST_PHOTOS, Contents, RawPhoto, Report, Task
+from impasto.data.sfm.job import FEWEST_PHOTOS, Contents, RawPhoto, Task
 
 ADJUSTED = "adjusted"  # in the cache folder
 MOST_KEYFRAMES, SIDE = 200, 1200

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+from impasto.core.callbacks import Report
 from impasto.core.errors import ImpastoError
 from impasto.core.files.cache_folder import FOLDER_VARIABLE
 from impasto.core.files.confinement import capture_cache
@@ -23,7 +24,6 @@ from impasto.data.prepare.project import (
 )
 from impasto.data.prepare.source import Source
 from impasto.data.prepare.staging import commit, staging
-from impasto.data.sfm.job import Report
 
 PROJECTS = "prepared"
 # Raise it when the same source would give other photos or poses. No run depends on it.

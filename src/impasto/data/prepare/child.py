@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from impasto.core.callbacks import Report
 from impasto.core.camera import Array
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import writing
 from impasto.core.system.libraries import require
-from impasto.data.sfm.job import FAILURES, MODEL, Report, Task
+from impasto.data.sfm.job import FAILURES, MODEL, Task
 
 # It gets the poses so far, [N, 3, 4] camera from world, and some of the points, [M, 3].
 OnModel = Callable[[Array, Array], None]

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from impasto.core.callbacks import Report
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import remove_own, require_utf8, writing
 from impasto.core.files.naming import MOST_NAMED, some_of
@@ -22,7 +23,7 @@ from impasto.data.prepare.photos import gather_photos
 from impasto.data.prepare.remaking import frame_folders
 from impasto.data.prepare.source import Source, too_few
 from impasto.data.prepare.staging import STAGING_PREFIX, commit, staging
-from impasto.data.sfm.job import CONTENTS, FEWEST_PHOTOS, IMAGES, MASKS, Contents, Report, is_frame
+from impasto.data.sfm.job import CONTENTS, FEWEST_PHOTOS, IMAGES, MASKS, Contents, is_frame
 
 SPARSE = "sparse"
 ADVICE = (

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from impasto.core.callbacks import Report
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import writing
 from impasto.core.options import PrepareOptions
@@ -12,7 +13,7 @@ from impasto.data.prepare.depths import DEPTH_PARTS
 from impasto.data.prepare.photos import gather_photos, project_names, save_image
 from impasto.data.prepare.source import Source, SourceFile
 from impasto.data.prepare.staging import staging
-from impasto.data.sfm.job import IMAGES, MASKS, Report, frame_name, is_frame
+from impasto.data.sfm.job import IMAGES, MASKS, frame_name, is_frame
 
 
 def frame_folders(source: Source) -> list[str]:

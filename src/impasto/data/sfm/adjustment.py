@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from impasto.core.callbacks import Report
 from impasto.data.sfm import coordinates, mapping
 from impasto.data.sfm.correspondences import Correspondences, Search
 from impasto.data.sfm.features import Detail
-from impasto.data.sfm.job import FEWEST_PHOTOS, RawPhoto, Report, Task
+from impasto.data.sfm.job import FEWEST_PHOTOS, RawPhoto, Task
 from impasto.data.sfm.mapping import Model
 
 SEARCH = Search(Detail(side=1600, enlargement=1.5, count=2500), in_time=3, on_the_map=0, alike=6)

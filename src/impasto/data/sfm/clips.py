@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from impasto.core.callbacks import Report
 from impasto.core.camera import spread_indices
 from impasto.data.sfm import failures, motion, tripod
 from impasto.data.sfm.correspondences import Correspondences, Matched, Search
 from impasto.data.sfm.fixed_cameras import pose_fixed_cameras
-from impasto.data.sfm.job import IMAGES, RawPhoto, Report
+from impasto.data.sfm.job import IMAGES, RawPhoto
 from impasto.data.sfm.mapping import Model
 from impasto.data.sfm.pairs import Pair
 from impasto.data.sfm.posing import FIRST, SECOND, Attempt, Posing, in_more_detail

@@ -9,9 +9,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from impasto.core.callbacks import Report
 from impasto.data.sfm import database, pairs
 from impasto.data.sfm.features import Detail, Features, find_features
-from impasto.data.sfm.job import RawPhoto, Report
+from impasto.data.sfm.job import RawPhoto
 from impasto.data.sfm.matching import match, principal_axes
 from impasto.data.sfm.pairs import Pair
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from impasto.core.callbacks import Report
 from impasto.data.poses.colmap_library import pycolmap
 from impasto.data.sfm.correspondences import Correspondences, Search
 from impasto.data.sfm.features import Features, find_features
-from impasto.data.sfm.job import RawPhoto, Report
+from impasto.data.sfm.job import RawPhoto
 from impasto.data.sfm.mapping import Model
 from impasto.data.sfm.matching import match
 from impasto.data.sfm.pairs import Pair

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,6 @@ from impasto.core.files.atomic import atomic_write
 from impasto.core.files.schema import convert
 from impasto.data.gps import offsets_of
 
-Report = Callable[[str, float], None]  # a stage, and how much of it is done
 # For the last two, every photo has a pose.
 Task = Literal["pose", "adjust", "triangulate"]
 

@@ -7,10 +7,11 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from impasto.core.callbacks import Report
 from impasto.data.sfm import coordinates, database, failures, fisheyes, joining, mapping, pairs
 from impasto.data.sfm.correspondences import ALL_PAIRS_UP_TO, Correspondences, Search
 from impasto.data.sfm.features import Detail
-from impasto.data.sfm.job import RawPhoto, Report
+from impasto.data.sfm.job import RawPhoto
 from impasto.data.sfm.mapping import Model
 
 FIRST = Search(Detail(side=1600, enlargement=1.5, count=4096), in_time=3, on_the_map=6, alike=10)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from impasto.core.camera import Array, Camera
+from impasto.core.camera import OPENGL_SIGNS, Array, Camera
 from impasto.core.errors import ImpastoError, cause_of
 from impasto.core.trim import Box
 from impasto.core.view import Colour
@@ -29,7 +29,6 @@ from impasto.run.viewing.opened import OpenedScene
 
 NORMALISATION_FILE = "dataparser_transforms.json"
 _IF_OURS = f'If it is in the capture\'s own coordinates, add "{OUR_KEY}": 1 to it.'
-_FLIP = np.array([1, -1, -1])  # between our camera axes and right, up, back
 _FAULTS = ValueError, KeyError, TypeError, AttributeError, ArithmeticError
 
 
@@ -94,7 +93,7 @@ def _camera(entry: dict[str, Any], to_scene: Array, size: tuple[int, int]) -> Ca
         raise ValueError(f"a frame's field of view is {angle:g} degrees, which is impossible")
     time = _number(entry, "render_time") if entry.get("render_time") else 0.0
     matrix = (to_scene @ _matrix(entry, "camera_to_world"))[:3]
-    pose = pose_from_axes(matrix[:, :3] * _FLIP, matrix[:, 3])
+    pose = pose_from_axes(matrix[:, :3] * OPENGL_SIGNS, matrix[:, 3])
     if pose is None:
         raise ValueError("a frame's camera_to_world is not a rotation")
     return replace(camera_at(pose[:, :3], matrix[:, 3], np.radians(angle), *size), time=time)

@@ -1,6 +1,5 @@
 """Writes a scene's surface as OBJ, PLY or GLB, with vertex colours or a texture."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from impasto.core.callbacks import Report
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
 from impasto.core.options import ExportOptions
@@ -54,7 +54,7 @@ def export_mesh(
     options: ExportOptions,
     *,
     overwrite: bool,
-    report: Callable[[str, float], None],
+    report: Report,
 ) -> ExportedMesh:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in KINDS:
@@ -94,7 +94,7 @@ def _surface(
     scene: Scene,
     options: ExportOptions,
     most: int | None,
-    report: Callable[[str, float], None],
+    report: Report,
 ) -> tuple[Mesh, Baker]:
     framing, whole = opened.framing, is_whole(options, opened.saved_trim())
     box = None if whole else _subject(opened, scene)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from impasto.core.callbacks import Notify
 from impasto.core.camera import Array, Camera, distinct_poses
 from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
@@ -252,7 +253,7 @@ class OpenedScene:
     def crop_to_use(self, trim: bool) -> Box | None:
         return self.saved_trim().crop if trim else None
 
-    def scene_to_use(self, trim: bool, notify: Callable[[str], None]) -> Scene:
+    def scene_to_use(self, trim: bool, notify: Notify) -> Scene:
         for note in self.notes:
             notify(note)
         if not (trim and (saved := self.saved_trim())):

@@ -1,9 +1,8 @@
 """The part of a scene that a command's options choose."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from impasto.core.callbacks import Notify
 from impasto.core.camera import Array, meeting_point
 from impasto.core.errors import ImpastoError
 from impasto.core.options import Selection
@@ -18,9 +17,7 @@ from impasto.splat.language.scene import QueriedScene
 _MOST_OF_THE_WAY = 0.7  # from the subject's middle to the usual camera
 
 
-def selected(
-    opened: OpenedScene, options: Selection, notify: Callable[[str], None]
-) -> tuple[OpenedScene, Scene]:
+def selected(opened: OpenedScene, options: Selection, notify: Notify) -> tuple[OpenedScene, Scene]:
     """What the trim, any search and any shape leave, and `opened` with default views of that."""
     scene, crop = opened.scene_to_use(options.trim, notify), opened.crop_to_use(options.trim)
     if options.wanted is not None:
@@ -40,7 +37,7 @@ def selected(
         ) from error
 
 
-def _shape(opened: OpenedScene, options: Selection, notify: Callable[[str], None]) -> Box | None:
+def _shape(opened: OpenedScene, options: Selection, notify: Notify) -> Box | None:
     if options.box is not None:
         first, second = np.reshape(options.box, (2, 3))
         axes = np.eye(3) if opened.rotation is None else opened.rotation

@@ -1,10 +1,10 @@
 """Fewer Gaussians: each of the rest joins one that is kept and like it, or is dropped."""
 
-import numpy as np
 import scipy
 import torch
 from torch import Tensor
 
+from impasto.core.camera import wxyz_of
 from impasto.core.gaussians import SH_CONSTANT, Gaussians, take_rows
 from impasto.ops.reference.projection import factored
 
@@ -70,8 +70,7 @@ def merged(
         variances.maximum(1e-8 * variances[:, 2:]).clamp(min=1e-36).log() / 2
     ).float()
     if len(grown):
-        turns = scipy.spatial.transform.Rotation.from_matrix(axes).as_quat()
-        hosts.quats[grown] = torch.from_numpy(np.roll(turns, 1, axis=1)).to(hosts.quats)
+        hosts.quats[grown] = torch.from_numpy(wxyz_of(axes)).to(hosts.quats)
     hosts.sh[grown] = share[..., None] * sh[grown]
     opacities = 1 - torch.exp(-cover[grown] / _area(hosts.log_scales[grown]))
     hosts.opacity_logits[grown] = opacities.clamp(1e-4, 0.99).logit()

@@ -6,11 +6,11 @@ least, so those that matter little fall on common levels (entropy-constrained sc
 """
 
 import numpy as np
-import scipy
 import torch
 from numpy.typing import NDArray
 from torch.nn.functional import normalize
 
+from impasto.core.camera import product_matrix, wxyz_of
 from impasto.core.gaussians import Gaussians
 from impasto.ops.reference.projection import rotation_matrices
 from impasto.splat.formats import quantising as q
@@ -30,9 +30,8 @@ def canonical(gaussians: Gaussians) -> Gaussians:
     log_scales, order = gaussians.log_scales.sort(dim=1, stable=True)
     axes = rotation_matrices(gaussians.quats).gather(2, order[:, None].expand(-1, 3, -1))
     proper = (axes * axes.det().sign()[:, None, None]).numpy(force=True)
-    x, y, z, w = scipy.spatial.transform.Rotation.from_matrix(proper).as_quat().T
-    half_turns = np.array([[w, x, y, z], [-x, w, z, -y], [-y, -z, w, x], [-z, y, -x, w]])
-    quats = half_turns[np.abs(half_turns[:, 0]).argmax(axis=0), :, np.arange(len(w))]
+    half_turns = product_matrix(wxyz_of(proper).T)
+    quats = half_turns[np.abs(half_turns[:, 0]).argmax(axis=0), :, np.arange(len(proper))]
     return gaussians._replace(
         log_scales=log_scales, quats=torch.from_numpy(quats).to(gaussians.quats).contiguous()
     )

@@ -2,10 +2,10 @@
 
 from itertools import product
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from impasto.core.camera import wxyz_of
 from impasto.core.gaussians import Gaussians, MovingGaussians, finite_rows, take_rows
 from impasto.core.timing import TimeRange
 from impasto.ops.reference.projection import factored
@@ -17,15 +17,12 @@ def to_motion(
     moving: MovingGaussians, span: float, time_range: TimeRange
 ) -> tuple[Gaussians, Motion]:
     """`span` is the length that stands for the whole range. Unsound rows are left out."""
-    from scipy.spatial.transform import Rotation  # slow to import
-
     wide = MovingGaussians._make([*(a.cpu().double() for a in moving[:-1]), moving.sh])
     sliced, velocities, _ = slices_of(wide, wide.means[:, 3])
     sound = finite_rows(sliced.factors) & finite_rows(velocities)
     axes, scales, _ = torch.linalg.svd(sliced.factors[sound])
     axes *= torch.linalg.det(axes).sign()[:, None, None]
-    quats = np.roll(Rotation.from_matrix(axes.numpy()).as_quat(), 1, axis=1)
-    shape = scales.clamp(min=1e-30).log(), torch.from_numpy(quats)
+    shape = scales.clamp(min=1e-30).log(), torch.from_numpy(wxyz_of(axes.numpy()))
     lives = (rotor_matrices(wide.rotors)[:, 3] * wide.log_scales.exp()).norm(dim=1)
     kept = take_rows(moving, sound.to(moving.means.device))
     log_scales, turns = (array.to(kept.means) for array in shape)

@@ -1,9 +1,10 @@
 """Makes the model that a new dynamic run starts with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from impasto.core.callbacks import Notify
 from impasto.core.camera import Camera
 from impasto.core.gaussians import on_device
 from impasto.core.protocols import ViewSource
@@ -24,7 +25,7 @@ def start_dynamic(
     init: SplatFile | None,
     config: SplatConfig,
     setup: Setup,
-    notify: Callable[[str], None],
+    notify: Notify,
 ) -> Model[Any]:
     """Gaussians that come with no motion stand still, and last throughout."""
     assert config.dynamic is not None

@@ -1,13 +1,13 @@
 """Makes the model that a new run starts with."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from impasto.core.callbacks import Notify
 from impasto.core.camera import spread_indices, typical_depth
 from impasto.core.distributed.group import Group
 from impasto.core.errors import ImpastoError
@@ -30,8 +30,6 @@ from impasto.splat.sky.shell import (
     sky_gaussians,
 )
 from impasto.splat.table import GaussianTable
-
-Notify = Callable[[str], None]
 
 
 def start_still(

@@ -12,7 +12,7 @@ from impasto.core.gaussians import Gaussians
 from impasto.core.random import normal
 from impasto.ops.backend import kernels_for
 
-REFERENCE_SECONDS = 4.1e-4  # on the Zen 2 of docs/performance.md
+REFERENCE_SECONDS = 4.1e-4  # on an AMD Zen 2
 SLOWEST, FASTEST = 0.25, 4.0
 # The kernels give so few Gaussians, and a single tile, to one thread.
 _GAUSSIANS, _SIDE = 1024, 32

@@ -1,16 +1,14 @@
 """Settles what the user left open: length, resolution, Gaussian count and background."""
 
 import math
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from statistics import fmean
 
 import torch
 
-from impasto.core.errors import ImpastoError
+from impasto.core.callbacks import Notify
 from impasto.core.system.gpu import GpuInfo
 from impasto.core.system.quotas import cpu_quota, memory_limit
-from impasto.core.timing import moves, range_of
 from impasto.data.capture import Capture
 from impasto.data.images.pixel_cache import MEMORY_BYTES
 from impasto.run.config import Config
@@ -88,7 +86,7 @@ def planned(
     gpu: GpuInfo | None = None,
     init_count: int = 0,
     workers: int = 1,
-    notify: Callable[[str], None] = lambda text: None,
+    notify: Notify = lambda text: None,
 ) -> Config:
     """With --steps, it depends only on whether there is a GPU, unless memory is short."""
     config, resolution = request.config, choose_resolution(request, gpu, workers)
@@ -122,7 +120,7 @@ def planned(
     return request.resolved(plan, on_a_gpu=gpu is not None)
 
 
-def _depth_loss(request: Request, capture: Capture, notify: Callable[[str], None]) -> Settings:
+def _depth_loss(request: Request, capture: Capture, notify: Notify) -> Settings:
     """It makes each step render depth, so it is on only where there are maps."""
     splat, has_maps = request.config.splat, any(photo.depth for photo in capture.train)
     assert splat is not None
@@ -229,19 +227,3 @@ def _effort(config: Config, gpu: GpuInfo | None, workers: int) -> float:
     )
     effort: float = minutes * speed * workers**_THREAD_SCALING
     return effort
-
-
-def check_times(capture: Capture, config: Config) -> tuple[str, ...]:
-    """Refuses a dynamic run with no times, and returns a hint for a static one that has some."""
-    timed = moves(range_of(photo.camera for photo in capture.train))
-    if config.method == "dynamic" and not timed:
-        raise has_no_times(capture.root)
-    hint = "The photos have times. If anything in them moves, train with --method dynamic."
-    return (hint,) if timed and config.method != "dynamic" else ()
-
-
-def has_no_times(data: Path) -> ImpastoError:
-    return ImpastoError(
-        f"--method dynamic needs a time for each photo, and {data} has none that differ. Give a "
-        'video, a folder of videos of one event, or a transforms file with a "time" in each frame.'
-    )

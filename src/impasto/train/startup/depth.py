@@ -1,11 +1,12 @@
 """Gives a new run's depth maps their scale, and takes seed points and a unit from them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from impasto.core.callbacks import Notify
 from impasto.core.camera import Array
 from impasto.core.files.naming import some_of
 from impasto.core.view import SeedPoints
@@ -16,8 +17,6 @@ from impasto.data.depth.seeds import points_from_depth
 from impasto.data.images.decoding import UndecodableError
 from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.views import PhotoViews
-
-Notify = Callable[[str], None]
 
 SAME_UNIT = 0.02  # poses whose unit is this near to a metre are in metres
 DEEPEST_IN_METRES = 500  # a typical value, past which floats are taken for millimetres

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 import torch
 
+from impasto.core.callbacks import Notify
 from impasto.core.edits import Edits
 from impasto.core.errors import ImpastoError
 from impasto.core.files.atomic import atomic_write
@@ -28,8 +29,6 @@ from impasto.splat.language.field import LanguageField, fingerprint
 from impasto.train.config.request import Request
 from impasto.train.startup.alignment import Pair, Similarity, align, common_photos
 from impasto.train.startup.pose_check import resembles_photos
-
-Notify = Callable[[str], None]
 
 
 def run_named_by(config: Config) -> Run | None:

@@ -16,7 +16,6 @@ from impasto.data.sfm.job import Task
 from impasto.run.config import Config
 from impasto.run.folder import Run
 from impasto.run.thumbnail_check import as_first_decoded
-from impasto.train.config.planning import has_no_times
 from impasto.train.events import Listener, Notice, Posed, reporter
 from impasto.train.startup.locating import (
     below,
@@ -138,3 +137,19 @@ def reload_capture(run: Run, data: Path, listener: Listener) -> LoadedCapture:
 def _with_digests(capture: Capture, digests: Sequence[str | None]) -> Capture:
     pairs = zip(capture.photos, digests, strict=True)
     return capture.with_photos([replace(photo, digest=digest) for photo, digest in pairs])
+
+
+def check_times(capture: Capture, config: Config) -> tuple[str, ...]:
+    """Refuses a dynamic run with no times, and returns a hint for a static one that has some."""
+    timed = moves(range_of(photo.camera for photo in capture.train))
+    if config.method == "dynamic" and not timed:
+        raise has_no_times(capture.root)
+    hint = "The photos have times. If anything in them moves, train with --method dynamic."
+    return (hint,) if timed and config.method != "dynamic" else ()
+
+
+def has_no_times(data: Path) -> ImpastoError:
+    return ImpastoError(
+        f"--method dynamic needs a time for each photo, and {data} has none that differ. Give a "
+        'video, a folder of videos of one event, or a transforms file with a "time" in each frame.'
+    )

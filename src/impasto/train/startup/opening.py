@@ -17,13 +17,14 @@ from impasto.run.folder import Run
 from impasto.run.manifest import Manifest
 from impasto.run.scenes import read_splats
 from impasto.splat.formats.file import SplatFile
-from impasto.train.config.planning import check_times, choose_resolution, planned
+from impasto.train.config.planning import choose_resolution, planned
 from impasto.train.events import Listener, ignore, notifier
 from impasto.train.job import Job
 from impasto.train.startup.depth import with_depth, without_depth
 from impasto.train.startup.init_run import InitRun, with_inherited
 from impasto.train.startup.loading import (
     LoadedCapture,
+    check_times,
     load_new_capture,
     reload_capture,
 )
@@ -66,6 +67,8 @@ def new_run(
     """It is planned, and not yet written."""
     request, notify = with_inherited(job.request), notifier(job.listener)
     config = request.config
+    if "lm_cache" in request.options.given() and not (config.splat and config.splat.lm):
+        notify("--lm-cache does nothing without --optimizer lm.")
     loaded = load_new_capture(job.data, job.folder, config, job.listener)
     capture = loaded.capture
     for warning in capture.warnings + check_times(capture, config):

@@ -1,11 +1,12 @@
 """Decodes a new run's photos, and leaves out those that would spoil it, naming each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
+from impasto.core.callbacks import Notify
 from impasto.core.camera import spread_indices
 from impasto.core.errors import ImpastoError
 from impasto.core.files.naming import MOST_NAMED, some_of
@@ -17,8 +18,6 @@ from impasto.data.images.pixel_cache import PixelCache
 from impasto.data.images.tripod import with_tripods
 from impasto.data.views import PhotoViews
 from impasto.train.startup.pose_check import FEWEST_PHOTOS, PoseCheck
-
-Notify = Callable[[str], None]
 
 # The median photo's correlation is about 0.8 the right way up, and 0.4 upside down.
 DOUBTFUL, CLEARLY_BETTER = 0.7, 0.15

@@ -9,6 +9,7 @@ from pathlib import Path
 import viser
 from PIL import Image
 
+from impasto.core.callbacks import Report
 from impasto.core.errors import ImpastoError
 from impasto.core.options import ExportOptions
 from impasto.core.protocols import TIME
@@ -26,7 +27,7 @@ from impasto.splat.dynamic.scene import held_at
 from impasto.splat.formats import i4d
 from impasto.viewer.session import Session
 from impasto.viewer.state import Client, ViewerState, tell
-from impasto.viewer.working import Report, stem_for, working
+from impasto.viewer.working import stem_for, working
 
 _USUAL = ".ply"
 _MESH, _OBJ, _POINTS = "Textured mesh .glb", "Textured mesh .obj", "Points .ply"
@@ -49,7 +50,9 @@ class SavePanel:
             gui.add_button("Snapshot").on_click(state.later(self._snapshot))
             first = _USUAL if _USUAL in choices else choices[0]
             self._format = gui.add_dropdown("Format", choices, initial_value=first, visible=shown)
-            self._limit = gui.add_number("Most MB", 0.0, min=0.0, step=0.01, hint="0 is no limit")
+            self._limit = gui.add_number(
+                "Max size (MB)", 0.0, min=0.0, step=0.01, hint="0 is no limit"
+            )
             gui.add_button("Download", visible=shown).on_click(state.later(self._download))
         self._format.on_update(state.later(self._offer_limit))
         self._offer_limit()

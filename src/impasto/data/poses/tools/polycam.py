@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
+from impasto.core.camera import OPENGL_SIGNS
 from impasto.data.capture import DepthMap
 from impasto.data.files import PHOTO_SUFFIXES, files_under, find_file, read_json
 from impasto.data.images.masks import find_mask
@@ -60,7 +61,7 @@ def _entry(path: Path, images: Path) -> Entry:
     return Entry(
         photo.name,
         photo,
-        pose_of(matrix[:, :3] * [1, -1, -1], matrix[:, 3], path),
+        pose_of(matrix[:, :3] * OPENGL_SIGNS, matrix[:, 3], path),
         fixed(Pinhole(c.width, c.height, c.fx, c.fy, c.cx, c.cy).lens("PINHOLE")),
         find_mask(keyframes, images, photo.name) or find_mask(keyframes.parent, images, photo.name),
         depth=DepthMap(depth, confidence, _MILLIMETRE) if depth else None,

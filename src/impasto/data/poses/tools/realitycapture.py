@@ -16,7 +16,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from impasto.core.camera import Array, rotation_of
+from impasto.core.camera import OPENGL_SIGNS, Array, rotation_of
 from impasto.data.files import files_under, read_text
 from impasto.data.lenses import Lens
 from impasto.data.poses.listing import Listing
@@ -122,7 +122,7 @@ def read_table(path: Path, root: Path) -> Listing:
         eyes.append(np.array([row["x"], row["y"], row["alt"]]))
         # With no angles, the camera looks down and its top is to the north, which is +y.
         axes = _turn(2, -row["heading"]) @ _turn(0, row["pitch"]) @ _turn(1, row["roll"])
-        pose = pose_of(axes * [1, -1, -1], eyes[-1], where)
+        pose = pose_of(axes * OPENGL_SIGNS, eyes[-1], where)
         shots.append(Shot(name, pose, partial(_lens, calibration, where)))
     if eyes and _are_degrees(np.array(eyes)):
         remedy = "Export it again in a local or projected coordinate system."

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct, field
 
-from impasto.core.camera import rotation_of
+from impasto.core.camera import OPENGL_SIGNS, rotation_of
 from impasto.data.capture import DepthMap
 from impasto.data.files import find_file, is_file, read_json
 from impasto.data.images.masks import find_mask
@@ -48,7 +48,7 @@ def read_record3d(path: Path, _root: Path) -> Listing:
             entry = Entry(
                 photo.name,
                 photo,
-                pose_from_axes(axes * [1, -1, -1], np.array(eye)),
+                pose_from_axes(axes * OPENGL_SIGNS, np.array(eye)),
                 fixed(Pinhole(metadata.w, metadata.h, *lens).lens("PINHOLE")),
                 find_mask(folder, images, photo.name),
                 depth=_depth(folder, number),
