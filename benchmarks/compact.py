@@ -44,17 +44,19 @@ def formats(scene: Path, run: Path, work: Path) -> dict[str, tuple[str, float]]:
     return found
 
 
-def large_exports(run: Path, count: int, work: Path) -> None:
+def large_exports(run: Path, count: int, work: Path, *, with_site: bool) -> None:
     # In a process of its own, since a command's peak memory starts from its parent's.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         large = pool.apply(split_to, (run, count, work / "many.ply"))
     heading(f"{count:,} Gaussians to", "Size", "Whole command", "Peak memory")
-    for name, out in {"`.spz`": "many.spz", "`.sog`": "many.sog", "`--site`": "site"}.items():
+    outputs = {"`.spz`": "many.spz", "`.sog`": "many.sog"}
+    for name, out in (outputs | {"`--site`": "site"} if with_site else outputs).items():
         flags = ["--site"] * (out == "site")
         cost = time_python("-m", "impasto", "export", large, work / out, *flags)
         files = (work / out).rglob("*.*") if flags else [work / out]
         row(name, megabytes(files), f"{cost.seconds:.0f} s", gigabytes(cost.peak_bytes))
-    site = work / "site"
+    if not (site := work / "site").exists():
+        return
     last = json.loads((site / "lod-meta.json").read_bytes())["lodLevels"] - 1
     first = [*site.glob("*.*"), *site.glob("player/index.*"), *site.glob(f"{last}_*/*")]
     paragraph(f"The site's page, its player and its coarsest level come to {megabytes(first)}.")
@@ -64,7 +66,9 @@ def megabytes(files: Iterable[Path]) -> str:
     return f"{sum(path.stat().st_size for path in files) / 1e6:.1f} MB"
 
 
-def main(scenes: list[Path], /, runs: Path, budget: float = 60, many: int = 1_000_000) -> None:
+def main(
+    scenes: list[Path], /, runs: Path, budget: float = 60, many: int = 1_000_000, site: bool = True
+) -> None:
     """Benchmark small exports, with every eighth photo held out.
 
     Args:
@@ -72,12 +76,13 @@ def main(scenes: list[Path], /, runs: Path, budget: float = 60, many: int = 1_00
         runs: A folder to keep the runs in, or that holds them already.
         budget: Seconds for each run.
         many: The size of a large scene, split from the first, whose exports are timed.
+        site: Also export that as a site, which downloads its player.
     """
     tune_process()
     made = [trained_for(budget, scene, runs) for scene in scenes]
     with tempfile.TemporaryDirectory() as folder:
         if many:
-            large_exports(made[0], many, Path(folder))
+            large_exports(made[0], many, Path(folder), with_site=site)
         found = [formats(*pair, Path(folder)) for pair in zip(scenes, made, strict=True)]
     heading("Export", *(scene.name for scene in scenes), "Longest time")
     for name in found[0]:

@@ -109,7 +109,7 @@ def test_spoiling_leaves_the_held_out_photos_alone(capture, tmp_path):
 
 
 def test_contention_is_measured_against_the_first_case(capture):
-    rows = printed("contention.py", capture, "--steps", "50", "--rounds", "1").splitlines()[2:]
+    rows = printed("contention.py", capture, "--steps", "50", "--rounds", "1").splitlines()[3:]
     assert len(rows) == 4 and rows[0].endswith("| 1.00 (1.00 to 1.00) |")
 
 
@@ -136,7 +136,7 @@ def test_the_viewer_draws_frames_of_the_larger_scene(capture, run):
 
 def test_files_are_scored_as_eval_scores_them(capture, run, tmp_path):
     shutil.copytree(run, tmp_path / f"{capture.name}-splat-{BUDGET}s")
-    flags = ["--runs", tmp_path, "--budget", BUDGET, "--many", "5000"]
+    flags = ["--runs", tmp_path, "--budget", BUDGET, "--many", "5000", "--no-site"]
     text = printed("compact.py", capture, *flags)
     losses = [row(text, name)[1] for name in ("`.ply`", "`.sog`, `--max-size` a 40th of the PLY")]
     assert losses[0] == 0 < losses[1]
