@@ -31,8 +31,7 @@ def commands_on(page: Path) -> list[str]:
 
 
 def words_of(command: str, paths: Mapping[str, Path]) -> list[str]:
-    words = shlex.split(command.replace("\\\n", " "))
-    return [Template(word).substitute(paths) for word in words]
+    return [Template(word).substitute(paths) for word in shlex.split(command)]
 
 
 def output_of(script: str, *words: str) -> str | None:

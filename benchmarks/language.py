@@ -89,7 +89,7 @@ def demo(runs: Path, encoder: str = EmbedOptions.encoder) -> None:
         f"A click on each of {len(NAMES)} objects", "", f"{fmean(scores):.2f}", f"{min(scores):.2f}"
     )
     if search.field.reads_text:
-        present = {name: search.for_text(name) for name in NAMES}
+        present = {name: search.for_text(name) for name in dict.fromkeys(NAMES)}
         scores = [overlap(s, np.isin(ids, bodies_named(name))) for name, s in present.items()]
         found = sum(scene.query.found for scene in present.values())
         row(f"Their {len(present)} names", found, f"{fmean(scores):.2f}", f"{min(scores):.2f}")

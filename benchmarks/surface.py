@@ -76,10 +76,6 @@ def holes(opened: OpenedScene, points: Array, triangles: Array) -> tuple[float, 
     return (within & (covered.ravel()[seen] == 0)).mean(), 1 - within.mean()
 
 
-def train(scene: Path, run: Path, *flags: object) -> float:
-    return time_training(scene, run, "--overwrite", *map(str, flags)).seconds
-
-
 def main(
     scene: tyro.conf.Positional[Path],
     runs: Path,
@@ -139,7 +135,8 @@ def main(
     results: dict[str, list[tuple[float, float]]] = {"--no-surface": [], "--surface": []}
     for seed in range(seeds):
         for flag, own in results.items():
-            seconds = train(scene, runs / "fixed", "--steps", steps, "--seed", seed, flag)
+            fixed = "--overwrite", "--steps", str(steps), "--seed", str(seed), flag
+            seconds = time_training(scene, runs / "fixed", *fixed).seconds
             own.append((api.evaluate(runs / "fixed", lpips=False).psnr, seconds))
     if seeds:
         heading(f"{steps:,} steps", "PSNR", "Took")

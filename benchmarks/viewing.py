@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 
 import tyro
-from common.commands import time_training
+from common.commands import log_of, time_training
 from common.scenes import split_to
 from common.tables import heading, paragraph, row
 from common.viewer_client import StandIn
@@ -70,7 +70,8 @@ def edits(source: Path, rounds: int) -> None:
             client.send("GuiUpdateMessage", uuid=next(known)["uuid"], updates={"value": value})
             while client.frames[-1].arrived < began and time.monotonic() < began + 30:
                 time.sleep(0.01)
-            waits += [time.monotonic() - began] * (label != "Tool")
+            if label != "Tool":
+                waits.append(time.monotonic() - began)
     paragraph(
         f"On the larger scene, a deletion, an undo or a redo shows within {max(waits):.2f} s."
     )
@@ -116,10 +117,8 @@ def crowds(scene: Path, work: Path, seconds: float, rounds: int) -> None:
             threads, memory = (
                 int(re.search(rf"{key}:\s*(\d+)", status)[1]) for key in ("Threads", "VmRSS")
             )
-            steps = re.findall(r'"step": (\d+)', (work / "crowded/metrics.jsonl").read_text()) or [
-                0
-            ]
-            row(number, f"{int(steps[-1]):,}", frames, threads, f"{memory / 1e3:.0f} MB")
+            steps = max((line["step"] for line in log_of(work / "crowded")), default=0)
+            row(number, f"{steps:,}", frames, threads, f"{memory / 1e3:.0f} MB")
 
 
 def main(

@@ -55,7 +55,7 @@ def corrected(run, **options):
 def test_a_budget_is_scored_as_eval_scores_it(capture, tmp_path):
     text = printed("splat.py", capture, "--budgets", BUDGET, "--runs", tmp_path)
     (run,) = tmp_path.iterdir()
-    assert numbers(text) == [psnr(run), corrected(run)]
+    assert numbers(text) == [psnr(run), corrected(run)] and 15 < numbers(text)[0] < 40
 
 
 def test_the_stages_of_a_step_add_up_to_it(capture, run):
@@ -145,7 +145,8 @@ def test_files_are_scored_as_eval_scores_them(capture, run, tmp_path):
 
 def test_a_mesh_is_measured_in_the_captures_coordinates(capture, run, tmp_path):
     shutil.copytree(run, tmp_path / "surface")
-    text = printed("surface.py", capture, "--runs", tmp_path, "--faces", "2000", "--detail", "40")
+    flags = "--runs", tmp_path, "--faces", "2000", "--detail", "40", "--survey"
+    text = printed("surface.py", capture, *flags)
     assert 0 < row(text, "Held out")[1] < 0.3
 
 

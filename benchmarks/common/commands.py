@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from impasto.run.folder import METRICS
+from impasto.train.metrics import read_metrics
 
 TEST_EVERY = 8
 COST = "cost.json"
@@ -60,4 +61,4 @@ def cost_of(run: Path) -> Cost:
 
 
 def log_of(run: Path) -> list[dict[str, float]]:
-    return [json.loads(line) for line in (run / METRICS).read_text().splitlines()]
+    return read_metrics(run / METRICS, sys.maxsize)

@@ -13,11 +13,10 @@ import numpy as np
 import viser
 import zstandard
 from PIL import Image
-from scipy.spatial.transform import Rotation
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from impasto.core.camera import Camera
+from impasto.core.camera import Camera, wxyz_of
 from impasto.core.framing import FIELD_OF_VIEW
 from impasto.viewer.coordinates import DISTANCE
 
@@ -53,7 +52,7 @@ class StandIn:
         eye = DISTANCE * np.array([0.87 * np.sin(angle), -0.87 * np.cos(angle), 0.5])
         rotation = Camera.looking_at(eye, (0, 0, 0), (0, 0, 1), 1, 1, 1).rotation
         fields = {
-            "wxyz": np.roll(Rotation.from_matrix(rotation.T).as_quat(), 1).tolist(),
+            "wxyz": wxyz_of(rotation.T).tolist(),
             "position": eye.tolist(),
             "fov": float(FIELD_OF_VIEW),
             "near": 0.01,
